@@ -1,0 +1,52 @@
+package task
+
+import (
+	"time"
+
+	"github.com/ipfs/go-cid"
+)
+
+// MaxStderr is how much of the end of a task's stderr a receipt carries.
+const MaxStderr = 16 << 10
+
+// Receipt is an executor's statement of how one run of a task ended.
+type Receipt struct {
+	Key Key `cbor:"1,keyasint"`
+	// Failure is nil if the task succeeded.
+	Failure *Failure `cbor:"2,keyasint,omitzero"`
+	// Outputs are sorted by path, and none lies inside another. A failed run has none.
+	Outputs []File `cbor:"3,keyasint,omitempty"`
+	// Stdout is the zero File if the task printed nothing.
+	Stdout File   `cbor:"4,keyasint,omitzero"`
+	Stderr []byte `cbor:"5,keyasint,omitempty"`
+	// Tools is the [Verdict.Tools] that held when the task ran.
+	Tools []byte        `cbor:"6,keyasint,omitempty"`
+	Wall  time.Duration `cbor:"7,keyasint,omitzero"`
+	CPU   time.Duration `cbor:"8,keyasint,omitzero"`
+}
+
+// Domain implements wire.Statement.
+func (Receipt) Domain() string { return "moyai receipt 1" }
+
+// Fault says whose failure it was, which decides what the coordinator does next.
+type Fault uint8
+
+const (
+	// TaskFault is a non-zero exit, a missing output or a limit passed. It costs a retry.
+	TaskFault Fault = iota
+	// PeerFault means that this peer could not run the task, say for a full disk. Another may.
+	PeerFault
+	// InputFault means that no holder gave the inputs in [Failure.Missing].
+	InputFault
+)
+
+// Failure describes a run that did not succeed.
+type Failure struct {
+	Fault Fault `cbor:"1,keyasint,omitzero"`
+	// Exit is the command's exit status, 128+n after signal n, and 0 if it never ran or ended well.
+	Exit int `cbor:"2,keyasint,omitzero"`
+	// Reason is for people: "exit status 9", `did not write "a.txt"`, "ran past its timeout of 5s".
+	Reason string `cbor:"3,keyasint"`
+	// Missing holds CIDs of the task's inputs.
+	Missing []cid.Cid `cbor:"4,keyasint,omitempty"`
+}

@@ -1,0 +1,106 @@
+// Package task holds what a coordinator and an executor say to each other:
+// tasks, receipts, and the messages that carry them.
+package task
+
+import (
+	"encoding/hex"
+	"time"
+
+	"github.com/moyai-net/moyai/blocks"
+)
+
+// The functions that every peer has.
+const (
+	FunctionRun  = "run"
+	FunctionWasm = "wasm"
+)
+
+// Key identifies a task by what decides its result: command, item, inputs and
+// outputs. It is the same in every run and for every coordinator.
+type Key [32]byte
+
+func (k Key) String() string { return hex.EncodeToString(k[:6]) }
+
+// Need is what a step asks of a peer. Steps that ask the same share one.
+type Need struct {
+	// Function is [FunctionRun], [FunctionWasm] or the name of an offered function.
+	Function string `cbor:"1,keyasint"`
+	// Interface is the digest of an offered function's parameters as the job was planned with them.
+	Interface []byte            `cbor:"2,keyasint,omitempty"`
+	Programs  []string          `cbor:"3,keyasint,omitempty"`
+	Where     map[string]string `cbor:"4,keyasint,omitempty"`
+	// CPUs is the number of slots that each task takes, at least 1.
+	CPUs    int      `cbor:"5,keyasint"`
+	Memory  int64    `cbor:"6,keyasint,omitzero"`
+	Uses    []string `cbor:"7,keyasint,omitempty"`
+	Network bool     `cbor:"8,keyasint,omitzero"`
+}
+
+// Spec is one task with every placeholder filled in.
+type Spec struct {
+	Step    string  `cbor:"1,keyasint"`
+	Item    string  `cbor:"2,keyasint,omitzero"`
+	Command Command `cbor:"3,keyasint"`
+	// Env holds NAME=VALUE pairs, sorted.
+	Env []string `cbor:"4,keyasint,omitempty"`
+	// Inputs are staged in order. A later one replaces whatever is at its path.
+	Inputs  []File        `cbor:"5,keyasint,omitempty"`
+	Outputs []Output      `cbor:"6,keyasint,omitempty"`
+	Timeout time.Duration `cbor:"7,keyasint,omitzero"`
+}
+
+// Command says what to run. The step's [Need] names the function; for
+// [FunctionRun], either Script or Argv is set.
+type Command struct {
+	// Script is run by bash, with -e and -o pipefail unless Lenient is set.
+	Script  string `cbor:"1,keyasint,omitzero"`
+	Lenient bool   `cbor:"2,keyasint,omitzero"`
+	// Argv is run with no shell. For [FunctionWasm], Argv[0] is the module's path among the inputs.
+	Argv []string `cbor:"3,keyasint,omitempty"`
+	// Stdin and Stdout redirect Argv from and to files in the task's folder.
+	Stdin  string `cbor:"4,keyasint,omitzero"`
+	Stdout string `cbor:"5,keyasint,omitzero"`
+	// Args are an offered function's arguments, in the order of its
+	// parameters. The executor fills in its owner's command by itself.
+	Args []Arg `cbor:"6,keyasint,omitempty"`
+}
+
+// Arg is one argument of an offered function: a literal Value, or the Path in
+// the task's folder of a file, of a folder, or of a file that holds the value.
+type Arg struct {
+	Name  string `cbor:"1,keyasint"`
+	Value string `cbor:"2,keyasint,omitzero"`
+	Path  string `cbor:"3,keyasint,omitzero"`
+}
+
+// Output is a path that a task must write, or a glob that must match something.
+type Output struct {
+	Path string `cbor:"1,keyasint"`
+	Glob bool   `cbor:"2,keyasint,omitzero"`
+	// Print sends the file to the end of the task's stdout, and not into the
+	// receipt's outputs: an out value for which the caller gave no path.
+	Print bool `cbor:"3,keyasint,omitzero"`
+}
+
+// Limits on what rides inside messages.
+const (
+	// MaxInline is the size of the largest file that does.
+	MaxInline = 4 << 10
+	// MaxInlineTotal bounds the sum over one task's inputs, or its outputs.
+	MaxInlineTotal = 256 << 10
+)
+
+// File is an input or output: a file, folder or symlink.
+type File struct {
+	Entry blocks.Entry `cbor:"1,keyasint"`
+	// Data is the content of a small file.
+	Data []byte `cbor:"2,keyasint,omitempty"`
+	// Contents is a folder's manifest, with paths relative to the folder. It
+	// is set on outputs, so that later steps can be planned without a fetch.
+	Contents []blocks.Entry `cbor:"3,keyasint,omitempty"`
+}
+
+// Inline reports whether the file can be written out with nothing fetched.
+func (f File) Inline() bool {
+	return !f.Entry.CID.Defined() || f.Entry.Kind == blocks.File && int64(len(f.Data)) == f.Entry.Size
+}

@@ -1,0 +1,135 @@
+package jobs
+
+import (
+	"errors"
+	"io"
+	"time"
+)
+
+// Options say how to run a job. The zero value runs it afresh and writes its
+// results into the job's own folder.
+type Options struct {
+	// Dir is an absolute path to write the results under.
+	Dir string
+	// KeepAll brings intermediates back too.
+	KeepAll bool
+	// Resume reuses the receipts of earlier jobs from the same folder.
+	Resume bool
+	// Detach hands the job to other members before submitting returns, so
+	// that it goes on while this peer is off.
+	Detach bool
+	// WaitForPeers waits even if no known peer could ever run a step.
+	WaitForPeers bool
+	// KeepOrder prints the tasks' stdout in the order of steps and items.
+	KeepOrder bool
+}
+
+// Watcher follows a job. It is called from one goroutine at a time, and a
+// slow one does not hold the job up. Any field may be nil.
+type Watcher struct {
+	// Stdout receives each task's stdout whole.
+	Stdout io.Writer
+	// Task is called when a task has ended for good, after its stdout is written.
+	Task func(TaskReport)
+	// Progress is called when the counts change, at most ten times a second.
+	Progress func([]StepProgress)
+	// Notice is called with a sentence for the user, such as why the job waits.
+	Notice func(string)
+}
+
+// Why a job did not succeed. Test for them with [errors.Is].
+var (
+	ErrTaskFailed = errors.New("a task failed")
+	ErrNoPeer     = errors.New("no peer can run this job")
+	ErrCancelled  = errors.New("the job was cancelled")
+)
+
+// State is how far a job or a task has come.
+type State string
+
+// A task is Skipped when one that it depends on failed.
+const (
+	Waiting   State = "waiting"
+	Running   State = "running"
+	Done      State = "done"
+	Failed    State = "failed"
+	Skipped   State = "skipped"
+	Cancelled State = "cancelled"
+)
+
+// Summary describes a job in a line.
+type Summary struct {
+	ID        string    `json:"id"`
+	Name      string    `json:"name"`
+	State     State     `json:"state"`
+	Submitted time.Time `json:"submitted"`
+	Ended     time.Time `json:"ended,omitzero"`
+	// Dir is where the results go.
+	Dir string `json:"dir"`
+	// Keepers are the names of the members that carry a detached job on.
+	Keepers []string `json:"keepers,omitempty"`
+}
+
+// Report describes a job, running or ended.
+type Report struct {
+	Summary
+	// Coordinator is the name of the peer that runs the job.
+	Coordinator string         `json:"coordinator"`
+	Steps       []StepProgress `json:"steps"`
+	Tasks       []TaskReport   `json:"tasks"`
+	// Results are the paths that were written, relative to Dir.
+	Results []string `json:"results"`
+	// Intermediates are the outputs that did not come back.
+	Intermediates []string `json:"intermediates"`
+}
+
+// StepProgress counts a step's tasks. Done includes Cached.
+type StepProgress struct {
+	Name string `json:"name"`
+	// Planned is false while Total depends on files that are not yet written.
+	Planned bool `json:"planned"`
+	Total   int  `json:"total"`
+	Running int  `json:"running"`
+	Done    int  `json:"done"`
+	Cached  int  `json:"cached"`
+	Failed  int  `json:"failed"`
+	Skipped int  `json:"skipped"`
+	// Bytes is the size of the outputs so far.
+	Bytes int64 `json:"bytes"`
+}
+
+// TaskReport describes one task. Peer, Error and Stderr come from other
+// machines: clean them before showing them on a terminal.
+type TaskReport struct {
+	Step  string `json:"step"`
+	Item  string `json:"item"`
+	State State  `json:"state"`
+	// Peer is the name of the peer whose result was used, or where the task last failed.
+	Peer     string `json:"peer"`
+	Exit     int    `json:"exit"`
+	Attempts int    `json:"attempts"`
+	Cached   bool   `json:"cached"`
+	// Started is by the coordinator's clock.
+	Started time.Time `json:"started,omitzero"`
+	Seconds float64   `json:"seconds"`
+	Error   string    `json:"error,omitempty"`
+	// Stderr is the end of the task's stderr.
+	Stderr string `json:"stderr,omitempty"`
+}
+
+// Hold explains why some tasks of a step have not started.
+type Hold struct {
+	Step string `json:"step"`
+	// Tasks is how many are held for this reason, and Items names the first few.
+	Tasks  int      `json:"tasks"`
+	Items  []string `json:"items,omitempty"`
+	Reason string   `json:"reason"`
+	// Peers has an entry for each known peer, when the tasks are ready and lack only a peer.
+	Peers []PeerReason `json:"peers,omitempty"`
+}
+
+// PeerReason says why one peer does not take a task.
+type PeerReason struct {
+	Peer   string `json:"peer"`
+	Reason string `json:"reason"`
+}
