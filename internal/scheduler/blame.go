@@ -1,0 +1,285 @@
+package scheduler
+
+import (
+	"math"
+	"slices"
+	"time"
+)
+
+const (
+	// benchAfter failures in a row bench a peer, for firstBench and then twice as long each time.
+	benchAfter = 3
+	firstBench = 2 * time.Second
+	maxBench   = 5 * time.Minute
+	// maxExcused bounds the failures of one task that are put down to the peers.
+	maxExcused = 8
+	// maxDoubt is how long a task that is out of retries waits to learn whether its peers were at fault.
+	maxDoubt = 10 * time.Second
+
+	// A task is deadly after minDeaths that chance explains with less than
+	// deadlyOdds, or after maxDeaths.
+	minDeaths  = 3
+	maxDeaths  = 25
+	deadlyOdds = 1e-7
+)
+
+// trouble is what went wrong with a task. Most tasks have none.
+type trouble struct {
+	// failedOn has the peer of each run that failed, and diedOn of each whose peer vanished.
+	failedOn, diedOn []*peer
+	// shunned peers get the task only if there are no others.
+	shunned        []*peer
+	shuns          int
+	faults, misses int
+	exposure       time.Duration
+}
+
+// record is how a peer has done in this job.
+type record struct {
+	successes int
+	// streak counts failures since its last success.
+	streak int
+	// bettered is set once a task of the streak succeeded elsewhere.
+	bettered   bool
+	benched    bool
+	until      time.Duration
+	distrusted bool
+}
+
+func (t *task) troubles() *trouble {
+	if t.trouble == nil {
+		t.trouble = &trouble{}
+	}
+	return t.trouble
+}
+
+func (t *task) shun(p *peer) {
+	t.troubles().shunned = with(t.troubles().shunned, p)
+	t.trouble.shuns++
+}
+
+func (t *task) shuns(p *peer) bool { return t.trouble != nil && slices.Contains(t.trouble.shunned, p) }
+
+func (t *task) shunCount() int {
+	if t.trouble == nil {
+		return 0
+	}
+	return t.trouble.shuns
+}
+
+// suspect tasks never share a peer, so that a deadly one does not take an innocent one down with it.
+func (t *task) suspect() bool { return t.trouble != nil && len(t.trouble.diedOn) >= minDeaths-1 }
+
+func (t *task) picky() bool { return t.shunCount() > 0 || t.suspect() }
+
+func (s *Scheduler) suits(t *task, p *peer) bool {
+	if t.runOn(p) != nil || t.suspect() && slices.ContainsFunc(p.runs, func(r *run) bool { return r.task.suspect() }) {
+		return false
+	}
+	return !t.shuns(p) || !s.hasAlternative(t)
+}
+
+// hasAlternative reports whether a peer that the task does not shun is worth waiting for.
+func (s *Scheduler) hasAlternative(t *task) bool {
+	// A busy peer is worth it only if the others cannot run the task at all.
+	patient := t.trouble.faults > 0
+	return s.expecting || s.poolOf(t).has(func(p *peer) bool {
+		return !t.shuns(p) && (p.takes() || patient && p.willing())
+	})
+}
+
+// Failed says that a task's command failed.
+func (s *Scheduler) Failed(id PeerID, taskID TaskID) {
+	t, p := s.tasks[taskID], s.peer(id)
+	r := t.runOn(p)
+	if r == nil {
+		return
+	}
+	s.endRun(r)
+	t.shun(p)
+	s.strike(p)
+	// If it fails where others succeed, or succeeds nowhere, the task is to blame and not the peers.
+	if p.record.successes > 0 && p.record.streak < benchAfter || s.poolOf(t).runtime.samples == 0 {
+		for _, other := range t.trouble.failedOn {
+			if other != p && !other.record.bettered {
+				s.clear(other)
+			}
+		}
+	}
+	t.trouble.failedOn = append(t.trouble.failedOn, p)
+	t.until = s.now + maxDoubt
+	s.judge(t)
+}
+
+// Faulted says that a peer could not run a task for a reason of its own, such as a full disk.
+func (s *Scheduler) Faulted(id PeerID, taskID TaskID) {
+	t, p := s.tasks[taskID], s.peer(id)
+	r := t.runOn(p)
+	if r == nil {
+		return
+	}
+	s.endRun(r)
+	again := t.shuns(p)
+	t.shun(p)
+	s.strike(p)
+	t.trouble.faults++
+	if len(t.runs) == 0 && (again || t.trouble.faults > maxExcused) && !s.hasAlternative(t) {
+		s.fail(t, Failing)
+		return
+	}
+	s.requeue(t)
+}
+
+// judge decides between another try, failure, and waiting to know more.
+func (s *Scheduler) judge(t *task) {
+	pl, failures := s.poolOf(t), t.trouble.failedOn
+	charged, unproven := 0, false
+	for _, p := range failures {
+		if !p.atFault(pl) {
+			charged++
+			unproven = unproven || p.record.successes == 0 && p.presence == present
+		}
+	}
+	retries := s.stepOf(t).Retries
+	if t.ballot != nil {
+		retries += t.ballot.mostAlike() // each replica that succeeded speaks for the task
+	}
+	others := pl.queued + pl.running
+	if t.state == running {
+		others--
+	}
+	switch {
+	case charged <= retries && len(failures) <= retries+maxExcused:
+		if t.state == doubted {
+			s.enqueue(t)
+		}
+		s.requeue(t)
+	case len(t.runs) > 0:
+	case unproven && others > 0 && s.now < t.until && s.hasAlternative(t):
+		if t.state != doubted {
+			s.setState(t, doubted)
+			s.doubted = append(s.doubted, t)
+		}
+	default:
+		s.fail(t, Failing)
+	}
+}
+
+func (s *Scheduler) settleDoubts() {
+	pending := s.doubted
+	s.doubted = nil
+	for _, t := range pending {
+		if t.state == doubted {
+			s.judge(t)
+		}
+		if t.state == doubted {
+			s.doubted = append(s.doubted, t)
+		}
+	}
+}
+
+// atFault reports whether the peer fails what others can do.
+func (p *peer) atFault(pl *pool) bool {
+	r := p.record
+	return r.distrusted || r.streak >= benchAfter && (r.bettered || r.successes == 0 && pl.runtime.samples > 0)
+}
+
+// credit notes a success, which counts against the peers where the task failed.
+func (s *Scheduler) credit(t *task, p *peer) {
+	p.record.successes++
+	s.clear(p)
+	if t.trouble == nil {
+		return
+	}
+	t.pardon(p)
+	for _, other := range t.trouble.failedOn {
+		other.record.bettered = other.record.streak > 0
+	}
+}
+
+func (s *Scheduler) clear(p *peer) {
+	p.record.streak, p.record.bettered = 0, false
+	s.unbench(p)
+}
+
+// strike counts a failure against a peer, and benches it unless the job cannot do without.
+func (s *Scheduler) strike(p *peer) {
+	r := &p.record
+	r.streak++
+	if r.streak < benchAfter || r.benched || !s.dispensable(p) {
+		return
+	}
+	r.benched = true
+	r.until = s.now + min(firstBench<<min(r.streak-benchAfter, 16), maxBench)
+	s.emit(Bench, nil, p, Failing)
+	for _, run := range p.runs {
+		if run.recallable() {
+			s.recall(run)
+		}
+	}
+}
+
+func (s *Scheduler) dispensable(p *peer) bool {
+	return s.expecting || !slices.ContainsFunc(p.seats, func(st *seat) bool {
+		return st.pool.queued > 0 && !st.pool.has(func(other *peer) bool { return other != p && other.willing() })
+	})
+}
+
+func (s *Scheduler) unbench(p *peer) {
+	if p.record.benched && !p.record.distrusted {
+		p.record.benched = false
+		s.touchPeer(p)
+	}
+}
+
+func (s *Scheduler) endBenches() {
+	for _, p := range s.live {
+		if p.record.benched && (s.now >= p.record.until || !s.dispensable(p)) {
+			s.unbench(p)
+		}
+	}
+}
+
+// blameDeath counts a peer's death against the tasks that it may have been running.
+func (s *Scheduler) blameDeath(p *peer) {
+	s.deaths++
+	var deadly []*task
+	slots := p.Slots
+	for _, r := range p.runs {
+		// A task can kill its peer before the news of its start is out.
+		if slots -= s.poolOf(r.task).width; slots < 0 && !r.started {
+			r.task.attempts--
+			continue
+		}
+		trouble := r.task.troubles()
+		trouble.diedOn = append(trouble.diedOn, p)
+		trouble.exposure += s.now - r.since
+		if len(r.task.runs) == 1 && s.deadly(trouble) {
+			deadly = append(deadly, r.task)
+		}
+	}
+	for _, t := range deadly {
+		if t.state == running {
+			s.fail(t, Deadly)
+		}
+	}
+}
+
+// deadly compares a task's deaths with the rate at which peers vanish anyway,
+// so that a long task on desktops that come and go is not taken for a killer.
+func (s *Scheduler) deadly(t *trouble) bool {
+	deaths := len(t.diedOn)
+	if deaths < minDeaths {
+		return false
+	}
+	expected := float64(s.deaths-deaths) / max(s.uptime, 1) * t.exposure.Seconds()
+	odds := math.Pow(expected, float64(deaths)) / math.Gamma(float64(deaths+1))
+	return odds < deadlyOdds || deaths >= maxDeaths
+}
+
+// pardon takes back a death: the peer was only out of reach, and kept the task.
+func (t *task) pardon(p *peer) {
+	if t.trouble != nil {
+		t.trouble.diedOn = without(t.trouble.diedOn, p)
+	}
+}

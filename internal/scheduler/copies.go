@@ -1,0 +1,134 @@
+package scheduler
+
+import "slices"
+
+// replicate asks for as many further copies as the step's rule needs and there are peers for.
+func (s *Scheduler) replicate(t *task) {
+	if copies := s.stepOf(t).Copies; copies > 1 {
+		s.copyUntil(t, copies)
+	}
+}
+
+func (s *Scheduler) copyUntil(t *task, copies int) {
+	r := t.result
+	if r.Bytes == 0 || !r.available() {
+		return
+	}
+	for have := r.staying() + len(r.copying); have < copies; have++ {
+		p := s.copyTarget(r)
+		if p == nil {
+			return
+		}
+		r.copying, p.copies = append(r.copying, p), append(p.copies, t)
+		s.emit(Copy, t, p, 0)
+	}
+}
+
+func (r *result) staying() int {
+	count := 0
+	for _, p := range r.holders {
+		if p.presence == present {
+			count++
+		}
+	}
+	return count
+}
+
+// copyTarget prefers a site that has no copy, since whole sites go dark at
+// once, and spares the submitter's link.
+func (s *Scheduler) copyTarget(r *result) *peer {
+	var best *peer
+	bestRank := -1
+	start := s.random.IntN(max(len(s.live), 1))
+	for i := range s.live {
+		// In a large job the first look is at random peers, since neighbours joined together and share a site.
+		p := s.live[(start+i)%len(s.live)]
+		if len(s.live) > 2*maxLooks && i < maxLooks {
+			p = s.live[s.random.IntN(len(s.live))]
+		} else if i >= 2*maxLooks && best != nil {
+			break
+		}
+		if p.presence != present || p.record.distrusted ||
+			slices.Contains(r.holders, p) || slices.Contains(r.copying, p) || slices.Contains(r.refused, p) {
+			continue
+		}
+		sameSite := func(other *peer) bool { return other.presence == present && other.Site == p.Site }
+		switch {
+		case p.Submitter:
+			if bestRank < 0 {
+				best, bestRank = p, 0
+			}
+		case !slices.ContainsFunc(r.holders, sameSite) && !slices.ContainsFunc(r.copying, sameSite):
+			return p
+		case bestRank < 1:
+			best, bestRank = p, 1
+		}
+	}
+	return best
+}
+
+// Copied answers Copy, for the receipt that the task has now.
+func (s *Scheduler) Copied(id PeerID, taskID TaskID, ok bool) {
+	t, p := s.tasks[taskID], s.peer(id)
+	p.copies = without(p.copies, t)
+	r := t.result
+	if r == nil || !slices.Contains(r.copying, p) {
+		return
+	}
+	r.copying = without(r.copying, p)
+	if ok {
+		s.addHolder(t, p)
+		s.restore(t, p)
+		if r.released {
+			s.emit(Release, t, p, 0)
+		}
+	} else {
+		r.refused = append(r.refused, p)
+	}
+	if len(r.refused) <= maxMisses && (t.state == copying || s.needed(t)) {
+		s.replicate(t)
+		if len(r.leavers) > 0 {
+			s.copyUntil(t, 1)
+		}
+	}
+	s.checkHandover(t)
+	if t.state == copying && len(r.copying) == 0 {
+		s.complete(t)
+	}
+}
+
+// handOver keeps a leaving peer until what it alone holds is safe elsewhere.
+func (s *Scheduler) handOver(t *task, p *peer) {
+	r := t.result
+	if r == nil || r.Bytes == 0 || !slices.Contains(r.holders, p) || slices.Contains(r.leavers, p) {
+		return
+	}
+	if r.staying() > 0 || t.state != copying && !s.needed(t) {
+		return
+	}
+	// What only the submitter wants is already on its way there.
+	if !r.collecting || t.readers > 0 {
+		s.copyUntil(t, 1)
+	}
+	if r.moving() {
+		r.leavers = append(r.leavers, p)
+		p.handovers++
+	}
+}
+
+func (r *result) moving() bool { return len(r.copying) > 0 || r.collecting }
+
+func (s *Scheduler) checkHandover(t *task) {
+	if !t.result.moving() {
+		s.endHandover(t.result)
+	}
+}
+
+func (s *Scheduler) endHandover(r *result) {
+	for _, p := range r.leavers {
+		if p.handovers--; p.handovers == 0 && p.presence == leaving {
+			s.emit(Dismiss, nil, p, 0)
+		}
+	}
+	r.leavers = nil
+}

@@ -1,0 +1,243 @@
+package scheduler
+
+import "time"
+
+type state uint8
+
+const (
+	blocked   state = iota // its deps have not all ended
+	preparing              // waits for the driver's answer to Prepare
+	parked                 // an input was lost and is being made again
+	queued
+	running
+	doubted // out of retries, but perhaps only because of a bad peer
+	copying // has a result, and too few holders
+	done
+	failed
+	skipped
+	removed
+	states
+)
+
+type step struct {
+	Step
+	pool    *pool
+	counts  [states]int
+	runtime average
+}
+
+type task struct {
+	id    TaskID
+	step  int32
+	gate  bool
+	state state
+	// passed is set while the dependents know how the task ended. It stays set
+	// while lost outputs are made again, since the receipt still stands.
+	passed bool
+
+	deps       []Dep
+	dependents []Dep
+	// waiting counts deps that have not passed, and doomed the required ones that failed.
+	waiting, doomed int32
+	// readers counts dependents that have not passed.
+	readers int32
+
+	inputs []Input
+	bytes  int64
+	// ticket tells the task's current entry in a queue from stale ones.
+	ticket int32
+	// home holds most of the inputs, and homeBytes is how much.
+	home      *peer
+	homeBytes int64
+	// until ends the wait of a task that lingers or is doubted.
+	until time.Duration
+
+	runs     []*run
+	attempts int32
+	result   *result
+	trouble  *trouble
+	ballot   *ballot
+	// parked holds the tasks that wait for this one's outputs to be made again.
+	parked []*task
+}
+
+// Dep is an edge to an earlier task.
+type Dep struct {
+	On TaskID
+	// Optional lets the dependent run even if that task fails.
+	Optional bool
+}
+
+// Input is data that has to be fetched from the holders of a task's outputs.
+type Input struct {
+	From  TaskID
+	Bytes int64
+}
+
+// Add adds the next task, whose number is the count of those added before. A
+// gate never runs: it lets the driver add further tasks once its deps have
+// ended, and then answer with Reuse.
+func (s *Scheduler) Add(step int, gate bool, deps []Dep) TaskID {
+	t := &task{id: TaskID(len(s.tasks)), step: int32(step), gate: gate, deps: deps}
+	s.tasks = append(s.tasks, t)
+	s.count(t, +1)
+	for _, dep := range deps {
+		on := s.tasks[dep.On]
+		on.dependents = append(on.dependents, Dep{On: t.id, Optional: dep.Optional})
+		on.readers++
+		switch {
+		case !on.passed:
+			t.waiting++
+		case on.bad() && !dep.Optional:
+			t.doomed++
+		}
+	}
+	s.unblock(t)
+	return t.id
+}
+
+// Remove takes away tasks that a voided gate had added, with all their dependents.
+func (s *Scheduler) Remove(ids []TaskID) {
+	for _, id := range ids {
+		s.reset(s.tasks[id], 0)
+	}
+	for _, id := range ids {
+		t := s.tasks[id]
+		s.setState(t, removed)
+		for _, dep := range t.deps {
+			s.tasks[dep.On].readers--
+		}
+	}
+}
+
+// Queue answers Prepare: the task has to run.
+func (s *Scheduler) Queue(id TaskID, inputs []Input) {
+	if t := s.tasks[id]; t.state == preparing {
+		t.setInputs(inputs)
+		s.enqueue(t)
+	}
+}
+
+func (t *task) setInputs(inputs []Input) {
+	t.inputs, t.bytes = inputs, 0
+	for _, input := range inputs {
+		t.bytes += input.Bytes
+	}
+}
+
+// Reject answers Prepare: the task cannot run.
+func (s *Scheduler) Reject(id TaskID) {
+	if t := s.tasks[id]; t.state == preparing {
+		s.fail(t, Rejected)
+	}
+}
+
+func (t *task) bad() bool { return t.state == failed || t.state == skipped }
+
+// active reports whether a result for the task is welcome.
+func (t *task) active() bool { return t.state >= parked && t.state <= doubted }
+
+func (s *Scheduler) stepOf(t *task) *step { return &s.steps[t.step] }
+func (s *Scheduler) poolOf(t *task) *pool { return s.steps[t.step].pool }
+
+func (s *Scheduler) setState(t *task, to state) {
+	s.count(t, -1)
+	t.state = to
+	t.ticket++
+	s.count(t, +1)
+}
+
+func (s *Scheduler) count(t *task, by int) {
+	if t.state < done {
+		s.open += by
+		if t.gate {
+			s.gates += by
+		}
+	}
+	if t.gate {
+		return
+	}
+	s.stepOf(t).counts[t.state] += by
+	switch t.state {
+	case queued:
+		s.poolOf(t).queued += by
+	case running:
+		s.poolOf(t).running += by
+	}
+}
+
+func (s *Scheduler) unblock(t *task) {
+	switch {
+	case t.state != blocked || t.waiting > 0:
+	case t.doomed > 0:
+		s.setState(t, skipped)
+		s.emit(Skip, t, nil, 0)
+		s.pass(t)
+	default:
+		s.setState(t, preparing)
+		s.ready.push(t)
+	}
+}
+
+// pass tells the neighbours how a task ended.
+func (s *Scheduler) pass(t *task) {
+	if t.passed {
+		return
+	}
+	t.passed = true
+	for _, edge := range t.dependents {
+		dependent := s.tasks[edge.On]
+		dependent.waiting--
+		if t.bad() && !edge.Optional {
+			dependent.doomed++
+		}
+		s.unblock(dependent)
+	}
+	for _, dep := range t.deps {
+		on := s.tasks[dep.On]
+		on.readers--
+		s.releaseIfUnread(on)
+	}
+}
+
+// retract undoes pass, and with it everything that was built on the task.
+func (s *Scheduler) retract(t *task) {
+	if !t.passed {
+		return
+	}
+	t.passed, t.parked = false, nil
+	for _, edge := range t.dependents {
+		dependent := s.tasks[edge.On]
+		dependent.waiting++
+		if t.bad() && !edge.Optional {
+			dependent.doomed--
+		}
+		s.reset(dependent, 0)
+	}
+	for _, dep := range t.deps {
+		s.tasks[dep.On].readers++
+	}
+}
+
+// reset returns a task to where it stood before it was prepared.
+func (s *Scheduler) reset(t *task, cause Cause) {
+	if t.state == blocked || t.state == removed {
+		return
+	}
+	s.cancelRuns(t)
+	s.dropResult(t)
+	s.emit(Void, t, nil, cause)
+	s.retract(t)
+	s.setState(t, blocked)
+	t.inputs, t.trouble, t.ballot = nil, nil, nil
+}
+
+func (s *Scheduler) fail(t *task, cause Cause) {
+	s.cancelRuns(t)
+	s.dropResult(t)
+	s.retract(t)
+	s.setState(t, failed)
+	t.ballot = nil
+	s.emit(Fail, t, nil, cause)
+	s.pass(t)
+}

@@ -1,0 +1,109 @@
+package scheduler
+
+// Phase is where a task stands.
+type Phase uint8
+
+const (
+	// Blocked tasks wait for earlier tasks.
+	Blocked Phase = iota
+	// Parked tasks wait for a lost input to be made again.
+	Parked
+	// Queued tasks lack only a peer.
+	Queued
+	// Sent tasks are on a peer, fetching inputs or waiting for a slot.
+	Sent
+	Running
+	// Copying tasks have a result and wait for its copies.
+	Copying
+	Done
+	Failed
+	Skipped
+	Removed
+)
+
+var phases = [states]Phase{
+	blocked: Blocked, preparing: Blocked, parked: Parked, queued: Queued, doubted: Queued, running: Sent,
+	copying: Copying, done: Done, failed: Failed, skipped: Skipped, removed: Removed,
+}
+
+// Phase returns where a task stands.
+func (s *Scheduler) Phase(id TaskID) Phase {
+	t := s.tasks[id]
+	for _, r := range t.runs {
+		if r.started {
+			return Running
+		}
+	}
+	return phases[t.state]
+}
+
+// Attempts counts the runs of a task that were not given back unstarted.
+func (s *Scheduler) Attempts(id TaskID) int { return int(s.tasks[id].attempts) }
+
+// Runners returns the peers that have been assigned a task and not yet answered.
+func (s *Scheduler) Runners(id TaskID) []PeerID {
+	var ids []PeerID
+	for _, r := range s.tasks[id].runs {
+		ids = append(ids, r.peer.id)
+	}
+	return ids
+}
+
+// Holders returns the peers that should be able to serve a task's outputs.
+func (s *Scheduler) Holders(id TaskID) []PeerID {
+	var ids []PeerID
+	if r := s.tasks[id].result; r != nil {
+		for _, p := range r.holders {
+			if p.presence != gone {
+				ids = append(ids, p.id)
+			}
+		}
+	}
+	return ids
+}
+
+// Counts are a step's tasks. Running leaves out those that wait on a peer for a slot.
+type Counts struct {
+	Total, Queued, Running, Done, Failed, Skipped int
+}
+
+// Counts returns the counts of each step. Its cost follows the number of slots, not of tasks.
+func (s *Scheduler) Counts() []Counts {
+	counts := make([]Counts, len(s.steps))
+	for i := range s.steps {
+		in := &s.steps[i].counts
+		counts[i] = Counts{Queued: in[queued], Done: in[done], Failed: in[failed], Skipped: in[skipped]}
+		for _, n := range in[:removed] {
+			counts[i].Total += n
+		}
+	}
+	for _, p := range s.live {
+		slots := p.Slots
+		for _, r := range p.runs {
+			if slots -= s.poolOf(r.task).width; (slots >= 0 || r.started) && r == r.task.runs[0] {
+				counts[r.task.step].Running++
+			}
+		}
+	}
+	return counts
+}
+
+// Standing is how a peer stands in the job.
+type Standing struct {
+	// Load is the slots that its unfinished tasks add up to.
+	Load int
+	// Benched is why it gets no tasks, or 0.
+	Benched Cause
+}
+
+// Standing returns how a peer stands.
+func (s *Scheduler) Standing(id PeerID) Standing {
+	p := s.peer(id)
+	standing := Standing{Load: p.load}
+	if p.record.distrusted {
+		standing.Benched = Outvoted
+	} else if p.record.benched {
+		standing.Benched = Failing
+	}
+	return standing
+}

@@ -1,0 +1,140 @@
+package scheduler
+
+import (
+	"slices"
+	"time"
+)
+
+// maxMisses bounds how often a task's data may fail to move between peers that are all there.
+const maxMisses = 6
+
+// lostInput returns a producer whose outputs the task needs and nobody holds.
+func (s *Scheduler) lostInput(t *task) *task {
+	for _, input := range t.inputs {
+		if input.From != Submitter && !s.tasks[input.From].result.available() {
+			return s.tasks[input.From]
+		}
+	}
+	return nil
+}
+
+// park has a task's lost inputs made again, and reports whether it must wait for any.
+func (s *Scheduler) park(t *task) bool {
+	producer := s.lostInput(t)
+	if producer == nil {
+		return false
+	}
+	s.setState(t, parked)
+	producer.parked = append(producer.parked, t)
+	for _, input := range t.inputs {
+		if input.From != Submitter {
+			s.redo(s.tasks[input.From])
+		}
+	}
+	return true
+}
+
+// redo runs a task again if its outputs are lost. Its receipt stands, and so
+// does what was built on it, unless the new outputs differ.
+func (s *Scheduler) redo(t *task) {
+	if (t.state == done || t.state == copying) && !t.result.available() {
+		if t.trouble != nil {
+			t.trouble.failedOn = nil
+		}
+		s.enqueue(t)
+	}
+}
+
+// lose acts on a holder's departure.
+func (s *Scheduler) lose(t *task, p *peer) {
+	r := t.result
+	switch {
+	case r == nil || r.Bytes == 0 || !slices.Contains(r.holders, p):
+	case !r.available():
+		if t.state == copying || r.Wanted && !r.collecting || s.awaited(t) {
+			s.redo(t)
+		}
+	case t.readers > 0 || t.state == copying:
+		s.replicate(t)
+	}
+}
+
+// awaited reports whether a task that is yet to be assigned may read the
+// outputs. One that is assigned may have fetched them, and reports it if not.
+func (s *Scheduler) awaited(t *task) bool {
+	return t.readers > 0 && slices.ContainsFunc(t.dependents, func(edge Dep) bool {
+		reader := s.tasks[edge.On]
+		if reader.state == blocked {
+			return !reader.gate && reader.doomed == 0
+		}
+		return reader.state == queued && slices.ContainsFunc(reader.inputs, func(in Input) bool { return in.From == t.id })
+	})
+}
+
+// restore ends a redo, because a holder came back.
+func (s *Scheduler) restore(t *task, p *peer) {
+	if t.active() && t.result != nil && slices.Contains(t.result.holders, p) {
+		s.cancelRuns(t)
+		t.ballot = nil
+		s.complete(t)
+	}
+}
+
+// Missing says that a peer could not fetch the outputs of some producers.
+func (s *Scheduler) Missing(id PeerID, taskID TaskID, producers []TaskID) {
+	t, p := s.tasks[taskID], s.peer(id)
+	r := t.runOn(p)
+	if r == nil {
+		return
+	}
+	s.endRun(r)
+	t.attempts--
+	unexplained := len(producers) == 0
+	for _, producer := range producers {
+		if producer == Submitter || s.tasks[producer].doubtHolders(r.since) {
+			unexplained = true
+		}
+	}
+	if !unexplained {
+		s.requeue(t)
+		return
+	}
+	t.shun(p)
+	if t.trouble.misses++; t.trouble.misses > maxMisses {
+		s.fail(t, Unreachable)
+		return
+	}
+	for _, producer := range producers {
+		if producer != Submitter {
+			s.tasks[producer].forgetHoldersAfter(t.trouble.misses)
+		}
+	}
+	s.strike(p)
+	s.requeue(t)
+}
+
+// doubtHolders acts on a fetch of a task's outputs, begun at since, that
+// failed. It reports whether a holder is still there, so that nothing
+// explains the failure.
+func (t *task) doubtHolders(since time.Duration) bool {
+	r := t.result
+	if r == nil || r.changed > since {
+		return false
+	}
+	unexplained := false
+	for _, p := range r.holders {
+		if p.presence == unheard {
+			p.presence = gone
+		}
+		unexplained = unexplained || p.presence != gone
+	}
+	return unexplained
+}
+
+// forgetHoldersAfter gives up on the holders at every second miss: one may be
+// the fetcher's fault, but two mean that the outputs were evicted or cannot be reached.
+func (t *task) forgetHoldersAfter(misses int) {
+	if t.result != nil && misses%2 == 0 {
+		t.result.holders = nil
+	}
+}

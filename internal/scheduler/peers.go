@@ -1,0 +1,175 @@
+package scheduler
+
+import (
+	"slices"
+	"time"
+)
+
+// Offer is what a peer brings to the job.
+type Offer struct {
+	Slots int
+	Score float32
+	RTT   time.Duration
+	Site  string
+	// Invite is the same for peers that one person may control.
+	Invite string
+	// Submitter marks the coordinator's own peer, which holds copies only as a last resort.
+	Submitter bool
+}
+
+type presence uint8
+
+const (
+	unheard presence = iota // known only as a holder in a reused receipt
+	present
+	leaving
+	gone
+)
+
+type peer struct {
+	Offer
+	id       PeerID
+	presence presence
+	heard    time.Duration
+	busy     bool
+	touched  bool
+	// livePlace is its index in Scheduler.live.
+	livePlace int
+
+	seats []*seat
+	runs  []*run // in the order assigned
+	load  int    // the slots that runs add up to
+	// near holds queued tasks whose inputs are here.
+	near fifo[entry]
+	// holds and copies may name tasks that the peer no longer holds or copies.
+	holds, copies []*task
+	// handovers counts the tasks that keep a leaving peer waiting.
+	handovers int
+
+	record record
+}
+
+// takes reports whether the peer may be given tasks.
+func (p *peer) takes() bool { return p.willing() && !p.busy }
+
+func (p *peer) willing() bool { return p.presence == present && !p.record.benched }
+
+func (p *peer) seatIn(pl *pool) *seat {
+	for _, st := range p.seats {
+		if st.pool == pl {
+			return st
+		}
+	}
+	return nil
+}
+
+func (s *Scheduler) peer(id PeerID) *peer {
+	for int(id) >= len(s.peers) {
+		s.peers = append(s.peers, &peer{id: PeerID(len(s.peers))})
+	}
+	return s.peers[id]
+}
+
+// Join adds a peer, or takes one back with the outputs that it holds. It gets
+// tasks once [Scheduler.Meets] has said which.
+func (s *Scheduler) Join(id PeerID, offer Offer) {
+	p := s.peer(id)
+	s.depart(p)
+	p.Offer, p.presence, p.heard, p.busy = offer, present, s.now, false
+	p.livePlace, s.live = len(s.live), append(s.live, p)
+	for _, t := range p.holds {
+		s.restore(t, p)
+	}
+}
+
+// Meets says that a peer can run the tasks of a need.
+func (s *Scheduler) Meets(id PeerID, need int) {
+	p, pl := s.peer(id), s.pools[need]
+	if p.presence != present || p.Slots < pl.width {
+		return
+	}
+	st := &seat{peer: p, pool: pl}
+	p.seats, pl.seats = append(p.seats, st), append(pl.seats, st)
+	s.touchPeer(p)
+}
+
+// SetBusy stops or restarts the flow of tasks to a peer.
+func (s *Scheduler) SetBusy(id PeerID, busy bool) {
+	p := s.peer(id)
+	p.busy = busy
+	s.touchPeer(p)
+}
+
+// Heard renews a peer's lease.
+func (s *Scheduler) Heard(id PeerID) { s.peer(id).heard = s.now }
+
+// Gone says that a peer vanished. Its tasks go to others and lose no retry.
+func (s *Scheduler) Gone(id PeerID) {
+	p := s.peer(id)
+	if p.presence == present {
+		s.blameDeath(p)
+	}
+	s.depart(p)
+}
+
+// Leaving says that a peer gave up its tasks, and waits for Dismiss while its
+// only copies are moved.
+func (s *Scheduler) Leaving(id PeerID) {
+	p := s.peer(id)
+	if p.presence != present {
+		return
+	}
+	p.presence = leaving
+	s.abandonRuns(p)
+	for _, t := range p.holds {
+		s.handOver(t, p)
+	}
+	if p.handovers == 0 {
+		s.emit(Dismiss, nil, p, 0)
+	}
+}
+
+func (s *Scheduler) depart(p *peer) {
+	was := p.presence
+	p.presence = gone
+	if was != present && was != leaving {
+		return
+	}
+	last := s.live[len(s.live)-1]
+	s.live[p.livePlace], last.livePlace = last, p.livePlace
+	s.live = s.live[:len(s.live)-1]
+	for _, st := range p.seats {
+		st.vacated, st.pool.hasVacated = true, true
+	}
+	p.seats, p.near = nil, fifo[entry]{}
+
+	s.abandonRuns(p)
+	copies := p.copies
+	p.copies = nil
+	for _, t := range copies {
+		s.Copied(p.id, t.id, false)
+	}
+	for _, t := range p.holds {
+		s.lose(t, p)
+	}
+}
+
+func (s *Scheduler) abandonRuns(p *peer) {
+	for _, r := range slices.Clone(p.runs) {
+		s.endRun(r)
+		s.requeue(r.task)
+	}
+}
+
+func (s *Scheduler) expireLeases() {
+	var silent []*peer
+	for _, p := range s.live {
+		if s.now-p.heard > s.lease {
+			silent = append(silent, p)
+		}
+	}
+	for _, p := range silent {
+		s.emit(Expel, nil, p, 0)
+		s.Gone(p.id)
+	}
+}

@@ -1,0 +1,150 @@
+package scheduler
+
+import (
+	"slices"
+	"time"
+)
+
+const (
+	// maxAhead bounds the tasks that wait on a peer, for each of its slots.
+	maxAhead = 32
+	// turnaround is the time that tasks sent ahead should cover, besides round trips.
+	turnaround = 10 * time.Millisecond
+)
+
+// pool pairs the tasks of one need with the peers that meet it. Its queues
+// drop stale entries when they come up, so that no event has to search them.
+type pool struct {
+	need, width int
+	touched     bool
+
+	seats      []*seat
+	hasVacated bool
+	// idle has the peers with a free slot, and spare those that can take a task ahead.
+	idle, spare ranking[*seat]
+	// overfull has the peers that were sent tasks ahead.
+	overfull fifo[*seat]
+
+	// fresh tasks may go to any peer, picky ones may not, and for ballots peers are drawn.
+	fresh          ranking[entry]
+	picky, ballots fifo[entry]
+
+	queued, running, recalls, replicas int
+	runtime                            average
+}
+
+// seat is a peer's place in a pool.
+type seat struct {
+	peer                              *peer
+	pool                              *pool
+	vacated                           bool
+	inIdle, inSpare, listedAsOverfull bool
+}
+
+// entry is a task's place in a queue.
+type entry struct {
+	task   *task
+	ticket int32
+	// impatient keeps the task from waiting for the peer that has its inputs.
+	impatient bool
+}
+
+func (e entry) stale() bool { return e.task.ticket != e.ticket }
+
+// average follows recent durations.
+type average struct {
+	samples int
+	value   time.Duration
+}
+
+func (a *average) add(sample time.Duration) {
+	a.samples++
+	a.value += (sample - a.value) / time.Duration(min(a.samples, 32))
+}
+
+// level is how full a peer may be to be given a task.
+type level bool
+
+const (
+	freeSlot level = false
+	ahead    level = true
+)
+
+// fits reports whether the peer has room for one more of the pool's tasks.
+func (st *seat) fits(l level) bool {
+	p, pl := st.peer, st.pool
+	limit := p.Slots
+	if l == ahead && pl.runtime.samples > 0 {
+		depth := int((turnaround + 2*p.RTT) / max(pl.runtime.value, time.Microsecond))
+		limit += p.Slots * min(max(depth, 1), maxAhead)
+	}
+	return !st.vacated && p.takes() && p.load+pl.width <= limit
+}
+
+func (pl *pool) roomy(l level) *ranking[*seat] {
+	if l == ahead {
+		return &pl.spare
+	}
+	return &pl.idle
+}
+
+func (st *seat) listed(l level) *bool {
+	if l == ahead {
+		return &st.inSpare
+	}
+	return &st.inIdle
+}
+
+// list enters a seat among those with room. Emptier peers come first, so
+// that tasks spread out, and the score weighs how much emptier.
+func (s *Scheduler) list(st *seat, l level) {
+	if *st.listed(l) || !st.fits(l) {
+		return
+	}
+	p := st.peer
+	rank := (0.5 + float64(p.Score)) / (1 + float64(p.load)/float64(p.Slots))
+	if s.blind {
+		rank = s.random.Float64()
+	}
+	*st.listed(l) = true
+	st.pool.roomy(l).push(st, rank)
+}
+
+// best returns the best seat with room, or nil. It stays listed.
+func (pl *pool) best(l level) *seat {
+	for seats := pl.roomy(l); seats.len() > 0; pl.unlistBest(l) {
+		if st := seats.top().item; st.fits(l) {
+			return st
+		}
+	}
+	return nil
+}
+
+func (pl *pool) unlistBest(l level) {
+	*pl.roomy(l).pop().listed(l) = false
+}
+
+func (pl *pool) has(match func(*peer) bool) bool {
+	return slices.ContainsFunc(pl.seats, func(st *seat) bool { return !st.vacated && match(st.peer) })
+}
+
+func (pl *pool) forgetGone() {
+	if pl.hasVacated {
+		pl.seats = slices.DeleteFunc(pl.seats, func(st *seat) bool { return st.vacated })
+		pl.hasVacated = false
+	}
+}
+
+func (s *Scheduler) touchPeer(p *peer) {
+	if !p.touched {
+		p.touched = true
+		s.touchedPeers = append(s.touchedPeers, p)
+	}
+}
+
+func (s *Scheduler) touchPool(pl *pool) {
+	if !pl.touched {
+		pl.touched = true
+		s.touchedPools = append(s.touchedPools, pl)
+	}
+}

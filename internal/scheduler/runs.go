@@ -1,0 +1,216 @@
+package scheduler
+
+import (
+	"slices"
+	"time"
+)
+
+const (
+	// A task is a straggler once it has run for minStraggle, and stragglerFactor times the step's average.
+	minStraggle     = 3 * time.Second
+	stragglerFactor = 2
+	// A task is stuck once it has not started for minStuck plus the time to fetch its inputs at slowRate.
+	minStuck = time.Second
+	slowRate = 100e3
+)
+
+// run is one task on one peer.
+type run struct {
+	task *task
+	peer *peer
+	// since is when it was assigned or, once started, when it started.
+	since                      time.Duration
+	started, recalled, replica bool
+}
+
+func (t *task) runOn(p *peer) *run {
+	for _, r := range t.runs {
+		if r.peer == p {
+			return r
+		}
+	}
+	return nil
+}
+
+func (s *Scheduler) assign(t *task, p *peer) {
+	s.beginRun(t, p)
+	s.emit(Assign, t, p, 0)
+}
+
+func (s *Scheduler) beginRun(t *task, p *peer) *run {
+	pl := s.poolOf(t)
+	r := &run{task: t, peer: p, since: s.now, replica: t.ballot != nil}
+	t.runs, p.runs = append(t.runs, r), append(p.runs, r)
+	t.attempts++
+	p.load += pl.width
+	if r.replica {
+		pl.replicas++
+	}
+	if t.state != running {
+		s.setState(t, running)
+	}
+	if st := p.seatIn(pl); st != nil && p.load > p.Slots && !st.listedAsOverfull {
+		st.listedAsOverfull = true
+		pl.overfull.push(st)
+	}
+	return r
+}
+
+func (s *Scheduler) endRun(r *run) {
+	t, p, pl := r.task, r.peer, s.poolOf(r.task)
+	s.endRecall(r)
+	t.runs, p.runs = without(t.runs, r), without(p.runs, r)
+	p.load -= pl.width
+	if r.replica {
+		pl.replicas--
+	}
+	s.touchPeer(p)
+	s.touchPool(pl)
+}
+
+func (s *Scheduler) cancelRuns(t *task) {
+	for len(t.runs) > 0 {
+		s.emit(Cancel, t, t.runs[0].peer, 0)
+		s.endRun(t.runs[0])
+	}
+}
+
+// Adopt takes over a task that a peer still runs from before it last joined,
+// and reports whether the task is wanted.
+func (s *Scheduler) Adopt(id PeerID, taskID TaskID) bool {
+	t, p := s.tasks[taskID], s.peer(id)
+	if !t.active() || p.presence != present || p.record.distrusted || s.stepOf(t).Verify > 1 {
+		return false
+	}
+	if t.runOn(p) != nil {
+		return true
+	}
+	s.beginRun(t, p).started = true
+	t.pardon(p)
+	return true
+}
+
+// Started says that a task has its inputs and a slot.
+func (s *Scheduler) Started(id PeerID, taskID TaskID) {
+	if r := s.tasks[taskID].runOn(s.peer(id)); r != nil && !r.started {
+		r.started, r.since = true, s.now
+		s.endRecall(r)
+	}
+}
+
+// Returned says that a peer gave a task back, through no fault of either.
+func (s *Scheduler) Returned(id PeerID, taskID TaskID) {
+	t := s.tasks[taskID]
+	r := t.runOn(s.peer(id))
+	if r == nil {
+		return
+	}
+	if !r.started {
+		t.attempts--
+	}
+	wasRecalled := r.recalled
+	s.endRun(r)
+	if wasRecalled && len(t.runs) == 0 && !t.picky() {
+		// It was recalled for an idle peer, and must not drift back to its inputs.
+		s.setState(t, queued)
+		s.poolOf(t).fresh.push(entry{task: t, ticket: t.ticket, impatient: true}, t.priority())
+		return
+	}
+	s.requeue(t)
+}
+
+func (s *Scheduler) recall(r *run) {
+	r.recalled = true
+	s.poolOf(r.task).recalls++
+	s.emit(Recall, r.task, r.peer, 0)
+}
+
+func (s *Scheduler) endRecall(r *run) {
+	if r.recalled {
+		r.recalled = false
+		s.poolOf(r.task).recalls--
+		s.touchPool(s.poolOf(r.task))
+	}
+}
+
+func (r *run) recallable() bool { return !r.started && !r.recalled && !r.replica }
+
+// rebalance takes back tasks that were sent ahead, while other peers idle.
+func (s *Scheduler) rebalance(pl *pool) {
+	for pl.fresh.len() == 0 && pl.best(freeSlot) != nil && pl.recalls < pl.idle.len() {
+		st, ok := pl.overfull.pop()
+		if !ok {
+			return
+		}
+		if r := s.lastInLine(st); r != nil {
+			s.recall(r)
+			pl.overfull.push(st)
+		} else {
+			st.listedAsOverfull = false
+		}
+	}
+}
+
+// lastInLine returns the task that would start last on a peer, if it waits
+// for a slot and moving its inputs is no great loss.
+func (s *Scheduler) lastInLine(st *seat) *run {
+	p := st.peer
+	excess := p.load - p.Slots
+	for _, r := range slices.Backward(p.runs) {
+		if excess <= 0 {
+			break
+		}
+		t := r.task
+		settled := t.home == p && float64(t.homeBytes)/siteRate > st.pool.runtime.value.Seconds()
+		if s.poolOf(t) == st.pool && r.recallable() && !t.picky() && !settled {
+			return r
+		}
+		excess -= s.poolOf(t).width
+	}
+	return nil
+}
+
+// chaseStragglers uses idle slots on tasks that are late: those that a peer
+// has not started move, and those that run long get a second copy.
+func (s *Scheduler) chaseStragglers(pl *pool) {
+	if pl.running == 0 || pl.best(freeSlot) == nil {
+		return
+	}
+	for _, st := range pl.seats {
+		for _, r := range st.peer.runs {
+			t := r.task
+			switch {
+			case s.poolOf(t) != pl:
+			case r.replica:
+				if s.straggles(r) {
+					s.callForSpareReplica(t)
+				}
+			case len(t.runs) > 1:
+			case r.recallable() && s.stuck(r) && pl.recalls < pl.idle.len():
+				if s.suitable(t, freeSlot) != nil {
+					t.shun(r.peer)
+					s.recall(r)
+				}
+			case r.started && pl.fresh.len() == 0 && s.straggles(r) && s.lostInput(t) == nil:
+				if p := s.suitable(t, freeSlot); p != nil {
+					s.assign(t, p)
+				}
+			}
+		}
+	}
+}
+
+func (s *Scheduler) stuck(r *run) bool {
+	fetched := r.task.bytes
+	if r.task.home == r.peer {
+		fetched -= r.task.homeBytes
+	}
+	// Each move doubles the patience, so that a task settles when every peer is busy with other jobs.
+	patience := minStuck << min(r.task.shunCount(), 10)
+	return (s.now - r.since - patience).Seconds() > max(float64(fetched)/slowRate, float64(r.task.bytes)/siteRate)
+}
+
+func (s *Scheduler) straggles(r *run) bool {
+	usual := s.stepOf(r.task).runtime
+	return usual.samples > 0 && s.now-r.since > max(minStraggle, stragglerFactor*usual.value)
+}

@@ -1,0 +1,238 @@
+// Package scheduler decides which peer runs which task of one job, and what to
+// do when something goes wrong.
+//
+// It is a pure state machine with no goroutine, clock, network or disk. A
+// driver calls the event methods and, after each, [Scheduler.Next] until it
+// has no more actions. Events may be called while draining, and one that
+// comes too late is ignored. Equal seeds and events give equal actions.
+//
+// The scheduler knows tasks only by number. A task that is prepared again may
+// have other inputs, and the driver must then drop reports about the old ones.
+package scheduler
+
+import (
+	"math/rand/v2"
+	"time"
+)
+
+type (
+	// TaskID numbers tasks densely from 0.
+	TaskID = int32
+	// PeerID numbers peers densely from 0. A peer that returns keeps its number.
+	PeerID int32
+	// Digest stands for a task's outputs.
+	Digest [32]byte
+)
+
+const (
+	// Submitter is the producer of inputs that no task makes.
+	Submitter TaskID = -1
+	nobody    PeerID = -1
+)
+
+// Config describes the job.
+type Config struct {
+	// Widths gives, for each distinct need, the slots that one task takes.
+	Widths []int
+	Steps  []Step
+	// Lease is how long a peer may be silent.
+	Lease time.Duration
+	Seed  uint64
+	// Blind places tasks at random, as a baseline for simulations.
+	Blind bool
+}
+
+// Step holds the rules for one step's tasks.
+type Step struct {
+	// Need indexes [Config.Widths].
+	Need    int
+	Retries int
+	// Copies and Verify have no effect below 2.
+	Copies int
+	Verify int
+}
+
+// Kind says what the driver must do.
+type Kind uint8
+
+const (
+	// Prepare says that Task's deps have ended. The driver answers at once with
+	// [Scheduler.Queue], [Scheduler.Reuse] or [Scheduler.Reject].
+	Prepare Kind = iota
+	// Assign sends Task to Peer.
+	Assign
+	// Recall asks Peer for Task back. It answers with Returned, or Started.
+	Recall
+	// Cancel ends Task on Peer. No answer is needed.
+	Cancel
+	// Accept makes the result that Peer gave Task's receipt, in place of any earlier one.
+	Accept
+	// Fail ends Task for Cause.
+	Fail
+	// Skip ends Task because one that it depends on failed.
+	Skip
+	// Void takes back how Task ended and what it was prepared with.
+	// With the Cause Outvoted, its receipt must never be reused.
+	Void
+	// Copy asks Peer to hold Task's outputs. The driver answers with [Scheduler.Copied].
+	Copy
+	// Collect fetches what the submitter wants of Task. The driver answers with [Scheduler.Collected].
+	Collect
+	// Release lets Peer evict Task's outputs.
+	Release
+	// Expel says that Peer's lease ran out. It already counts as gone.
+	Expel
+	// Dismiss says that a leaving Peer is no longer needed.
+	Dismiss
+	// Bench says that Peer gets no tasks, for Cause.
+	Bench
+)
+
+var kindNames = [...]string{"prepare", "assign", "recall", "cancel", "accept", "fail", "skip", "void",
+	"copy", "collect", "release", "expel", "dismiss", "bench"}
+
+func (k Kind) String() string { return kindNames[k] }
+
+// Cause says why a task failed or a peer was benched.
+type Cause uint8
+
+const (
+	// Failing means that runs failed: too many of the task's, or all of the peer's.
+	Failing Cause = iota + 1
+	// Rejected means that the driver could not prepare the task.
+	Rejected
+	// Deadly means that peers keep vanishing while they run the task.
+	Deadly
+	// Unreachable means that its data could not be moved, although the holders are there.
+	Unreachable
+	// Disagreed means that too few replicas gave the same outputs.
+	Disagreed
+	// Outvoted means that the peer's replica differed from the agreed one.
+	Outvoted
+)
+
+var causeNames = [...]string{"", "failing", "rejected", "deadly", "unreachable", "disagreed", "outvoted"}
+
+func (c Cause) String() string { return causeNames[c] }
+
+// Action is one thing for the driver to do.
+type Action struct {
+	Kind  Kind
+	Cause Cause
+	Task  TaskID
+	Peer  PeerID
+}
+
+// maxStep is the most that the scheduler's time advances at once. A longer gap
+// means that this machine slept, which is no fault of the peers.
+const maxStep = 2 * time.Second
+
+// Scheduler holds the state of one job.
+type Scheduler struct {
+	lease  time.Duration
+	blind  bool
+	random *rand.Rand
+
+	// now leaves out the jumps in clock, which is the driver's last reading.
+	now, clock time.Duration
+
+	steps []step
+	pools []*pool
+	tasks []*task
+	peers []*peer
+	live  []*peer
+
+	actions fifo[Action]
+	ready   fifo[*task]
+	// Placement looks only at what changed since it last ran.
+	touchedPeers []*peer
+	touchedPools []*pool
+
+	lingering []*task
+	doubted   []*task
+
+	expecting bool
+	// open counts tasks that have not ended, gates those of them that may add
+	// more, and uncollected those that the submitter still has to fetch.
+	open, gates, uncollected int
+
+	deaths int
+	uptime float64 // peer-seconds
+}
+
+// New returns a scheduler with no tasks and no peers, at time 0.
+func New(config Config) *Scheduler {
+	s := &Scheduler{lease: config.Lease, blind: config.Blind, random: rand.New(rand.NewPCG(config.Seed, 1))}
+	for need, width := range config.Widths {
+		s.pools = append(s.pools, &pool{need: need, width: max(width, 1)})
+	}
+	for _, rules := range config.Steps {
+		s.steps = append(s.steps, step{Step: rules, pool: s.pools[rules.Need]})
+	}
+	return s
+}
+
+// Next returns the next action, if there is one.
+func (s *Scheduler) Next() (Action, bool) {
+	for {
+		if action, ok := s.actions.pop(); ok {
+			return action, true
+		}
+		if t, ok := s.ready.pop(); ok {
+			if t.state == preparing {
+				return Action{Kind: Prepare, Task: t.id, Peer: nobody}, true
+			}
+			continue
+		}
+		if len(s.touchedPeers)+len(s.touchedPools) == 0 {
+			return Action{}, false
+		}
+		s.place()
+	}
+}
+
+// Advance sets the time for the events that follow.
+func (s *Scheduler) Advance(clock time.Duration) {
+	passed := min(max(clock-s.clock, 0), maxStep)
+	s.clock = clock
+	s.now += passed
+	s.uptime += passed.Seconds() * float64(len(s.live))
+}
+
+// Tick acts on the time that has passed. Call it at least once a second.
+func (s *Scheduler) Tick() {
+	s.expireLeases()
+	s.endBenches()
+	s.settleDoubts()
+	s.endLingering()
+	for _, pl := range s.pools {
+		pl.forgetGone()
+		s.touchPool(pl)
+		s.chaseStragglers(pl)
+	}
+}
+
+// Expect says whether more offers are on their way. Until they are in, no
+// choice is made that a further peer would have changed for good.
+func (s *Scheduler) Expect(more bool) {
+	if s.expecting != more {
+		s.expecting = more
+		s.Tick()
+	}
+}
+
+// Finished reports whether every task has ended and been collected.
+func (s *Scheduler) Finished() bool {
+	return s.open == 0 && s.uncollected == 0
+}
+
+func (s *Scheduler) emit(kind Kind, t *task, p *peer, cause Cause) {
+	action := Action{Kind: kind, Cause: cause, Task: -1, Peer: nobody}
+	if t != nil {
+		action.Task = t.id
+	}
+	if p != nil {
+		action.Peer = p.id
+	}
+	s.actions.push(action)
+}
