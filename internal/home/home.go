@@ -1,0 +1,107 @@
+// Package home keeps a peer's state folder: its lock, its identity and the
+// small versioned files that outlive a run.
+package home
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/adrg/xdg"
+	"github.com/gofrs/flock"
+	"github.com/libp2p/go-libp2p/core/crypto"
+)
+
+const (
+	identityFile = "identity"
+	// layoutVersion is stored with the identity and stands for the whole folder.
+	layoutVersion = 1
+)
+
+// ErrLocked means that another peer has the folder open.
+var ErrLocked = errors.New("another peer is running in this home folder")
+
+// Home is a state folder that only this peer uses until [Home.Close].
+type Home struct {
+	dir  string
+	lock *flock.Flock
+	key  crypto.PrivKey
+}
+
+// Default returns the home in the user's standard data folder.
+func Default() string {
+	return filepath.Join(xdg.DataHome, "moyai")
+}
+
+// Open locks dir, or [Default] if dir is empty. The first time, it creates
+// the folder and the peer's identity.
+func Open(dir string) (*Home, error) {
+	if dir == "" {
+		dir = Default()
+	}
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("cannot create the home folder: %w; choose another with --home", err)
+	}
+	h := &Home{dir: dir, lock: flock.New(filepath.Join(dir, "lock"))}
+	if locked, err := h.lock.TryLock(); err != nil {
+		return nil, fmt.Errorf("cannot lock the home folder: %w; choose another with --home", err)
+	} else if !locked {
+		return nil, fmt.Errorf("%s: %w", dir, ErrLocked)
+	}
+	if h.key, err = identity(dir); err != nil {
+		return nil, errors.Join(err, h.Close())
+	}
+	return h, nil
+}
+
+func identity(dir string) (crypto.PrivKey, error) {
+	raw, found, err := Load[[]byte](dir, identityFile, layoutVersion)
+	if err != nil {
+		return nil, err
+	}
+	if found {
+		key, err := crypto.UnmarshalEd25519PrivateKey(raw)
+		if err != nil {
+			return nil, damaged(filepath.Join(dir, identityFile), err)
+		}
+		return key, nil
+	}
+	// The folder may have been made by hand, open to others.
+	if err := os.Chmod(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("cannot make the home folder private: %w; choose another with --home", err)
+	}
+	key, _, err := crypto.GenerateEd25519Key(rand.Reader)
+	if err != nil {
+		return nil, err
+	}
+	if raw, err = key.Raw(); err != nil {
+		return nil, err
+	}
+	return key, Save(dir, identityFile, layoutVersion, raw)
+}
+
+// Close releases the lock.
+func (h *Home) Close() error { return h.lock.Unlock() }
+
+// Dir returns the folder's absolute path.
+func (h *Home) Dir() string { return h.dir }
+
+// Key returns the peer's Ed25519 identity.
+func (h *Home) Key() crypto.PrivKey { return h.key }
+
+// Path names something inside the folder.
+func (h *Home) Path(elem ...string) string {
+	return filepath.Join(append([]string{h.dir}, elem...)...)
+}
+
+// Folder returns the path of a private sub-folder, which it creates if need be.
+func (h *Home) Folder(name string) (string, error) {
+	path := h.Path(name)
+	return path, os.MkdirAll(path, 0o700)
+}
