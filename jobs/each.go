@@ -1,0 +1,116 @@
+package jobs
+
+import (
+	"errors"
+	"path/filepath"
+
+	"github.com/moyai-net/moyai/internal/units"
+)
+
+// count is the number of tasks, or one more than [MaxTasks] if it is larger.
+// A glob counts as one, since its matches are not known yet.
+func (e *Each) count() int {
+	switch {
+	case e == nil || e.Glob != "":
+		return 1
+	case e.Table != nil:
+		return len(e.Table.Rows)
+	case len(e.Grid) > 0:
+		product := int64(1)
+		for _, axis := range e.Grid {
+			product = min(product*int64(len(axis.Values)), MaxTasks+1)
+		}
+		return int(product)
+	default:
+		return len(e.Values)
+	}
+}
+
+// names lists the placeholders that a grid or table brings.
+func (e *Each) names() []string {
+	if e == nil {
+		return nil
+	}
+	var names []string
+	for _, axis := range e.Grid {
+		names = append(names, axis.Name)
+	}
+	if e.Table != nil {
+		names = append(names, e.Table.Columns...)
+	}
+	return names
+}
+
+func (r *jobReader) each(n *node) *Each {
+	const forms = `give a glob, a list, a range such as 1..10, {grid: {NAME: VALUES}} or {table: FILE}`
+	switch {
+	case n.kind == listNode:
+		return &Each{Values: r.texts(n, "each")}
+	case n.kind == mapNode && !n.looksLikePlaceholder():
+		fields := r.fields(n, "each", "grid", "table")
+		if len(fields) != 1 {
+			r.fail(n.at, "each takes either a grid or a table", forms)
+			return nil
+		}
+		if fields[0].key == "grid" {
+			return r.grid(fields[0].value)
+		}
+		return &Each{Table: r.table(fields[0].value)}
+	case n.unset() || r.text(n, "each") == "":
+		r.fail(n.at, "each is empty", forms)
+		return nil
+	}
+	if values, ok := r.rangeOf(n); ok {
+		return &Each{Values: values}
+	}
+	return &Each{Glob: n.text}
+}
+
+func (r *jobReader) rangeOf(n *node) ([]string, bool) {
+	values, isRange, err := units.ParseRange(r.withVars(n).text, MaxTasks)
+	r.failWith(n.at, "each", err)
+	return values, isRange
+}
+
+func (r *jobReader) grid(n *node) *Each {
+	if n.kind != mapNode || len(n.fields) == 0 {
+		r.fail(n.at, "a grid needs names with values", "write it like grid: {rate: [0.1, 0.2], seed: 1..10}")
+	}
+	each := &Each{}
+	for _, f := range n.fields {
+		values, isRange := r.rangeOf(f.value)
+		if !isRange {
+			values = r.texts(r.withVars(f.value), f.key)
+		}
+		if len(values) == 0 {
+			r.fail(f.at, "the grid has no values for "+f.key, "give it a list or a range, or remove it")
+		}
+		each.Grid = append(each.Grid, Axis{Name: f.key, Values: values})
+		if each.count() > MaxTasks {
+			r.check(f.at, tooManyTasks())
+		}
+		if r.err != nil {
+			break
+		}
+	}
+	return each
+}
+
+func (r *jobReader) table(n *node) *Table {
+	path := filepath.FromSlash(r.text(r.withVars(n), "table"))
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(filepath.Dir(r.file), path)
+	}
+	if table, ok := r.tables[path]; ok || r.err != nil {
+		return table
+	}
+	text, err := readText(path, maxTableSize)
+	if unread, ok := errors.AsType[*Error](err); ok && unread.Position.Line == 0 {
+		r.fail(n.at, "the table "+path+": "+unread.Message, "a table is read from the job file's folder before any step runs; "+unread.Remedy)
+		return nil
+	}
+	if r.err = err; err == nil {
+		r.tables[path], r.err = parseTable(path, text)
+	}
+	return r.tables[path]
+}

@@ -1,0 +1,306 @@
+package jobs
+
+import (
+	"fmt"
+	"maps"
+	"net/url"
+	"path"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/moyai-net/moyai/internal/placeholder"
+	"github.com/moyai-net/moyai/internal/units"
+)
+
+// Load reads and validates a job file. The values in set replace those of its
+// vars. A mistake in the file, or in a table that it names, is an [*Error].
+func Load(path string, set map[string]string) (*Job, error) {
+	text, err := readText(path, maxFileSize)
+	if err != nil {
+		return nil, err
+	}
+	return parseJob(path, text, set)
+}
+
+// jobReader reads one job file.
+type jobReader struct {
+	reader
+	file string
+	job  Job
+	// tasks counts those of the steps read so far, so that no range is listed in vain.
+	tasks  int
+	tables map[string]*Table
+}
+
+func parseJob(file, text string, set map[string]string) (*Job, error) {
+	root, err := parseYAML(file, text)
+	if err != nil {
+		return nil, err
+	}
+	r := jobReader{file: file, tables: map[string]*Table{}}
+	if r.job.Dir, err = filepath.Abs(filepath.Dir(file)); err != nil {
+		return nil, mistake(Position{File: file}, "cannot find its folder: "+err.Error(), "give the file's full path")
+	}
+	r.job.Name = strings.TrimSuffix(filepath.Base(file), filepath.Ext(file))
+	r.read(root, set)
+	if r.err != nil {
+		return nil, r.err
+	}
+	if err := r.job.Validate(); err != nil {
+		return nil, err
+	}
+	return &r.job, nil
+}
+
+func (r *jobReader) read(root *node, set map[string]string) {
+	const stepsRemedy = "a job file has a line `steps:`, and below it a list such as `- run: echo hello`"
+	if root.kind != mapNode {
+		r.fail(root.at, "the job has no steps", stepsRemedy)
+		return
+	}
+	known := []string{"name", "vars", "steps"}
+	// Anchors need somewhere to stand.
+	root.fields = slices.DeleteFunc(root.fields, func(f field) bool {
+		return !slices.Contains(known, f.key) && (f.value.anchored || strings.HasPrefix(f.key, "x-"))
+	})
+	var steps []*node
+	for _, f := range r.fields(root, "the job", known...) {
+		switch f.key {
+		case "name":
+			r.job.Name = r.text(f.value, f.key)
+			r.check(f.value.at, checkTitle("the job", r.job.Name))
+		case "vars":
+			r.job.Vars = r.textMap(f.value, f.key)
+			for _, v := range r.pairs(f.value, f.key) {
+				r.check(v.at, checkPlaceholderName("var", v.key))
+			}
+		case "steps":
+			steps = f.value.entries()
+		}
+	}
+	if len(steps) == 0 {
+		r.fail(root.at, "the job has no steps", stepsRemedy)
+	}
+	if len(steps) > MaxSteps {
+		r.check(steps[MaxSteps].at, tooManySteps())
+	}
+	r.setVars(set)
+	for _, n := range steps {
+		if r.err != nil {
+			return
+		}
+		r.job.Steps = append(r.job.Steps, r.step(n))
+	}
+	nameSteps(r.job.Steps)
+}
+
+func (r *reader) check(at Position, found *problem) {
+	if found != nil {
+		r.fail(at, found.message, found.remedy)
+	}
+}
+
+func (r *jobReader) setVars(set map[string]string) {
+	for _, name := range slices.Sorted(maps.Keys(set)) {
+		if _, ok := r.job.Vars[name]; ok {
+			r.job.Vars[name] = set[name]
+			continue
+		}
+		remedy := fmt.Sprintf("declare it in the file: vars: {%s: VALUE}", name)
+		if len(r.job.Vars) > 0 {
+			remedy = oneOf(name, slices.Sorted(maps.Keys(r.job.Vars)))
+		}
+		r.fail(Position{File: r.file}, fmt.Sprintf("--set names %q, which is not among the job's vars", name), remedy)
+	}
+}
+
+// nameSteps calls a step with no name after its number.
+func nameSteps(steps []Step) {
+	taken := map[string]bool{}
+	for _, step := range steps {
+		taken[step.Name] = true
+	}
+	for i := range steps {
+		if steps[i].Name != "" {
+			continue
+		}
+		name := "step" + strconv.Itoa(i+1)
+		for taken[name] {
+			name += "_"
+		}
+		steps[i].Name = name
+	}
+}
+
+// withVars fills the vars into a setting, which must be known when the file is read.
+func (r *jobReader) withVars(n *node) *node {
+	if !strings.Contains(n.text, "{") {
+		return n
+	}
+	filled := *n
+	filled.text = placeholder.Compile(n.text, placeholder.Scope{Names: slices.Collect(maps.Keys(r.job.Vars))}).
+		Bind(func(p placeholder.Part) (string, bool) {
+			if p.Kind != placeholder.Named {
+				return p.Text, true
+			}
+			return r.job.Vars[strings.Trim(p.Text, "{}")], true
+		}).Fill(placeholder.Values{})
+	return &filled
+}
+
+func (r *jobReader) step(n *node) Step {
+	step := Step{Origin: Origin{Step: n.at, Keys: map[string]Position{}}}
+	for _, f := range r.fields(n, "a step", "name", "run", "call", "with", "wasm", "args", "in", "out", "each", "keep", "env",
+		"needs", "uses", "where", "network", "cpus", "memory", "timeout", "retries", "allow_failure", "copies", "verify") {
+		step.Origin.record(f)
+		r.stepKey(&step, f.key, f.value)
+	}
+	if each := n.field("each"); each != nil && n.field("with") != nil {
+		for _, argument := range n.field("with").fields {
+			if argument.value.looksLikePlaceholder() {
+				r.text(argument.value, "with")
+			}
+		}
+	}
+	if r.tasks += step.Each.count(); r.tasks > MaxTasks {
+		r.check(step.Origin.At("each"), tooManyTasks())
+	}
+	return step
+}
+
+// record notes where a key's value and its entries are.
+func (o Origin) record(f field) {
+	o.Keys[f.key] = f.value.at
+	switch f.key {
+	case "run":
+		if f.value.textAt.Line > 0 {
+			o.Keys[scriptStart] = f.value.textAt
+		}
+	case "in", "out":
+		for i, item := range f.value.items {
+			o.Keys[f.key+"."+strconv.Itoa(i)] = item.at
+		}
+	case "with", "env":
+		for _, inner := range f.value.fields {
+			o.Keys[f.key+"."+inner.key] = inner.value.at
+		}
+	}
+}
+
+func (r *jobReader) stepKey(step *Step, key string, n *node) {
+	switch key {
+	case "name":
+		step.Name = r.text(n, key)
+	case "run":
+		if n.kind == listNode {
+			step.Argv = r.texts(n, key)
+		} else {
+			step.Run = r.text(n, key)
+		}
+	case "call":
+		step.Call = r.text(n, key)
+	case "with":
+		step.With = r.arguments(n)
+	case "wasm":
+		step.Wasm = r.text(n, key)
+	case "args":
+		if strings.ContainsAny(n.text, " \t\n") {
+			r.fail(n.at, "args is one text with spaces in it", "write a list, with an entry for each argument: [a, b]")
+		}
+		step.Args = r.texts(n, key)
+	case "in":
+		for _, entry := range n.entries() {
+			step.In = append(step.In, r.input(entry))
+		}
+	case "out":
+		step.Out = r.texts(n, key)
+	case "each":
+		step.Each = r.each(n)
+	case "keep":
+		step.Keep = r.flag(n, key)
+	case "allow_failure":
+		step.AllowFailure = r.flag(n, key)
+	case "env":
+		step.Env = r.textMap(n, key)
+	default:
+		r.resourceKey(step, key, r.withVars(n))
+	}
+}
+
+// resourceKey reads a key that says where a step may run, and within what limits.
+func (r *jobReader) resourceKey(step *Step, key string, n *node) {
+	var err error
+	switch key {
+	case "needs":
+		step.Needs = r.words(n, key)
+	case "uses":
+		step.Uses = r.words(n, key)
+	case "where":
+		step.Where = r.textMap(n, key)
+		for label, value := range step.Where {
+			step.Where[label] = r.withVars(&node{text: value}).text
+		}
+	case "network":
+		step.Network = r.flag(n, key)
+	case "cpus":
+		step.CPUs = r.number(n, key, 1)
+	case "memory":
+		step.Memory, err = units.ParseSize(r.text(n, key))
+	case "timeout":
+		step.Timeout, err = units.ParseDuration(r.text(n, key))
+	case "retries":
+		step.Retries = new(r.number(n, key, 0))
+	case "copies":
+		step.Copies = r.number(n, key, 1)
+	case "verify":
+		step.Verify = r.number(n, key, 1)
+	}
+	r.failWith(n.at, key, err)
+}
+
+// failWith takes an error of the form "cause: remedy".
+func (r *reader) failWith(at Position, key string, err error) {
+	if err != nil {
+		text := err.Error()
+		colon := strings.LastIndex(text, ": ")
+		r.fail(at, key+": "+text[:colon], text[colon+len(": "):])
+	}
+}
+
+func (r *jobReader) arguments(n *node) map[string]string {
+	arguments := map[string]string{}
+	for _, f := range r.pairs(n, "with") {
+		if f.value.kind == listNode || f.value.kind == mapNode && (len(f.value.fields) == 0 || !f.value.looksLikePlaceholder()) {
+			arguments[f.key] = f.value.json()
+		} else {
+			arguments[f.key] = r.text(f.value, "with")
+		}
+	}
+	return arguments
+}
+
+func (r *jobReader) input(n *node) Input {
+	if n.kind != mapNode || n.looksLikePlaceholder() {
+		return Input{Path: r.text(n, "in")}
+	}
+	var in Input
+	for _, f := range r.fields(n, "an input", "from", "as", "sha256") {
+		switch text := r.text(f.value, f.key); f.key {
+		case "from":
+			in.From = text
+		case "as":
+			in.Path = text
+		case "sha256":
+			in.SHA256 = strings.ToLower(text)
+		}
+	}
+	if address, err := url.Parse(in.From); in.Path == "" && err == nil && address.Host != "" {
+		_, in.Path = path.Split(address.Path)
+	}
+	if in.From == "" || in.Path == "" {
+		r.fail(n.at, "this input needs both from and as", "write it like {from: URL_OR_CID, as: PATH}")
+	}
+	return in
+}

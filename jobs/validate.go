@@ -1,0 +1,119 @@
+package jobs
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/moyai-net/moyai/internal/placeholder"
+	"github.com/moyai-net/moyai/internal/shell"
+)
+
+// The limits of one job.
+const (
+	MaxSteps = 10_000
+	MaxTasks = 1_000_000
+)
+
+const maxTitle = 255
+
+// scriptStart is the key, in an [Origin], of the first character of a script
+// whose lines and columns are those of its file.
+const scriptStart = "run.text"
+
+// problem is a mistake whose position its finder does not know.
+type problem struct{ message, remedy string }
+
+func tooManySteps() *problem {
+	return &problem{"the job has more than the limit of " + humanize.Comma(MaxSteps) + " steps", "let one step with each do the work of many"}
+}
+
+func tooManyTasks() *problem {
+	return &problem{"the job has more than the limit of " + humanize.Comma(MaxTasks) + " tasks", "let each task do several items, or split the job"}
+}
+
+// Validate returns an [*Error] for the first mistake that shows without
+// looking at any file or peer. It changes nothing.
+func (j *Job) Validate() error {
+	var r reader
+	if len(j.Steps) == 0 {
+		return mistake(Position{}, "the job has no steps", "add one")
+	}
+	if len(j.Steps) > MaxSteps {
+		r.check(j.Steps[MaxSteps].Origin.Step, tooManySteps())
+	}
+	r.check(Position{}, checkTitle("the job", j.Name))
+	vars := slices.Sorted(maps.Keys(j.Vars))
+	for _, name := range vars {
+		r.check(Position{}, checkPlaceholderName("var", name))
+	}
+	names, tasks := map[string]bool{}, 0
+	for i := 0; i < len(j.Steps) && r.err == nil; i++ {
+		step := &j.Steps[i]
+		if step.Name == "" {
+			r.fail(step.Origin.Step, fmt.Sprintf("step %d has no name", i+1), "give it one")
+		}
+		r.check(step.Origin.At("name"), checkTitle("a step", step.Name))
+		if names[step.Name] {
+			r.fail(step.Origin.At("name"), fmt.Sprintf("two steps are named %q", step.Name), "give each step a name of its own")
+		}
+		names[step.Name] = true
+		if tasks += step.Each.count(); tasks > MaxTasks {
+			r.check(step.Origin.At("each"), tooManyTasks())
+		}
+		checker := stepChecker{reader: &r, step: step, vars: j.Vars,
+			scope: placeholder.Scope{Item: step.Each != nil, Names: append(step.Each.names(), vars...)}}
+		checker.all()
+	}
+	return r.err
+}
+
+func checkTitle(of, name string) *problem {
+	if len(name) > maxTitle || strings.ContainsFunc(name, unicode.IsControl) {
+		return &problem{fmt.Sprintf("%.40q cannot be the name of %s", name, of), fmt.Sprintf("use one line of at most %d bytes", maxTitle)}
+	}
+	return nil
+}
+
+var word = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN_.-]{0,127}$`)
+
+func checkWord(what, name string) *problem {
+	if !word.MatchString(name) {
+		return &problem{fmt.Sprintf("%.80q cannot be the name of a %s", name, what), "use up to 128 letters, digits and _ - . with a letter first"}
+	}
+	return nil
+}
+
+func checkPlaceholderName(what, name string) *problem {
+	if name == "cpus" {
+		return &problem{"a " + what + " cannot be named cpus, since {cpus} is the number of cores that a task has", "call it threads, say"}
+	}
+	return checkWord(what, name)
+}
+
+// checkScript places a mistake in a script at its line in the file.
+func (r *reader) checkScript(of, script string, scope placeholder.Scope, origin Origin) {
+	_, err := shell.Compile(script, scope)
+	broken, ok := errors.AsType[*shell.Error](err)
+	if !ok {
+		return
+	}
+	at, exact := origin.Keys[scriptStart]
+	switch {
+	case exact && broken.Line > 0:
+		at.Line += broken.Line - 1
+		at.Column += broken.Column - 1
+	case broken.Line > 0:
+		at = origin.At("run")
+		of += fmt.Sprintf(", at %d:%d of its command", broken.Line, broken.Column)
+	default:
+		at = origin.At("run")
+	}
+	r.fail(at, of+": "+broken.Message, broken.Remedy)
+}

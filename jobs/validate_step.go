@@ -1,0 +1,237 @@
+package jobs
+
+import (
+	"fmt"
+	"maps"
+	"net/url"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+	"github.com/ipfs/go-cid"
+
+	"github.com/moyai-net/moyai/internal/placeholder"
+)
+
+const (
+	maxCPUs     = 4096
+	maxRetries  = 100
+	maxReplicas = 16
+	minMemory   = 1 << 20
+)
+
+// stepChecker finds the mistakes of one step.
+type stepChecker struct {
+	*reader
+	step  *Step
+	vars  map[string]string
+	scope placeholder.Scope
+}
+
+// failAt reports a mistake at a key. The message follows the step's name.
+func (c stepChecker) failAt(key, message, remedy string) {
+	c.fail(c.step.Origin.At(key), fmt.Sprintf("step %q %s", c.step.Name, message), remedy)
+}
+
+func (c stepChecker) all() {
+	if c.err != nil {
+		return
+	}
+	c.each()
+	c.command()
+	for i, in := range c.step.In {
+		c.input("in."+strconv.Itoa(i), in)
+	}
+	for i, out := range c.step.Out {
+		c.path("out."+strconv.Itoa(i), "writes", out)
+	}
+	c.columnsAreUsed()
+	c.resources()
+}
+
+func count(conditions ...bool) int {
+	return len(slices.DeleteFunc(conditions, func(holds bool) bool { return !holds }))
+}
+
+func (c stepChecker) command() {
+	s := c.step
+	switch commands := count(strings.TrimSpace(s.Run) != "", len(s.Argv) > 0, s.Call != "", s.Wasm != ""); {
+	case commands == 0:
+		c.failAt("run", "has nothing to run", "give it run, call or wasm")
+	case commands > 1:
+		c.failAt("run", "has more than one of run, call and wasm", "keep one, and make a step of its own for the other")
+	case len(s.With) > 0 && s.Call == "":
+		c.failAt("with", "has with, but calls no function", "with belongs to call; a command takes vars or env")
+	case len(s.Args) > 0 && s.Wasm == "":
+		c.failAt("args", "has args, but no wasm module", "args belongs to wasm; write a command's arguments in run")
+	case len(s.Argv) > 0 && s.Argv[0] == "":
+		c.failAt("run", "has a command that starts with an empty text", "put the program first")
+	case s.Call != "":
+		c.check(s.Origin.At("call"), checkFunctionName(s.Call))
+	case s.Wasm != "":
+		c.path("wasm", "runs", s.Wasm)
+	case s.Run != "":
+		c.checkScript(fmt.Sprintf("step %q", s.Name), s.Run, c.scope, s.Origin)
+	}
+}
+
+func (c stepChecker) each() {
+	e := c.step.Each
+	if e == nil {
+		return
+	}
+	if count(e.Glob != "", len(e.Values) > 0, len(e.Grid) > 0, e.Table != nil) > 1 {
+		c.failAt("each", "has more than one kind of each", "keep one of glob, values, grid and table")
+	}
+	c.glob("each", e.Glob)
+	for _, axis := range e.Grid {
+		c.check(c.step.Origin.At("each"), checkPlaceholderName("grid key", axis.Name))
+	}
+	c.check(c.step.Origin.At("each"), checkColumns(e.names()))
+	for _, name := range e.names() {
+		if _, ok := c.vars[name]; ok {
+			c.failAt("each", fmt.Sprintf("takes {%s} both from each and from vars", name), "rename one of the two")
+		}
+	}
+	if e.Table == nil {
+		return
+	}
+	for i, row := range e.Table.Rows {
+		if len(row) != len(e.Table.Columns) {
+			c.failAt("each", fmt.Sprintf("has a table of %d columns whose row %d has %d values", len(e.Table.Columns), i+1, len(row)),
+				"give every row a value for each column")
+			return
+		}
+	}
+}
+
+var braced = regexp.MustCompile(`(?:^|[^$])\{([^{}]+)\}`)
+
+// columnsAreUsed catches a table whose first line is not what its step expects.
+// The braces would be left alone, and every task would quietly do the wrong thing.
+func (c stepChecker) columnsAreUsed() {
+	s := c.step
+	if s.Each == nil || s.Each.Table == nil {
+		return
+	}
+	texts := slices.Concat([]string{s.Run, s.Wasm}, s.Argv, s.Args, s.Out, slices.Sorted(maps.Values(s.With)), slices.Sorted(maps.Values(s.Env)))
+	for _, in := range s.In {
+		texts = append(texts, in.Path, in.From)
+	}
+	columns, used := s.Each.Table.Columns, false
+	for _, text := range texts {
+		for _, part := range placeholder.Compile(text, c.scope).Parts {
+			if part.IsPlaceholder() {
+				used = used || part.Kind < placeholder.CPUs || part.Kind == placeholder.Named && part.Index < len(columns)
+				continue
+			}
+			for _, match := range braced.FindAllStringSubmatch(part.Text, -1) {
+				if i := slices.IndexFunc(columns, func(name string) bool { return strings.EqualFold(name, match[1]) }); i >= 0 {
+					c.failAt("each", fmt.Sprintf("uses {%s}, but the table's column is %q", match[1], columns[i]), "spell the two alike")
+				}
+			}
+		}
+	}
+	if !used {
+		c.failAt("each", fmt.Sprintf("uses none of its table's columns, which are %.60q", columns[:min(len(columns), 10)]),
+			"write a column as {NAME}; the table's first line must name the columns, with commas, semicolons or tabs between them")
+	}
+}
+
+var sha256Digest = regexp.MustCompile(`^[0-9a-f]{64}$`)
+
+func (c stepChecker) input(key string, in Input) {
+	if in.From == "" && isURL(in.Path) {
+		c.failAt(key, fmt.Sprintf("reads %q, which is a URL", in.Path), "write it like {from: URL, as: PATH}")
+	}
+	c.path(key, "reads", in.Path)
+	settled := func(text string) bool { return text != "" && !placeholder.Compile(text, c.scope).HasPlaceholder() }
+	if _, err := cid.Decode(in.From); settled(in.From) && err != nil && !isURL(in.From) {
+		c.failAt(key, fmt.Sprintf("fetches %q, which is neither an HTTP(S) URL nor a CID", in.From),
+			"a local file is listed by its path alone; `submit put` prints a CID")
+	}
+	if in.SHA256 != "" && in.From == "" || settled(in.SHA256) && !sha256Digest.MatchString(in.SHA256) {
+		c.failAt(key, fmt.Sprintf("has the sha256 %q", in.SHA256), "give, beside from, the 64 hex digits that sha256sum prints")
+	}
+}
+
+func isURL(text string) bool {
+	address, err := url.Parse(text)
+	return err == nil && (address.Scheme == "http" || address.Scheme == "https") && address.Host != ""
+}
+
+var elsewhere = regexp.MustCompile(`^(/|~/|[A-Za-z]:[/\\]|\.\.(/|$))`)
+
+// path checks what can be known of a path before its item is.
+func (c stepChecker) path(key, verb, text string) {
+	example := placeholder.Compile(text, c.scope).Bind(func(p placeholder.Part) (string, bool) {
+		if value, ok := c.vars[strings.Trim(p.Text, "{}")]; ok {
+			return value, true
+		}
+		return "x", true
+	}).Fill(placeholder.Values{})
+	subject := fmt.Sprintf("%s %q", verb, text)
+	switch clean := path.Clean(example); {
+	case strings.TrimSpace(text) == "":
+		c.failAt(key, verb+" an empty path", "remove the entry")
+	case elsewhere.MatchString(clean):
+		c.failAt(key, subject+", which is outside the job's folder",
+			"use a path inside the folder; a symlink there can bring in an input from elsewhere, and --dir puts results elsewhere")
+	case clean == "." && verb != "reads":
+		c.failAt(key, subject+", which is the whole folder", "name a file or a folder inside it")
+	case strings.ContainsAny(text, "\\\x00"):
+		c.failAt(key, subject+", which holds a backslash or NUL", "separate folders with / on every system")
+	case c.step.Each == nil && placeholder.Compile(text, placeholder.Scope{Item: true}).UsesItem():
+		c.failAt(key, subject+", but has no each to give it an item", "add each, or name the path in full")
+	default:
+		c.glob(key, text)
+	}
+}
+
+func (c stepChecker) glob(key, text string) {
+	if t := placeholder.Compile(text, c.scope); t.IsGlob() && !doublestar.ValidatePattern(t.Glob()) {
+		c.failAt(key, fmt.Sprintf("has the broken glob %q", text), "close each [ with a ], or write [[] for a literal [")
+	}
+}
+
+var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+
+func (c stepChecker) resources() {
+	s := c.step
+	within := func(key string, value, most int) {
+		if value < 0 || value > most {
+			c.failAt(key, fmt.Sprintf("has %s: %d", key, value), fmt.Sprintf("give a number up to the limit of %d", most))
+		}
+	}
+	within("cpus", s.CPUs, maxCPUs)
+	within("copies", s.Copies, maxReplicas)
+	within("verify", s.Verify, maxReplicas)
+	if s.Retries != nil {
+		within("retries", *s.Retries, maxRetries)
+	}
+	if s.Memory != 0 && s.Memory < minMemory {
+		c.failAt("memory", fmt.Sprintf("asks for %d bytes of memory, in which nothing runs", s.Memory), "give a unit, as in 512M or 2G")
+	}
+	if s.Timeout < 0 {
+		c.failAt("timeout", "has a timeout below zero", "give one such as 90m")
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Env)) {
+		if !variableName.MatchString(name) || strings.ContainsRune(s.Env[name], 0) {
+			c.failAt("env."+name, fmt.Sprintf("cannot set the variable %q", name), "use letters, digits and _ in its name, and no NUL in its value")
+		}
+	}
+	for _, program := range s.Needs {
+		if program == "" || strings.Contains(program, "/") {
+			c.failAt("needs", fmt.Sprintf("needs %q, which is not the name of a program", program), "give a name with no folder; list a script of your own under in")
+		}
+	}
+	for _, share := range s.Uses {
+		c.check(s.Origin.At("uses"), checkWord("shared folder", share))
+	}
+	if _, ok := s.Where[""]; ok {
+		c.failAt("where", "asks for a label with no name", "write it like where: {os: linux}")
+	}
+}
