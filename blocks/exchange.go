@@ -1,0 +1,195 @@
+package blocks
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/ipfs/go-cid"
+	"github.com/libp2p/go-libp2p/core/host"
+	"github.com/libp2p/go-libp2p/core/peer"
+	"golang.org/x/time/rate"
+)
+
+const (
+	// maxStreams to one peer are in use at once; further fetches wait.
+	maxStreams = 24
+	// maxServed streams of one peer are accepted. It allows for ends that are not yet heard of.
+	maxServed = 2 * maxStreams
+)
+
+var errClosed = errors.New("the block exchange is closed")
+
+// ExchangeOptions configure an [Exchange].
+type ExchangeOptions struct {
+	// MaxUpload and MaxDownload are in bytes a second, over all peers. 0 is no limit.
+	MaxUpload, MaxDownload int64
+	// Logger may be nil.
+	Logger *slog.Logger
+}
+
+// Exchange serves a [Store] to every peer that its host admits, and fetches
+// into it. It is safe for concurrent use.
+type Exchange struct {
+	host             host.Host
+	store            *Store
+	log              *slog.Logger
+	timing           timing
+	upload, download throttle
+
+	ctx     context.Context
+	stop    context.CancelFunc
+	running sync.WaitGroup
+
+	// mu also guards every remote, download, fetch and puller. It is taken before Store.mu.
+	mu        sync.Mutex
+	remotes   map[peer.ID]*remote
+	downloads map[cid.Cid]*download
+	changed   chan struct{} // closed when a block lands or a download starts or ends; nil if nobody waits
+}
+
+// remote is what an exchange knows of another peer.
+type remote struct {
+	id      peer.ID
+	slots   chan struct{} // one value for each stream in use
+	spare   []*channel
+	served  int
+	traffic Traffic
+	heard   time.Time // when any byte last came from it
+	flowed  time.Time // when content last did, or moved on its way there
+}
+
+// Traffic counts the bytes of blocks exchanged with one peer.
+type Traffic struct{ Sent, Received int64 }
+
+// NewExchange starts serving the store on the host.
+func NewExchange(h host.Host, store *Store, options ExchangeOptions) *Exchange {
+	return newExchange(h, store, options, defaultTiming)
+}
+
+func newExchange(h host.Host, store *Store, options ExchangeOptions, timing timing) *Exchange {
+	x := &Exchange{
+		host:      h,
+		store:     store,
+		log:       cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
+		timing:    timing,
+		upload:    newThrottle(options.MaxUpload),
+		download:  newThrottle(options.MaxDownload),
+		remotes:   map[peer.ID]*remote{},
+		downloads: map[cid.Cid]*download{},
+	}
+	x.ctx, x.stop = context.WithCancel(context.Background())
+	h.SetStreamHandler(Protocol, x.serve)
+	return x
+}
+
+// Close ends every transfer and waits for it. The store and the host stay open.
+func (x *Exchange) Close() error {
+	x.host.RemoveStreamHandler(Protocol)
+	x.mu.Lock()
+	x.stop()
+	x.mu.Unlock()
+	x.running.Wait()
+
+	var spare []*channel
+	x.mu.Lock()
+	for _, r := range x.remotes {
+		spare, r.spare = append(spare, r.spare...), nil
+	}
+	x.mu.Unlock()
+	for _, c := range spare {
+		c.stream.Reset()
+	}
+	return nil
+}
+
+// Traffic returns the totals by peer since the exchange started.
+func (x *Exchange) Traffic() map[peer.ID]Traffic {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	totals := make(map[peer.ID]Traffic, len(x.remotes))
+	for id, r := range x.remotes {
+		totals[id] = r.traffic
+	}
+	return totals
+}
+
+// enter registers work for Close to wait for, which must call x.running.Done.
+func (x *Exchange) enter() bool {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.ctx.Err() != nil {
+		return false
+	}
+	x.running.Add(1)
+	return true
+}
+
+// remote needs x.mu.
+func (x *Exchange) remote(id peer.ID) *remote {
+	r := x.remotes[id]
+	if r == nil {
+		r = &remote{id: id, slots: make(chan struct{}, maxStreams)}
+		x.remotes[id] = r
+	}
+	return r
+}
+
+// announce wakes the streams that wait to pass a block on. It needs x.mu.
+func (x *Exchange) announce() {
+	if x.changed != nil {
+		close(x.changed)
+		x.changed = nil
+	}
+}
+
+// throttle caps a flow of bytes. The zero value does not.
+type throttle struct{ limiter *rate.Limiter }
+
+func newThrottle(bytesPerSecond int64) throttle {
+	if bytesPerSecond <= 0 {
+		return throttle{}
+	}
+	return throttle{rate.NewLimiter(rate.Limit(bytesPerSecond), int(min(max(bytesPerSecond/10, 2*minPortion), 1<<30)))}
+}
+
+const minPortion = 64
+
+// portion is how much of p may move at once. It is little, so that hundreds of
+// streams can take turns and none seems to stall.
+func (t throttle) portion(p []byte) []byte {
+	if t.limiter == nil {
+		return p
+	}
+	return p[:min(len(p), max(t.limiter.Burst()/10, minPortion))]
+}
+
+func (t throttle) wait(ctx context.Context, bytes int) error {
+	if t.limiter == nil {
+		return nil
+	}
+	// WaitN would fail ahead of a deadline, with an error that is not the context's.
+	return sleep(ctx, t.limiter.ReserveN(time.Now(), bytes).Delay())
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	if d <= 0 {
+		return nil
+	}
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func latest(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}

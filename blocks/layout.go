@@ -1,0 +1,231 @@
+package blocks
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/moyai-net/moyai/internal/wire"
+)
+
+// What lies in a store's folder.
+const (
+	versionFile = "version"
+	indexFile   = "index"
+	objectsDir  = "objects"
+	pinsDir     = "pins"
+	scratchDir  = "scratch"
+)
+
+const (
+	storeVersion = "1"
+	// fileMode is what a task sees on a stored file that is bound into its
+	// folder. The store's own folders keep other users out.
+	fileMode = 0o644
+	// settleTime is when the system has written a file out by itself, so that
+	// syncing it costs no wait.
+	settleTime = time.Minute
+	// maxSyncs run at once, so that they share the file system's commits.
+	maxSyncs = 32
+)
+
+// indexRecord is what is known of an object beyond its name. Objects never
+// change and serials are not reused, so even an old index is true.
+type indexRecord struct {
+	Serial  uint64 `cbor:"1,keyasint"`
+	Durable bool   `cbor:"2,keyasint,omitzero"`
+	Source  stamp  `cbor:"3,keyasint,omitzero"`
+}
+
+func (s *Store) prepareLayout() error {
+	path := filepath.Join(s.dir, versionFile)
+	data, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	version := strings.Trim(string(data), "\n\x00")
+	if version != "" && version != storeVersion {
+		return fmt.Errorf("it has format %.20q, and this release reads format %s; upgrade Moyai", version, storeVersion)
+	}
+	if err := os.RemoveAll(filepath.Join(s.dir, scratchDir)); err != nil {
+		return err
+	}
+	for _, name := range []string{objectsDir, pinsDir, scratchDir} {
+		if err := os.MkdirAll(filepath.Join(s.dir, name), 0o700); err != nil {
+			return err
+		}
+	}
+	if version == "" {
+		return s.replaceFile(path, []byte(storeVersion+"\n"), false)
+	}
+	return nil
+}
+
+// listObjects removes digests that have no object.
+func (s *Store) listObjects() ([]*object, error) {
+	dir, err := os.Open(filepath.Join(s.dir, objectsDir))
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	names, err := dir.Readdirnames(0)
+	if err != nil {
+		return nil, err
+	}
+	objects := make([]*object, 0, len(names))
+	for _, name := range names {
+		if owner, ok := strings.CutSuffix(name, digestsSuffix); ok {
+			if _, err := os.Lstat(filepath.Join(dir.Name(), owner)); errors.Is(err, fs.ErrNotExist) {
+				_ = os.Remove(filepath.Join(dir.Name(), name))
+			}
+		} else if o, ok := parseObjectName(name); ok {
+			objects = append(objects, o)
+		}
+	}
+	return objects, nil
+}
+
+func (s *Store) loadObjects() error {
+	objects, err := s.listObjects()
+	if err != nil {
+		return err
+	}
+	slices.SortFunc(objects, func(a, b *object) int { return cmp.Compare(a.serial, b.serial) })
+	var last uint64
+	unlisted := make(map[uint64]*object, len(objects))
+	for _, o := range objects {
+		unlisted[o.serial], last = o, o.serial
+	}
+	load := func(o *object) {
+		delete(unlisted, o.serial)
+		if old := s.objects[o.cid]; old != nil {
+			s.drop(old)
+		}
+		s.add(o)
+	}
+	for _, record := range s.readIndex() {
+		last = max(last, record.Serial)
+		if o := unlisted[record.Serial]; o != nil {
+			if record.Durable {
+				o.state, o.durable = sound, true
+			}
+			load(o)
+			s.setSource(o, record.Source)
+		}
+	}
+	for _, o := range objects {
+		if unlisted[o.serial] != nil {
+			load(o)
+		}
+	}
+	s.serial.Store(last)
+	return nil
+}
+
+// readIndex returns nothing for a lost or damaged index, which costs only time.
+func (s *Store) readIndex() []indexRecord {
+	data, _ := os.ReadFile(filepath.Join(s.dir, indexFile))
+	records, err := wire.Unmarshal[[]indexRecord](data)
+	if err != nil {
+		return nil
+	}
+	return records
+}
+
+// byLastUse lists the objects, those to evict first at the front. It needs s.mu.
+func (s *Store) byLastUse() []*object {
+	objects := make([]*object, 0, len(s.objects))
+	for place := s.unpinned.Front(); place != nil; place = place.Next() {
+		objects = append(objects, place.Value.(*object))
+	}
+	for _, o := range s.objects {
+		if o.place == nil {
+			objects = append(objects, o)
+		}
+	}
+	return objects
+}
+
+func (s *Store) saveIndex() error {
+	s.mu.Lock()
+	objects := s.byLastUse()
+	// Hashing a small file again is cheaper than syncing it.
+	settled := slices.DeleteFunc(slices.Clone(objects), func(o *object) bool {
+		return o.state != sound || !isLarge(o.size) || time.Since(o.created) < settleTime
+	})
+	s.mu.Unlock()
+	_ = s.makeDurable(settled) // what is not synced is verified after the next start
+
+	records := make([]indexRecord, len(objects))
+	s.mu.Lock()
+	for i, o := range objects {
+		records[i] = indexRecord{Serial: o.serial, Durable: o.durable, Source: o.source}
+	}
+	s.mu.Unlock()
+	return s.replaceFile(filepath.Join(s.dir, indexFile), wire.Marshal(records), false)
+}
+
+// makeDurable syncs sound objects.
+func (s *Store) makeDurable(objects []*object) error {
+	s.mu.Lock()
+	objects = slices.DeleteFunc(objects, func(o *object) bool { return o.durable })
+	s.mu.Unlock()
+	if len(objects) == 0 {
+		return nil
+	}
+	var group errgroup.Group
+	group.SetLimit(maxSyncs)
+	for _, o := range objects {
+		group.Go(func() error { return syncFile(s.pathOf(o)) })
+		if isLarge(o.size) {
+			group.Go(func() error { return syncFile(s.pathOf(o) + digestsSuffix) })
+		}
+	}
+	if err := errors.Join(group.Wait(), syncFolder(filepath.Join(s.dir, objectsDir))); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, o := range objects {
+		o.durable = true
+	}
+	return nil
+}
+
+// scratchPath names a new file that the next [Open] removes.
+func (s *Store) scratchPath() string {
+	return filepath.Join(s.dir, scratchDir, strconv.FormatUint(s.serial.Add(1), 10))
+}
+
+func (s *Store) replaceFile(path string, data []byte, durable bool) error {
+	scratch := s.scratchPath()
+	defer os.Remove(scratch)
+	err := os.WriteFile(scratch, data, 0o600)
+	if err == nil && durable {
+		err = syncFile(scratch)
+	}
+	if err == nil {
+		err = os.Rename(scratch, path)
+	}
+	if err == nil && durable {
+		err = errors.Join(syncFolder(filepath.Dir(path)), syncFolder(s.dir))
+	}
+	return err
+}
+
+func syncFile(path string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close())
+}

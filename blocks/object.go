@@ -1,0 +1,278 @@
+package blocks
+
+import (
+	"bytes"
+	"container/list"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/ipfs/go-cid"
+)
+
+// digestsSuffix ends the name of the file that holds a large object's [digests].
+const digestsSuffix = ".leaves"
+
+// state is how good an object is, in rising order.
+type state uint8
+
+const (
+	absent state = iota
+	// doubtful objects were written before this start, and may not have reached the disk.
+	doubtful
+	// partial objects are large files of which only some leaves have been fetched.
+	partial
+	sound
+)
+
+// object is one file in the store.
+type object struct {
+	cid  cid.Cid
+	size int64
+	// serial makes the name unique, so that writing a CID never races with
+	// another writer of it, or with the removal of an earlier copy.
+	serial  uint64
+	created time.Time // zero if before this start
+
+	// The rest is guarded by Store.mu.
+	state     state
+	durable   bool          // sound, and synced to the disk
+	verifying chan struct{} // closed when a running check of a doubtful object ends
+	have      []bool        // by leaf, while partial
+	lacking   int           // the number of false values in have
+	source    stamp         // the user's file that it is a copy of
+	place     *list.Element // in Store.unpinned
+}
+
+func (s *Store) newObject(c cid.Cid, size int64) *object {
+	return &object{cid: c, size: size, serial: s.serial.Add(1), created: time.Now(), state: sound}
+}
+
+// name holds all that is needed to open a store without touching its files.
+func (o *object) name() string { return fmt.Sprintf("%s-%d-%d", o.cid, o.size, o.serial) }
+
+func parseObjectName(name string) (*object, bool) {
+	fields := strings.Split(name, "-")
+	if len(fields) != 3 {
+		return nil, false
+	}
+	c, cidErr := cid.Decode(fields[0])
+	size, sizeErr := strconv.ParseInt(fields[1], 10, 64)
+	serial, serialErr := strconv.ParseUint(fields[2], 10, 64)
+	if cidErr != nil || sizeErr != nil || serialErr != nil || !fitsCID(c, size) {
+		return nil, false
+	}
+	return &object{cid: c, size: size, serial: serial, state: doubtful}, true
+}
+
+// insert makes an object whose files are written known, paying for it from
+// room. Of two objects with one CID the older stays, unless the newer is
+// better; insert returns the one that stays.
+func (s *Store) insert(o *object, room *Room) *object {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if old := s.objects[o.cid]; old != nil && old.state >= o.state {
+		s.removeFiles(o)
+		return old
+	} else if old != nil {
+		s.drop(old)
+	}
+	room.give(footprint(o.size))
+	s.add(o)
+	return o
+}
+
+// add needs s.mu.
+func (s *Store) add(o *object) {
+	s.objects[o.cid] = o
+	s.stored += footprint(o.size)
+	if s.pins[o.cid] == 0 {
+		s.allowEviction(o)
+	}
+}
+
+// drop needs s.mu. The files go before it is released, since only then may
+// their space be given to another.
+func (s *Store) drop(o *object) {
+	if s.objects[o.cid] != o {
+		return
+	}
+	s.preventEviction(o)
+	delete(s.objects, o.cid)
+	if s.sources[o.source] == o {
+		delete(s.sources, o.source)
+	}
+	s.stored -= footprint(o.size)
+	s.removeFiles(o)
+}
+
+func (s *Store) discard(o *object) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.drop(o)
+}
+
+// removeFiles leaves what it cannot remove for the next [Open] to find.
+func (s *Store) removeFiles(o *object) {
+	_ = os.Remove(s.pathOf(o))
+	if isLarge(o.size) {
+		_ = os.Remove(s.pathOf(o) + digestsSuffix)
+	}
+}
+
+// readDigests returns those of a large object, unchecked.
+func (s *Store) readDigests(o *object) (digests, error) {
+	file, _, err := s.openBlock(o, head)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	leaves := make(digests, digestsLength(o.size))
+	_, err = io.ReadFull(file, leaves)
+	return leaves, err
+}
+
+func (s *Store) writeDigests(o *object, leaves digests) error {
+	return os.WriteFile(s.pathOf(o)+digestsSuffix, leaves, fileMode)
+}
+
+// verify settles the state of a doubtful object, and reports whether it could.
+// The caller has set o.verifying.
+func (s *Store) verify(ctx context.Context, o *object) bool {
+	have, err := s.soundLeaves(ctx, o)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	close(o.verifying)
+	o.verifying = nil
+	switch {
+	case err != nil && !errors.Is(err, ErrNotFound):
+		return false
+	case !slices.Contains(have, true):
+		s.drop(o)
+	default:
+		o.setLeaves(have)
+	}
+	return true
+}
+
+// soundLeaves says which leaves of an object's file are what they should be.
+func (s *Store) soundLeaves(ctx context.Context, o *object) ([]bool, error) {
+	file, err := s.openObject(o)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	actual, size, err := hashLeaves(ctx, file, nil)
+	if err != nil || size != o.size {
+		return nil, err
+	}
+	if actual.root(size) == o.cid {
+		if isLarge(size) {
+			if recorded, _ := os.ReadFile(s.pathOf(o) + digestsSuffix); !bytes.Equal(recorded, actual) {
+				err = s.writeDigests(o, actual)
+			}
+		}
+		return slices.Repeat([]bool{true}, leafCount(size)), err
+	}
+	if !isLarge(size) {
+		return nil, nil
+	}
+	wanted, err := s.readDigests(o)
+	if err != nil || wanted.root(size) != o.cid {
+		return nil, err
+	}
+	have := make([]bool, leafCount(size))
+	for leaf := range have {
+		have[leaf] = bytes.Equal(actual.at(leaf), wanted.at(leaf))
+	}
+	return have, nil
+}
+
+func (o *object) setLeaves(have []bool) {
+	o.state, o.have, o.lacking = partial, have, 0
+	for _, here := range have {
+		if !here {
+			o.lacking++
+		}
+	}
+	if o.lacking == 0 {
+		o.state, o.have = sound, nil
+	}
+}
+
+// beginPartial makes room for a large file whose leaves are yet to come.
+func (s *Store) beginPartial(c cid.Cid, size int64, leaves digests) (*object, error) {
+	if o, state := s.peek(c); state >= partial {
+		return o, nil
+	}
+	room, err := s.Reserve(footprint(size))
+	if err != nil {
+		return nil, err
+	}
+	defer room.Release()
+	o := s.newObject(c, size)
+	o.setLeaves(make([]bool, leafCount(size)))
+	path := s.pathOf(o)
+	if err := errors.Join(s.writeDigests(o, leaves), os.WriteFile(path, nil, fileMode), os.Truncate(path, size)); err != nil {
+		s.removeFiles(o)
+		return nil, spaceError(err)
+	}
+	return s.insert(o, room), nil
+}
+
+func (s *Store) hasLeaf(o *object, leaf int) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return o.state == sound || o.have[leaf]
+}
+
+// lackingLeaves lists those of an object that are yet to come.
+func (s *Store) lackingLeaves(o *object) []int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	leaves := make([]int, 0, o.lacking)
+	for leaf, here := range o.have {
+		if !here {
+			leaves = append(leaves, leaf)
+		}
+	}
+	return leaves
+}
+
+// writeLeaf stores a verified leaf of a partial object, and reports whether
+// the object is whole now.
+func (s *Store) writeLeaf(o *object, leaf int, data []byte) (whole bool, err error) {
+	if !s.hasLeaf(o, leaf) {
+		file, err := os.OpenFile(s.pathOf(o), os.O_WRONLY, 0)
+		if errors.Is(err, fs.ErrNotExist) {
+			// An import of the same content has replaced it, or else it is lost.
+			s.discard(o)
+			if s.whole(context.Background(), o.cid) != nil {
+				return true, nil
+			}
+		}
+		if err != nil {
+			return false, err
+		}
+		_, err = file.WriteAt(data, leafOffset(leaf))
+		if err := errors.Join(err, file.Close()); err != nil {
+			return false, spaceError(err)
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if o.state == partial && !o.have[leaf] {
+		o.have[leaf] = true
+		if o.lacking--; o.lacking == 0 {
+			o.state, o.have = sound, nil
+		}
+	}
+	return o.state == sound, nil
+}

@@ -1,0 +1,93 @@
+package blocks
+
+import (
+	"time"
+
+	"github.com/ipfs/go-cid"
+)
+
+// Protocol names the streams on which an [Exchange] asks for blocks.
+const Protocol = "/moyai/blocks/1"
+
+// head is the block of a file that is asked for first: the content of a file
+// of one leaf, and the [digests] of a larger one. Leaves count from 0.
+const head = -1
+
+// ask requests one block. A peer sends many without waiting, and they are
+// answered in order.
+type ask struct {
+	CID   cid.Cid `cbor:"1,keyasint"`
+	Block int     `cbor:"2,keyasint"`
+	// Size is that of the file, or 0 if the asker does not know it.
+	Size int64 `cbor:"3,keyasint,omitzero"`
+	// Patient gives the holder a moment, from this ask on, to start fetching what it lacks.
+	Patient bool `cbor:"4,keyasint,omitzero"`
+}
+
+type verdict uint8
+
+const (
+	// verdictBlock is followed by the block's bytes.
+	verdictBlock verdict = iota + 1
+	verdictLack
+	// verdictWait is a keep-alive: another answer to the same ask will follow.
+	verdictWait
+)
+
+type answer struct {
+	Verdict verdict `cbor:"1,keyasint"`
+	// Size is that of the file, from which the block's length follows.
+	Size int64 `cbor:"2,keyasint,omitzero"`
+	// Idle is how long ago content last moved on its way to a waiting holder.
+	// It passes down a chain of holders, and grows when they wait in a ring.
+	Idle time.Duration `cbor:"3,keyasint,omitzero"`
+}
+
+// maxFrame bounds an ask or an answer, without its block.
+const maxFrame = 256
+
+func blockLength(size int64, block int) int {
+	switch {
+	case block != head:
+		return leafLength(size, block)
+	case isLarge(size):
+		return digestsLength(size)
+	default:
+		return int(size)
+	}
+}
+
+// timing holds every duration of the protocol.
+type timing struct {
+	// grace is how long a holder waits for its own fetch to begin.
+	grace     time.Duration
+	keepAlive time.Duration
+	dial      time.Duration
+	// stall is how long a holder may send no byte.
+	stall time.Duration
+	// starved bounds [answer.Idle]. It exceeds stall, so that a holder can
+	// first give up a silent holder of its own.
+	starved time.Duration
+	// patience is how long a holder may send keep-alives and no block.
+	patience time.Duration
+	// lag is how long a holder may finish no block before an idle one is asked too.
+	lag time.Duration
+	// reconnect is how long a holder is sought after its relayed stream was cut.
+	reconnect time.Duration
+	retry     time.Duration
+	// idle is how long a holder keeps an unused stream; the asker reuses it for half that.
+	idle time.Duration
+}
+
+var defaultTiming = timing{
+	grace:     2 * time.Second,
+	keepAlive: time.Second,
+	dial:      6 * time.Second,
+	stall:     10 * time.Second,
+	starved:   15 * time.Second,
+	patience:  10 * time.Minute,
+	lag:       3 * time.Second,
+	reconnect: 20 * time.Second,
+	retry:     500 * time.Millisecond,
+	idle:      4 * time.Minute,
+}

@@ -1,0 +1,322 @@
+package blocks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	pool "github.com/libp2p/go-buffer-pool"
+
+	"github.com/moyai-net/moyai/internal/wire"
+)
+
+const (
+	// maxAsks are unanswered at once. They fit a stream's first window, so
+	// that writing them never waits for the holder, which may wait for us.
+	maxAsks = 2048
+	// maxWindow is twice what a stream can have in flight.
+	maxWindow = 32 << 20
+	// minWindow is what one of several holders is trusted with before its speed is known.
+	minWindow = 2 << 20
+	// maxCuts in a row, with no block between them, end a holder that can be dialled.
+	maxCuts = 3
+)
+
+var (
+	errLacks       = errors.New("it does not have the content")
+	errStarved     = errors.New("it is waiting for the content itself, and none comes")
+	errWrongBlock  = errors.New("it sent a wrong block")
+	errBetterRoute = errors.New("a better connection has opened")
+)
+
+// puller asks one holder for blocks, for as long as its fetch has any to ask for.
+type puller struct {
+	fetch  *fetch
+	holder *remote
+	ctx    context.Context
+	cancel context.CancelFunc
+
+	patient bool    // the holder may not have started its own fetch
+	greeted bool    // the present stream has carried an ask
+	sent    int     // how many of asked are on the present stream
+	owed    int     // the bytes of asked
+	recent  float64 // the bytes of about the last second, as of lastBlock
+	blocks  int
+
+	// These change only under Exchange.mu.
+	asked     []asked
+	lastBlock time.Time
+}
+
+type asked struct {
+	download *download
+	block    int
+	size     int64 // of the file; 0 if unknown
+	relieved bool  // another holder has been offered it too
+}
+
+func (a asked) length() int { return blockLength(a.size, a.block) }
+
+func (p *puller) run() {
+	defer p.cancel()
+	f, x := p.fetch, p.fetch.x
+	var err error
+	if p.refill() {
+		err = p.pull()
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	delete(f.pullers, p.holder)
+	f.signal() // the queue may have grown since the last look at it
+	if err == nil || p.ctx.Err() != nil {
+		return
+	}
+	x.log.Debug("gave up a holder", "peer", p.holder.id, "error", err)
+	f.drop(p.holder, err)
+	for _, a := range p.asked {
+		a.download.giveBack(a.block)
+	}
+}
+
+// refill takes blocks to ask for, and reports whether any are unanswered.
+//
+// Where there are several holders, each owes about a second's worth at its own
+// speed. That keeps every link full, and lets them all finish together.
+func (p *puller) refill() bool {
+	f := p.fetch
+	f.x.mu.Lock()
+	defer f.x.mu.Unlock()
+	if len(p.asked) > maxAsks/2 { // so that asks leave in batches
+		return true
+	}
+	queue := f.queues[p.holder]
+	for len(queue) > 0 && len(p.asked) < maxAsks && p.owed < maxWindow {
+		d := queue[0]
+		if len(d.holders) > 1 && p.owed >= minWindow+int(p.recent) {
+			break
+		}
+		block, ok := d.take(p.holder)
+		if !ok {
+			queue = queue[1:]
+			continue
+		}
+		a := asked{download: d, block: block, size: d.fileSize()}
+		p.asked = append(p.asked, a)
+		p.owed += a.length()
+	}
+	f.queues[p.holder] = queue
+	return len(p.asked) > 0
+}
+
+// pull gets every block, over as many streams as it takes. An error is the holder's.
+func (p *puller) pull() error {
+	x := p.fetch.x
+	select {
+	case p.holder.slots <- struct{}{}:
+		defer func() { <-p.holder.slots }()
+	case <-p.ctx.Done():
+		return p.ctx.Err()
+	}
+	var (
+		cuts      int
+		seekUntil time.Time
+		err       error
+	)
+	for c := x.spareChannel(p.holder); ; c = nil {
+		if c == nil {
+			if c, err = x.openChannel(p.ctx, p.holder); err != nil {
+				if time.Now().After(seekUntil) || sleep(p.ctx, x.timing.retry) != nil {
+					return err
+				}
+				continue
+			}
+		}
+		before, opened := p.blocks, time.Now()
+		if err = p.use(c); err == nil || p.ctx.Err() != nil {
+			return err
+		}
+		if p.blocks > before {
+			cuts = 0
+		}
+		cuts++
+		relayed := c.route == routeRelayed
+		switch {
+		case errors.Is(err, errWrongBlock), errors.Is(err, errStarved):
+			return err
+		case errors.Is(err, errSilent):
+			if !relayed || cuts > 1 {
+				return err
+			}
+			// It may be the relay that is silent. Let the next dial find another.
+			c.stream.Conn().Close()
+		case cuts > maxCuts:
+			return err
+		case relayed && c.answered.After(opened):
+			// The holder was alive a moment ago, and needs time to find another relay.
+			seekUntil = time.Now().Add(x.timing.reconnect)
+		}
+	}
+}
+
+// use works on one stream, and then parks or resets it.
+func (p *puller) use(c *channel) error {
+	c.ctx, p.sent, p.greeted = p.ctx, 0, false
+	unwatch := context.AfterFunc(p.ctx, func() { c.stream.Reset() })
+	err := p.converse(c)
+	if unwatch() && err == nil {
+		c.park()
+	} else {
+		c.stream.Reset()
+	}
+	return err
+}
+
+func (p *puller) converse(c *channel) error {
+	waitingSince := time.Now()
+	for p.refill() {
+		if err := p.sendAsks(c); err != nil {
+			return err
+		}
+		reply, err := wire.Read[answer](c.in, maxFrame)
+		if err != nil {
+			return err
+		}
+		c.answered = time.Now()
+		switch reply.Verdict {
+		case verdictWait:
+			err = p.keepWaiting(reply.Idle, time.Since(waitingSince))
+		case verdictLack:
+			p.lacks()
+		case verdictBlock:
+			err = p.receive(c, reply.Size)
+			waitingSince = time.Now()
+		default:
+			err = errWrongBlock
+		}
+		if err != nil {
+			return err
+		}
+		if len(p.asked) > 0 && c.outdone() {
+			return errBetterRoute
+		}
+	}
+	return nil
+}
+
+func (p *puller) sendAsks(c *channel) error {
+	var frames []byte
+	for ; p.sent < len(p.asked); p.sent++ {
+		a := &p.asked[p.sent]
+		frames = wire.Append(frames, ask{CID: a.download.cid, Block: a.block, Size: a.size, Patient: p.patient && !p.greeted})
+		p.greeted = true
+	}
+	if frames == nil {
+		return nil
+	}
+	return c.write(frames)
+}
+
+func (p *puller) keepWaiting(idle, waited time.Duration) error {
+	x := p.fetch.x
+	if idle > x.timing.starved || waited > x.timing.patience {
+		return errStarved
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	p.holder.flowed = latest(p.holder.flowed, time.Now().Add(-max(idle, 0)))
+	return nil
+}
+
+// oldest returns the ask that the next answer is for.
+func (p *puller) oldest() asked {
+	p.fetch.x.mu.Lock()
+	defer p.fetch.x.mu.Unlock()
+	return p.asked[0]
+}
+
+// settle removes the oldest ask. It needs x.mu.
+func (p *puller) settle() {
+	p.owed -= p.asked[0].length()
+	p.asked, p.sent = p.asked[1:], p.sent-1
+}
+
+func (p *puller) lacks() {
+	f := p.fetch
+	f.x.mu.Lock()
+	defer f.x.mu.Unlock()
+	a := p.asked[0]
+	p.settle()
+	f.blame(p.holder, errLacks)
+	a.download.lose(p.holder)
+	a.download.giveBack(a.block)
+}
+
+// receive reads, verifies and stores the block that answers the oldest ask.
+func (p *puller) receive(c *channel, size int64) error {
+	f, a := p.fetch, p.oldest()
+	d := a.download
+	if !fitsCID(d.cid, size) || a.size != 0 && size != a.size || d.manifest && size > maxManifest {
+		return fmt.Errorf("%w: %s cannot hold %d bytes", errWrongBlock, d.cid, size)
+	}
+	data := pool.Get(blockLength(size, a.block))
+	defer pool.Put(data)
+	if err := c.readBlock(data); err != nil {
+		return err
+	}
+	if !d.accepts(size, a.block, data) {
+		f.x.log.Warn("refused a wrong block", "peer", p.holder.id, "cid", d.cid, "block", a.block)
+		return errWrongBlock
+	}
+	begun, whole, err := d.write(size, a.block, data)
+
+	f.x.mu.Lock()
+	defer f.x.mu.Unlock()
+	p.settle()
+	p.blocks++
+	p.recent = p.recent*math.Exp(-time.Since(p.lastBlock).Seconds()) + float64(len(data))
+	p.lastBlock = time.Now()
+	if begun != nil && d.object == nil {
+		d.resume(begun, slices.Clone(data))
+		whole = len(d.todo) == 0
+	}
+	if err != nil {
+		f.err = fmt.Errorf("store %s: %w", d.cid, err)
+	}
+	if whole || err != nil {
+		d.end()
+	}
+	f.x.announce()
+	return nil
+}
+
+// accepts reports whether data is the block, of a file of that size. Like
+// write it needs no lock, since a leaf is asked for only once d.leaves is set.
+func (d *download) accepts(size int64, block int, data []byte) bool {
+	switch {
+	case block != head:
+		return d.leaves.matches(block, data)
+	case isLarge(size):
+		return digests(data).root(size) == d.cid
+	default:
+		return Sum(data) == d.cid
+	}
+}
+
+// write stores an accepted block. For the head of a large file it returns the
+// object that the leaves go into.
+func (d *download) write(size int64, block int, data []byte) (begun *object, whole bool, err error) {
+	store := d.owner.x.store
+	switch {
+	case block != head:
+		whole, err = store.writeLeaf(d.object, block, data)
+		return nil, whole, err
+	case isLarge(size):
+		begun, err = store.beginPartial(d.cid, size, data)
+		return begun, false, err
+	default:
+		return nil, true, store.putSmall(d.cid, data)
+	}
+}

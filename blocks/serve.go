@@ -1,0 +1,227 @@
+package blocks
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/network"
+
+	"github.com/moyai-net/moyai/internal/wire"
+)
+
+// sendBuffer fills one yamux frame.
+const sendBuffer = 64<<10 - 12
+
+// responder answers the asks on one stream.
+type responder struct {
+	x      *Exchange
+	asker  *remote
+	stream network.Stream
+	out    *bufio.Writer
+
+	graceEnd time.Time
+	lastSent time.Time
+}
+
+func (x *Exchange) serve(stream network.Stream) {
+	if !x.enter() {
+		stream.Reset()
+		return
+	}
+	defer x.running.Done()
+	defer context.AfterFunc(x.ctx, func() { stream.Reset() })()
+
+	x.mu.Lock()
+	asker := x.remote(stream.Conn().RemotePeer())
+	asker.served++
+	admitted := asker.served <= maxServed
+	x.mu.Unlock()
+	defer func() {
+		x.mu.Lock()
+		asker.served--
+		x.mu.Unlock()
+	}()
+	if !admitted {
+		_ = stream.ResetWithError(network.StreamResourceLimitExceeded)
+		return
+	}
+
+	r := &responder{x: x, asker: asker, stream: stream}
+	r.out = bufio.NewWriterSize(r, sendBuffer)
+	if err := r.run(); err != nil {
+		x.log.Debug("stopped serving blocks", "peer", asker.id, "error", err)
+		stream.Reset()
+		return
+	}
+	stream.Close()
+}
+
+func (r *responder) run() error {
+	in := bufio.NewReader(r.stream)
+	for {
+		if in.Buffered() < maxFrame {
+			_ = r.stream.SetReadDeadline(time.Now().Add(r.x.timing.idle))
+		}
+		a, err := wire.Read[ask](in, maxFrame)
+		if errors.Is(err, io.EOF) || isTimeout(err) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if a.Patient {
+			r.graceEnd = time.Now().Add(r.x.timing.grace)
+		}
+		if err := r.answer(a); err != nil {
+			return err
+		}
+		// Answers to asks that came together leave together.
+		if in.Buffered() == 0 || time.Since(r.lastSent) > r.x.timing.keepAlive {
+			if err := r.out.Flush(); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (r *responder) answer(a ask) error {
+	o, err := r.await(a)
+	if err != nil {
+		return err
+	}
+	if o == nil {
+		return wire.Write(r.out, answer{Verdict: verdictLack})
+	}
+	file, offset, err := r.x.store.openBlock(o, a.Block)
+	if errors.Is(err, ErrNotFound) {
+		return wire.Write(r.out, answer{Verdict: verdictLack})
+	} else if err != nil {
+		return err
+	}
+	defer file.Close()
+	if err := wire.Write(r.out, answer{Verdict: verdictBlock, Size: o.size}); err != nil {
+		return err
+	}
+	length := int64(blockLength(o.size, a.Block))
+	r.x.mu.Lock()
+	r.asker.traffic.Sent += length
+	r.x.mu.Unlock()
+	_, err = io.CopyN(r.out, io.NewSectionReader(file, offset, length), length)
+	return err
+}
+
+// await returns the object that holds the asked block, or nil. It waits for a
+// block that this peer is fetching, or may be about to.
+func (r *responder) await(a ask) (*object, error) {
+	x := r.x
+	for {
+		// A download ends after its last write, so look for it before looking in the store.
+		x.mu.Lock()
+		d := x.downloads[a.CID]
+		if x.changed == nil {
+			x.changed = make(chan struct{})
+		}
+		changed := x.changed
+		var idle time.Duration
+		if d != nil {
+			idle = time.Since(d.lastFlow())
+		}
+		x.mu.Unlock()
+
+		o, state, err := r.lookup(a)
+		switch {
+		case err != nil:
+			return nil, err
+		case state == absent:
+		case a.Size != 0 && a.Size != o.size, a.Block < head, a.Block >= leafCount(o.size):
+			return nil, nil
+		case a.Block == head || x.store.hasLeaf(o, a.Block):
+			return o, nil
+		}
+		limit := x.timing.keepAlive
+		if d != nil {
+			// If its fetch is cancelled, another that shares it takes over in a moment.
+			r.graceEnd = latest(r.graceEnd, time.Now().Add(x.timing.retry))
+		} else if limit = min(limit, time.Until(r.graceEnd)); limit <= 0 {
+			return nil, nil
+		}
+		if _, err := r.pause(changed, limit, idle); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// lookup keeps the stream alive while the store verifies a large file.
+func (r *responder) lookup(a ask) (*object, state, error) {
+	x := r.x
+	if o, state := x.store.peek(a.CID); state != doubtful || !isLarge(o.size) {
+		o, state = x.store.lookup(x.ctx, a.CID)
+		return o, state, nil
+	}
+	var found struct {
+		object *object
+		state  state
+	}
+	verified := make(chan struct{})
+	x.running.Go(func() {
+		defer close(verified)
+		found.object, found.state = x.store.lookup(x.ctx, a.CID)
+	})
+	for {
+		if done, err := r.pause(verified, x.timing.keepAlive, 0); err != nil {
+			return nil, absent, err
+		} else if done {
+			return found.object, found.state, nil
+		}
+	}
+}
+
+// pause sends what is buffered, with a keep-alive if one is due, and then
+// reports whether the event came within the limit.
+func (r *responder) pause(event <-chan struct{}, limit, idle time.Duration) (bool, error) {
+	if time.Since(r.lastSent) >= r.x.timing.keepAlive {
+		if err := wire.Write(r.out, answer{Verdict: verdictWait, Idle: idle}); err != nil {
+			return false, err
+		}
+	}
+	if err := r.out.Flush(); err != nil {
+		return false, err
+	}
+	select {
+	case <-event:
+		return true, nil
+	case <-time.After(limit):
+		return false, nil
+	case <-r.x.ctx.Done():
+		return false, errClosed
+	}
+}
+
+// Write sends within the owner's cap.
+func (r *responder) Write(p []byte) (sent int, err error) {
+	for sent < len(p) && err == nil {
+		portion := r.x.upload.portion(p[sent:])
+		if err := r.x.upload.wait(r.x.ctx, len(portion)); err != nil {
+			return sent, err
+		}
+		r.lastSent = time.Now()
+		_ = r.stream.SetWriteDeadline(r.lastSent.Add(r.x.timing.idle))
+		var n int
+		n, err = r.stream.Write(portion)
+		sent += n
+	}
+	return sent, err
+}
+
+// openBlock returns the file that holds a block, and where in it the block starts.
+func (s *Store) openBlock(o *object, block int) (*os.File, int64, error) {
+	if block == head && isLarge(o.size) {
+		file, err := s.openPart(o, digestsSuffix, int64(digestsLength(o.size)))
+		return file, 0, err
+	}
+	file, err := s.openObject(o)
+	return file, leafOffset(max(block, 0)), err
+}

@@ -1,0 +1,157 @@
+package blocks
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/dustin/go-humanize"
+	"github.com/shirou/gopsutil/v4/disk"
+)
+
+const (
+	// diskBlock is what common file systems round a file's size up to.
+	diskBlock = 4 << 10
+	// diskMargin is how much of the disk eviction tries to keep free.
+	diskMargin = 1 << 30
+	// diskCheckEvery spares small files the cost of asking for the free space.
+	diskCheckEvery = 1 << 20
+)
+
+// footprint is the disk space that a stored file of this size takes.
+func footprint(size int64) int64 {
+	blocks := func(n int64) int64 { return (n + diskBlock - 1) / diskBlock * diskBlock }
+	if isLarge(size) {
+		return blocks(size) + blocks(int64(digestsLength(size)))
+	}
+	return blocks(size)
+}
+
+// Usage says how full a [Store] is.
+type Usage struct {
+	// Bytes is the disk space of all stored files, and Pinned the part that cannot be evicted.
+	Bytes, Pinned int64
+	// Reserved is the sum of every [Room] and of imports under way.
+	Reserved int64
+	// Limit is [Options.MaxBytes].
+	Limit int64
+	Files int
+}
+
+// Usage says how full the store is.
+func (s *Store) Usage() Usage {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return Usage{Bytes: s.stored, Pinned: s.stored - s.evictable, Reserved: s.reserved, Limit: s.limit, Files: len(s.objects)}
+}
+
+// Room is space that counts against [Options.MaxBytes] and is used outside
+// the store, such as a task's folder.
+type Room struct {
+	store *Store
+	bytes int64 // guarded by store.mu
+}
+
+// Reserve sets space aside, evicting what it must, or returns [ErrNoSpace].
+// Imports and fetches reserve their own.
+func (s *Store) Reserve(bytes int64) (*Room, error) {
+	room := &Room{store: s}
+	if err := room.Grow(bytes); err != nil {
+		return nil, err
+	}
+	return room, nil
+}
+
+// Grow adds to the room, or returns [ErrNoSpace] and leaves it as it was.
+func (r *Room) Grow(bytes int64) error {
+	r.store.mu.Lock()
+	defer r.store.mu.Unlock()
+	return r.take(bytes)
+}
+
+// Release gives all of the room back.
+func (r *Room) Release() {
+	r.store.mu.Lock()
+	defer r.store.mu.Unlock()
+	r.give(r.bytes)
+}
+
+// ensure grows the room to at least total.
+func (r *Room) ensure(total int64) error {
+	r.store.mu.Lock()
+	defer r.store.mu.Unlock()
+	return r.take(total - r.bytes)
+}
+
+func (r *Room) take(bytes int64) error {
+	if bytes <= 0 {
+		return nil
+	}
+	if err := r.store.makeSpace(bytes); err != nil {
+		return err
+	}
+	r.bytes += bytes
+	r.store.reserved += bytes
+	return nil
+}
+
+func (r *Room) give(bytes int64) {
+	r.bytes -= bytes
+	r.store.reserved -= bytes
+}
+
+// makeSpace evicts nothing unless that lets the bytes fit. It needs s.mu.
+func (s *Store) makeSpace(bytes int64) error {
+	var excess int64
+	if s.limit > 0 {
+		free := s.limit - s.stored - s.reserved
+		if bytes > free+s.evictable {
+			return fmt.Errorf("%w: %s are needed, and %s of this peer's limit of %s can be had; raise --max-disk",
+				ErrNoSpace, inUnits(bytes), inUnits(free+s.evictable), inUnits(s.limit))
+		}
+		excess = bytes - free
+	}
+	if s.unchecked += min(bytes, diskCheckEvery); s.unchecked >= diskCheckEvery {
+		s.unchecked = 0
+		// Some network file systems give no figures; a write then finds out.
+		if usage, err := disk.Usage(s.dir); err == nil && usage.Total > 0 {
+			free := int64(usage.Free)
+			if bytes > free+s.evictable {
+				return fmt.Errorf("%w: %s are needed, and the disk of %s has %s; free some of it",
+					ErrNoSpace, inUnits(bytes), s.dir, inUnits(free+s.evictable))
+			}
+			excess = max(excess, bytes+int64(min(diskMargin, usage.Total/20))-free)
+		}
+	}
+	s.evict(excess)
+	return nil
+}
+
+// evict frees at least bytes, or all that it may. It needs s.mu.
+func (s *Store) evict(bytes int64) {
+	for goal := s.stored - bytes; s.stored > goal && s.unpinned.Len() > 0; {
+		s.drop(s.unpinned.Front().Value.(*object))
+	}
+}
+
+func (s *Store) allowEviction(o *object) {
+	o.place = s.unpinned.PushBack(o)
+	s.evictable += footprint(o.size)
+}
+
+func (s *Store) preventEviction(o *object) {
+	if o.place != nil {
+		s.unpinned.Remove(o.place)
+		o.place = nil
+		s.evictable -= footprint(o.size)
+	}
+}
+
+// spaceError marks the system's errors for a full disk as [ErrNoSpace].
+func spaceError(err error) error {
+	if isDiskFull(err) && !errors.Is(err, ErrNoSpace) {
+		return fmt.Errorf("%w: %w", ErrNoSpace, err)
+	}
+	return err
+}
+
+func inUnits(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }
