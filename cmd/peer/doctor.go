@@ -1,0 +1,51 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/moyai-net/moyai/internal/command"
+	"github.com/moyai-net/moyai/internal/terminal"
+)
+
+func doctorCommand(env *command.Env) *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "doctor",
+		Short: "Check whether others can reach this peer, and say what to change",
+		Long: `Check whether this machine is reachable, which relays it holds and whether hole
+punching works, and say what to change. Findings do not affect the exit status.`,
+		Example: `  peer doctor`,
+		Args:    command.Args(),
+		RunE:    func(cmd *cobra.Command, _ []string) error { return doctor(cmd.Context(), env, asJSON) },
+	}
+	command.JSONFlag(cmd, &asJSON)
+	return cmd
+}
+
+func doctor(ctx context.Context, env *command.Env, asJSON bool) error {
+	daemon, err := env.Daemon(ctx)
+	if err != nil {
+		return err
+	}
+	findings, err := daemon.Doctor(ctx)
+	if err != nil {
+		return err
+	}
+	if asJSON {
+		return terminal.JSONList(env.Terminal, findings)
+	}
+	var rows [][]string
+	for _, finding := range findings {
+		verdict := "ok"
+		if !finding.OK {
+			verdict = "WARN"
+		}
+		rows = append(rows, []string{verdict, finding.Topic, finding.Detail})
+		if finding.Advice != "" {
+			rows = append(rows, []string{"", "", "-> " + finding.Advice})
+		}
+	}
+	return env.Table(rows)
+}

@@ -1,0 +1,144 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/moyai-net/moyai/internal/command"
+	"github.com/moyai-net/moyai/internal/config"
+	"github.com/moyai-net/moyai/internal/terminal"
+	"github.com/moyai-net/moyai/node"
+)
+
+const maxTokenBytes = 64 << 10
+
+func joinCommand(env *command.Env) *cobra.Command {
+	var dryRun bool
+	cmd := &cobra.Command{
+		Use:   "join TOKEN",
+		Short: "Join the network that a token invites to",
+		Long: `Join the network that a token invites to, and exit. This replaces a network that
+has no other member, even while the daemon runs. A TOKEN of - is read from stdin.`,
+		Example: `  peer join --dry-run TOKEN        # see what joining would mean
+  peer join TOKEN && peer run`,
+		Args: command.Args("TOKEN"),
+		RunE: func(cmd *cobra.Command, args []string) error { return join(cmd.Context(), env, args[0], dryRun) },
+	}
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "contact nobody; show the invite and what it would let others do here (default: join)")
+	return cmd
+}
+
+func join(ctx context.Context, env *command.Env, token string, dryRun bool) error {
+	if token == "-" {
+		text, err := command.ReadAll(ctx, io.LimitReader(os.Stdin, maxTokenBytes))
+		if err != nil {
+			return err
+		}
+		token = strings.TrimSpace(text)
+	}
+	info, err := node.InspectToken(token)
+	if err != nil {
+		return command.Usage("%w", err)
+	}
+	if dryRun {
+		return describeInvite(env, info)
+	}
+	session, err := env.Open(ctx, command.Visitor)
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	defer env.SayIfSlow("trying to reach " + terminal.Clean(info.InviterName))()
+	if err := session.Join(ctx, token); err != nil {
+		return err
+	}
+	env.Say("joined the network of %s, with the role %s", terminal.Clean(info.InviterName), info.Role)
+	if session.ShortLived {
+		env.Say("lend this machine with: peer run")
+	}
+	return nil
+}
+
+func describeInvite(env *command.Env, info node.TokenInfo) error {
+	c, err := env.NodeConfig(config.New(), slog.LevelError)
+	if err != nil {
+		return err
+	}
+	expires := terminal.Time(info.Expires)
+	if info.Expires.Before(time.Now()) {
+		expires += " (past, by this machine's clock)"
+	}
+	rows := [][]string{
+		{"inviter", fmt.Sprintf("%s (%s)", info.InviterName, info.InviterID)},
+		{"network", info.Network},
+		{"role", info.Role + ": " + roleMeaning(info.Role)},
+		{"expires", expires},
+	}
+	if err := env.Table(appendRows(rows, "addresses", info.Addrs)); err != nil {
+		return err
+	}
+	return env.Println("\nWhile \"peer run\" runs with this home's settings, members could:\n  - " +
+		strings.Join(whatMembersCould(c), "\n  - ") +
+		"\n\n\"peer log\" shows what has run, \"peer pause\" stops it, and \"peer leave\" ends the membership.")
+}
+
+func roleMeaning(role string) string {
+	switch role {
+	case "worker":
+		return "computes, but cannot submit jobs"
+	case "admin":
+		return "computes, submits jobs, invites and revokes"
+	}
+	return "computes and submits jobs"
+}
+
+func whatMembersCould(c node.Config) []string {
+	could := []string{
+		"see this machine's name, addresses, system and labels",
+		"store data in the home (" + limit(c.MaxDisk, "") + ")",
+		"pass traffic through this machine if it is reachable (" + limit(c.MaxUpload, "/s") + ")",
+	}
+	if c.Slots == 0 {
+		return append(could, "run nothing here, since it has no slots")
+	}
+	when := map[string]string{"": "whenever it is idle (at any time, if it has no desktop)", "idle": "whenever it is idle", "always": "at any time"}[c.When]
+	if c.Hours != "" {
+		when += ", within " + c.Hours
+	}
+	could = append(could, fmt.Sprintf("run tasks on %s, at the lowest priority, %s", terminal.Count(c.Slots, "core"), when),
+		"run any installed program, or one that they send, in a sandbox that hides your files (Linux)")
+	if c.TrustMembers {
+		could = append(could, "where there is no sandbox, run anything AS YOU, since trust-members is on")
+	} else {
+		could = append(could, "where there is no sandbox (macOS, Windows), run only WebAssembly and functions that you offer")
+	}
+	if c.AllowNetwork {
+		could = append(could, "use the network from tasks, since allow-network is on")
+	}
+	for _, path := range slices.Sorted(maps.Values(c.Shares)) {
+		could = append(could, "read "+path)
+	}
+	for _, path := range slices.Sorted(maps.Values(c.Programs)) {
+		could = append(could, "run "+path)
+	}
+	for _, path := range c.Offers {
+		could = append(could, "call the functions in "+path)
+	}
+	return could
+}
+
+func limit(bytes int64, per string) string {
+	if bytes == 0 {
+		return "no limit is set"
+	}
+	return "up to " + terminal.Bytes(bytes) + per
+}

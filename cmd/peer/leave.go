@@ -1,0 +1,27 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/moyai-net/moyai/internal/command"
+)
+
+func leaveCommand(env *command.Env) *cobra.Command {
+	return &cobra.Command{
+		Use:   "leave",
+		Short: "End this peer's membership",
+		Long: `End this peer's membership. Coming back takes a new token. A daemon that is
+running stays up, alone in a fresh network.`,
+		Example: `  peer leave`,
+		Args:    command.Args(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return env.With(cmd.Context(), command.Visitor, func(session *command.Session) error {
+				if err := session.Leave(cmd.Context()); err != nil {
+					return err
+				}
+				env.Say("left the network")
+				return nil
+			})
+		},
+	}
+}

@@ -1,0 +1,23 @@
+// Command peer runs a Moyai peer, and manages its membership and its owner's rules.
+package main
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/moyai-net/moyai/internal/command"
+)
+
+func main() {
+	os.Exit(command.Main(&cobra.Command{
+		Use:   "peer",
+		Short: "Make this machine part of a Moyai network",
+		Example: `  alice$ peer run &                 # the first run founds a network
+  alice$ peer invite                # prints a token
+  bob$   peer join TOKEN && peer run &`,
+	},
+		runCommand, inviteCommand, joinCommand, statusCommand, listCommand, doctorCommand,
+		pauseCommand, resumeCommand, logCommand, revokeCommand, leaveCommand,
+	))
+}

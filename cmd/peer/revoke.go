@@ -1,0 +1,29 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/moyai-net/moyai/internal/command"
+	"github.com/moyai-net/moyai/internal/terminal"
+)
+
+func revokeCommand(env *command.Env) *cobra.Command {
+	return &cobra.Command{
+		Use:   "revoke NAME_OR_ID",
+		Short: "Put a peer out of the network",
+		Long: `Put a peer out of the network, and cut its connections. Peers that are off learn
+of it when they return. Only the founder and admins may revoke. A name that
+several peers claim is refused: give the ID from "peer list".`,
+		Example: `  peer revoke old-laptop`,
+		Args:    command.Args("NAME_OR_ID"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return env.With(cmd.Context(), command.Visitor, func(session *command.Session) error {
+				if err := session.Revoke(cmd.Context(), args[0]); err != nil {
+					return err
+				}
+				env.Say("revoked %s", terminal.Clean(args[0]))
+				return nil
+			})
+		},
+	}
+}

@@ -1,0 +1,98 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+
+	"github.com/spf13/cobra"
+
+	"github.com/moyai-net/moyai/internal/command"
+	"github.com/moyai-net/moyai/internal/config"
+	"github.com/moyai-net/moyai/internal/control"
+	"github.com/moyai-net/moyai/internal/terminal"
+	"github.com/moyai-net/moyai/node"
+)
+
+func runCommand(env *command.Env) *cobra.Command {
+	settings := config.New()
+	cmd := &cobra.Command{
+		Use:   "run",
+		Short: "Run the daemon in the foreground",
+		Long: `Run the daemon in the foreground. The first run in a home founds a network.
+Ctrl-C or SIGTERM makes the peer hand over what only it holds, and leave.
+
+Each flag has a twin in the environment (MOYAI_MAX_DISK=20G; commas separate
+repeats) and in ` + config.FileName + ` in the home (max-disk: 20G). A flag beats the
+environment, which beats the file. "peer join" and "submit" honour the twins too.`,
+		Example: `  peer run
+  peer run --slots 4 --max-memory 8G --hours "mon-fri 19:00-07:00, sat-sun"
+  peer run --share bio=/opt/conda/envs/bio --label site=/tokyo/lab
+  peer run --public --slots 0      # a reachable machine that only relays`,
+		Args: command.Args(),
+		RunE: func(cmd *cobra.Command, _ []string) error { return run(cmd.Context(), env, settings) },
+	}
+	cmd.Flags().SortFlags = false
+	cmd.Flags().AddFlagSet(settings.Flags())
+	return cmd
+}
+
+func run(ctx context.Context, env *command.Env, settings *config.Settings) error {
+	c, err := env.NodeConfig(settings, slog.LevelInfo)
+	if err != nil {
+		return err
+	}
+	done := env.SayIfSlow("waiting for the previous daemon to stop")
+	claim, err := control.NewClaim(ctx, c.Home)
+	done()
+	if errors.Is(err, control.ErrDaemonRunning) {
+		return fmt.Errorf("%w in %s\n  see it with peer status, or give a second peer its own --home", err, c.Home)
+	} else if err != nil {
+		return err
+	}
+	defer claim.Close()
+	n, err := startWhenFree(ctx, env, c)
+	if err != nil {
+		return err
+	}
+
+	ctx, cancel := context.WithCancel(ctx)
+	var greeting sync.WaitGroup
+	greeting.Go(func() {
+		select {
+		case <-n.Ready():
+			greet(env, n.Status())
+		case <-ctx.Done():
+		}
+	})
+	err = claim.Serve(ctx, n)
+	cancel()
+	greeting.Wait()
+	defer env.SayIfSlow("handing work over to other peers; Ctrl-C again stops at once")()
+	return errors.Join(err, n.Close())
+}
+
+// startWhenFree waits for any short-lived peer that holds the home.
+func startWhenFree(ctx context.Context, env *command.Env, c node.Config) (*node.Node, error) {
+	n, err := node.Start(ctx, c)
+	defer env.SayIfSlow("waiting for another command to finish with " + c.Home)()
+	for errors.Is(err, node.ErrHomeInUse) {
+		if err = control.Pause(ctx); err == nil {
+			n, err = node.Start(ctx, c)
+		}
+	}
+	return n, err
+}
+
+func greet(env *command.Env, status node.Status) {
+	env.Say("%s is up with %s and %s connected", terminal.Clean(status.Name),
+		terminal.Count(status.Slots, "slot"), terminal.Count(status.Peers, "other peer"))
+	if status.SandboxNote != "" {
+		env.Warn("sandbox: %s (%s)", status.Sandbox, status.SandboxNote)
+	}
+	if status.Busy != "" && status.Slots > 0 {
+		env.Say("it takes no tasks just now: %s", status.Busy)
+	}
+}

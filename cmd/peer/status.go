@@ -1,0 +1,120 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/moyai-net/moyai/internal/command"
+	"github.com/moyai-net/moyai/internal/terminal"
+	"github.com/moyai-net/moyai/node"
+)
+
+func statusCommand(env *command.Env) *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show this peer: reachability, sandbox, load, tasks, disk",
+		Long:  `Show this peer. The exit status is 0 only when the daemon is up and has tried its known peers.`,
+		Example: `  peer status
+  peer status --json`,
+		Args: command.Args(),
+		RunE: func(cmd *cobra.Command, _ []string) error { return showStatus(cmd.Context(), env, asJSON) },
+	}
+	command.JSONFlag(cmd, &asJSON)
+	return cmd
+}
+
+func showStatus(ctx context.Context, env *command.Env, asJSON bool) error {
+	daemon, err := env.Daemon(ctx)
+	if err != nil {
+		return err
+	}
+	status, err := daemon.Status(ctx)
+	if err != nil {
+		return err
+	}
+	if asJSON {
+		return terminal.JSON(env.Terminal, status)
+	}
+	return env.Table(statusRows(status))
+}
+
+func statusRows(s node.Status) [][]string {
+	rows := [][]string{
+		{"name", s.Name},
+		{"id", s.ID},
+		{"network", fmt.Sprintf("%s (%s), %s connected", s.Network, s.Role, terminal.Count(s.Peers, "other peer"))},
+		{"labels", labelText(s.Labels)},
+		{"reachability", s.Reachability},
+	}
+	rows = appendRows(rows, "addresses", s.Addrs)
+	if s.Slots == 0 {
+		rows = append(rows, []string{"slots", "0: this peer takes no tasks"})
+	} else {
+		rows = append(rows, workerRows(s)...)
+	}
+	disk := terminal.Bytes(s.DiskUsed)
+	if s.DiskLimit > 0 {
+		disk += " of " + terminal.Bytes(s.DiskLimit)
+	}
+	return append(rows,
+		[]string{"load", fmt.Sprintf("%.0f%% of the CPU", 100*s.Load)},
+		[]string{"disk", disk},
+		[]string{"CPU time", terminal.Seconds(s.CPUSecondsGiven) + " given, " + terminal.Seconds(s.CPUSecondsReceived) + " received"},
+		[]string{"blocks", terminal.Bytes(s.BytesSent) + " sent, " + terminal.Bytes(s.BytesReceived) + " received"},
+	)
+}
+
+func workerRows(s node.Status) [][]string {
+	taking := "yes"
+	if s.Busy != "" {
+		taking = "no: " + s.Busy
+	}
+	sandbox := s.Sandbox
+	if s.SandboxNote != "" {
+		sandbox += ": " + s.SandboxNote
+	}
+	rows := [][]string{
+		{"slots", fmt.Sprintf("%d, --when %s", s.Slots, s.When)},
+		{"takes tasks", taking},
+		{"sandbox", sandbox},
+		{"functions", strings.Join(s.Functions, ", ")},
+	}
+	if len(s.MissingSensors) > 0 {
+		rows = append(rows, []string{"cannot sense", strings.Join(s.MissingSensors, ", ")})
+	}
+	var tasks []string
+	for _, t := range s.Tasks {
+		tasks = append(tasks, fmt.Sprintf("%s of %s, for %s, %s so far",
+			strings.TrimSpace(t.Step+" "+t.Item), t.JobName, t.Submitter, terminal.Duration(time.Since(t.Since))))
+	}
+	return appendRows(rows, "tasks", tasks)
+}
+
+// appendRows adds a row for each value, under one heading.
+func appendRows(rows [][]string, heading string, values []string) [][]string {
+	if len(values) == 0 {
+		values = []string{"none"}
+	}
+	for _, value := range values {
+		rows, heading = append(rows, []string{heading, value}), ""
+	}
+	return rows
+}
+
+// labelText leaves out the name, which is shown by itself.
+func labelText(labels map[string]string) string {
+	var pairs []string
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		if key != "name" {
+			pairs = append(pairs, key+"="+labels[key])
+		}
+	}
+	return strings.Join(pairs, " ")
+}

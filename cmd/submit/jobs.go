@@ -1,0 +1,59 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/moyai-net/moyai/internal/command"
+	"github.com/moyai-net/moyai/internal/terminal"
+)
+
+func jobsCommand(env *command.Env) *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:     "jobs",
+		Short:   "List the jobs that were submitted from this peer",
+		Example: `  submit jobs`,
+		Args:    command.Args(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return env.With(cmd.Context(), command.Reader, func(session *command.Session) error {
+				return listJobs(cmd.Context(), env, session, asJSON)
+			})
+		},
+	}
+	command.JSONFlag(cmd, &asJSON)
+	return cmd
+}
+
+func listJobs(ctx context.Context, env *command.Env, session *command.Session, asJSON bool) error {
+	list, err := session.Jobs(ctx)
+	switch {
+	case err != nil:
+		return err
+	case asJSON:
+		return terminal.JSONList(env.Terminal, list)
+	case len(list) == 0:
+		env.Say("no jobs yet")
+		return nil
+	}
+	rows := [][]string{{"ID", "NAME", "STATE", "SUBMITTED", "TIME", "FOLDER"}}
+	for _, job := range list {
+		rows = append(rows, []string{job.ID, job.Name, string(job.State), terminal.Time(job.Submitted), terminal.Duration(elapsed(job)), job.Dir})
+	}
+	return env.Table(rows)
+}
+
+// aboutJob makes a subcommand take a job as its one argument, and gives it a session.
+func aboutJob(env *command.Env, standIn command.StandIn, cmd *cobra.Command, run func(context.Context, *command.Session, string) error) *cobra.Command {
+	cmd.Use += " JOB"
+	cmd.Long += "\n\nJOB is an ID, the start of one, or \"last\"."
+	cmd.Args = command.Args("JOB")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if args[0] == "" {
+			return command.Usage("JOB is empty\n  give an ID from submit jobs, or last")
+		}
+		return env.With(cmd.Context(), standIn, func(session *command.Session) error { return run(cmd.Context(), session, args[0]) })
+	}
+	return cmd
+}

@@ -1,0 +1,130 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/moyai-net/moyai/internal/command"
+	"github.com/moyai-net/moyai/internal/flagvalue"
+	"github.com/moyai-net/moyai/internal/terminal"
+	"github.com/moyai-net/moyai/jobs"
+)
+
+const maxLocalPeers = 64
+
+// launch holds the flags that run, each and call share.
+type launch struct {
+	follower
+	options jobs.Options
+	vars    map[string]string
+	dryRun  bool
+	local   int
+	offers  []string
+}
+
+func newLaunch(env *command.Env, cmd *cobra.Command, resultsByDefault string) *launch {
+	l := &launch{follower: follower{env: env, owner: true}}
+	f := cmd.Flags()
+	f.SortFlags = false
+	f.Var(flagvalue.Func("DIR", func(dir string) (err error) {
+		l.options.Dir, err = filepath.Abs(dir)
+		return err
+	}), "dir", "write the results under this folder (default: "+resultsByDefault+")")
+	f.Var(flagvalue.Pairs(&l.vars, "NAME=VALUE"), "set", "give a value to the placeholder {NAME} (repeats; default: as the job has it)")
+	f.BoolVarP(&l.options.KeepOrder, "keep-order", "k", false, "print stdout in the order of the items (default: as tasks end)")
+	f.BoolVar(&l.options.KeepAll, "keep-all", false, "bring intermediates back too (default: only results)")
+	f.BoolVar(&l.options.Resume, "resume", false, "reuse the work of earlier jobs from this folder that is still right (default: run afresh)")
+	f.BoolVar(&l.options.Detach, "detach", false, "hand the job to other members, print its ID and exit (default: wait)")
+	f.BoolVar(&l.options.WaitForPeers, "wait-for-peers", false, "wait even if no known peer could run a step (default: exit 3)")
+	f.BoolVar(&l.dryRun, "dry-run", false, "print the plan and run nothing (default: run)")
+	f.Var(flagvalue.Count(&l.local, 1, maxLocalPeers), "local", "run on this many throw-away peers on this machine (default: the home's network)")
+	f.Var(flagvalue.Func("FILE_OR_DIR", func(path string) error {
+		path, err := filepath.Abs(path)
+		l.offers = append(l.offers, path)
+		return err
+	}), "offer", "functions for the --local peers to offer (repeats; default: none)")
+	l.addFlags(f)
+	return l
+}
+
+func (l *launch) check() error {
+	switch {
+	case l.local > 0 && l.options.Detach:
+		return command.Usage("--detach cannot go with --local, whose peers end with this command")
+	case l.local > 0 && l.options.Resume:
+		return command.Usage("--resume cannot go with --local, whose peers remember nothing\n  without --local, and with no network, the job runs on this machine and can be resumed")
+	case l.local == 0 && len(l.offers) > 0:
+		return command.Usage("--offer is for the peers of --local\n  to offer a function to the network: peer run --offer FILE")
+	case l.options.Detach && l.reportFile != "":
+		return command.Usage("--report cannot go with --detach\n  ask for it later: submit wait JOB --report FILE")
+	}
+	return l.checkReportFile()
+}
+
+// start runs a job in the way that the flags ask for.
+func (l *launch) start(ctx context.Context, job *jobs.Job) (err error) {
+	if err := l.check(); err != nil {
+		return err
+	}
+	if err := job.Validate(); err != nil {
+		return err
+	}
+	session, err := l.open(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, session.Close()) }()
+	switch {
+	case l.dryRun:
+		return showPlan(ctx, l.env, session, job, l.options)
+	case l.options.Detach:
+		return l.detach(ctx, session, job)
+	case session.Alone:
+		l.env.Say("no network of other peers yet: running on this machine")
+	}
+	submitted, err := l.submit(ctx, session, job)
+	if err != nil {
+		return err
+	}
+	return l.follow(ctx, session, submitted.ID)
+}
+
+func (l *launch) open(ctx context.Context) (*command.Session, error) {
+	if l.local > 0 {
+		return l.env.Local(ctx, l.local, l.offers)
+	}
+	return l.env.Open(ctx, command.Submitter)
+}
+
+func (l *launch) submit(ctx context.Context, session *command.Session, job *jobs.Job) (jobs.Summary, error) {
+	defer l.env.SayIfSlow("preparing the job and its inputs")()
+	return session.Submit(ctx, job, l.options)
+}
+
+func (l *launch) detach(ctx context.Context, session *command.Session, job *jobs.Job) error {
+	if session.Alone {
+		return command.Usage("--detach needs a daemon or another peer to carry the job on\n  start one with: peer run")
+	}
+	if err := session.Ready(ctx); err != nil {
+		return err
+	}
+	submitted, err := l.submit(ctx, session, job)
+	if err != nil {
+		return err
+	}
+	switch keepers := terminal.Few(submitted.Keepers, shortList); {
+	case len(submitted.Keepers) > 1:
+		l.env.Say("%s hold the job, so this machine may go off", keepers)
+	case len(submitted.Keepers) == 1:
+		l.env.Warn("only one other member, %s, holds the job: it stops while both machines are off", keepers)
+	case session.ShortLived:
+		l.env.Warn("no other member holds the job, and no daemon runs here: it goes on only while you wait for it")
+	default:
+		l.env.Warn("no other member holds the job: it goes on only while this peer runs")
+	}
+	l.env.Say("collect the results with: submit wait %s", submitted.ID)
+	return l.env.Println(submitted.ID)
+}

@@ -1,0 +1,28 @@
+// Command submit runs jobs on a Moyai network.
+package main
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/moyai-net/moyai/internal/command"
+)
+
+func main() {
+	os.Exit(command.Main(&cobra.Command{
+		Use:   "submit",
+		Short: "Run jobs on a Moyai network",
+		Long: `Run jobs on a Moyai network. With no network yet, they run on this machine.
+
+Results and IDs go to stdout, progress and messages to stderr. The exit status
+is 0 when done, 1 if a task failed, 2 for bad usage or a bad job file, 3 if no
+peer can run the job, and 130 if interrupted.`,
+		Example: `  submit each 'ffmpeg -i {} mp3/{/.}.mp3' --out 'mp3/{/.}.mp3' ::: wav/*.wav
+  submit run pipeline.yaml
+  submit run pipeline.yaml --local 3`,
+	},
+		runCommand, eachCommand, callCommand, functionsCommand, putCommand, getCommand,
+		jobsCommand, statusCommand, logsCommand, whyCommand, waitCommand, cancelCommand,
+	))
+}

@@ -1,0 +1,48 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/moyai-net/moyai/internal/command"
+	"github.com/moyai-net/moyai/internal/terminal"
+	"github.com/moyai-net/moyai/jobs"
+)
+
+func statusCommand(env *command.Env) *cobra.Command {
+	var asJSON bool
+	cmd := aboutJob(env, command.Reader, &cobra.Command{
+		Use:   "status",
+		Short: "Show how far a job has come",
+		Long:  `Show how far each step of a job has come. With --json, every task is listed.`,
+		Example: `  submit status last
+  submit status last --json`,
+	}, func(ctx context.Context, session *command.Session, job string) error {
+		report, err := session.Report(ctx, job)
+		if err != nil {
+			return err
+		}
+		if asJSON {
+			return terminal.JSON(env.Terminal, withEmptyLists(*report))
+		}
+		return showReport(env, report)
+	})
+	command.JSONFlag(cmd, &asJSON)
+	return cmd
+}
+
+func showReport(env *command.Env, report *jobs.Report) error {
+	text := summary(report)
+	if len(report.Keepers) > 0 {
+		text += "\n  coordinated by " + terminal.Clean(report.Coordinator) + ", held by " + terminal.Few(report.Keepers, shortList)
+	}
+	if err := env.Println(text + "\n"); err != nil {
+		return err
+	}
+	rows := [][]string{{"STEP", "TASKS"}}
+	for _, step := range report.Steps {
+		rows = append(rows, []string{step.Name, terminal.Counts(step)})
+	}
+	return env.Table(rows)
+}

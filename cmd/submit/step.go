@@ -1,0 +1,40 @@
+package main
+
+import (
+	"context"
+	"math"
+	"os"
+
+	"github.com/spf13/pflag"
+
+	"github.com/moyai-net/moyai/internal/flagvalue"
+	"github.com/moyai-net/moyai/jobs"
+)
+
+// addStepFlags adds the step keys that make sense for both a command and a function.
+func addStepFlags(f *pflag.FlagSet, step *jobs.Step) {
+	count := func(to *int, least int) pflag.Value { return flagvalue.Count(to, least, math.MaxInt16) }
+	f.Var(flagvalue.Pairs(&step.Where, "KEY=VALUE"), "where", "a label that the peer must have (repeats; default: any peer)")
+	f.Var(flagvalue.Pairs(&step.Env, "NAME=VALUE"), "env", "an environment variable (repeats; default: none)")
+	f.StringSliceVar(&step.Uses, "uses", nil, "the `NAME` of a folder that the peer must share (repeats; default: none)")
+	f.BoolVar(&step.Network, "network", false, "ask for a peer that lets tasks use the network (default: no network)")
+	f.Var(count(&step.CPUs, 1), "cpus", "slots that a task takes (default: 1)")
+	f.Var(flagvalue.Size(&step.Memory), "memory", "memory that a task needs and may use (default: the peer's limit)")
+	f.Var(flagvalue.Duration(&step.Timeout), "timeout", "fail a task that runs longer (default: no limit)")
+	f.Var(flagvalue.Func("N", func(text string) error {
+		step.Retries = new(int)
+		return count(step.Retries, 0).Set(text)
+	}), "retries", "how often to try a failed task again (default: 2)")
+	f.Var(count(&step.Copies, 1), "copies", "peers that must hold each output (default: 1)")
+	f.Var(count(&step.Verify, 1), "verify", "peers that must produce identical outputs (default: 1)")
+}
+
+// startStep runs a job of one step in the working folder.
+func (l *launch) startStep(ctx context.Context, jobName string, step jobs.Step) error {
+	dir, err := os.Getwd()
+	if err != nil {
+		return err
+	}
+	l.terse = true
+	return l.start(ctx, &jobs.Job{Name: jobName, Dir: dir, Vars: l.vars, Steps: []jobs.Step{step}})
+}

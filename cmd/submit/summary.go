@@ -1,0 +1,133 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/moyai-net/moyai/internal/command"
+	"github.com/moyai-net/moyai/internal/terminal"
+	"github.com/moyai-net/moyai/jobs"
+)
+
+const (
+	shortList   = 8
+	failedList  = 50
+	stderrLines = 20
+)
+
+// newWatcher prints what tasks print, and how they fail.
+func newWatcher(env *command.Env, stdout io.Writer) jobs.Watcher {
+	return jobs.Watcher{
+		Stdout: stdout,
+		Notice: func(text string) { env.Warn("%s", text) },
+		Task: func(task jobs.TaskReport) {
+			if task.State == jobs.Failed {
+				env.Fail("%s", describeFailure(task))
+			} else {
+				env.Say("%s", task.Stderr)
+			}
+		},
+	}
+}
+
+func describeFailure(task jobs.TaskReport) string {
+	text := fmt.Sprintf("step %q", task.Step)
+	if task.Item != "" {
+		text += fmt.Sprintf(", item %q,", task.Item)
+	}
+	text += " failed"
+	if task.Peer != "" {
+		text += " on " + terminal.Clean(task.Peer)
+	}
+	exit := fmt.Sprintf("exit status %d", task.Exit)
+	if task.Exit != 0 && !strings.Contains(task.Error, exit) {
+		text += " with " + exit
+	}
+	if task.Attempts > 1 {
+		text += fmt.Sprintf(" (tried %d times)", task.Attempts)
+	}
+	if task.Error != "" {
+		text += ": " + strings.TrimSpace(terminal.Indent("  ", task.Error))
+	}
+	if stderr := strings.TrimRight(task.Stderr, "\r\n"); stderr != "" {
+		lines := strings.Split(terminal.Indent("  | ", stderr), "\n")
+		text += "\n" + strings.Join(lines[max(0, len(lines)-stderrLines):], "\n")
+	}
+	return text
+}
+
+// summary says how a job stands, what it has written and what failed.
+func summary(r *jobs.Report) string {
+	lines := []string{headline(r)}
+	if len(r.Results) > 0 {
+		lines = append(lines, "results"+resultsFolder(r.Dir)+": "+terminal.Few(r.Results, shortList))
+	}
+	if len(r.Intermediates) > 0 {
+		lines = append(lines, "intermediates, not brought back (see --keep-all): "+terminal.Few(r.Intermediates, shortList))
+	}
+	failed := map[string][]string{}
+	for _, task := range r.Tasks {
+		if task.State == jobs.Failed && task.Item != "" {
+			failed[task.Step] = append(failed[task.Step], task.Item)
+		}
+	}
+	for _, step := range r.Steps {
+		switch name := terminal.Clean(step.Name); {
+		case len(failed[step.Name]) > 0:
+			lines = append(lines, "failed items of "+name+": "+terminal.Few(failed[step.Name], failedList))
+		case step.Failed > 0:
+			lines = append(lines, "failed step: "+name)
+		}
+	}
+	return strings.Join(lines, "\n  ")
+}
+
+func headline(r *jobs.Report) string {
+	var total jobs.StepProgress
+	for _, step := range r.Steps {
+		total.Total += step.Total
+		total.Done += step.Done
+		total.Cached += step.Cached
+		total.Running += step.Running
+		total.Failed += step.Failed
+		total.Skipped += step.Skipped
+	}
+	total.Planned = true
+	text := fmt.Sprintf("job %s (%s) %s after %s: %s", r.ID, terminal.Clean(r.Name), r.State, terminal.Duration(elapsed(r.Summary)), terminal.Counts(total))
+	peers := map[string]bool{}
+	for _, task := range r.Tasks {
+		if task.Peer != "" && !task.Cached {
+			peers[task.Peer] = true
+		}
+	}
+	if len(peers) > 0 {
+		text += ", on " + terminal.Few(slices.Sorted(maps.Keys(peers)), shortList)
+	}
+	return text
+}
+
+func elapsed(job jobs.Summary) time.Duration {
+	if job.Ended.IsZero() {
+		return max(0, time.Since(job.Submitted))
+	}
+	return max(0, job.Ended.Sub(job.Submitted))
+}
+
+// resultsFolder says where results lie as seen from here, and nothing if they lie here.
+func resultsFolder(dir string) string {
+	if here, err := os.Getwd(); err == nil {
+		if relative, err := filepath.Rel(here, dir); err == nil && filepath.IsLocal(relative) {
+			dir = relative
+		}
+	}
+	if dir == "." {
+		return ""
+	}
+	return " in " + terminal.Clean(dir)
+}

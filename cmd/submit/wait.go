@@ -1,0 +1,28 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/moyai-net/moyai/internal/command"
+)
+
+func waitCommand(env *command.Env) *cobra.Command {
+	f := &follower{env: env}
+	cmd := aboutJob(env, command.Submitter, &cobra.Command{
+		Use:   "wait",
+		Short: "Wait for a job, and write its results",
+		Long: `Wait for a job, print what its tasks print, and write its results where it was
+asked to. The exit status is the job's. Ctrl-C ends only the waiting.`,
+		Example: `  job=$(submit run pipeline.yaml --detach)
+  submit wait $job`,
+	}, func(ctx context.Context, session *command.Session, job string) error {
+		if err := f.checkReportFile(); err != nil {
+			return err
+		}
+		return f.follow(ctx, session, job)
+	})
+	f.addFlags(cmd.Flags())
+	return cmd
+}

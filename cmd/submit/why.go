@@ -1,0 +1,52 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/moyai-net/moyai/internal/command"
+	"github.com/moyai-net/moyai/internal/terminal"
+	"github.com/moyai-net/moyai/jobs"
+)
+
+func whyCommand(env *command.Env) *cobra.Command {
+	var asJSON bool
+	cmd := aboutJob(env, command.Reader, &cobra.Command{
+		Use:     "why",
+		Short:   "Explain why a job's tasks wait",
+		Long:    `Explain why tasks have not started: what they wait for, or why each peer does not take them.`,
+		Example: `  submit why last`,
+	}, func(ctx context.Context, session *command.Session, job string) error {
+		holds, err := session.Why(ctx, job)
+		switch {
+		case err != nil:
+			return err
+		case asJSON:
+			return terminal.JSONList(env.Terminal, holds)
+		case len(holds) == 0:
+			return env.Println("no task is waiting")
+		}
+		return env.Table(holdRows(holds))
+	})
+	command.JSONFlag(cmd, &asJSON)
+	return cmd
+}
+
+func holdRows(holds []jobs.Hold) (rows [][]string) {
+	for _, hold := range holds {
+		tasks := terminal.Count(hold.Tasks, "task")
+		if items := terminal.Few(hold.Items, shortList); items != "" {
+			if hold.Tasks > len(hold.Items) {
+				items += ", ..."
+			}
+			tasks += " (" + items + ")"
+		}
+		rows = append(rows, []string{fmt.Sprintf("step %s, %s: %s", hold.Step, tasks, hold.Reason)})
+		for _, peer := range hold.Peers {
+			rows = append(rows, []string{"", peer.Peer, peer.Reason})
+		}
+	}
+	return rows
+}

@@ -1,0 +1,8 @@
+//go:build unix
+
+package control
+
+import "os"
+
+// makePrivate lets only this user into a folder.
+func makePrivate(dir string) error { return os.Chmod(dir, 0o700) }

@@ -1,0 +1,148 @@
+package coordinator
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/moyai-net/moyai/blocks"
+	"github.com/moyai-net/moyai/internal/journal"
+	"github.com/moyai-net/moyai/internal/planner"
+	"github.com/moyai-net/moyai/internal/task"
+	"github.com/moyai-net/moyai/jobs"
+)
+
+// absent returns the files that this peer would have to fetch, and pins the others.
+func (c *Coordinator) absent(files []task.File) []task.File {
+	var absent []task.File
+	for _, file := range files {
+		if !file.Inline() {
+			if c.job.Pin.Add(file.Entry); !c.Store.Has(file.Entry) {
+				absent = append(absent, file)
+			}
+		}
+	}
+	return absent
+}
+
+// resultsOf returns those of a task's outputs that are known to come back.
+func (c *Coordinator) resultsOf(t *taskState) []task.File {
+	var results []task.File
+	for _, output := range t.accepted.receipt.Outputs {
+		if c.plan.Fate(t.id, output.Entry.Path, c.job.KeepAll) == planner.Result {
+			results = append(results, output)
+		}
+	}
+	return results
+}
+
+// wanted returns what the submitter still has to fetch of a task.
+func (c *Coordinator) wanted(t *taskState) []task.File {
+	return c.absent(slices.Concat(c.resultsOf(t), t.lastResults, []task.File{t.accepted.receipt.Stdout}))
+}
+
+func (c *Coordinator) collect(t *taskState) {
+	t.collection++
+	if t.accepted == nil { // voided since, and the Void is next in line
+		return
+	}
+	collection, wanted := t.collection, c.wanted(t)
+	finish := func(err error) {
+		switch {
+		case errors.Is(err, blocks.ErrNoSpace):
+			c.end(ending{state: jobs.Failed, reason: "the results do not fit on the submitter's disk: " + err.Error()})
+		case t.collection == collection && t.accepted != nil:
+			c.scheduler.Collected(t.id, len(c.wanted(t)) == 0)
+			c.reportIfCollected(t)
+		}
+	}
+	if len(wanted) == 0 {
+		finish(nil)
+		return
+	}
+	c.fetch(wanted, slices.Concat(c.holdersOf(t.id), c.job.Keepers), finish)
+}
+
+// collectFailure reports a failed task with its stdout, if that can be had.
+func (c *Coordinator) collectFailure(t *taskState) {
+	failure := t.failure
+	stdout := c.absent([]task.File{failure.receipt.Stdout})
+	if len(stdout) == 0 {
+		c.report(t)
+		return
+	}
+	c.fetching++
+	c.fetch(stdout, []peer.ID{failure.signer()}, func(error) {
+		c.fetching--
+		if t.failure == failure {
+			c.report(t)
+		}
+	})
+}
+
+// fetch brings files into this peer's store, and then calls finish on the owning goroutine.
+func (c *Coordinator) fetch(files []task.File, from []peer.ID, finish func(error)) {
+	c.running.Go(func() {
+		select {
+		case c.transfers <- struct{}{}:
+		case <-c.ctx.Done():
+			return
+		}
+		err := c.fetchNow(c.ctx, files, from)
+		<-c.transfers
+		c.post(func() {
+			if c.ending == nil {
+				finish(err)
+			}
+		})
+	})
+}
+
+func (c *Coordinator) fetchNow(ctx context.Context, files []task.File, from []peer.ID) error {
+	wants := make([]blocks.Want, len(files))
+	for i, file := range files {
+		wants[i] = blocks.Want{Entry: file.Entry, From: from}
+	}
+	err := c.Exchange.Fetch(ctx, c.job.Pin, wants...)
+	if err != nil && ctx.Err() == nil {
+		c.Logger.Debug("collecting results", "job", c.job.ID, "error", err)
+	}
+	return err
+}
+
+// wantLastResults asks for the outputs whose fate was open until every step
+// was planned, and reports whether there are any.
+func (c *Coordinator) wantLastResults() bool {
+	results, _ := c.plan.Results(c.job.KeepAll)
+	more := false
+	for _, result := range results {
+		if len(c.absent([]task.File{result.File})) > 0 {
+			t := c.tasks[result.By]
+			t.lastResults, more = append(t.lastResults, result.File), true
+			c.scheduler.Want(t.id)
+		}
+	}
+	return more
+}
+
+func (c *Coordinator) copy(t *taskState, w *worker) {
+	if t.accepted == nil {
+		return
+	}
+	files := bulkOf(t.accepted.receipt)
+	w.send(task.Down{Keep: &task.Keep{Key: t.key, Files: files,
+		Sources: c.sourcesFor(w, files, func(int) planner.ID { return t.id })}})
+}
+
+func (c *Coordinator) copied(w *worker, kept task.Kept) {
+	t := c.keys.tasks[kept.Key]
+	if t == nil {
+		return
+	}
+	c.scheduler.Copied(w.number, t.id, kept.Error == "")
+	if slices.Contains(c.scheduler.Holders(t.id), w.number) {
+		c.record(journal.Record{Key: t.key, Holders: []peer.ID{w.id}})
+	}
+}

@@ -1,0 +1,264 @@
+// Package coordinator runs one job: it calls for workers, drives the scheduler
+// with what they report, writes the journal and collects the results.
+//
+// One goroutine owns all of a coordinator's state. Streams and transfers run
+// on their own and post what they learn to it.
+package coordinator
+
+import (
+	"context"
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/ipfs/go-cid"
+	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/moyai-net/moyai/blocks"
+	"github.com/moyai-net/moyai/internal/journal"
+	"github.com/moyai-net/moyai/internal/network"
+	"github.com/moyai-net/moyai/internal/planner"
+	"github.com/moyai-net/moyai/internal/scheduler"
+	"github.com/moyai-net/moyai/internal/task"
+	"github.com/moyai-net/moyai/jobs"
+)
+
+const (
+	tickEvery      = 200 * time.Millisecond
+	defaultRetries = 2
+)
+
+// Services are the parts of a peer that its coordinators share.
+type Services struct {
+	Network  *network.Network
+	Store    *blocks.Store
+	Exchange *blocks.Exchange
+	Journal  *journal.Journal
+	Logger   *slog.Logger
+}
+
+// Job is what to run.
+type Job struct {
+	ID        string
+	CID       cid.Cid
+	Submitter peer.ID
+	Bundle    *planner.Bundle
+	KeepAll   bool
+	// Patient waits even if no peer could ever run a step.
+	Patient bool
+	// Records are the job's own journal so far, and Earlier those of jobs to resume from, oldest first.
+	Records, Earlier []journal.Record
+	// Keepers may hold results that they collected while they coordinated.
+	Keepers []peer.ID
+	// Pin holds what is collected. It outlives the coordinator.
+	Pin *blocks.Pin
+}
+
+// Coordinator runs a job until it ends or [Coordinator.Stop] is called.
+type Coordinator struct {
+	Services
+	job  Job
+	self peer.ID
+	feed *Feed
+
+	ctx     context.Context
+	cancel  context.CancelFunc
+	events  chan func()
+	viable  chan struct{}
+	done    chan struct{}
+	running sync.WaitGroup
+	// transfers bounds the fetches that run at once.
+	transfers chan struct{}
+
+	began     time.Time
+	plan      *planner.Plan
+	scheduler *scheduler.Scheduler
+	// first holds the first nodes back until a resumed job knows its workers' programs.
+	first    []planner.Node
+	tasks    []*taskState
+	keys     keys
+	receipts receipts
+	workers  workers
+	call     call
+	spread   map[cid.Cid]*spread
+	steps    []stepState
+	// verifies is set if any step is verified.
+	verifies bool
+	// fetching counts fetches that the scheduler does not know of.
+	fetching  int
+	heartbeat time.Time
+	stall     stall
+	ending    *ending
+}
+
+// Start plans the job and starts to run it.
+func Start(services Services, job Job) (*Coordinator, error) {
+	plan, nodes, err := planner.New(job.Bundle)
+	if err != nil {
+		return nil, err
+	}
+	c := &Coordinator{
+		Services: services, job: job, self: services.Network.Host().ID(), feed: newFeed(),
+		events: make(chan func(), 256), viable: make(chan struct{}), done: make(chan struct{}),
+		transfers: make(chan struct{}, 32),
+		began:     time.Now(), plan: plan, first: nodes,
+		scheduler: scheduler.New(rules(job.Bundle.Job.Steps, plan)),
+		keys:      newKeys(), receipts: newReceipts(job.Records, job.Earlier), workers: newWorkers(),
+		spread: map[cid.Cid]*spread{}, steps: make([]stepState, len(job.Bundle.Job.Steps)),
+	}
+	c.ctx, c.cancel = context.WithCancel(context.Background())
+	c.verifies = slices.ContainsFunc(job.Bundle.Job.Steps, func(step jobs.Step) bool { return step.Verify > 1 })
+	c.call = c.newCall()
+	go c.run()
+	return c, nil
+}
+
+func rules(steps []jobs.Step, plan *planner.Plan) scheduler.Config {
+	config := scheduler.Config{Lease: task.Lease, Seed: rand.Uint64()}
+	for _, need := range plan.Needs() {
+		config.Widths = append(config.Widths, need.CPUs)
+	}
+	for i, step := range steps {
+		retries := defaultRetries
+		if step.Retries != nil {
+			retries = *step.Retries
+		}
+		config.Steps = append(config.Steps,
+			scheduler.Step{Need: plan.NeedOf(i), Retries: retries, Copies: step.Copies, Verify: step.Verify})
+	}
+	return config
+}
+
+// Feed is where watchers follow the job.
+func (c *Coordinator) Feed() *Feed { return c.feed }
+
+// Viable is closed once every step has had a peer that can run it.
+func (c *Coordinator) Viable() <-chan struct{} { return c.viable }
+
+// Done is closed once the coordinator and all that it started have stopped.
+func (c *Coordinator) Done() <-chan struct{} { return c.done }
+
+// Cancel ends the job on every peer. What has finished stays a result.
+func (c *Coordinator) Cancel() {
+	c.post(func() { c.end(ending{state: jobs.Cancelled}) })
+}
+
+// Stop stops coordinating and waits. Unless the job has ended, its running
+// tasks go on for the next coordinator to claim.
+func (c *Coordinator) Stop() {
+	c.post(c.cancel)
+	<-c.done
+}
+
+// post has the owning goroutine call event, unless it has stopped.
+func (c *Coordinator) post(event func()) bool {
+	select {
+	case c.events <- event:
+		return true
+	case <-c.ctx.Done():
+		return false
+	}
+}
+
+func (c *Coordinator) run() {
+	defer close(c.done)
+	defer c.running.Wait()
+	defer c.feed.close()
+	defer c.hangUp()
+	ticker := time.NewTicker(tickEvery)
+	defer ticker.Stop()
+
+	c.scheduler.Expect(true)
+	if !c.receipts.resuming() {
+		c.addFirstNodes()
+	}
+	c.drain()
+	c.tick()
+	for c.ctx.Err() == nil {
+		event := c.tick
+		select {
+		case event = <-c.events:
+		case <-ticker.C:
+		}
+		c.scheduler.Advance(time.Since(c.began))
+		event()
+		c.drain()
+	}
+}
+
+func (c *Coordinator) addFirstNodes() {
+	c.addNodes(c.first)
+	c.first = nil
+}
+
+func (c *Coordinator) tick() {
+	if c.ending != nil {
+		return
+	}
+	c.renewLeases()
+	c.scheduler.Tick()
+	c.reviewCall()
+	c.repeatCall()
+	c.publishProgress()
+}
+
+// drain carries out the scheduler's actions, and ends the job when none can follow.
+func (c *Coordinator) drain() {
+	for c.ending == nil {
+		action, ok := c.scheduler.Next()
+		if ok {
+			c.act(action)
+			continue
+		}
+		if c.first != nil || c.fetching > 0 || !c.scheduler.Finished() {
+			return
+		}
+		if !c.wantLastResults() {
+			c.end(ending{state: jobs.Done})
+		}
+	}
+}
+
+func (c *Coordinator) act(action scheduler.Action) {
+	var t *taskState
+	var w *worker
+	if action.Task >= 0 {
+		t = c.tasks[action.Task]
+	}
+	if action.Peer >= 0 {
+		w = c.workers.byNumber[action.Peer]
+	}
+	switch action.Kind {
+	case scheduler.Prepare:
+		c.prepare(t)
+	case scheduler.Assign:
+		c.assign(t, w)
+	case scheduler.Recall:
+		w.send(task.Down{Recall: []task.Key{t.key}})
+	case scheduler.Cancel:
+		w.send(task.Down{Cancel: []task.Key{t.key}})
+	case scheduler.Release:
+		w.send(task.Down{Release: []task.Key{t.key}})
+	case scheduler.Accept:
+		c.accept(t, w)
+	case scheduler.Fail:
+		c.fail(t, action.Cause)
+	case scheduler.Skip:
+		c.report(t)
+	case scheduler.Void:
+		c.void(t, action.Cause)
+	case scheduler.Copy:
+		c.copy(t, w)
+	case scheduler.Collect:
+		c.collect(t)
+	case scheduler.Expel:
+		c.feed.notice(w.name + " fell silent; its tasks go to other peers")
+		w.disconnect()
+	case scheduler.Dismiss:
+		w.send(task.Down{End: true})
+	case scheduler.Bench:
+		c.noteBench(w, action.Cause)
+	}
+}

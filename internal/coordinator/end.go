@@ -1,0 +1,82 @@
+package coordinator
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/moyai-net/moyai/internal/planner"
+	"github.com/moyai-net/moyai/internal/task"
+	"github.com/moyai-net/moyai/jobs"
+)
+
+// salvageFor is how long a job that is cut short goes on fetching the results that have finished.
+const salvageFor = 3 * time.Second
+
+// ending says why a job is over.
+type ending struct {
+	state  jobs.State
+	reason string
+	noPeer bool
+}
+
+// end sends the workers home, publishes the outcome and stops the coordinator.
+func (c *Coordinator) end(how ending) {
+	if c.ending != nil {
+		return
+	}
+	c.ending = &how
+	for w := range c.workers.connected {
+		w.send(task.Down{End: true})
+	}
+	results, intermediates := c.plan.Results(c.job.KeepAll)
+	if how.state != jobs.Done {
+		c.salvage(results)
+	}
+
+	outcome := c.snapshot()
+	outcome.State, outcome.Reason, outcome.NoPeer, outcome.Intermediates = how.state, how.reason, how.noPeer, intermediates
+	for _, result := range results {
+		if len(c.absent([]task.File{result.File})) == 0 {
+			outcome.Results = append(outcome.Results, task.File{Entry: result.File.Entry, Data: result.File.Data})
+		}
+	}
+	for i := range outcome.Tasks {
+		switch report := &outcome.Tasks[i].Report; report.State {
+		case jobs.Waiting, jobs.Running:
+			report.State = jobs.Cancelled
+		case jobs.Failed:
+			if outcome.State == jobs.Done {
+				outcome.State = jobs.Failed
+			}
+		}
+	}
+	for i := range outcome.Steps {
+		outcome.Steps[i].Running = 0
+	}
+	for _, t := range c.tasks {
+		if t.accepted != nil {
+			c.report(t)
+		}
+	}
+	c.feed.finish(outcome)
+	c.cancel()
+}
+
+func (c *Coordinator) salvage(results []planner.Written) {
+	ctx, cancel := context.WithTimeout(c.ctx, salvageFor)
+	defer cancel()
+	var fetches errgroup.Group
+	fetches.SetLimit(cap(c.transfers))
+	for _, result := range results {
+		if files := c.absent([]task.File{result.File}); len(files) > 0 && ctx.Err() == nil {
+			from := slices.Concat(c.holdersOf(result.By), c.job.Keepers)
+			fetches.Go(func() error { return c.fetchNow(ctx, files, from) })
+		}
+	}
+	if fetches.Wait() != nil {
+		c.feed.notice("some finished results had not arrived yet; --resume brings them without running their tasks again")
+	}
+}

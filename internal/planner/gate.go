@@ -1,0 +1,147 @@
+package planner
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+)
+
+// manyShared is how many deps the tasks of a gated step may have in common
+// before the gate waits for those in their stead.
+const manyShared = 256
+
+// admit takes the next step in order, and starts it unless it has to wait.
+func (p *Plan) admit(s *step) (nodes []Node, err error) {
+	if !p.blocked(s) {
+		nodes, err = p.start(s)
+	}
+	if !s.planned {
+		p.unplanned = append(p.unplanned, s)
+	}
+	return nodes, err
+}
+
+// blocked reports whether an unplanned step may write what s reads.
+func (p *Plan) blocked(s *step) bool {
+	if s.blocker != nil && !s.blocker.planned {
+		return true
+	}
+	for _, earlier := range slices.Backward(before(p.unplanned, s.index)) {
+		if !earlier.planned && anyOverlap(s.shape().reads, earlier.shape().writes) {
+			s.blocker = earlier
+			return true
+		}
+	}
+	return false
+}
+
+// before and after cut a list of steps, in the job's order, at one of them.
+func before(steps []*step, index int32) []*step {
+	n, _ := slices.BinarySearchFunc(steps, index, func(s *step, index int32) int { return cmp.Compare(s.index, index) })
+	return steps[:n]
+}
+
+func after(steps []*step, index int32) []*step { return steps[len(before(steps, index+1)):] }
+
+// start makes the tasks of a step that no unplanned step blocks, or else its gate.
+func (p *Plan) start(s *step) ([]Node, error) {
+	v := p.declared(s)
+	if s.each != nil {
+		if items := v.demand(s.each.pattern); items.unsure {
+			if shared, _ := v.sharedDemand(s); len(shared.deps) > manyShared {
+				items.add(shared)
+			}
+			return p.gate(s, items.deps), nil
+		}
+	}
+	nodes, err := p.expand(s, v)
+	if !errors.Is(err, errDense) {
+		return nodes, err
+	}
+	var all demand
+	for _, read := range s.shape().reads {
+		all.add(v.demand(read))
+	}
+	return p.gate(s, all.deps), nil
+}
+
+func (p *Plan) gate(s *step, deps []Dep) []Node {
+	deps = distinct(deps)
+	s.gate, s.awaited, s.matches = ID(len(p.nodes)), make([]ID, len(deps)), nil
+	for i := range deps {
+		deps[i].Optional, s.awaited[i] = true, deps[i].On
+	}
+	p.nodes = append(p.nodes, node{step: s.index, task: -1})
+	return []Node{{ID: s.gate, Step: int(s.index), Gate: true, Deps: deps}}
+}
+
+// Open plans a gate's step, and the later ones that waited for it. All of the
+// gate's deps must have ended. An error fails the gate's own step, and the steps
+// that wait for it are never planned. A later step that cannot be planned gets
+// a gate with no deps, whose opening tells why.
+func (p *Plan) Open(gate ID) ([]Node, error) {
+	s := p.stepOf(gate)
+	if s.gate != gate || s.planned {
+		return nil, errors.New("the gate is open already, or no longer exists")
+	}
+	nodes, err := p.expand(s, p.opened(s))
+	if err != nil {
+		return nil, err
+	}
+	for _, later := range after(p.unplanned, s.index) {
+		if later.gate != none || p.blocked(later) {
+			continue
+		}
+		more, err := p.start(later)
+		if err != nil {
+			more = p.gate(later, nil)
+		}
+		nodes = append(nodes, more...)
+	}
+	p.unplanned = slices.DeleteFunc(p.unplanned, func(s *step) bool { return s.planned })
+	return nodes, nil
+}
+
+// Shut undoes [Plan.Open], and returns the nodes that no longer exist. The gate
+// itself stays, to be opened again.
+func (p *Plan) Shut(gate ID) []ID {
+	s := p.stepOf(gate)
+	if s.gate != gate || !s.planned {
+		return nil
+	}
+	gone := p.retract(s)
+	for _, later := range p.steps[s.index+1:] {
+		if !later.planned && later.gate == none || !p.blocked(later) {
+			continue
+		}
+		if later.gate != none {
+			p.nodes[later.gate].gone = true
+			gone, later.gate = append(gone, later.gate), none
+		}
+		if later.planned {
+			gone = append(gone, p.retract(later)...)
+		}
+	}
+	return gone
+}
+
+// retract takes a step's tasks out of the plan.
+func (p *Plan) retract(s *step) (gone []ID) {
+	for i := range ID(s.size()) {
+		p.Forget(s.first + i)
+		p.nodes[s.first+i].gone = true
+		gone = append(gone, s.first+i)
+	}
+	for _, branch := range s.indexed {
+		branch.values = slices.DeleteFunc(branch.values, func(u use) bool { return u.step == s.index })
+	}
+	p.tasks -= len(gone)
+	s.progress = progress{gate: s.gate, awaited: s.awaited, gap: none}
+	p.incomplete = slices.DeleteFunc(p.incomplete, func(other *step) bool { return other == s })
+	p.unplanned = insertStep(p.unplanned, s)
+	return gone
+}
+
+func insertStep(steps []*step, s *step) []*step {
+	return slices.Insert(steps, len(before(steps, s.index)), s)
+}

@@ -1,0 +1,156 @@
+package planner
+
+import (
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/moyai-net/moyai/internal/placeholder"
+	"github.com/moyai-net/moyai/jobs"
+)
+
+// eachGlob is the glob whose matches are a step's items.
+type eachGlob struct {
+	pattern
+	// A glob outside the job's folder begins with typed, which is placed at inside.
+	typed, inside string
+}
+
+func columnNames(each *jobs.Each) (names []string) {
+	switch {
+	case each == nil:
+	case each.Table != nil:
+		names = each.Table.Columns
+	default:
+		for _, axis := range each.Grid {
+			names = append(names, axis.Name)
+		}
+	}
+	return names
+}
+
+// splitEach cuts an each glob, its vars filled in, into the folder that it names outright and the rest.
+func splitEach(job *jobs.Job, s *jobs.Step) (base, rest string) {
+	var scope placeholder.Scope
+	values := placeholder.Values{CPUs: s.CPUs}
+	scope.Names, values.Named = sortedVars(job)
+	t := template{Template: placeholder.Compile(s.Each.Glob, scope)}
+	parts := strings.SplitAfter(t.source(func(part placeholder.Part) string { return escape(part.Value(values)) }), "/")
+	n := 0
+	for n < len(parts)-1 && parseSegment(parts[n]).wild == "" && !strings.Contains(strings.ReplaceAll(parts[n], `\{`, ""), "{") {
+		n++
+	}
+	return unescape(strings.Join(parts[:n], "")), strings.Join(parts[n:], "")
+}
+
+func (s *step) compileEach() error {
+	if s.Each == nil || s.Each.Glob == "" {
+		return nil
+	}
+	s.each = &eachGlob{}
+	base, rest := splitEach(&s.bundle.Job, s.Step)
+	if inside, ok := s.bundle.Placed[base]; ok && leaves(path.Clean(base)) {
+		s.each.typed, s.each.inside, base = base, inside, inside+"/"
+	}
+	var err error
+	if s.each.pattern, err = parseGlob(escape(base)+rest, false); err != nil {
+		return s.mistake("each", "has a glob that "+err.Error(), "put any .. before its first wildcard, and keep it simple")
+	}
+	return nil
+}
+
+// size is the number of the step's tasks. For an each glob, it must have been matched.
+func (s *step) size() int {
+	switch {
+	case s.Each == nil:
+		return 1
+	case s.each != nil:
+		return len(s.matches)
+	case s.Each.Table != nil:
+		return len(s.Each.Table.Rows)
+	case len(s.Each.Grid) == 0:
+		return len(s.Each.Values)
+	}
+	size := 1
+	for _, axis := range s.Each.Grid {
+		size *= len(axis.Values)
+	}
+	return size
+}
+
+// row holds the values of a grid's axes, or of a table's columns, for task i.
+func (s *step) row(i int) []string {
+	if s.Each.Table != nil {
+		return s.Each.Table.Rows[i]
+	}
+	row := make([]string, s.columns)
+	for at, axis := range slices.Backward(s.Each.Grid) {
+		row[at], i = axis.Values[i%len(axis.Values)], i/len(axis.Values)
+	}
+	return row
+}
+
+// sharedValues fills in the texts that are the same for every task.
+func (s *step) sharedValues() placeholder.Values {
+	values := placeholder.Values{CPUs: s.CPUs, Named: s.vars}
+	if s.columns > 0 {
+		values.Named = append(make([]string, s.columns), s.vars...)
+	}
+	return values
+}
+
+// values fills in the texts of task i, counted from 0.
+func (s *step) values(i int) placeholder.Values {
+	values := placeholder.Values{Number: i + 1, CPUs: s.CPUs, Named: s.vars}
+	switch {
+	case s.Each == nil:
+	case s.each != nil:
+		values.Item = s.matches[i]
+	case s.columns > 0:
+		row := s.row(i)
+		values.Item, values.Named = strings.Join(row, " "), slices.Concat(row, s.vars)
+	default:
+		values.Item = s.Each.Values[i]
+		// ./a and a/ still name their file in the task's folder; b/../a might not.
+		if inside, ok := s.itemPath(i); ok && (inside != path.Clean(values.Item) || slices.Contains(strings.Split(values.Item, "/"), "..")) {
+			values.Item = inside
+		}
+	}
+	return values
+}
+
+// itemPath is the file or folder that task i reads by being its item.
+func (s *step) itemPath(i int) (string, bool) {
+	switch {
+	case s.each != nil:
+		return s.matches[i], true
+	case s.sendsFiles():
+		inside, ok := s.bundle.Placed[s.Each.Values[i]]
+		return inside, ok
+	}
+	return "", false
+}
+
+func (s *step) sendsFiles() bool { return s.Each != nil && s.Each.SendFiles && len(s.Each.Values) > 0 }
+
+// label is the item of task i as its submitter knows it.
+func (s *step) label(i int) string {
+	switch {
+	case s.Each == nil:
+		return ""
+	case s.each != nil && s.each.typed != "":
+		return s.each.typed + strings.TrimPrefix(s.matches[i], below(s.each.inside))
+	case s.each != nil:
+		return s.matches[i]
+	case s.columns == 0:
+		return s.Each.Values[i]
+	}
+	words := slices.Clone(s.row(i))
+	for at, name := range s.scope.Names[:s.columns] {
+		if name != strconv.Itoa(at+1) {
+			words[at] = name + "=" + words[at]
+		}
+	}
+	return strings.Join(words, " ")
+}

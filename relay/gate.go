@@ -1,0 +1,170 @@
+package relay
+
+import (
+	"context"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/control"
+	"github.com/libp2p/go-libp2p/core/network"
+	"github.com/libp2p/go-libp2p/core/peer"
+	"github.com/libp2p/go-libp2p/core/peerstore"
+	"github.com/libp2p/go-libp2p/p2p/net/swarm"
+	ma "github.com/multiformats/go-multiaddr"
+	manet "github.com/multiformats/go-multiaddr/net"
+	"golang.org/x/time/rate"
+)
+
+const (
+	// Home routers have small connection tables. A dial beyond this rate waits
+	// its turn, for maxDialWait at most.
+	dialsPerSecond = 20
+	dialBurst      = 100
+	maxDialWait    = 5 * time.Second
+
+	// Anyone on the LAN can feed the list of vouched addresses.
+	maxVouchedPeers = 4096
+	maxVouchedIPs   = 8
+
+	// headStart lets the LAN win against other ways, and TCP against QUIC there.
+	headStart = 150 * time.Millisecond
+)
+
+// gate decides which addresses are dialled, and how fast.
+type gate struct {
+	paths *Paths
+	dials *rate.Limiter
+	// vouched is guarded by the lock of paths.
+	vouched map[peer.ID][]netip.Addr
+}
+
+func newGate(p *Paths) *gate {
+	return &gate{paths: p, dials: rate.NewLimiter(dialsPerSecond, dialBurst), vouched: map[peer.ID][]netip.Addr{}}
+}
+
+// Vouch records addresses that may be dialled even if they are private, since
+// they were found on the LAN or have worked from here before.
+func (p *Paths) Vouch(info peer.AddrInfo) {
+	p.host.Peerstore().AddAddrs(info.ID, info.Addrs, peerstore.RecentlyConnectedAddrTTL)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, addr := range info.Addrs {
+		if relay, ok := relayOf(addr); ok {
+			p.gate.vouch(relay.ID, ipOf(addr))
+		} else {
+			p.gate.vouch(info.ID, ipOf(addr))
+		}
+	}
+}
+
+// Dialable returns the addresses of a peer that are worth remembering for
+// [Paths.Vouch]: those that may be dialled from here.
+func (p *Paths) Dialable(id peer.ID) []ma.Multiaddr {
+	return filter(p.host.Peerstore().Addrs(id), func(addr ma.Multiaddr) bool {
+		if relay, ok := relayOf(addr); ok {
+			return p.gate.InterceptAddrDial(relay.ID, relay.Addrs[0])
+		}
+		return p.gate.InterceptAddrDial(id, addr)
+	})
+}
+
+func (g *gate) vouch(id peer.ID, ip netip.Addr) {
+	ips, known := g.vouched[id]
+	if !ip.IsValid() || slices.Contains(ips, ip) || isPublic(ip) {
+		return
+	}
+	if !known && len(g.vouched) >= maxVouchedPeers {
+		clear(g.vouched)
+	}
+	g.vouched[id] = append(ips[max(0, len(ips)+1-maxVouchedIPs):], ip)
+}
+
+// InterceptAddrDial keeps this peer from probing other people's LANs, or its
+// own for machines that are elsewhere.
+func (g *gate) InterceptAddrDial(id peer.ID, addr ma.Multiaddr) bool {
+	p, ip := g.paths, ipOf(addr)
+	if p.loopback {
+		return ip.IsLoopback()
+	}
+	// A circuit's relay passes through here under its own ID.
+	if isCircuit(addr) || manet.IsPublicAddr(addr) {
+		return true
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.host == nil || !ip.IsValid() {
+		return false
+	}
+	if slices.Contains(g.vouched[id], ip) {
+		return true
+	}
+	addrs := p.host.Peerstore().Addrs(id)
+	if ip.IsLoopback() {
+		return !slices.ContainsFunc(addrs, notLoopback)
+	}
+	if m := p.known[id]; m != nil && m.told {
+		return p.sharesSite(m) || p.here.leadsTo(ip, m.card.Place)
+	}
+	return p.here.mayGuess(ip, addrs)
+}
+
+// leadsTo reports whether a private address at another site is routed from here.
+func (h *position) leadsTo(ip netip.Addr, there place) bool {
+	return within(h.tunnels, ip) || (there.By != byPublicNAT && h.routes(ip))
+}
+
+func (h *position) routes(ip netip.Addr) bool {
+	return slices.Contains(h.routed, blockOf(ip)) && !within(h.lans, ip)
+}
+
+// mayGuess decides on a private address of a peer of which only addresses are
+// known. If a public one is among them, be it a relay's, the peer can first be
+// asked where it is.
+func (h *position) mayGuess(ip netip.Addr, addrs []ma.Multiaddr) bool {
+	behindSameNAT := func(addr ma.Multiaddr) bool { return !isCircuit(addr) && ipOf(addr) == h.exterior }
+	switch {
+	case within(h.tunnels, ip), h.exterior.IsValid() && slices.ContainsFunc(addrs, behindSameNAT):
+		return true
+	case slices.ContainsFunc(addrs, manet.IsPublicAddr):
+		return false
+	default:
+		return h.routes(ip) || (within(h.lans, ip) && !isPublic(h.exterior) && !h.tunnelled)
+	}
+}
+
+// InterceptPeerDial paces dials that can leave the machine.
+func (g *gate) InterceptPeerDial(peer.ID) bool {
+	if g.paths.loopback || g.dials.Allow() {
+		return true
+	}
+	ctx, cancel := context.WithTimeout(g.paths.ctx, maxDialWait)
+	defer cancel()
+	return g.dials.Wait(ctx) == nil
+}
+
+// Connections are accepted from anyone, since membership is proved on them.
+
+func (*gate) InterceptAccept(network.ConnMultiaddrs) bool { return true }
+
+func (*gate) InterceptSecured(network.Direction, peer.ID, network.ConnMultiaddrs) bool { return true }
+
+func (*gate) InterceptUpgraded(network.Conn) (bool, control.DisconnectReason) { return true, 0 }
+
+// rankDials puts TCP first on private addresses, where it moves data more than
+// twice as fast as QUIC. Elsewhere QUIC stays first: it punches better.
+func rankDials(addrs []ma.Multiaddr) []network.AddrDelay {
+	near := func(addr ma.Multiaddr) bool { return !isCircuit(addr) && !manet.IsPublicAddr(addr) }
+	ranked := swarm.DefaultDialRanker(addrs)
+	if !slices.ContainsFunc(ranked, func(dial network.AddrDelay) bool { return near(dial.Addr) }) {
+		return ranked
+	}
+	for i, dial := range ranked {
+		if near(dial.Addr) && hasProtocol(dial.Addr, ma.P_TCP) {
+			ranked[i].Delay = 0
+		} else {
+			ranked[i].Delay += headStart
+		}
+	}
+	return ranked
+}
