@@ -13,7 +13,8 @@ const (
 	maxBench   = 5 * time.Minute
 	// maxExcused bounds the failures of one task that are put down to the peers.
 	maxExcused = 8
-	// maxDoubt is how long a task that is out of retries waits to learn whether its peers were at fault.
+	// maxDoubt is how long a task that is out of retries waits to learn whether its peers
+	// were at fault, once every peer has had a task end.
 	maxDoubt = 10 * time.Second
 
 	// A task is deadly after minDeaths that chance explains with less than
@@ -21,6 +22,9 @@ const (
 	minDeaths  = 3
 	maxDeaths  = 25
 	deadlyOdds = 1e-7
+	// rest is how long a task waits after its peer vanished. Peers that are switched
+	// off together vanish one by one, and it must not be handed from each to the next.
+	rest = 150 * time.Millisecond
 )
 
 // trouble is what went wrong with a task. Most tasks have none.
@@ -31,12 +35,13 @@ type trouble struct {
 	shunned        []*peer
 	shuns          int
 	faults, misses int
-	exposure       time.Duration
+	// exposure is how long it had run on the peers that vanished.
+	exposure, restUntil time.Duration
 }
 
 // record is how a peer has done in this job.
 type record struct {
-	successes int
+	successes, failures int
 	// streak counts failures since its last success.
 	streak int
 	// bettered is set once a task of the streak succeeded elsewhere.
@@ -155,7 +160,7 @@ func (s *Scheduler) judge(t *task) {
 		}
 		s.requeue(t)
 	case len(t.runs) > 0:
-	case unproven && others > 0 && s.now < t.until && s.hasAlternative(t):
+	case unproven && others > 0 && s.hasAlternative(t) && (s.now < t.until || pl.has((*peer).untried)):
 		if t.state != doubted {
 			s.setState(t, doubted)
 			s.doubted = append(s.doubted, t)
@@ -177,6 +182,9 @@ func (s *Scheduler) settleDoubts() {
 		}
 	}
 }
+
+// untried reports whether the peer is still at work on its first tasks.
+func (p *peer) untried() bool { return p.load > 0 && p.record.successes+p.record.failures == 0 }
 
 // atFault reports whether the peer fails what others can do.
 func (p *peer) atFault(pl *pool) bool {
@@ -205,6 +213,7 @@ func (s *Scheduler) clear(p *peer) {
 // strike counts a failure against a peer, and benches it unless the job cannot do without.
 func (s *Scheduler) strike(p *peer) {
 	r := &p.record
+	r.failures++
 	r.streak++
 	if r.streak < benchAfter || r.benched || !s.dispensable(p) {
 		return
@@ -254,13 +263,24 @@ func (s *Scheduler) blameDeath(p *peer) {
 		trouble := r.task.troubles()
 		trouble.diedOn = append(trouble.diedOn, p)
 		trouble.exposure += s.now - r.since
-		if len(r.task.runs) == 1 && s.deadly(trouble) {
+		trouble.restUntil = s.now + rest
+		if (len(r.task.runs) == 1 || r.replica) && s.deadly(trouble) {
 			deadly = append(deadly, r.task)
 		}
 	}
 	for _, t := range deadly {
 		if t.state == running {
 			s.fail(t, Deadly)
+		}
+	}
+}
+
+func (s *Scheduler) endRests() {
+	resting := s.resting
+	s.resting = nil
+	for _, e := range resting {
+		if !e.stale() {
+			s.enqueue(e.task)
 		}
 	}
 }

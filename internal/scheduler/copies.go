@@ -48,7 +48,7 @@ func (s *Scheduler) copyTarget(r *result) *peer {
 		} else if i >= 2*maxLooks && best != nil {
 			break
 		}
-		if p.presence != present || p.record.distrusted ||
+		if p.presence != present || p.quiet || p.record.distrusted ||
 			slices.Contains(r.holders, p) || slices.Contains(r.copying, p) || slices.Contains(r.refused, p) {
 			continue
 		}
@@ -70,7 +70,6 @@ func (s *Scheduler) copyTarget(r *result) *peer {
 // Copied answers Copy, for the receipt that the task has now.
 func (s *Scheduler) Copied(id PeerID, taskID TaskID, ok bool) {
 	t, p := s.tasks[taskID], s.peer(id)
-	p.copies = without(p.copies, t)
 	r := t.result
 	if r == nil || !slices.Contains(r.copying, p) {
 		return
@@ -106,6 +105,7 @@ func (s *Scheduler) handOver(t *task, p *peer) {
 	if r.staying() > 0 || t.state != copying && !s.needed(t) {
 		return
 	}
+	r.refused = nil
 	// What only the submitter wants is already on its way there.
 	if !r.collecting || t.readers > 0 {
 		s.copyUntil(t, 1)

@@ -1,6 +1,10 @@
 package scheduler
 
-import "time"
+import (
+	"cmp"
+	"slices"
+	"time"
+)
 
 type state uint8
 
@@ -110,7 +114,7 @@ func (s *Scheduler) Remove(ids []TaskID) {
 	}
 }
 
-// Queue answers Prepare: the task has to run.
+// Queue answers Prepare: the task has to run. The scheduler keeps inputs, and may reorder them.
 func (s *Scheduler) Queue(id TaskID, inputs []Input) {
 	if t := s.tasks[id]; t.state == preparing {
 		t.setInputs(inputs)
@@ -119,11 +123,14 @@ func (s *Scheduler) Queue(id TaskID, inputs []Input) {
 }
 
 func (t *task) setInputs(inputs []Input) {
+	slices.SortFunc(inputs, byProducer)
 	t.inputs, t.bytes = inputs, 0
 	for _, input := range inputs {
 		t.bytes += input.Bytes
 	}
 }
+
+func byProducer(a, b Input) int { return cmp.Compare(a.From, b.From) }
 
 // Reject answers Prepare: the task cannot run.
 func (s *Scheduler) Reject(id TaskID) {

@@ -8,9 +8,10 @@ import (
 // maxMisses bounds how often a task's data may fail to move between peers that are all there.
 const maxMisses = 6
 
-// lostInput returns a producer whose outputs the task needs and nobody holds.
+// lostInput returns a producer whose outputs the task needs and nobody holds:
+// of several the last, which is also the last to be made again.
 func (s *Scheduler) lostInput(t *task) *task {
-	for _, input := range t.inputs {
+	for _, input := range slices.Backward(t.inputs) {
 		if input.From != Submitter && !s.tasks[input.From].result.available() {
 			return s.tasks[input.From]
 		}
@@ -67,7 +68,8 @@ func (s *Scheduler) awaited(t *task) bool {
 		if reader.state == blocked {
 			return !reader.gate && reader.doomed == 0
 		}
-		return reader.state == queued && slices.ContainsFunc(reader.inputs, func(in Input) bool { return in.From == t.id })
+		_, reads := slices.BinarySearchFunc(reader.inputs, Input{From: t.id}, byProducer)
+		return reads && (reader.state == queued || reader.state == parked)
 	})
 }
 
@@ -76,7 +78,7 @@ func (s *Scheduler) restore(t *task, p *peer) {
 	if t.active() && t.result != nil && slices.Contains(t.result.holders, p) {
 		s.cancelRuns(t)
 		t.ballot = nil
-		s.complete(t)
+		s.secure(t)
 	}
 }
 

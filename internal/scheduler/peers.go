@@ -32,7 +32,9 @@ type peer struct {
 	presence presence
 	heard    time.Duration
 	busy     bool
-	touched  bool
+	// quiet is set while it has missed heartbeats, and may be gone.
+	quiet   bool
+	touched bool
 	// livePlace is its index in Scheduler.live.
 	livePlace int
 
@@ -50,7 +52,7 @@ type peer struct {
 }
 
 // takes reports whether the peer may be given tasks.
-func (p *peer) takes() bool { return p.willing() && !p.busy }
+func (p *peer) takes() bool { return p.willing() && !p.busy && !p.quiet }
 
 func (p *peer) willing() bool { return p.presence == present && !p.record.benched }
 
@@ -75,7 +77,7 @@ func (s *Scheduler) peer(id PeerID) *peer {
 func (s *Scheduler) Join(id PeerID, offer Offer) {
 	p := s.peer(id)
 	s.depart(p)
-	p.Offer, p.presence, p.heard, p.busy = offer, present, s.now, false
+	p.Offer, p.presence, p.heard, p.busy, p.quiet = offer, present, s.now, false, false
 	p.livePlace, s.live = len(s.live), append(s.live, p)
 	for _, t := range p.holds {
 		s.restore(t, p)
@@ -101,7 +103,13 @@ func (s *Scheduler) SetBusy(id PeerID, busy bool) {
 }
 
 // Heard renews a peer's lease.
-func (s *Scheduler) Heard(id PeerID) { s.peer(id).heard = s.now }
+func (s *Scheduler) Heard(id PeerID) {
+	p := s.peer(id)
+	if p.heard = s.now; p.quiet {
+		p.quiet = false
+		s.touchPeer(p)
+	}
+}
 
 // Gone says that a peer vanished. Its tasks go to others and lose no retry.
 func (s *Scheduler) Gone(id PeerID) {
@@ -164,6 +172,8 @@ func (s *Scheduler) abandonRuns(p *peer) {
 func (s *Scheduler) expireLeases() {
 	var silent []*peer
 	for _, p := range s.live {
+		// When a whole site goes dark, its leases run out one by one. No task may move between them.
+		p.quiet = s.now-p.heard > s.lease/2
 		if s.now-p.heard > s.lease {
 			silent = append(silent, p)
 		}

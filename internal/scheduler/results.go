@@ -91,12 +91,17 @@ func (s *Scheduler) accept(t *task, res Result, peers ...*peer) {
 	if t.result == nil {
 		t.result = &result{}
 	}
-	t.result.by, t.result.released = peers[0], false
+	t.result.by, t.result.released, t.result.refused = peers[0], false, nil
 	s.setResult(t, res)
 	for _, p := range peers {
 		s.addHolder(t, p)
 	}
 	s.emit(Accept, t, peers[0], 0)
+	s.secure(t)
+}
+
+// secure completes a task that has a result, once that has its copies.
+func (s *Scheduler) secure(t *task) {
 	if s.replicate(t); len(t.result.copying) > 0 && !t.passed {
 		s.setState(t, copying)
 		return

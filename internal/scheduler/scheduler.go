@@ -150,6 +150,7 @@ type Scheduler struct {
 
 	lingering []*task
 	doubted   []*task
+	resting   []entry
 
 	expecting bool
 	// open counts tasks that have not ended, gates those of them that may add
@@ -205,6 +206,7 @@ func (s *Scheduler) Tick() {
 	s.endBenches()
 	s.settleDoubts()
 	s.endLingering()
+	s.endRests()
 	for _, pl := range s.pools {
 		pl.forgetGone()
 		s.touchPool(pl)

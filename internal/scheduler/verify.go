@@ -32,6 +32,16 @@ func (b *ballot) alike(digest Digest) []*peer {
 	return peers
 }
 
+func (b *ballot) trusted() int {
+	count := 0
+	for _, v := range b.votes {
+		if !v.peer.record.distrusted {
+			count++
+		}
+	}
+	return count
+}
+
 func (b *ballot) mostAlike() int {
 	most := 0
 	for _, v := range b.votes {
@@ -112,13 +122,7 @@ func (s *Scheduler) drawFor(t *task) bool {
 
 // deadlocked reports whether the replicas differ and nobody is left to ask.
 func (s *Scheduler) deadlocked(t *task) bool {
-	trusted := 0
-	for _, v := range t.ballot.votes {
-		if !v.peer.record.distrusted {
-			trusted++
-		}
-	}
-	return trusted >= s.stepOf(t).Verify && !s.poolOf(t).has(func(p *peer) bool {
+	return t.ballot.trusted() >= s.stepOf(t).Verify && !s.poolOf(t).has(func(p *peer) bool {
 		return p.presence == present && !p.record.distrusted && !t.heardFrom(p.Invite)
 	})
 }
@@ -164,7 +168,7 @@ func (s *Scheduler) vote(t *task, p *peer, res Result) {
 				s.distrust(v.peer)
 			}
 		}
-	case len(b.votes) >= 2*quorum+extraVotes:
+	case b.trusted() >= 2*quorum+extraVotes:
 		s.fail(t, Disagreed)
 	default:
 		s.requeue(t)
@@ -183,7 +187,8 @@ func (s *Scheduler) distrust(p *peer) {
 		s.emit(Cancel, r.task, p, 0)
 	}
 	s.abandonRuns(p)
-	for _, t := range p.holds {
+	// Latest first, so that none is merely reset as the dependent of another, with its receipt left for reuse.
+	for _, t := range slices.Backward(p.holds) {
 		if t.result != nil && t.result.by == p && s.stepOf(t).Verify <= 1 {
 			s.reset(t, Outvoted)
 			s.unblock(t)
