@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/network"
@@ -58,6 +59,7 @@ type channel struct {
 
 	ctx      context.Context // of its present user
 	answered time.Time       // when the last answer came
+	expiry   *time.Timer     // runs while it is spare
 }
 
 // spareChannel returns an unused stream that is still worth using, or nil.
@@ -72,25 +74,26 @@ func (x *Exchange) spareChannel(holder *remote) *channel {
 		c := holder.spare[last]
 		holder.spare[last], holder.spare = nil, holder.spare[:last]
 		x.mu.Unlock()
-		if time.Since(c.answered) < x.timing.idle/2 && !c.stream.Conn().IsClosed() && !c.outdone() {
+		if c.expiry.Stop() && !c.stream.Conn().IsClosed() && !c.outdone() {
 			return c
 		}
 		c.stream.Reset()
 	}
 }
 
-// park keeps a stream on which every ask has been answered.
+// park keeps a stream on which every ask has been answered, for a while.
 func (c *channel) park() {
+	x, holder := c.x, c.holder
 	c.ctx = nil
-	c.x.mu.Lock()
-	full := len(c.holder.spare) >= maxStreams
-	if !full {
-		c.holder.spare = append(c.holder.spare, c)
-	}
-	c.x.mu.Unlock()
-	if full {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	holder.spare = append(holder.spare, c)
+	c.expiry = time.AfterFunc(x.timing.idle/2, func() {
+		x.mu.Lock()
+		holder.spare = slices.DeleteFunc(holder.spare, func(spare *channel) bool { return spare == c })
+		x.mu.Unlock()
 		c.stream.Reset()
-	}
+	})
 }
 
 func (x *Exchange) openChannel(ctx context.Context, holder *remote) (*channel, error) {
@@ -132,6 +135,15 @@ func (c *channel) betterConn() (better network.Conn) {
 
 // outdone reports whether a better connection has opened since the stream did.
 func (c *channel) outdone() bool { return c.tried != routeTCP && c.betterConn() != nil }
+
+// superseded reports whether the holder has connected anew since the stream's
+// connection opened, as it does after it has moved or slept.
+func (c *channel) superseded() bool {
+	attempt := c.stream.Conn().Stat().Opened.Add(c.x.timing.dial) // one dial may open several
+	return slices.ContainsFunc(c.x.host.Network().ConnsToPeer(c.holder.id), func(conn network.Conn) bool {
+		return conn.Stat().Opened.After(attempt)
+	})
+}
 
 // Read receives within the owner's cap, and returns errSilent after a stall.
 func (c *channel) Read(p []byte) (int, error) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"math"
 	"sync"
 	"time"
 
@@ -101,6 +102,7 @@ func (x *Exchange) Close() error {
 	}
 	x.mu.Unlock()
 	for _, c := range spare {
+		c.expiry.Stop()
 		c.stream.Reset()
 	}
 	return nil
@@ -185,6 +187,11 @@ func sleep(ctx context.Context, d time.Duration) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+}
+
+// fade ages a sum of bytes, so that it stays that of about the last second.
+func fade(bytes float64, asOf time.Time) float64 {
+	return bytes * math.Exp(-time.Since(asOf).Seconds())
 }
 
 func latest(a, b time.Time) time.Time {

@@ -50,6 +50,10 @@ func (e *MissingError) Error() string {
 // [*MissingError], [ErrNoSpace], [ErrInvalid] or the context's error. What has
 // arrived by then is kept, and is not fetched again.
 func (x *Exchange) Fetch(ctx context.Context, pin *Pin, wants ...Want) error {
+	return x.fetchWants(ctx, pin, wants, x.timing.grace)
+}
+
+func (x *Exchange) fetchWants(ctx context.Context, pin *Pin, wants []Want, grace time.Duration) error {
 	var folders, files []need
 	for i := range wants {
 		want := &wants[i]
@@ -67,22 +71,22 @@ func (x *Exchange) Fetch(ctx context.Context, pin *Pin, wants ...Want) error {
 		}
 	}
 	// Manifests go first, since more waits on them.
-	return x.fetch(ctx, pin, append(folders, files...))
+	return x.fetch(ctx, pin, append(folders, files...), grace)
 }
 
 // FetchCID is [Exchange.Fetch] for a file or folder of which only the CID is
-// known. The entry that it returns has no path.
+// known, from peers that may well lack it. The entry that it returns has no path.
 func (x *Exchange) FetchCID(ctx context.Context, pin *Pin, c cid.Cid, from []peer.ID) (Entry, error) {
 	if !isFileCID(c) {
 		return Entry{}, invalid("%s is not a CID that Moyai makes; `submit put` prints one that is", c)
 	}
 	want := Want{Entry: Entry{CID: c}, From: from}
-	err := x.fetch(ctx, pin, []need{{want: &want, cid: c}})
+	err := x.fetch(ctx, pin, []need{{want: &want, cid: c}}, 0)
 	if err == nil {
 		want.Entry, err = x.store.Stat(c)
 	}
 	if err == nil {
-		err = x.Fetch(ctx, pin, want)
+		err = x.fetchWants(ctx, pin, []Want{want}, 0)
 	}
 	if err != nil {
 		return Entry{}, err
@@ -113,6 +117,9 @@ type fetch struct {
 	pin     *Pin
 	wake    chan struct{}
 	pulling sync.WaitGroup
+	// grace is how long after a download's start its holders may be yet to
+	// start their own. Were it counted for each, they would add up.
+	grace time.Duration
 
 	// The rest is guarded by Exchange.mu.
 	ready   []need // to be looked at
@@ -127,7 +134,7 @@ type fetch struct {
 	err     error // why this peer cannot go on
 }
 
-func (x *Exchange) fetch(ctx context.Context, pin *Pin, needs []need) error {
+func (x *Exchange) fetch(ctx context.Context, pin *Pin, needs []need, grace time.Duration) error {
 	if len(needs) == 0 {
 		return nil
 	}
@@ -145,6 +152,7 @@ func (x *Exchange) fetch(ctx context.Context, pin *Pin, needs []need) error {
 	f := &fetch{
 		x:       x,
 		pin:     pin,
+		grace:   grace,
 		wake:    make(chan struct{}, 1),
 		ready:   slices.Clone(needs),
 		owned:   map[*download]struct{}{},
@@ -273,7 +281,8 @@ func (f *fetch) attach(n need) {
 func (f *fetch) startPullers(ctx context.Context) {
 	for holder, queue := range f.queues {
 		if len(queue) > 0 && f.pullers[holder] == nil {
-			p := &puller{fetch: f, holder: holder, patient: !queue[0].fellBack, lastBlock: time.Now()}
+			patient := !queue[0].fellBack && time.Since(queue[0].since) < f.grace
+			p := &puller{fetch: f, holder: holder, patient: patient, lastBlock: time.Now()}
 			p.ctx, p.cancel = context.WithCancel(ctx)
 			f.pullers[holder] = p
 			f.pulling.Go(p.run)

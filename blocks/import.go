@@ -241,6 +241,6 @@ func (im *importer) storeFile(ctx context.Context, name string) (Entry, error) {
 	if err != nil {
 		return Entry{}, fmt.Errorf("store %q: %w", im.locate(name), err)
 	}
-	e.Path, e.Exec = name, info.Mode()&0o100 != 0
+	e.Path, e.Exec = name, isExec(info.Mode())
 	return e, nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
@@ -147,10 +146,10 @@ func (p *puller) pull() error {
 		case errors.Is(err, errWrongBlock), errors.Is(err, errStarved):
 			return err
 		case errors.Is(err, errSilent):
-			if !relayed || cuts > 1 {
+			if cuts > 1 || !relayed && !c.superseded() {
 				return err
 			}
-			// It may be the relay that is silent. Let the next dial find another.
+			// It may be only the relay or the old path that is silent. Let the next stream find another.
 			c.stream.Conn().Close()
 		case cuts > maxCuts:
 			return err
@@ -276,7 +275,7 @@ func (p *puller) receive(c *channel, size int64) error {
 	defer f.x.mu.Unlock()
 	p.settle()
 	p.blocks++
-	p.recent = p.recent*math.Exp(-time.Since(p.lastBlock).Seconds()) + float64(len(data))
+	p.recent = fade(p.recent, p.lastBlock) + float64(len(data))
 	p.lastBlock = time.Now()
 	if begun != nil && d.object == nil {
 		d.resume(begun, slices.Clone(data))

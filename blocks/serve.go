@@ -13,8 +13,13 @@ import (
 	"github.com/moyai-net/moyai/internal/wire"
 )
 
-// sendBuffer fills one yamux frame.
-const sendBuffer = 64<<10 - 12
+const (
+	// sendBuffer fills one yamux frame.
+	sendBuffer = 64<<10 - 12
+	// A write holds 1/writesPerSecond of the last second's bytes, and at least minWrite.
+	writesPerSecond = 64
+	minWrite        = 4 << 10
+)
 
 // responder answers the asks on one stream.
 type responder struct {
@@ -25,6 +30,7 @@ type responder struct {
 
 	graceEnd time.Time
 	lastSent time.Time
+	recent   float64 // the bytes of about the last second, as of lastSent
 }
 
 func (x *Exchange) serve(stream network.Stream) {
@@ -200,14 +206,16 @@ func (r *responder) pause(event <-chan struct{}, limit, idle time.Duration) (boo
 	}
 }
 
-// Write sends within the owner's cap.
+// Write sends within the owner's cap. The asker sees a frame only once all of
+// it has come, so on a slow link frames must be small, or this peer seems silent.
 func (r *responder) Write(p []byte) (sent int, err error) {
 	for sent < len(p) && err == nil {
-		portion := r.x.upload.portion(p[sent:])
+		frame := max(minWrite, int(fade(r.recent, r.lastSent))/writesPerSecond)
+		portion := r.x.upload.portion(p[sent:min(len(p), sent+frame)])
 		if err := r.x.upload.wait(r.x.ctx, len(portion)); err != nil {
 			return sent, err
 		}
-		r.lastSent = time.Now()
+		r.recent, r.lastSent = fade(r.recent, r.lastSent)+float64(len(portion)), time.Now()
 		_ = r.stream.SetWriteDeadline(r.lastSent.Add(r.x.timing.idle))
 		var n int
 		n, err = r.stream.Write(portion)

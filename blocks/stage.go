@@ -1,0 +1,218 @@
+package blocks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"iter"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/ipfs/go-cid"
+)
+
+// copyStep is how much is copied between two looks at the context.
+const copyStep = 64 << 20
+
+// StageOptions adjust [Store.Stage].
+type StageOptions struct {
+	// Inline is content to write from here, and not from the store.
+	Inline map[cid.Cid][]byte
+	// Leave is asked about each file over 1 MiB that is not executable. If it
+	// returns true, an empty file is made in its place and reported as [Left].
+	Leave func(Entry) bool
+}
+
+// Left is a file that [Store.Stage] did not copy.
+type Left struct {
+	// Path is slash-separated, and relative to the staged folder.
+	Path string
+	// Source is the file in the store. It lasts while it is pinned, and the
+	// caller must keep everyone from writing to it.
+	Source string
+}
+
+// Stage writes private copies of entries into dir, which must exist. Each
+// replaces whatever is in its way, except that a folder with no CID keeps the
+// contents of a folder that is there. A failure may leave some written.
+func (s *Store) Stage(ctx context.Context, dir string, entries []Entry, options StageOptions) ([]Left, error) {
+	if len(entries) == 0 {
+		return nil, nil
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	w := writer{store: s, root: root, options: options}
+	for _, e := range entries {
+		if err := w.stage(ctx, e); err != nil {
+			return nil, fmt.Errorf("stage %q: %w", e.Path, spaceError(err))
+		}
+	}
+	return w.left, nil
+}
+
+func isBareFolder(e Entry) bool { return e.Kind == Dir && !e.CID.Defined() }
+
+// parents yields the folders above a path, the outermost first.
+func parents(name string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for i := range len(name) {
+			if name[i] == '/' && !yield(name[:i]) {
+				return
+			}
+		}
+	}
+}
+
+// writer creates entries under a root. It makes every name exclusively, in a
+// parent that it has made or seen to be a real folder. So it never writes
+// through a symlink, even where two names differ only to us and not to the
+// file system.
+type writer struct {
+	store   *Store
+	root    *os.Root
+	options StageOptions
+	left    []Left
+}
+
+func (w *writer) stage(ctx context.Context, e Entry) error {
+	if err := errors.Join(e.Validate(), checkLocalNames(e.Path)); err != nil {
+		return err
+	}
+	folders := slices.Collect(parents(e.Path))
+	if isBareFolder(e) {
+		folders = append(folders, e.Path)
+	}
+	for _, folder := range folders {
+		ok, err := w.ensureFolder(folder)
+		if err == nil && !ok {
+			err = errors.Join(w.remove(folder), w.root.Mkdir(folder, 0o777))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if isBareFolder(e) {
+		return nil
+	}
+	err := w.create(ctx, e)
+	if errors.Is(err, fs.ErrExist) {
+		if err = w.remove(e.Path); err == nil {
+			err = w.create(ctx, e)
+		}
+	}
+	return err
+}
+
+func (w *writer) remove(name string) error {
+	w.left = slices.DeleteFunc(w.left, func(l Left) bool { return l.Path == name || strings.HasPrefix(l.Path, name+"/") })
+	return w.root.RemoveAll(name)
+}
+
+// ensureFolder makes a folder, and returns false if something else is there.
+func (w *writer) ensureFolder(name string) (bool, error) {
+	info, err := w.root.Lstat(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		if err = w.root.Mkdir(name, 0o777); !errors.Is(err, fs.ErrExist) {
+			return true, err
+		}
+		info, err = w.root.Lstat(name) // another export has just made it
+	}
+	return err == nil && info.IsDir(), err
+}
+
+// create writes a valid entry at a path where nothing is.
+func (w *writer) create(ctx context.Context, e Entry) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	switch e.Kind {
+	case Symlink:
+		if err := checkLocalNames(e.Target); err != nil {
+			return err
+		}
+		return w.root.Symlink(filepath.FromSlash(e.Target), e.Path)
+	case Dir:
+		return w.createFolder(ctx, e)
+	default:
+		return w.createFile(ctx, e)
+	}
+}
+
+func (w *writer) createFolder(ctx context.Context, folder Entry) error {
+	if err := w.root.Mkdir(folder.Path, 0o777); err != nil {
+		return err
+	}
+	contents, err := w.store.Contents(folder)
+	if err != nil {
+		return err
+	}
+	// Windows gives a symlink the kind of its target, which must therefore exist first.
+	for _, links := range []bool{false, true} {
+		for _, e := range contents {
+			if links != (e.Kind == Symlink) {
+				continue
+			}
+			name := e.Path
+			if err := checkLocalNames(name); err != nil {
+				return err
+			}
+			e.Path = folder.Path + "/" + name
+			if err := w.create(ctx, e); errors.Is(err, fs.ErrExist) {
+				return invalid("this file system takes %q for another name in the same folder; rename one of them", name)
+			} else if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (w *writer) createFile(ctx context.Context, e Entry) error {
+	mode := fs.FileMode(0o666)
+	if e.Exec {
+		mode = 0o777
+	}
+	file, err := w.root.OpenFile(e.Path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err != nil {
+		return err
+	}
+	return errors.Join(w.fillFile(ctx, file, e), file.Close())
+}
+
+func (w *writer) fillFile(ctx context.Context, file *os.File, e Entry) error {
+	if data, ok := w.options.Inline[e.CID]; ok || e.Size == 0 {
+		_, err := file.Write(data)
+		return err
+	}
+	o := w.store.whole(ctx, e.CID)
+	if o == nil {
+		return errors.Join(ctx.Err(), notFound(e.CID))
+	}
+	if o.size != e.Size {
+		return wrongSize(e, o.size)
+	}
+	source, err := w.store.openObject(o)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	if isLarge(e.Size) && !e.Exec && w.options.Leave != nil && w.options.Leave(e) {
+		w.left = append(w.left, Left{Path: e.Path, Source: source.Name()})
+		return nil
+	}
+	for rest := e.Size; rest > 0; rest -= copyStep {
+		// Between two files this stays in the kernel, which may share the blocks.
+		_, err := io.CopyN(file, source, min(rest, copyStep))
+		if err := errors.Join(err, ctx.Err()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
