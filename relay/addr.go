@@ -23,6 +23,10 @@ func isCircuit(addr ma.Multiaddr) bool {
 	return hasProtocol(addr, ma.P_CIRCUIT)
 }
 
+func isTCP(addr ma.Multiaddr) bool {
+	return hasProtocol(addr, ma.P_TCP)
+}
+
 func hasProtocol(addr ma.Multiaddr, code int) bool {
 	return slices.ContainsFunc(addr, func(c ma.Component) bool { return c.Code() == code })
 }

@@ -96,9 +96,9 @@ func (p *Paths) deliverCard(m *member) {
 	if m.delivered == p.edition {
 		return
 	}
-	c, edition, connIDs := p.card, p.edition, m.connIDs
+	c, edition, fingerprint := p.card, p.edition, m.fingerprint
 	for _, conn := range m.direct() {
-		c.Seen = append(c.Seen, conn.RemoteMultiaddr())
+		c.Seen = append(c.Seen, origin(conn))
 	}
 	p.attempt(&m.deliver, pace{retry: 500 * time.Millisecond, maxRetry: time.Minute}, func(ctx context.Context) bool {
 		err := p.ask(ctx, m.id, cardProtocol, func(_ context.Context, s network.Stream) error {
@@ -110,7 +110,7 @@ func (p *Paths) deliverCard(m *member) {
 			return err
 		})
 		p.locked(func() {
-			if err == nil && m.connIDs == connIDs {
+			if err == nil && m.fingerprint == fingerprint {
 				m.delivered = edition
 			}
 		})

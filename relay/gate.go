@@ -29,6 +29,8 @@ const (
 
 	// headStart lets the LAN win against other ways, and TCP against QUIC there.
 	headStart = 150 * time.Millisecond
+	// liveRelayLead exceeds any delay that the host gives one circuit over another.
+	liveRelayLead = time.Second
 )
 
 // gate decides which addresses are dialled, and how fast.
@@ -153,18 +155,36 @@ func (*gate) InterceptUpgraded(network.Conn) (bool, control.DisconnectReason) { 
 
 // rankDials puts TCP first on private addresses, where it moves data more than
 // twice as fast as QUIC. Elsewhere QUIC stays first: it punches better.
-func rankDials(addrs []ma.Multiaddr) []network.AddrDelay {
+//
+// The host tries one circuit at a time, so a dead relay would hold up the
+// others. Those that isConnected therefore go first.
+func rankDials(addrs []ma.Multiaddr, isConnected func(peer.ID) bool) []network.AddrDelay {
 	near := func(addr ma.Multiaddr) bool { return !isCircuit(addr) && !manet.IsPublicAddr(addr) }
-	ranked := swarm.DefaultDialRanker(addrs)
-	if !slices.ContainsFunc(ranked, func(dial network.AddrDelay) bool { return near(dial.Addr) }) {
-		return ranked
+	live := func(addr ma.Multiaddr) bool {
+		relay, ok := relayOf(addr)
+		return ok && isConnected(relay.ID)
 	}
+	anyNear, anyLive := slices.ContainsFunc(addrs, near), slices.ContainsFunc(addrs, live)
+	ranked := swarm.DefaultDialRanker(addrs)
 	for i, dial := range ranked {
-		if near(dial.Addr) && hasProtocol(dial.Addr, ma.P_TCP) {
+		switch {
+		case near(dial.Addr) && isTCP(dial.Addr):
 			ranked[i].Delay = 0
-		} else {
+		case anyNear:
 			ranked[i].Delay += headStart
+		}
+		if anyLive && isCircuit(dial.Addr) && !live(dial.Addr) {
+			ranked[i].Delay += liveRelayLead
 		}
 	}
 	return ranked
+}
+
+func (g *gate) rank(addrs []ma.Multiaddr) []network.AddrDelay {
+	g.paths.mu.Lock()
+	defer g.paths.mu.Unlock()
+	return rankDials(addrs, func(id peer.ID) bool {
+		m := g.paths.known[id]
+		return m != nil && pathOf(m.conns) == Direct
+	})
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/libp2p/go-libp2p/core/network"
 	ma "github.com/multiformats/go-multiaddr"
 )
 
@@ -56,51 +55,42 @@ func (p *Paths) watchMachine() {
 	}
 }
 
-// survey notes a change of this machine's addresses. The host would notice
-// only after a minute, and keep connections that can carry nothing any more.
+// survey looks for the changes that no event tells of: this machine's addresses,
+// which the host would notice only after a minute, and those of its members.
 func (p *Paths) survey() {
 	now, err := p.readMachine()
 	if err != nil {
 		p.log.Debug("cannot read the network interfaces", "error", err)
 	}
-	var stranded []network.Conn
-	p.locked(func() {
-		before := p.here.machine
-		if before.equal(now) || (err != nil && len(before.listen) > 0) {
-			return
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, m := range p.online() {
+		if m.fingerprint != fingerprintOf(m.conns) {
+			p.wake()
 		}
-		p.here.machine = now
-		lost := func(addr ma.Multiaddr) bool { return before.owns(ipOf(addr)) && !now.owns(ipOf(addr)) }
-		for _, m := range p.online() {
-			for _, conn := range m.direct() {
-				if lost(conn.LocalMultiaddr()) || (len(m.conns) == 1 && slices.ContainsFunc(m.card.Seen, lost)) {
-					stranded = append(stranded, conn)
-				}
-			}
-			m.card.Seen = slices.DeleteFunc(slices.Clone(m.card.Seen), lost)
-		}
-		// Public IPv6 addresses come and go on a machine that stays where it is.
-		if slices.ContainsFunc(before.local, func(addr ma.Multiaddr) bool {
-			return lost(addr) && (ipOf(addr).Is4() || isPrivate(ipOf(addr)))
-		}) {
-			p.forgetPlace()
-		}
-		p.wake()
-	})
-	for _, conn := range stranded {
-		_ = conn.Close()
 	}
-}
+	before := p.here.machine
+	if before.equal(now) || (err != nil && len(before.listen) > 0) {
+		return
+	}
+	p.here.machine = now
+	p.wake()
 
-func (p *Paths) forgetPlace() {
-	p.here = position{machine: p.here.machine}
-	clear(p.checks)
-	clear(p.gate.vouched)
-	p.search.reset()
-	for _, m := range p.known {
-		m.redial.reset()
-		m.shorten.reset()
+	isLost := func(addr ma.Multiaddr) bool { return before.owns(ipOf(addr)) && !now.owns(ipOf(addr)) }
+	lost := filter(before.local, isLost)
+	if len(lost) == 0 {
+		return
 	}
+	for _, m := range p.known {
+		m.card.Seen = slices.DeleteFunc(slices.Clone(m.card.Seen), isLost)
+	}
+	// Public IPv6 addresses come and go on a machine that stays where it is.
+	if slices.ContainsFunc(lost, func(addr ma.Multiaddr) bool { return ipOf(addr).Is4() || isPrivate(ipOf(addr)) }) {
+		p.here = position{machine: now}
+		clear(p.checks)
+		clear(p.gate.vouched)
+	}
+	p.startOver()
 }
 
 func (p *Paths) readMachine() (machine, error) {

@@ -92,6 +92,7 @@ type Paths struct {
 	search    chore
 	nextChore time.Time
 	punches   struct{ opened, failed int }
+	reviews   int
 	// reviewed is closed and replaced after each review.
 	reviewed chan struct{}
 }
@@ -123,7 +124,7 @@ func (p *Paths) Options() []libp2p.Option {
 	options := []libp2p.Option{
 		libp2p.EnableRelay(),
 		libp2p.ConnectionGater(p.gate),
-		libp2p.DialRanker(rankDials),
+		libp2p.DialRanker(p.gate.rank),
 		libp2p.AddrsFactory(func(own []ma.Multiaddr) []ma.Multiaddr {
 			if addrs := p.advertised.Load(); addrs != nil {
 				return *addrs
@@ -212,8 +213,14 @@ func (p *Paths) Settle(ctx context.Context) {
 	if p.loopback {
 		return
 	}
-	p.review()
+	// The review under way may have missed a member that has just come.
+	var earliest int
+	p.locked(func() { earliest = p.reviews + 2 })
 	p.await(ctx, func() bool {
+		if p.reviews < earliest {
+			p.wake()
+			return false
+		}
 		for _, m := range p.online() {
 			if !m.told || m.reserve.running {
 				return false

@@ -114,6 +114,7 @@ func (p *Paths) checkFrom(checker peer.ID, at vantage) {
 		c.reset()
 		c.tried = addrs
 	}
+	guessed := !p.here.owns(at.ip) && len(p.config.Announce) == 0 && len(p.here.mapped) == 0
 	again := pace{rest: 10 * time.Minute, retry: 15 * time.Second, maxRetry: 30 * time.Minute}
 	p.attempt(&c.chore, again, func(ctx context.Context) bool {
 		var answer probe
@@ -127,6 +128,10 @@ func (p *Paths) checkFrom(checker peer.ID, at vantage) {
 			return false
 		}
 		open := filter(addrs, func(addr ma.Multiaddr) bool { return ma.Contains(answer.Addrs, addr) })
+		// Some NATs let in any UDP from an address that they have sent to, as the checker's is.
+		if guessed && !slices.ContainsFunc(open, isTCP) {
+			open = nil
+		}
 		p.locked(func() { c.open, c.answered = open, true })
 		return len(open) > 0
 	})
@@ -189,7 +194,7 @@ func (p *prober) serve(ctx context.Context, s network.Stream) error {
 		return err
 	}
 	// Only the asker's own address is dialled, so nobody can aim this at a third party.
-	from := s.Conn().RemoteMultiaddr()
+	from := origin(s.Conn())
 	addrs := filter(directAddrs(request.Addrs, maxProbed), func(addr ma.Multiaddr) bool { return ipOf(addr) == ipOf(from) })
 	if isCircuit(from) || len(addrs) == 0 {
 		return errors.New("the addresses are not where the request came from")

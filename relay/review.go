@@ -27,10 +27,10 @@ const (
 type member struct {
 	id    peer.ID
 	conns []network.Conn
-	// connIDs changes with conns. A new connection may lead to a restarted
-	// peer, which has forgotten this one's card and reservation.
-	connIDs string
-	left    time.Time
+	// fingerprint changes with conns and their origins. A new connection may lead
+	// to a restarted peer, which has forgotten this one's card and reservation.
+	fingerprint string
+	left        time.Time
 
 	card card
 	// told is whether card came since the member connected.
@@ -95,9 +95,9 @@ func (p *Paths) run() {
 // the gap. No event is handled on its own, so none can be missed or come out of
 // order. It returns the time at which the next chore falls due.
 func (p *Paths) review() time.Time {
-	connected := map[peer.ID]bool{}
+	isMember := map[peer.ID]bool{}
 	for _, id := range p.host.Network().Peers() {
-		_, connected[id] = p.members.Name(id)
+		_, isMember[id] = p.members.Name(id)
 	}
 
 	p.mu.Lock()
@@ -106,7 +106,7 @@ func (p *Paths) review() time.Time {
 	if p.ctx.Err() != nil {
 		return p.nextChore
 	}
-	p.trackConnections(connected)
+	p.trackConnections(isMember)
 	p.locate()
 	p.checkReach()
 	p.keepRelays()
@@ -116,20 +116,22 @@ func (p *Paths) review() time.Time {
 		p.shortenPath(m)
 	}
 	p.publishAddrs()
+	p.reviews++
 	close(p.reviewed)
 	p.reviewed = make(chan struct{})
 	return p.nextChore
 }
 
-func (p *Paths) trackConnections(connected map[peer.ID]bool) {
-	for id, isMember := range connected {
-		if isMember {
+// trackConnections takes verdicts on the peers that were connected a moment ago.
+func (p *Paths) trackConnections(isMember map[peer.ID]bool) {
+	for id, member := range isMember {
+		if member {
 			p.member(id)
 		}
 	}
 	for id, m := range p.known {
 		var conns []network.Conn
-		if connected[id] {
+		if member, judged := isMember[id]; member || !judged {
 			conns = p.host.Network().ConnsToPeer(id)
 		}
 		p.setConns(m, conns)
@@ -139,18 +141,25 @@ func (p *Paths) trackConnections(connected map[peer.ID]bool) {
 	}
 }
 
-func (p *Paths) setConns(m *member, conns []network.Conn) {
-	var ids strings.Builder
+func fingerprintOf(conns []network.Conn) string {
+	var text strings.Builder
 	for _, conn := range conns {
-		ids.WriteString(conn.ID() + " ")
+		text.WriteString(conn.ID())
+		text.Write(origin(conn).Bytes())
 	}
-	if ids.String() == m.connIDs {
+	return text.String()
+}
+
+func (p *Paths) setConns(m *member, conns []network.Conn) {
+	fingerprint := fingerprintOf(conns)
+	if fingerprint == m.fingerprint {
 		return
 	}
+	p.doubtSuperseded(m.conns, conns)
 	if pathOf(m.conns) != pathOf(conns) {
 		m.shorten.reset()
 	}
-	m.conns, m.connIDs, m.delivered = conns, ids.String(), 0
+	m.conns, m.fingerprint, m.delivered = conns, fingerprint, 0
 	m.deliver.reset()
 	m.reserve.reset()
 	if len(conns) == 0 {

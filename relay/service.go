@@ -85,7 +85,10 @@ func (s *service) admit(id peer.ID) bool {
 	p := s.paths
 	ctx, cancel := context.WithTimeout(p.ctx, proofWait)
 	defer cancel()
-	if !s.isMember(id) && !p.await(ctx, func() bool { return p.known[id] != nil && len(p.known[id].conns) > 0 }) {
+	if !s.isMember(id) {
+		p.await(ctx, func() bool { return p.known[id] != nil && len(p.known[id].conns) > 0 })
+	}
+	if !s.isMember(id) {
 		return false
 	}
 	p.host.ConnManager().Protect(id, clientTag)

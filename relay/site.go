@@ -68,7 +68,11 @@ func (p *Paths) locate() {
 	for _, addr := range p.here.mapped {
 		seen = append(seen, ipOf(addr))
 	}
+	before := p.here.exterior
 	p.here.revise(seen)
+	if before.IsValid() && before != p.here.exterior {
+		p.startOver()
+	}
 }
 
 func (h *position) noteRoute(remote netip.Addr) {
