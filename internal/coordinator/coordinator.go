@@ -93,8 +93,8 @@ type Coordinator struct {
 	ending    *ending
 }
 
-// Start plans the job and starts to run it.
-func Start(services Services, job Job) (*Coordinator, error) {
+// New plans the job.
+func New(services Services, job Job) (*Coordinator, error) {
 	plan, nodes, err := planner.New(job.Bundle)
 	if err != nil {
 		return nil, err
@@ -111,9 +111,11 @@ func Start(services Services, job Job) (*Coordinator, error) {
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.verifies = slices.ContainsFunc(job.Bundle.Job.Steps, func(step jobs.Step) bool { return step.Verify > 1 })
 	c.call = c.newCall()
-	go c.run()
 	return c, nil
 }
+
+// Start begins to run the job.
+func (c *Coordinator) Start() { go c.run() }
 
 func rules(steps []jobs.Step, plan *planner.Plan) scheduler.Config {
 	config := scheduler.Config{Lease: task.Lease, Seed: rand.Uint64()}

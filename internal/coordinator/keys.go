@@ -3,26 +3,10 @@ package coordinator
 import (
 	"crypto/sha256"
 
-	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/scheduler"
 	"github.com/moyai-net/moyai/internal/task"
 	"github.com/moyai-net/moyai/internal/wire"
 )
-
-// identity is what decides a task's result. Journals are filed under its
-// digest, so its encoding never changes. The step's name and limits are left
-// out: renaming a step or giving it more time repeats no work.
-type identity struct {
-	Item      string            `cbor:"1,keyasint,omitzero"`
-	Command   task.Command      `cbor:"2,keyasint"`
-	Env       []string          `cbor:"3,keyasint,omitempty"`
-	Inputs    []blocks.Entry    `cbor:"4,keyasint,omitempty"`
-	Outputs   []task.Output     `cbor:"5,keyasint,omitempty"`
-	Function  string            `cbor:"6,keyasint"`
-	Interface []byte            `cbor:"7,keyasint,omitempty"`
-	Where     map[string]string `cbor:"8,keyasint,omitempty"`
-	Uses      []string          `cbor:"9,keyasint,omitempty"`
-}
 
 // keys gives each prepared task its own key.
 type keys struct {
@@ -36,10 +20,7 @@ func newKeys() keys {
 }
 
 func (k keys) give(t *taskState, spec task.Spec, need task.Need) {
-	first := task.Key(sha256.Sum256(wire.Marshal(identity{
-		Item: spec.Item, Command: spec.Command, Env: spec.Env, Inputs: entriesOf(spec.Inputs), Outputs: spec.Outputs,
-		Function: need.Function, Interface: need.Interface, Where: need.Where, Uses: need.Uses,
-	})))
+	first := task.KeyOf(spec, need)
 	t.key = first
 	// An item that is given twice runs twice.
 	if k.tasks[first] != nil {
@@ -60,17 +41,9 @@ func (k keys) takeBack(t *taskState) {
 
 // Digest stands for a receipt's outputs and, for comparing replicas, its stdout too.
 func Digest(receipt task.Receipt, withStdout bool) scheduler.Digest {
-	entries := entriesOf(receipt.Outputs)
+	entries := task.Entries(receipt.Outputs)
 	if withStdout {
 		entries = append(entries, receipt.Stdout.Entry)
 	}
 	return sha256.Sum256(wire.Marshal(entries))
-}
-
-func entriesOf(files []task.File) []blocks.Entry {
-	entries := make([]blocks.Entry, len(files))
-	for i, file := range files {
-		entries[i] = file.Entry
-	}
-	return entries
 }

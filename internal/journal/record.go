@@ -24,6 +24,12 @@ type Header struct {
 	Keepers []peer.ID `cbor:"6,keyasint,omitempty"`
 	// Delivered is set once the results have been written for the submitter.
 	Delivered bool `cbor:"7,keyasint,omitzero"`
+	// Bundle is the CID of the steps and inputs that the signed job stands for.
+	Bundle cid.Cid `cbor:"8,keyasint"`
+	// Unattended jobs go on when a daemon starts. Others do so only if somebody waits.
+	Unattended bool `cbor:"9,keyasint,omitzero"`
+	// KeepOrder prints the tasks' stdout in the order of steps and items.
+	KeepOrder bool `cbor:"10,keyasint,omitzero"`
 }
 
 // Record is one fact about a task. Receipts are filed under what the task

@@ -47,7 +47,7 @@ type Call struct {
 	// Submitter is whom the work is for; the coordinator may be a stand-in.
 	Submitter peer.ID `cbor:"3,keyasint,omitzero"`
 	// Run is new for each start of a coordinator. An executor answers a run
-	// once while its stream lasts, and serves one run of a job at a time.
+	// once while its stream lasts; a new run replaces the same peer's old one.
 	Run uint64 `cbor:"4,keyasint"`
 	// Needs are the job's first needs; [Down.Ask] brings the rest.
 	Needs []Need `cbor:"5,keyasint,omitempty"`

@@ -3,7 +3,6 @@
 package task
 
 import (
-	"encoding/hex"
 	"time"
 
 	"github.com/moyai-net/moyai/blocks"
@@ -14,12 +13,6 @@ const (
 	FunctionRun  = "run"
 	FunctionWasm = "wasm"
 )
-
-// Key identifies a task by what decides its result: command, item, inputs and
-// outputs. It is the same in every run and for every coordinator.
-type Key [32]byte
-
-func (k Key) String() string { return hex.EncodeToString(k[:6]) }
 
 // Need is what a step asks of a peer. Steps that ask the same share one.
 type Need struct {

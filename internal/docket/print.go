@@ -1,0 +1,122 @@
+package docket
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/moyai-net/moyai/blocks"
+	"github.com/moyai-net/moyai/internal/journal"
+	"github.com/moyai-net/moyai/internal/task"
+	"github.com/moyai-net/moyai/jobs"
+)
+
+// place is where a task stands in the order of steps and items.
+type place struct{ step, number int }
+
+// printer tells a watcher of each task once, though a task may end again
+// after its outputs were lost or its coordinator changed.
+type printer struct {
+	store   *blocks.Store
+	watcher jobs.Watcher
+	ordered bool
+
+	steps []jobs.StepProgress
+	told  map[place]jobs.State
+	// held are the tasks that ended before the one at next.
+	held map[place]journal.Task
+	next place
+	err  error
+}
+
+func newPrinter(store *blocks.Store, watcher jobs.Watcher, ordered bool) *printer {
+	return &printer{store: store, watcher: watcher, ordered: ordered,
+		told: map[place]jobs.State{}, held: map[place]journal.Task{}, next: place{0, 1}}
+}
+
+func (p *printer) notice(text string) {
+	if p.watcher.Notice != nil {
+		p.watcher.Notice(text)
+	}
+}
+
+func (p *printer) progress(steps []jobs.StepProgress) {
+	if slices.Equal(steps, p.steps) {
+		return
+	}
+	p.steps = steps
+	p.advance()
+	if p.watcher.Progress != nil {
+		p.watcher.Progress(slices.Clone(steps))
+	}
+}
+
+func (p *printer) add(t journal.Task) {
+	at := place{t.Step, t.Number}
+	if _, again := p.told[at]; again || !p.ordered || t.Number == 0 {
+		p.tell(t)
+		return
+	}
+	p.held[at] = t
+	p.advance()
+}
+
+func (p *printer) advance() {
+	for len(p.held) > 0 {
+		if t, ok := p.held[p.next]; ok {
+			delete(p.held, p.next)
+			p.tell(t)
+			p.next.number++
+		} else if s := p.next.step; s < len(p.steps) && p.steps[s].Planned && p.next.number > p.steps[s].Total {
+			p.next = place{s + 1, 1}
+		} else {
+			return
+		}
+	}
+}
+
+// finish tells of the tasks that are still held, and returns the first failure to print.
+func (p *printer) finish() error {
+	for _, at := range slices.SortedFunc(maps.Keys(p.held), func(a, b place) int {
+		return cmp.Or(cmp.Compare(a.step, b.step), cmp.Compare(a.number, b.number))
+	}) {
+		p.tell(p.held[at])
+	}
+	return p.err
+}
+
+func (p *printer) tell(t journal.Task) {
+	at := place{t.Step, t.Number}
+	before := p.told[at]
+	if before == t.Report.State {
+		return
+	}
+	p.told[at] = t.Report.State
+	if before != jobs.Done && p.watcher.Stdout != nil {
+		if err := p.write(t.Stdout); err != nil && p.err == nil {
+			p.err = fmt.Errorf("cannot print the stdout of step %q: %w", t.Report.Step, explainLoss(err))
+		}
+	}
+	if p.watcher.Task != nil {
+		p.watcher.Task(t.Report)
+	}
+}
+
+func (p *printer) write(stdout task.File) error {
+	if stdout.Entry.Size == 0 {
+		return nil
+	}
+	if stdout.Inline() {
+		_, err := p.watcher.Stdout.Write(stdout.Data)
+		return err
+	}
+	content, err := p.store.Open(stdout.Entry.CID)
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	_, err = io.Copy(p.watcher.Stdout, content)
+	return err
+}

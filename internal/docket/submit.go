@@ -1,0 +1,190 @@
+package docket
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/moyai-net/moyai/blocks"
+	"github.com/moyai-net/moyai/discovery"
+	"github.com/moyai-net/moyai/internal/coordinator"
+	"github.com/moyai-net/moyai/internal/journal"
+	"github.com/moyai-net/moyai/internal/planner"
+	"github.com/moyai-net/moyai/internal/wire"
+	"github.com/moyai-net/moyai/jobs"
+)
+
+// mostResumed bounds the records of earlier jobs that are searched for receipts.
+const mostResumed = 2_000_000
+
+// Submit starts a job. Its sources store the inputs under the pin that they are given.
+func (d *Docket) Submit(ctx context.Context, spec *jobs.Job, options jobs.Options, sources func(*blocks.Pin) planner.Sources) (jobs.Summary, error) {
+	ctx, done, err := d.during(ctx)
+	if err != nil {
+		return jobs.Summary{}, err
+	}
+	defer done()
+	if _, err := d.Network.Standing(); err != nil {
+		return jobs.Summary{}, err
+	}
+	if !d.Network.MaySubmit(d.self) {
+		return jobs.Summary{}, discovery.ErrMayNotSubmit
+	}
+	dir := cmp.Or(options.Dir, spec.Dir)
+	if err := checkResultsDir(dir); err != nil {
+		return jobs.Summary{}, err
+	}
+	j := d.newJob(journal.Header{
+		Summary:   jobs.Summary{ID: newID(), Name: spec.Name, State: jobs.Running, Submitted: d.nextSubmitted(), Dir: dir},
+		Submitter: d.self, Source: spec.Dir, Recipe: recipeOf(spec), Unattended: options.Detach || !d.Visitor,
+	})
+	p, err := j.begin(ctx, spec, options, sources(j.pin))
+	if err != nil {
+		j.pin.Release()
+		return jobs.Summary{}, err
+	}
+	if options.Detach {
+		if err := j.detach(ctx, p, options.WaitForPeers); err != nil {
+			j.update(func() { j.cancelled = true })
+			return jobs.Summary{}, err
+		}
+	}
+	return j.snapshot().Summary, nil
+}
+
+// checkResultsDir finds a mistake before the work is done, and not after.
+func checkResultsDir(dir string) error {
+	if !filepath.IsAbs(dir) {
+		return &jobs.Error{Message: fmt.Sprintf("the job's folder %q is not an absolute path", dir)}
+	}
+	for at := dir; ; at = filepath.Dir(at) {
+		info, err := os.Stat(at)
+		switch {
+		case err == nil && !info.IsDir():
+			return &jobs.Error{Message: fmt.Sprintf("the results cannot go under %s: %s is a file", dir, at)}
+		case err == nil, at == filepath.Dir(at):
+			return err
+		}
+	}
+}
+
+// recipeOf stands for a job's steps, wherever in their file they are.
+func recipeOf(spec *jobs.Job) []byte {
+	digest := sha256.New()
+	digest.Write(wire.Marshal(spec.Vars))
+	for _, step := range spec.Steps {
+		step.Origin = jobs.Origin{}
+		digest.Write(wire.Marshal(step))
+	}
+	return digest.Sum(nil)
+}
+
+func (j *job) begin(ctx context.Context, spec *jobs.Job, options jobs.Options, sources planner.Sources) (*papers, error) {
+	d := j.d
+	bundle, err := planner.Pack(ctx, spec, sources)
+	if err != nil {
+		return nil, err
+	}
+	p, err := d.file(j.pin, charter{ID: j.id, KeepAll: options.KeepAll}, bundle)
+	if err != nil {
+		return nil, err
+	}
+	j.header.Job, j.header.Bundle, j.header.KeepOrder = p.entries[0].CID, p.entries[1].CID, options.KeepOrder
+	run := j.runOf(p)
+	run.Patient = options.WaitForPeers
+	if options.Resume {
+		if run.Earlier, err = d.earlierRecords(ctx, j.header); err != nil {
+			return nil, err
+		}
+	}
+	c, err := coordinator.New(d.Services, run)
+	if err != nil {
+		return nil, err
+	}
+	// The job is enlisted before it is announced, so that the first offers find it.
+	j.coordinator, j.feed, j.fresh = c, c.Feed(), true
+	if err := d.enlist(j); err != nil {
+		return nil, err
+	}
+	c.Start()
+	if !d.spawn(func() { j.tendWith(p) }) {
+		c.Stop()
+		return nil, ErrClosed
+	}
+	return p, nil
+}
+
+// earlierRecords gathers the journals of the jobs from the same folder, oldest
+// first. An earlier try of the same steps that nobody waits for is cancelled.
+func (d *Docket) earlierRecords(ctx context.Context, header journal.Header) ([]journal.Record, error) {
+	var journals [][]journal.Record
+	room := mostResumed
+	for _, j := range slices.Backward(d.submitted()) {
+		earlier := j.snapshot()
+		if earlier.Source != header.Source || room == 0 {
+			continue
+		}
+		abandoned := false
+		err := j.await(ctx, func() bool {
+			abandoned = j.watchers == 0 && len(earlier.Keepers) == 0 && bytes.Equal(earlier.Recipe, header.Recipe)
+			return j.finished || j.settled()
+		})
+		if err == nil && abandoned {
+			err = j.cancel(ctx)
+		}
+		if err != nil {
+			return nil, err
+		}
+		records, err := d.Journal.Records(j.id, 0, room)
+		if err != nil {
+			return nil, err
+		}
+		journals, room = append(journals, records), room-len(records)
+	}
+	slices.Reverse(journals)
+	return slices.Concat(journals...), nil
+}
+
+// detach hands the job to keepers, once it is clear that it can run.
+func (j *job) detach(ctx context.Context, p *papers, patient bool) error {
+	if c := j.leader(); c != nil && !patient {
+		select {
+		case <-c.Viable():
+		case <-c.Done():
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+		if outcome := c.Feed().Outcome(); outcome != nil && outcome.NoPeer {
+			return verdict(outcome)
+		}
+	}
+	if err := j.entrust(ctx, p); err != nil {
+		return errors.Join(errors.New("cannot hand the job over"), err)
+	}
+	return nil
+}
+
+// Cancel ends a job on every peer. What has finished stays a result.
+func (d *Docket) Cancel(ctx context.Context, name string) error {
+	ctx, done, err := d.during(ctx)
+	if err != nil {
+		return err
+	}
+	defer done()
+	j, err := d.find(name)
+	if err != nil {
+		return err
+	}
+	return j.cancel(ctx)
+}
+
+func (j *job) cancel(ctx context.Context) error {
+	j.update(func() { j.cancelled = true })
+	return j.await(ctx, func() bool { return j.finished })
+}

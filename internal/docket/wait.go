@@ -1,0 +1,122 @@
+package docket
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/moyai-net/moyai/internal/coordinator"
+	"github.com/moyai-net/moyai/internal/journal"
+	"github.com/moyai-net/moyai/jobs"
+)
+
+// Wait follows a job to its end and writes its results. A job that ended
+// badly gives both a report and an error.
+func (d *Docket) Wait(ctx context.Context, name string, watcher jobs.Watcher) (*jobs.Report, error) {
+	ctx, done, err := d.during(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	j, err := d.find(name)
+	if err != nil {
+		return nil, err
+	}
+	j.update(func() { j.watchers++ })
+	defer j.update(func() {
+		if j.watchers--; j.watchers == 0 && j.coordinator == nil {
+			j.feed = nil
+		}
+	})
+
+	header := j.snapshot()
+	out := newPrinter(d.Store, watcher, header.KeepOrder)
+	results := newDelivery(d.Store, header.Summary.Dir)
+	defer results.close()
+	var outcome *journal.Outcome
+	for feed := (*coordinator.Feed)(nil); outcome == nil; {
+		if feed, err = j.nextFeed(ctx, feed); err != nil {
+			return nil, err
+		}
+		if outcome, err = relayFeed(ctx, feed, out, results); err != nil {
+			return nil, err
+		}
+	}
+	j.conclude(outcome)
+	problem := errors.Join(out.finish(), results.finish(ctx, outcome.Results))
+	if problem == nil && !header.Delivered {
+		j.amend(func(h *journal.Header) { h.Delivered = true })
+		j.unpin()
+	}
+	report := reportOf(j.snapshot().Summary, outcome)
+	report.Results = results.paths
+	return report, errors.Join(verdict(outcome), problem)
+}
+
+// nextFeed waits until this peer coordinates the job anew, or knows its end.
+func (j *job) nextFeed(ctx context.Context, last *coordinator.Feed) (feed *coordinator.Feed, err error) {
+	err = j.await(ctx, func() bool {
+		if feed = j.feed; feed == last {
+			feed = nil
+		}
+		return feed != nil || !j.header.Summary.Ended.IsZero()
+	})
+	if err != nil || feed != nil {
+		return feed, err
+	}
+	outcome, err := j.storedOutcome()
+	if err != nil {
+		return nil, err
+	}
+	return coordinator.FeedOf(outcome), nil
+}
+
+func (j *job) storedOutcome() (*journal.Outcome, error) {
+	outcome, err := j.d.Journal.Outcome(j.id)
+	if err == nil && outcome == nil {
+		err = fmt.Errorf("%w: %s has been forgotten", ErrUnknownJob, j.id)
+	}
+	return outcome, err
+}
+
+// relayFeed passes a feed on until it closes. The outcome is nil if the job goes on.
+func relayFeed(ctx context.Context, feed *coordinator.Feed, out *printer, results *delivery) (*journal.Outcome, error) {
+	var seen coordinator.View
+	for {
+		view, changed := feed.View()
+		out.progress(view.Progress)
+		for _, text := range view.Notices[len(seen.Notices):] {
+			out.notice(text)
+		}
+		for _, ended := range view.Ended[len(seen.Ended):] {
+			if ctx.Err() != nil {
+				return nil, context.Cause(ctx)
+			}
+			results.writeEarly(ctx, ended.Results)
+			out.add(ended.Task)
+		}
+		if seen = view; view.Closed {
+			return view.Outcome, nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+}
+
+// verdict is nil for a job that succeeded.
+func verdict(outcome *journal.Outcome) error {
+	switch {
+	case outcome.State == jobs.Done:
+		return nil
+	case outcome.State == jobs.Cancelled:
+		return jobs.ErrCancelled
+	case outcome.NoPeer:
+		return fmt.Errorf("%w: %s", jobs.ErrNoPeer, outcome.Reason)
+	case outcome.Reason != "":
+		return errors.New(outcome.Reason)
+	}
+	return jobs.ErrTaskFailed
+}

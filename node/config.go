@@ -1,0 +1,67 @@
+package node
+
+import (
+	"log/slog"
+
+	"github.com/libp2p/go-libp2p"
+)
+
+// Config describes a peer. The zero value is a peer in the user's standard
+// home that submits jobs and takes no tasks.
+type Config struct {
+	// Home is the folder for the peer's identity, membership, blocks and
+	// journal. Empty means the user's standard data folder.
+	Home string
+	// Name is what other members see. Empty means the host name.
+	Name string
+	// Labels are what steps can ask for, beside name, os and arch.
+	Labels map[string]string
+
+	// Listen holds multiaddrs. Empty means every interface, over TCP and QUIC,
+	// on a port that lasts. A peer that listens only on loopback uses no mDNS
+	// and no port mapping, and dials only loopback.
+	Listen []string
+	// Announce holds multiaddrs that lead here from outside, such as a
+	// forwarded port. They imply Public.
+	Announce []string
+	// Public says that the peer is reachable, so that it relays at once.
+	Public bool
+	// Transports replace TCP and QUIC. The peer then leaves the machine's own
+	// sockets, interfaces and sensors alone, as a simulation needs.
+	Transports []libp2p.Option
+	// Private puts the peer in a new network that lasts only as long as it
+	// runs. The membership in its home is left as it is.
+	Private bool
+	// Visitor marks a peer that will soon stop. Others do not rely on it to
+	// relay, or to keep records and jobs, and it takes up no job unasked.
+	Visitor bool
+
+	// Slots is the number of cores to lend. Zero takes no tasks.
+	Slots int
+	// When is "idle" or "always". Empty means "idle" on a desktop and "always" elsewhere.
+	When string
+	// Hours limits tasks to some hours of the week: "mon-fri 19:00-07:00, sat-sun".
+	Hours string
+	// MaxMemory and MaxDisk are in bytes, and MaxUpload and MaxDownload in
+	// bytes a second. Zero leaves only the machine's limit.
+	MaxMemory, MaxDisk, MaxUpload, MaxDownload int64
+
+	// Offers are function files, or folders of them.
+	Offers []string
+	// Shares are folders that steps may read, by the name that they give in
+	// `uses`. Programs are programs that are off the PATH, by name.
+	Shares, Programs map[string]string
+	// NoCommands limits the peer to the Go functions that are registered with it.
+	NoCommands bool
+	// AllowNetwork lets the steps that ask for it use the network.
+	AllowNetwork bool
+	// TrustMembers runs members' commands even where there is no sandbox.
+	TrustMembers bool
+	// Sandbox insists on "namespaces", "landlock" or "none". Empty means the strongest that works.
+	Sandbox string
+
+	// Logger is nil for no logs.
+	Logger *slog.Logger
+
+	noGossip, noDHT bool
+}

@@ -1,0 +1,73 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/ipfs/go-cid"
+	"github.com/libp2p/go-libp2p/core/peer"
+)
+
+// putPrefix starts the names of the lasting pins that Put makes.
+const putPrefix = "put/"
+
+// Put stores a file or folder, and keeps and advertises it until [Node.Unpin].
+func (n *Node) Put(ctx context.Context, path string) (cid.Cid, error) {
+	pin := n.store.NewPin()
+	defer pin.Release()
+	entry, _, err := n.store.Import(ctx, pin, path)
+	if err != nil {
+		return cid.Undef, err
+	}
+	if err := n.store.Keep(putPrefix+entry.CID.String(), entry); err != nil {
+		return cid.Undef, err
+	}
+	n.network.Discovery().Provide(entry.CID)
+	return entry.CID, nil
+}
+
+// Unpin lets what [Node.Put] stored be evicted when space is needed.
+func (n *Node) Unpin(id cid.Cid) error {
+	name := putPrefix + id.String()
+	if !slices.Contains(n.store.Kept(), name) {
+		return fmt.Errorf("%s was not put on this peer", id)
+	}
+	n.network.Discovery().Withdraw(id)
+	return n.store.Forget(name)
+}
+
+// Get fetches a file or folder that a member has put. It appears at path whole or not at all.
+func (n *Node) Get(ctx context.Context, id cid.Cid, path string) error {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return err
+	}
+	pin := n.store.NewPin()
+	defer pin.Release()
+	entry, err := n.gatherer(pin).FetchCID(ctx, id)
+	if err != nil {
+		return err
+	}
+	entry.Path = filepath.Base(path)
+	return n.store.Export(ctx, filepath.Dir(path), entry)
+}
+
+func (n *Node) advertiseFiles() {
+	for _, name := range n.store.Kept() {
+		if text, ok := strings.CutPrefix(name, putPrefix); ok {
+			if id, err := cid.Decode(text); err == nil {
+				n.network.Discovery().Provide(id)
+			}
+		}
+	}
+}
+
+func (n *Node) findHolders(ctx context.Context, id cid.Cid) []peer.ID {
+	if n.awaitReady(ctx) != nil {
+		return nil
+	}
+	return n.network.Discovery().FindHolders(ctx, id)
+}

@@ -1,0 +1,109 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/moyai-net/moyai/internal/home"
+	"github.com/moyai-net/moyai/internal/membership"
+	"github.com/moyai-net/moyai/internal/network"
+)
+
+const inviteLasts = 7 * 24 * time.Hour
+
+// Peer is a member that this peer knows. Its name and labels are its own claims.
+type Peer struct {
+	ID     string            `json:"id"`
+	Name   string            `json:"name"`
+	Role   string            `json:"role"`
+	Labels map[string]string `json:"labels"`
+	Site   string            `json:"site"`
+	// Path is "direct", "relayed" or "none".
+	Path string `json:"path"`
+	// RTTMillis is the round-trip time, or 0 if it is not known.
+	RTTMillis float64 `json:"rtt_ms"`
+}
+
+// InviteOptions describe an invite.
+type InviteOptions struct {
+	// Role is "member", "worker" or "admin". Empty means "member".
+	Role string
+	// Uses is how many peers may join with it. Zero means 1.
+	Uses int
+	// Expires is how long it works. Zero means a week.
+	Expires time.Duration
+}
+
+// Invitation is a token for [Node.Join].
+type Invitation struct {
+	Token string `json:"token"`
+	// Warning says so if the token can work only on this LAN or this machine.
+	Warning string `json:"warning,omitempty"`
+}
+
+// TokenInfo is what a token says about itself.
+type TokenInfo struct {
+	Network     string    `json:"network"`
+	InviterID   string    `json:"inviter_id"`
+	InviterName string    `json:"inviter_name"`
+	Role        string    `json:"role"`
+	Expires     time.Time `json:"expires"`
+	Addrs       []string  `json:"addrs"`
+}
+
+// HasNetwork reports whether a home, or the standard one if it is empty, holds a membership.
+func HasNetwork(homeDir string) (bool, error) {
+	return network.HasNetwork(cmp.Or(homeDir, home.Default()))
+}
+
+// Ready is closed once the peer has tried the members that it knows.
+func (n *Node) Ready() <-chan struct{} { return n.network.Ready() }
+
+// Peers lists the members that this peer knows, itself among them, by name.
+func (n *Node) Peers() []Peer {
+	var peers []Peer
+	for _, m := range n.network.Members() {
+		peers = append(peers, Peer{ID: m.ID.String(), Name: m.Name, Role: string(m.Role), Labels: m.Labels,
+			Site: m.Site, Path: string(m.Path), RTTMillis: float64(m.RTT) / float64(time.Millisecond)})
+	}
+	slices.SortFunc(peers, func(a, b Peer) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
+	return peers
+}
+
+// Invite makes a token. Only the founder and admins may, and the peer that
+// made a token must be running when it is used.
+func (n *Node) Invite(options InviteOptions) (Invitation, error) {
+	role, err := membership.ParseRole(cmp.Or(options.Role, string(membership.Member)))
+	if err != nil {
+		return Invitation{}, err
+	}
+	token, warning, err := n.network.Invite(role, cmp.Or(options.Uses, 1), cmp.Or(options.Expires, inviteLasts))
+	return Invitation{Token: token, Warning: warning}, err
+}
+
+// InspectToken reads a token, and contacts nobody.
+func InspectToken(text string) (TokenInfo, error) {
+	token, err := membership.ParseToken(text)
+	if err != nil {
+		return TokenInfo{}, err
+	}
+	info := TokenInfo{Network: token.Network.String(), InviterID: token.Inviter.String(), InviterName: token.InviterName,
+		Role: string(token.Role), Expires: token.Expires}
+	for _, addr := range token.Addrs {
+		info.Addrs = append(info.Addrs, addr.String())
+	}
+	return info, nil
+}
+
+// Join joins a token's network. It replaces this peer's own only if that has no other member.
+func (n *Node) Join(ctx context.Context, token string) error { return n.network.Join(ctx, token) }
+
+// Revoke ends a membership on every peer. Only the founder and admins may.
+func (n *Node) Revoke(ctx context.Context, nameOrID string) error {
+	return n.network.Revoke(ctx, nameOrID)
+}
+
+// Leave ends this peer's membership.
+func (n *Node) Leave(ctx context.Context) error { return n.network.Leave(ctx) }

@@ -1,0 +1,230 @@
+// Package node is a Moyai peer that runs inside any Go program. A process may
+// hold any number of them, each with its own home folder.
+package node
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/moyai-net/moyai/blocks"
+	"github.com/moyai-net/moyai/discovery"
+	"github.com/moyai-net/moyai/internal/coordinator"
+	"github.com/moyai-net/moyai/internal/docket"
+	"github.com/moyai-net/moyai/internal/executor"
+	"github.com/moyai-net/moyai/internal/home"
+	"github.com/moyai-net/moyai/internal/journal"
+	"github.com/moyai-net/moyai/internal/network"
+	"github.com/moyai-net/moyai/internal/owner"
+	"github.com/moyai-net/moyai/internal/task"
+	"github.com/moyai-net/moyai/internal/wire"
+	"github.com/moyai-net/moyai/jobs"
+	"github.com/moyai-net/moyai/scoring"
+)
+
+// handOverWithin bounds the time that Close gives others to fetch this peer's only copies.
+const handOverWithin = time.Minute
+
+var (
+	// ErrHomeInUse means that another peer is running in the same home folder.
+	ErrHomeInUse = home.ErrLocked
+	// ErrUnknownJob means that no job, or more than one, matches a given ID or prefix.
+	ErrUnknownJob = docket.ErrUnknownJob
+	// ErrClosed means that the node was closed before a call could finish.
+	ErrClosed = docket.ErrClosed
+)
+
+// Node is a running peer. It is safe for concurrent use.
+type Node struct {
+	config Config
+	// sensors is nil for a simulated peer.
+	sensors *scoring.Sensors
+
+	home     *home.Home
+	store    *blocks.Store
+	journal  *journal.Journal
+	network  *network.Network
+	exchange *blocks.Exchange
+	docket   *docket.Docket
+	executor *executor.Executor
+	rules    *owner.Rules
+
+	// stops undo the start, last first.
+	stops     []func() error
+	closeOnce sync.Once
+	closeErr  error
+}
+
+// Start starts a peer, and founds a network if its home has none. It does not
+// wait for other peers; see [Node.Ready]. The context bounds only the start.
+func Start(ctx context.Context, config Config) (*Node, error) {
+	if config.Logger == nil {
+		config.Logger = slog.New(slog.DiscardHandler)
+	}
+	if config.Slots < 0 {
+		return nil, errors.New("the number of slots cannot be negative")
+	}
+	if err := owner.Check(config.When, config.Hours); err != nil {
+		return nil, err
+	}
+	n := &Node{config: config}
+	if len(config.Transports) == 0 {
+		n.sensors = scoring.NewSensors()
+	}
+	for _, start := range []func(context.Context) error{n.openHome, n.connect, n.takeUpJobs, n.takeTasks} {
+		if err := start(ctx); err != nil {
+			return nil, errors.Join(err, n.Close())
+		}
+	}
+	return n, nil
+}
+
+// Close leaves gracefully: running tasks go back to their coordinators, and
+// others get up to a minute to fetch the outputs that only this peer holds.
+// The jobs that it submitted go on at its next start.
+func (n *Node) Close() error {
+	n.closeOnce.Do(func() {
+		for _, stop := range slices.Backward(n.stops) {
+			n.closeErr = errors.Join(n.closeErr, stop())
+		}
+	})
+	return n.closeErr
+}
+
+func (n *Node) onClose(stop func() error) { n.stops = append(n.stops, stop) }
+
+func (n *Node) openHome(context.Context) (err error) {
+	if n.home, err = home.Open(n.config.Home); err != nil {
+		return err
+	}
+	n.onClose(n.home.Close)
+	if n.store, err = blocks.Open(n.home.Path("blocks"), blocks.Options{MaxBytes: n.config.MaxDisk}); err != nil {
+		return err
+	}
+	n.onClose(n.store.Close)
+	if n.journal, err = journal.Open(n.home.Path("journal"), n.config.Logger); err != nil {
+		return err
+	}
+	n.onClose(n.journal.Close)
+	return nil
+}
+
+func (n *Node) connect(ctx context.Context) (err error) {
+	c := &n.config
+	n.network, err = network.Start(ctx, network.Config{
+		Home: n.home, Name: c.Name, Labels: c.Labels, Listen: c.Listen, Announce: c.Announce,
+		Public: c.Public, Private: c.Private, Visitor: c.Visitor, MaxRelayRate: c.MaxUpload,
+		Transports: c.Transports, NoGossip: c.noGossip, NoDHT: c.noDHT, Logger: c.Logger,
+	})
+	if err != nil {
+		return err
+	}
+	n.onClose(n.network.Close)
+	n.exchange = blocks.NewExchange(n.network.Host(), n.store,
+		blocks.ExchangeOptions{MaxUpload: c.MaxUpload, MaxDownload: c.MaxDownload, Logger: c.Logger})
+	n.onClose(n.exchange.Close)
+	n.advertiseFiles()
+	return nil
+}
+
+func (n *Node) takeUpJobs(context.Context) (err error) {
+	n.docket, err = docket.Open(docket.Config{
+		Services: coordinator.Services{Network: n.network, Store: n.store, Exchange: n.exchange, Journal: n.journal, Logger: n.config.Logger},
+		Key:      n.home.Key(), Visitor: n.config.Visitor,
+	})
+	if err == nil {
+		n.onClose(n.docket.Close)
+	}
+	return err
+}
+
+func (n *Node) takeTasks(context.Context) error {
+	c, self := &n.config, n.network.Self()
+	functions, err := loadFunctions(c.Offers)
+	if err != nil {
+		return err
+	}
+	n.executor, err = executor.Start(executor.Config{
+		Key: n.home.Key(), Name: self.Name, Labels: self.Labels, Slots: c.Slots, MaxMemory: c.MaxMemory,
+		Home: n.home.Dir(), Store: n.store, Exchange: n.exchange,
+		Functions: functions, Shares: c.Shares, Programs: c.Programs,
+		AllowNetwork: c.AllowNetwork, TrustMembers: c.TrustMembers, Sandbox: c.Sandbox, NoCommands: c.NoCommands,
+		Dial: n.dialCoordinator, Learn: n.network.Learn, MaySubmit: n.network.MaySubmit, LastHeard: n.network.LastHeard,
+		NameOf: n.nameOf, Score: n.score, Logger: c.Logger,
+	})
+	if err != nil {
+		return err
+	}
+	n.onClose(n.stopExecutor)
+	rules := owner.Config{Home: n.home.Dir(), When: c.When, Hours: c.Hours, Sensors: n.sensors, Logger: c.Logger}
+	if c.Slots > 0 {
+		rules.Tasks = n.executor
+	}
+	if n.rules, err = owner.Start(rules); err != nil {
+		return err
+	}
+	n.onClose(n.rules.Close)
+	n.network.OnRemoved(n.executor.Drop)
+	n.network.Discovery().OnAnnouncement(n.hear)
+	return n.advertiseFunctions(functions)
+}
+
+func (n *Node) stopExecutor() error {
+	ctx, cancel := context.WithTimeout(context.Background(), handOverWithin)
+	defer cancel()
+	n.executor.Leave(ctx)
+	return n.executor.Close()
+}
+
+func loadFunctions(offers []string) ([]jobs.Function, error) {
+	var functions []jobs.Function
+	for _, path := range offers {
+		more, err := jobs.LoadFunctions(path)
+		if err != nil {
+			return nil, err
+		}
+		functions = append(functions, more...)
+	}
+	return functions, nil
+}
+
+func (n *Node) hear(from peer.ID, a discovery.Announcement) {
+	if call, err := wire.Unmarshal[task.Call](a.Detail); err == nil {
+		n.executor.Hear(from, call)
+	}
+}
+
+func (n *Node) dialCoordinator(ctx context.Context, id peer.ID) (task.Stream, error) {
+	host := n.network.Host()
+	if id != host.ID() {
+		return host.NewStream(ctx, id, task.Protocol)
+	}
+	near, far := net.Pipe()
+	go n.docket.ServeWorker(id, pipe{far})
+	return pipe{near}, nil
+}
+
+// pipe is the stream of a peer that works for itself.
+type pipe struct{ net.Conn }
+
+func (p pipe) Reset() error { return p.Close() }
+
+func (n *Node) nameOf(id peer.ID) string {
+	if member, ok := n.network.Member(id); ok {
+		return member.Name
+	}
+	return id.String()
+}
+
+func (n *Node) score() float32 {
+	if n.sensors == nil {
+		return 1
+	}
+	return n.sensors.Score()
+}

@@ -1,0 +1,136 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"time"
+)
+
+// Status describes this peer.
+type Status struct {
+	ID      string            `json:"id"`
+	Name    string            `json:"name"`
+	Network string            `json:"network"`
+	Role    string            `json:"role"`
+	Labels  map[string]string `json:"labels"`
+	Addrs   []string          `json:"addrs"`
+	// Reachability is "public", "private", "loopback" or "unknown".
+	Reachability string `json:"reachability"`
+	// Peers counts the connected members.
+	Peers int `json:"peers"`
+	// Sandbox is "namespaces", "landlock" or "none", and empty with no slots.
+	// SandboxNote says why it is not a stronger one, and what follows from that.
+	Sandbox     string `json:"sandbox"`
+	SandboxNote string `json:"sandbox_note,omitempty"`
+	Slots       int    `json:"slots"`
+	// When is the owner's rule, "idle" or "always".
+	When string `json:"when"`
+	// Busy says why the peer takes no tasks just now.
+	Busy string `json:"busy,omitempty"`
+	// MissingSensors names what the owner's rules cannot see on this machine.
+	MissingSensors []string `json:"missing_sensors,omitempty"`
+	// Load is the share of the machine's CPU time in use, from 0 to 1.
+	Load      float64       `json:"load"`
+	Score     float64       `json:"score"`
+	Tasks     []RunningTask `json:"tasks"`
+	Functions []string      `json:"functions"`
+	DiskUsed  int64         `json:"disk_used"`
+	// DiskLimit is 0 if there is none.
+	DiskLimit          int64   `json:"disk_limit"`
+	CPUSecondsGiven    float64 `json:"cpu_seconds_given"`
+	CPUSecondsReceived float64 `json:"cpu_seconds_received"`
+	// BytesSent and BytesReceived count blocks since the peer started.
+	BytesSent     int64 `json:"bytes_sent"`
+	BytesReceived int64 `json:"bytes_received"`
+}
+
+// RunningTask is a task that runs on this peer.
+type RunningTask struct {
+	Job       string    `json:"job"`
+	JobName   string    `json:"job_name"`
+	Submitter string    `json:"submitter"`
+	Step      string    `json:"step"`
+	Item      string    `json:"item"`
+	Since     time.Time `json:"since"`
+}
+
+// LogEntry is a task that ran on this peer.
+type LogEntry struct {
+	RunningTask
+	Command    string  `json:"command"`
+	Outcome    string  `json:"outcome"`
+	Seconds    float64 `json:"seconds"`
+	CPUSeconds float64 `json:"cpu_seconds"`
+}
+
+// Finding is one result of [Node.Doctor].
+type Finding struct {
+	Topic  string `json:"topic"`
+	OK     bool   `json:"ok"`
+	Detail string `json:"detail"`
+	// Advice says what to change.
+	Advice string `json:"advice,omitempty"`
+}
+
+// Status describes this peer as it is now.
+func (n *Node) Status() Status {
+	self, work, rules, disk := n.network.Self(), n.executor.Status(), n.rules.Status(), n.store.Usage()
+	s := Status{
+		ID: self.ID.String(), Name: self.Name, Labels: self.Labels,
+		Reachability: n.network.Reachability(), Peers: len(n.network.Connected()),
+		Sandbox: work.Sandbox, SandboxNote: work.SandboxNote, Slots: n.config.Slots,
+		When: rules.When, Busy: cmp.Or(rules.Busy, work.Busy), MissingSensors: rules.MissingSensors,
+		Score: float64(n.score()), Tasks: []RunningTask{}, Functions: append([]string{}, work.Functions...),
+		DiskUsed: disk.Bytes + disk.Reserved, DiskLimit: disk.Limit,
+		CPUSecondsGiven: work.CPUGiven.Seconds(), CPUSecondsReceived: n.journal.CPU().Seconds(),
+	}
+	if id, err := n.network.Standing(); err == nil {
+		s.Network, s.Role = id.String(), string(self.Role)
+	}
+	if n.sensors != nil {
+		s.Load = n.sensors.Load()
+	}
+	for _, addr := range n.network.Host().Addrs() {
+		s.Addrs = append(s.Addrs, addr.String())
+	}
+	for _, running := range work.Tasks {
+		s.Tasks = append(s.Tasks, RunningTask(running))
+	}
+	for _, traffic := range n.exchange.Traffic() {
+		s.BytesSent += traffic.Sent
+		s.BytesReceived += traffic.Received
+	}
+	return s
+}
+
+// Log returns the last tasks that ran on this peer, oldest first.
+func (n *Node) Log(limit int) ([]LogEntry, error) {
+	ran, err := n.executor.Log(limit)
+	entries := make([]LogEntry, len(ran))
+	for i, e := range ran {
+		entries[i] = LogEntry{RunningTask: RunningTask(e.Running), Command: e.Command, Outcome: e.Outcome,
+			Seconds: e.Wall.Seconds(), CPUSeconds: e.CPU.Seconds()}
+	}
+	return entries, err
+}
+
+// Doctor checks this peer's connectivity and sandbox. It may take a few seconds.
+func (n *Node) Doctor(ctx context.Context) []Finding {
+	var findings []Finding
+	if _, err := n.network.Standing(); err != nil {
+		findings = append(findings, Finding{Topic: "network", Detail: err.Error()})
+	}
+	for _, f := range n.network.Findings(ctx) {
+		findings = append(findings, Finding(f))
+	}
+	if work := n.executor.Status(); work.Sandbox != "" {
+		findings = append(findings, Finding{Topic: "sandbox", OK: work.Sandbox != "none", Detail: work.Sandbox, Advice: work.SandboxNote})
+	}
+	return findings
+}
+
+// Pause stops this peer's tasks for a time, or until [Node.Resume] if that is 0. It survives a restart.
+func (n *Node) Pause(d time.Duration) error { return n.rules.Pause(d) }
+
+// Resume ends a pause.
+func (n *Node) Resume() error { return n.rules.Resume() }
