@@ -68,15 +68,11 @@ type Traffic struct{ Sent, Received int64 }
 
 // NewExchange starts serving the store on the host.
 func NewExchange(h host.Host, store *Store, options ExchangeOptions) *Exchange {
-	return newExchange(h, store, options, defaultTiming)
-}
-
-func newExchange(h host.Host, store *Store, options ExchangeOptions, timing timing) *Exchange {
 	x := &Exchange{
 		host:      h,
 		store:     store,
 		log:       cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
-		timing:    timing,
+		timing:    defaultTiming,
 		upload:    newThrottle(options.MaxUpload),
 		download:  newThrottle(options.MaxDownload),
 		remotes:   map[peer.ID]*remote{},

@@ -94,7 +94,7 @@ func (p *puller) refill() bool {
 	queue := f.queues[p.holder]
 	for len(queue) > 0 && len(p.asked) < maxAsks && p.owed < maxWindow {
 		d := queue[0]
-		if len(d.holders) > 1 && p.owed >= minWindow+int(p.recent) {
+		if len(d.holders) > 1 && p.owed >= max(minWindow, leafSize+int(p.recent)) {
 			break
 		}
 		block, ok := d.take(p.holder)

@@ -57,9 +57,20 @@ func (s *Store) Put(ctx context.Context, pin *Pin, r io.Reader) (Entry, error) {
 	return s.copyLarge(ctx, pin, io.MultiReader(bytes.NewReader(start), r), 0)
 }
 
-// putSmall writes straight to the final name. Until insert, only a later start
-// can see the file, and that doubts it.
 func (s *Store) putSmall(c cid.Cid, data []byte) error {
+	err := s.writeSmall(c, data)
+	if isDiskFull(err) { // another program has filled it since the last look
+		s.mu.Lock()
+		s.unchecked = diskCheckEvery
+		s.mu.Unlock()
+		err = s.writeSmall(c, data)
+	}
+	return err
+}
+
+// writeSmall writes straight to the final name. Until insert, only a later
+// start can see the file, and that doubts it.
+func (s *Store) writeSmall(c cid.Cid, data []byte) error {
 	o := s.newObject(c, int64(len(data)))
 	room, err := s.Reserve(footprint(o.size))
 	if err != nil {
