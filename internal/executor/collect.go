@@ -1,0 +1,237 @@
+package executor
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/moyai-net/moyai/blocks"
+	"github.com/moyai-net/moyai/internal/runner"
+	"github.com/moyai-net/moyai/internal/task"
+	"github.com/moyai-net/moyai/internal/units"
+)
+
+// maxValue bounds a function's argument that is a value and comes in a file.
+const maxValue = 64 << 20
+
+// collect stores a task's outputs and its stdout, and puts them in the receipt.
+func (e *Executor) collect(r *run, pin *blocks.Pin, result runner.Result, receipt *task.Receipt) {
+	var printed []byte
+	if receipt.Failure == nil && len(r.spec.Outputs) > 0 {
+		receipt.Outputs, printed, receipt.Failure = e.collectOutputs(r, pin)
+	}
+	var err error
+	if receipt.Stdout, err = e.storeStdout(r, pin, result, printed); err != nil && receipt.Failure == nil {
+		receipt.Failure = peerFault("could not store its stdout: %v", err)
+	}
+	if receipt.Failure != nil {
+		receipt.Outputs = nil
+	}
+}
+
+func (e *Executor) collectOutputs(r *run, pin *blocks.Pin) (outputs []task.File, printed []byte, failure *task.Failure) {
+	if f := r.need.function; f != nil {
+		if failure = f.checkResults(r.slot.dir, r.spec.Command.Args); failure != nil {
+			return nil, nil, failure
+		}
+	}
+	found, failure := findOutputs(r.slot.dir, r.spec.Outputs)
+	if failure != nil {
+		return nil, nil, failure
+	}
+	for _, output := range r.spec.Outputs {
+		if output.Print {
+			value, err := readValue(r.slot.dir, output.Path)
+			if err != nil {
+				return nil, nil, outputFailure(output.Path, err)
+			}
+			if printed = append(append(printed, value...), '\n'); len(printed) > 2*maxValue {
+				return nil, nil, taskFault("gave more than %s of values to print", units.FormatSize(2*maxValue))
+			}
+		}
+	}
+	room := int64(task.MaxInlineTotal)
+	for _, name := range outermost(slices.Concat(found...)) {
+		var file task.File
+		var err error
+		file.Entry, file.Contents, err = e.config.Store.Adopt(r.ctx, pin, r.slot.dir, name)
+		if size := file.Entry.Size; err == nil && file.Entry.Kind == blocks.File && size > 0 && size <= min(task.MaxInline, room) {
+			file.Data, err = e.config.Store.ReadFile(file.Entry.CID)
+			room -= size
+		}
+		if err != nil {
+			return nil, nil, outputFailure(name, err)
+		}
+		outputs = append(outputs, file)
+	}
+	if r.spec.Item != "" && slices.ContainsFunc(r.spec.Outputs, func(output task.Output) bool { return output.Glob }) {
+		outputs = withoutBystanders(outputs, found, r.spec.Inputs)
+	}
+	return outputs, printed, nil
+}
+
+func outputFailure(name string, err error) *task.Failure {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return taskFault("did not write %q", name)
+	case errors.Is(err, blocks.ErrInvalid), errors.Is(err, fs.ErrPermission):
+		return taskFault("wrote %q, which cannot be kept: %v", name, err)
+	}
+	return peerFault("could not store %q: %v", name, err)
+}
+
+// findOutputs returns the paths that each output stands for, and none for one that is printed.
+func findOutputs(dir string, outputs []task.Output) ([][]string, *task.Failure) {
+	if len(outputs) == 1 && !outputs[0].Glob && !outputs[0].Print {
+		return [][]string{{outputs[0].Path}}, nil // storing it finds out whether it is there
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, peerFault("could not open its folder: %v", err)
+	}
+	defer root.Close()
+	found, room := make([][]string, len(outputs)), blocks.MaxEntries
+	for i, output := range outputs {
+		switch {
+		case output.Print:
+		case output.Glob:
+			if found[i] = glob(root, output.Path, room); len(found[i]) == 0 {
+				return nil, taskFault("wrote nothing that matches %q", output.Path)
+			}
+		default:
+			if _, err := root.Lstat(output.Path); err != nil {
+				return nil, taskFault("did not write %q", output.Path)
+			}
+			found[i] = []string{output.Path}
+		}
+		if room -= len(found[i]); room < 0 {
+			return nil, taskFault("wrote more than the limit of %d outputs; pack them into an archive", blocks.MaxEntries)
+		}
+	}
+	return found, nil
+}
+
+// outermost sorts names, and drops repeats and those that lie inside another.
+func outermost(names []string) []string {
+	slices.Sort(names)
+	names = slices.Compact(names)
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		for parent := path.Dir(name); parent != "."; parent = path.Dir(parent) {
+			if _, inside := slices.BinarySearch(names, parent); inside {
+				return true
+			}
+		}
+		return false
+	})
+}
+
+// withoutBystanders drops the inputs that a glob matched though the task left
+// them alone. Otherwise every task of a step would return the inputs that they share.
+func withoutBystanders(outputs []task.File, found [][]string, inputs []task.File) []task.File {
+	staged, bystander := map[blocks.Entry]bool{}, map[string]bool{}
+	for _, input := range inputs {
+		staged[input.Entry] = true
+	}
+	for _, output := range outputs {
+		bystander[output.Entry.Path] = staged[output.Entry]
+	}
+	wanted := map[string]bool{}
+	for _, names := range found {
+		changed := slices.ContainsFunc(names, func(name string) bool { return !bystander[name] })
+		for _, name := range names {
+			wanted[name] = wanted[name] || !changed || !bystander[name]
+		}
+	}
+	// An output that lies in a folder keeps the folder.
+	for _, name := range slices.Concat(found...) {
+		for parent := path.Dir(name); parent != "."; parent = path.Dir(parent) {
+			wanted[parent] = true
+		}
+	}
+	return slices.DeleteFunc(outputs, func(output task.File) bool { return !wanted[output.Entry.Path] })
+}
+
+// glob lists a pattern's outermost matches, and stops soon after limit. It
+// follows no symlink and, unlike a walk of an [fs.FS], takes names that are not UTF-8.
+func glob(root *os.Root, pattern string, limit int) (matches []string) {
+	base := globFolder(pattern)
+	if info, err := root.Lstat(base); err != nil || !info.IsDir() {
+		return nil
+	}
+	deep, depth := strings.Contains(pattern, "**"), strings.Count(pattern, "/")
+	for folders := []string{base}; len(folders) > 0 && len(matches) <= limit; folders = folders[1:] {
+		for _, child := range list(root, folders[0]) {
+			if name := path.Join(folders[0], child.Name()); doublestar.MatchUnvalidated(pattern, name) {
+				matches = append(matches, name)
+			} else if child.IsDir() && (deep || strings.Count(name, "/") < depth) {
+				folders = append(folders, name)
+			}
+		}
+	}
+	return matches
+}
+
+// list gives nothing for a folder that cannot be read, as a shell's glob does.
+func list(root *os.Root, folder string) []fs.DirEntry {
+	file, err := root.Open(folder)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	children, _ := file.ReadDir(0)
+	return children
+}
+
+// readValue returns a small file in a task's folder, less the line ending that closes it.
+func readValue(dir, name string) ([]byte, error) {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	info, err := root.Stat(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	} else if err != nil || !info.Mode().IsRegular() || info.Size() > maxValue {
+		return nil, fmt.Errorf("%w: a value is a plain file of at most %s", blocks.ErrInvalid, units.FormatSize(maxValue))
+	}
+	value, err := root.ReadFile(name)
+	if line, ended := bytes.CutSuffix(value, []byte("\n")); ended {
+		value = bytes.TrimSuffix(line, []byte("\r"))
+	}
+	return value, err
+}
+
+// storeStdout leaves the store alone for a stdout that rides in the receipt.
+func (e *Executor) storeStdout(r *run, pin *blocks.Pin, result runner.Result, printed []byte) (file task.File, err error) {
+	data := slices.Concat(result.Stdout, printed)
+	switch {
+	case result.StdoutFile != "" && len(printed) == 0:
+		dir, name := filepath.Split(result.StdoutFile)
+		file.Entry, _, err = e.config.Store.Adopt(r.ctx, pin, dir, name)
+	case result.StdoutFile != "":
+		var long *os.File
+		if long, err = os.Open(result.StdoutFile); err == nil {
+			defer long.Close()
+			file.Entry, err = e.config.Store.Put(r.ctx, pin, io.MultiReader(long, bytes.NewReader(printed)))
+		}
+	case len(data) > task.MaxInline:
+		file.Entry, err = e.config.Store.PutBytes(pin, data)
+	case len(data) > 0:
+		file = task.File{Entry: blocks.Entry{CID: blocks.Sum(data), Size: int64(len(data))}, Data: data}
+	}
+	if err != nil {
+		return task.File{}, err
+	}
+	file.Entry.Path, file.Entry.Exec = "", false
+	return file, nil
+}
