@@ -31,6 +31,15 @@ func (r *Roster) Inventory() []Fingerprint {
 	return held
 }
 
+// Digest is the same for rosters that hold the same records.
+func (r *Roster) Digest() Fingerprint {
+	var sum Fingerprint
+	for _, fingerprint := range r.Inventory() {
+		sum += fingerprint
+	}
+	return sum
+}
+
 // Beyond returns the records that another roster's inventory lacks.
 func (r *Roster) Beyond(inventory []Fingerprint) News {
 	held := map[Fingerprint]bool{}
@@ -52,6 +61,9 @@ func (r *Roster) Beyond(inventory []Fingerprint) News {
 		if fits(revocation.fingerprint, revocation.size) {
 			news.Revocations = append(news.Revocations, revocation.record)
 		}
+	}
+	if r.own.signer != nil && fits(r.own.fingerprint, r.own.size) {
+		news.Cards = append(news.Cards, r.own.record)
 	}
 	for _, card := range r.others {
 		if fits(card.fingerprint, card.size) {

@@ -1,6 +1,7 @@
 package membership
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -37,6 +38,7 @@ type Roster struct {
 type view struct {
 	// own is this peer's card. Its chain is empty if the peer is in no network.
 	own         opened[claim]
+	leaving     bool
 	network     NetworkID
 	others      map[peer.ID]opened[claim]
 	revocations map[Fingerprint]opened[verdict]
@@ -117,7 +119,10 @@ func (r *Roster) Adopt(token Token, chain Chain) error {
 
 // enter makes a chain this peer's own, and forgets any other network.
 func (r *Roster) enter(chain Chain) error {
-	own, err := r.signCard(chain, false)
+	// The clock keeps Seq rising if a crash lost the last one. It is compared
+	// only with this same peer's earlier values.
+	r.seq = max(r.seq+1, time.Now().UnixMilli())
+	own, err := sign(r.key, chain, claim{Seq: r.seq, Profile: r.profile, Left: r.leaving})
 	if err != nil {
 		return err
 	}
@@ -129,38 +134,36 @@ func (r *Roster) enter(chain Chain) error {
 	return nil
 }
 
-func (r *Roster) signCard(chain Chain, left bool) (opened[claim], error) {
-	// The clock keeps Seq rising if a crash lost the last one. It is compared
-	// only with this same peer's earlier values.
-	r.seq = max(r.seq+1, time.Now().UnixMilli())
-	return sign(r.key, chain, claim{Seq: r.seq, Profile: r.profile, Left: left})
-}
-
-// SetAddrs signs a new card if the addresses differ from those on the last.
-func (r *Roster) SetAddrs(addrs Addrs) (changed bool, err error) {
+// SetAddrs signs a new card if one of the addresses is not on the last. Losing
+// an address is no news: it may be back in a moment, as a relay is after a restart.
+func (r *Roster) SetAddrs(addrs Addrs) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	addrs = addrs[:min(len(addrs), MaxAddrs)]
-	if slices.EqualFunc(addrs, r.profile.Addrs, slices.Equal) {
-		return false, nil
+	unlisted := func(addr []byte) bool {
+		return !slices.ContainsFunc(r.profile.Addrs, func(listed []byte) bool { return bytes.Equal(listed, addr) })
+	}
+	if !slices.ContainsFunc(addrs, unlisted) {
+		return nil
 	}
 	r.profile.Addrs = addrs
 	if r.own.signer == nil {
-		return false, nil
+		return nil
 	}
-	return true, r.enter(r.own.record.Chain)
+	return r.enter(r.own.record.Chain)
 }
 
 // Farewell returns the news that this peer leaves, for the others to hear
-// before [Roster.Clear].
+// before [Roster.Clear]. Until then the peer's cards all say so.
 func (r *Roster) Farewell() (News, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.own.signer == nil {
 		return News{}, ErrNoNetwork
 	}
-	last, err := r.signCard(r.own.record.Chain, true)
-	return News{Cards: []Card{last.record}}, err
+	r.leaving = true
+	err := r.enter(r.own.record.Chain)
+	return News{Cards: []Card{r.own.record}}, err
 }
 
 // Clear forgets the network.

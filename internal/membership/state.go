@@ -1,24 +1,38 @@
 package membership
 
 import (
+	"errors"
 	"maps"
 	"slices"
 )
 
 // State is what a roster needs to survive a restart.
 type State struct {
-	Chain       Chain        `cbor:"1,keyasint,omitempty"`
+	Own         Card         `cbor:"1,keyasint,omitzero"`
 	Seq         int64        `cbor:"2,keyasint"`
 	Cards       []Card       `cbor:"3,keyasint,omitempty"`
 	Revocations []Revocation `cbor:"4,keyasint,omitempty"`
 	Invites     []invite     `cbor:"5,keyasint,omitempty"`
 }
 
+// InNetwork reports whether the peer had founded or joined a network, even if
+// it was revoked since, and had not begun to leave it.
+func (s State) InNetwork() bool {
+	own, _ := s.Own.read()
+	return len(s.Own.Chain) > 0 && !own.statement.Left
+}
+
+// Profile returns what the peer last said about itself, if anything.
+func (s State) Profile() Profile {
+	own, _ := s.Own.read()
+	return own.statement.Profile
+}
+
 // State takes a snapshot.
 func (r *Roster) State() State {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	state := State{Chain: r.own.record.Chain, Seq: r.seq, Invites: slices.Collect(maps.Values(r.invites))}
+	state := State{Own: r.own.record, Seq: r.seq, Invites: slices.Collect(maps.Values(r.invites))}
 	for _, card := range r.others {
 		state.Cards = append(state.Cards, card.record)
 	}
@@ -34,10 +48,10 @@ func (r *Roster) Restore(state State) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.seq = state.Seq
-	if len(state.Chain) == 0 {
+	if !state.InNetwork() {
 		return nil
 	}
-	if err := r.enter(state.Chain); err != nil {
+	if err := r.resume(state.Own); err != nil {
 		return err
 	}
 	for _, invite := range state.Invites {
@@ -59,4 +73,21 @@ func (r *Roster) Restore(state State) error {
 	}
 	r.settle()
 	return nil
+}
+
+// resume keeps the last card if it is still true, so that a restart is no news.
+func (r *Roster) resume(card Card) error {
+	own, err := card.read()
+	if err != nil {
+		return err
+	}
+	if card.Signer() != r.self {
+		return errors.New("the membership is that of another identity")
+	}
+	last := own.statement.Profile
+	r.own, r.network, r.profile.Addrs = own, own.signer.leaf().Network, last.Addrs
+	if last.Name == r.profile.Name && maps.Equal(last.Labels, r.profile.Labels) {
+		return nil
+	}
+	return r.enter(card.Chain)
 }
