@@ -40,6 +40,8 @@ type card struct {
 	Outer []ma.Multiaddr `cbor:"6,keyasint,omitempty"`
 	// Seen is where the recipient's connections come from.
 	Seen []ma.Multiaddr `cbor:"7,keyasint,omitempty"`
+	// Shut is whether it is known to refuse connections from beyond its LAN.
+	Shut bool `cbor:"8,keyasint,omitempty"`
 }
 
 func readCard(r io.Reader) (card, error) {
@@ -62,6 +64,7 @@ func (p *Paths) redrawCard() {
 		Site:   p.siteName(),
 		Place:  p.here.place,
 		Reach:  p.reach(),
+		Shut:   p.shut(),
 		Relays: !p.config.Transient,
 		Local:  directAddrs(p.here.local, maxLocal),
 		Outer:  p.outerAddrs(),

@@ -98,7 +98,6 @@ func (p *Paths) heldRelays() []peer.ID {
 
 func (p *Paths) reachFinding() Finding {
 	f := Finding{Topic: "reachability", OK: true}
-	afar := func(at vantage) bool { return at.from >= routed }
 	open, closed := p.verdict(afar)
 	_, closedOnLAN := p.verdict(func(at vantage) bool { return at.from == lan })
 	switch {
@@ -121,7 +120,7 @@ func (p *Paths) reachFinding() Finding {
 	case closedOnLAN:
 		f.OK, f.Detail = false, "a member on this LAN could not connect to this peer"
 		f.Advice = "let " + p.ports() + " through this machine's firewall"
-	case closed || p.config.Simulated:
+	case p.shut():
 		f.OK = len(p.heldRelays()) > 0
 		f.Detail = "a NAT or firewall keeps connections out, so members come through a relay"
 		f.Advice = "to be reachable and relay for others, turn on UPnP in the router or forward " + p.ports()
@@ -158,7 +157,6 @@ func (p *Paths) siteFinding() Finding {
 func (p *Paths) relayFinding(names map[peer.ID]string) Finding {
 	f := Finding{Topic: "relays", OK: true}
 	held := p.heldRelays()
-	_, closed := p.verdict(func(at vantage) bool { return at.from >= routed })
 	switch {
 	case len(held) > 0:
 		f.Detail = "holds reservations at " + listNames(held, names)
@@ -167,7 +165,7 @@ func (p *Paths) relayFinding(names map[peer.ID]string) Finding {
 		}
 	case p.card.Reach >= routed:
 		f.Detail = "needs none"
-	case closed || p.here.exterior.IsValid() || p.config.Simulated:
+	case p.shut() || p.here.exterior.IsValid():
 		f.OK, f.Detail = false, "holds none, so members at other sites cannot reach this peer"
 		f.Advice = "start the network's reachable member, or " + waysIn
 	default:
@@ -181,13 +179,17 @@ func (p *Paths) relayFinding(names map[peer.ID]string) Finding {
 
 func (p *Paths) punchFinding(names map[peer.ID]string) Finding {
 	f := Finding{Topic: "hole punching", OK: true}
-	var relayed []peer.ID
+	var relayed, punched []peer.ID
 	for id, m := range p.online() {
 		if pathOf(m.conns) == Relayed {
 			relayed = append(relayed, id)
+		} else if m.card.Shut && p.shut() && !p.sharesSite(m) {
+			punched = append(punched, id)
 		}
 	}
 	switch {
+	case len(punched) > 0:
+		f.Detail = "works: a hole is open to " + listNames(punched, names)
 	case p.punches.opened > 0:
 		f.Detail = fmt.Sprintf("works: %d of %d attempts opened a direct path", p.punches.opened, p.punches.opened+p.punches.failed)
 	case p.punches.failed > 0:

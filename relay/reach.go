@@ -151,6 +151,13 @@ func (p *Paths) reach() scope {
 	return farthest
 }
 
+func afar(at vantage) bool { return at.from >= routed }
+
+func (p *Paths) shut() bool {
+	_, closed := p.verdict(afar)
+	return !p.config.Public && (closed || p.config.Simulated)
+}
+
 // verdict sums up the checks from the vantages that match.
 func (p *Paths) verdict(match func(vantage) bool) (open, closed bool) {
 	for at, c := range p.checks {

@@ -94,11 +94,12 @@ func (p *Paths) needsRelayFrom(from scope) bool {
 }
 
 // reachOf is what a member says of its reach, or what having dialled it shows.
-// So the first peer of a network is a relay before anyone has checked it.
+// So the first peer of a network is a relay before anyone has checked it. Two
+// firewalled peers that happen to dial each other at once show nothing.
 func (p *Paths) reachOf(m *member) scope {
 	reach := m.card.Reach
 	for _, conn := range m.direct() {
-		if conn.Stat().Direction == network.DirOutbound && !m.punched && !p.config.Simulated {
+		if conn.Stat().Direction == network.DirOutbound && !m.punched && !m.card.Shut {
 			reach = max(reach, scopeOf(ipOf(conn.RemoteMultiaddr()), p.isNeighbour(m)))
 		}
 	}
