@@ -88,7 +88,7 @@ func (c *channel) park() {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	holder.spare = append(holder.spare, c)
-	c.expiry = time.AfterFunc(x.timing.idle/2, func() {
+	c.expiry = time.AfterFunc(idleTime/2, func() {
 		x.mu.Lock()
 		holder.spare = slices.DeleteFunc(holder.spare, func(spare *channel) bool { return spare == c })
 		x.mu.Unlock()
@@ -97,7 +97,7 @@ func (c *channel) park() {
 }
 
 func (x *Exchange) openChannel(ctx context.Context, holder *remote) (*channel, error) {
-	ctx, cancel := context.WithTimeout(ctx, x.timing.dial)
+	ctx, cancel := context.WithTimeout(ctx, dialTime)
 	defer cancel()
 	stream, err := x.host.NewStream(ctx, holder.id, Protocol)
 	if err != nil {
@@ -139,7 +139,7 @@ func (c *channel) outdone() bool { return c.tried != routeTCP && c.betterConn() 
 // superseded reports whether the holder has connected anew since the stream's
 // connection opened, as it does after it has moved or slept.
 func (c *channel) superseded() bool {
-	attempt := c.stream.Conn().Stat().Opened.Add(c.x.timing.dial) // one dial may open several
+	attempt := c.stream.Conn().Stat().Opened.Add(dialTime) // one dial may open several
 	return slices.ContainsFunc(c.x.host.Network().ConnsToPeer(c.holder.id), func(conn network.Conn) bool {
 		return conn.Stat().Opened.After(attempt)
 	})
@@ -150,7 +150,7 @@ func (c *channel) Read(p []byte) (int, error) {
 	x := c.x
 	for range maxStarvedReads {
 		start := time.Now()
-		_ = c.stream.SetReadDeadline(start.Add(x.timing.stall))
+		_ = c.stream.SetReadDeadline(start.Add(stallTime))
 		n, err := c.rw.Read(x.download.portion(p))
 		x.mu.Lock()
 		if n > 0 {
@@ -171,7 +171,7 @@ func (c *channel) Read(p []byte) (int, error) {
 }
 
 func (c *channel) write(frames []byte) error {
-	_ = c.stream.SetWriteDeadline(time.Now().Add(c.x.timing.stall))
+	_ = c.stream.SetWriteDeadline(time.Now().Add(stallTime))
 	_, err := c.rw.Write(frames)
 	if isTimeout(err) {
 		return errSilent

@@ -38,7 +38,6 @@ type Exchange struct {
 	host             host.Host
 	store            *Store
 	log              *slog.Logger
-	timing           timing
 	upload, download throttle
 
 	ctx     context.Context
@@ -72,7 +71,6 @@ func NewExchange(h host.Host, store *Store, options ExchangeOptions) *Exchange {
 		host:      h,
 		store:     store,
 		log:       cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
-		timing:    defaultTiming,
 		upload:    newThrottle(options.MaxUpload),
 		download:  newThrottle(options.MaxDownload),
 		remotes:   map[peer.ID]*remote{},

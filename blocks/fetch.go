@@ -50,7 +50,7 @@ func (e *MissingError) Error() string {
 // [*MissingError], [ErrNoSpace], [ErrInvalid] or the context's error. What has
 // arrived by then is kept, and is not fetched again.
 func (x *Exchange) Fetch(ctx context.Context, pin *Pin, wants ...Want) error {
-	return x.fetchWants(ctx, pin, wants, x.timing.grace)
+	return x.fetchWants(ctx, pin, wants, graceTime)
 }
 
 func (x *Exchange) fetchWants(ctx context.Context, pin *Pin, wants []Want, grace time.Duration) error {
@@ -181,7 +181,7 @@ func (x *Exchange) fetch(ctx context.Context, pin *Pin, needs []need, grace time
 }
 
 func (f *fetch) run(ctx context.Context) error {
-	tick := time.NewTicker(f.x.timing.retry)
+	tick := time.NewTicker(retryTime)
 	defer tick.Stop()
 	for {
 		f.x.mu.Lock()
@@ -295,7 +295,7 @@ func (f *fetch) startPullers(ctx context.Context) {
 func (f *fetch) relieveLaggards() {
 	idle := func(holder *remote) bool { return f.pullers[holder] == nil }
 	for _, p := range f.pullers {
-		if time.Since(p.lastBlock) < f.x.timing.lag {
+		if time.Since(p.lastBlock) < lagTime {
 			continue
 		}
 		for i := range p.asked {

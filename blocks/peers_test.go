@@ -108,14 +108,16 @@ type simulation struct {
 	net   simnet.Simnet
 	addrs map[peer.ID]string
 	peers int
-	cut   sync.Map // of address
+	cut   sync.Map // of "FROM" and "FROM>TO"
 }
 
 func simulate(t *testing.T, scenario func(*testing.T, *simulation)) {
 	synctest.Test(t, func(t *testing.T) {
 		sim := &simulation{t: t, addrs: map[peer.ID]string{}}
 		sim.net.LatencyFunc = func(packet *simnet.Packet) time.Duration {
-			if _, cut := sim.cut.Load(packet.From.(*net.UDPAddr).IP.String()); cut {
+			from, to := packet.From.(*net.UDPAddr).IP.String(), packet.To.(*net.UDPAddr).IP.String()
+			_, silent := sim.cut.Load(from)
+			if _, separated := sim.cut.Load(from + ">" + to); silent || separated {
 				return time.Hour
 			}
 			return 10 * time.Millisecond
@@ -140,6 +142,11 @@ func (sim *simulation) peerOn(bitsPerSecond int, options ExchangeOptions, more .
 
 // silence holds back all that a peer sends from now on.
 func (sim *simulation) silence(p testPeer) { sim.cut.Store(sim.addrs[p.id], true) }
+
+// separate leaves two peers no direct way to each other.
+func (sim *simulation) separate(a, b testPeer) {
+	sim.cut.Store(sim.addrs[a.id]+">"+sim.addrs[b.id], true)
+}
 
 func wantBetween[T int64 | time.Duration](t *testing.T, what string, got, low, high T) {
 	t.Helper()

@@ -57,37 +57,23 @@ func blockLength(size int64, block int) int {
 	}
 }
 
-// timing holds every duration of the protocol.
-type timing struct {
-	// grace is how long a holder waits for its own fetch to begin.
-	grace     time.Duration
-	keepAlive time.Duration
-	dial      time.Duration
-	// stall is how long a holder may send no byte.
-	stall time.Duration
-	// starved bounds [answer.Idle]. It exceeds stall, so that a holder can
-	// first give up a silent holder of its own.
-	starved time.Duration
-	// patience is how long a holder may send keep-alives and no block.
-	patience time.Duration
-	// lag is how long a holder may finish no block before an idle one is asked too.
-	lag time.Duration
-	// reconnect is how long a holder is sought after its relayed stream was cut.
-	reconnect time.Duration
-	retry     time.Duration
-	// idle is how long a holder keeps an unused stream; the asker reuses it for half that.
-	idle time.Duration
-}
-
-var defaultTiming = timing{
-	grace:     2 * time.Second,
-	keepAlive: time.Second,
-	dial:      6 * time.Second,
-	stall:     10 * time.Second,
-	starved:   15 * time.Second,
-	patience:  10 * time.Minute,
-	lag:       3 * time.Second,
-	reconnect: 20 * time.Second,
-	retry:     500 * time.Millisecond,
-	idle:      4 * time.Minute,
-}
+const (
+	// graceTime is how long a holder waits for its own fetch to begin.
+	graceTime     = 2 * time.Second
+	keepAliveTime = time.Second
+	dialTime      = 6 * time.Second
+	// stallTime is how long a holder may send no byte.
+	stallTime = 10 * time.Second
+	// starveTime bounds [answer.Idle]. It exceeds stallTime, so that a holder
+	// can first give up a silent holder of its own.
+	starveTime = 15 * time.Second
+	// patienceTime is how long a holder may send keep-alives and no block.
+	patienceTime = 10 * time.Minute
+	// lagTime is how long a holder may finish no block before an idle one is asked too.
+	lagTime = 3 * time.Second
+	// reconnectTime is how long a holder is sought after its relayed stream was cut.
+	reconnectTime = 20 * time.Second
+	retryTime     = 500 * time.Millisecond
+	// idleTime is how long a holder keeps an unused stream; the asker keeps it for half that.
+	idleTime = 4 * time.Minute
+)

@@ -127,7 +127,7 @@ func (p *puller) pull() error {
 	for c := x.spareChannel(p.holder); ; c = nil {
 		if c == nil {
 			if c, err = x.openChannel(p.ctx, p.holder); err != nil {
-				if time.Now().After(seekUntil) || sleep(p.ctx, x.timing.retry) != nil {
+				if time.Now().After(seekUntil) || sleep(p.ctx, retryTime) != nil {
 					return err
 				}
 				continue
@@ -155,7 +155,7 @@ func (p *puller) pull() error {
 			return err
 		case relayed && c.answered.After(opened):
 			// The holder was alive a moment ago, and needs time to find another relay.
-			seekUntil = time.Now().Add(x.timing.reconnect)
+			seekUntil = time.Now().Add(reconnectTime)
 		}
 	}
 }
@@ -220,7 +220,7 @@ func (p *puller) sendAsks(c *channel) error {
 
 func (p *puller) keepWaiting(idle, waited time.Duration) error {
 	x := p.fetch.x
-	if idle > x.timing.starved || waited > x.timing.patience {
+	if idle > starveTime || waited > patienceTime {
 		return errStarved
 	}
 	x.mu.Lock()

@@ -70,7 +70,7 @@ func (r *responder) run() error {
 	in := bufio.NewReader(r.stream)
 	for {
 		if in.Buffered() < maxFrame {
-			_ = r.stream.SetReadDeadline(time.Now().Add(r.x.timing.idle))
+			_ = r.stream.SetReadDeadline(time.Now().Add(idleTime))
 		}
 		a, err := wire.Read[ask](in, maxFrame)
 		if errors.Is(err, io.EOF) || isTimeout(err) {
@@ -79,13 +79,13 @@ func (r *responder) run() error {
 			return err
 		}
 		if a.Patient {
-			r.graceEnd = time.Now().Add(r.x.timing.grace)
+			r.graceEnd = time.Now().Add(graceTime)
 		}
 		if err := r.answer(a); err != nil {
 			return err
 		}
 		// Answers to asks that came together leave together.
-		if in.Buffered() == 0 || time.Since(r.lastSent) > r.x.timing.keepAlive {
+		if in.Buffered() == 0 || time.Since(r.lastSent) > keepAliveTime {
 			if err := r.out.Flush(); err != nil {
 				return err
 			}
@@ -147,10 +147,10 @@ func (r *responder) await(a ask) (*object, error) {
 		case a.Block == head || x.store.hasLeaf(o, a.Block):
 			return o, nil
 		}
-		limit := x.timing.keepAlive
+		limit := keepAliveTime
 		if d != nil {
 			// If its fetch is cancelled, another that shares it takes over in a moment.
-			r.graceEnd = latest(r.graceEnd, time.Now().Add(x.timing.retry))
+			r.graceEnd = latest(r.graceEnd, time.Now().Add(retryTime))
 		} else if limit = min(limit, time.Until(r.graceEnd)); limit <= 0 {
 			return nil, nil
 		}
@@ -177,7 +177,7 @@ func (r *responder) lookup(a ask) (*object, state, error) {
 		found.object, found.state = x.store.lookup(x.ctx, a.CID)
 	})
 	for {
-		if done, err := r.pause(verified, x.timing.keepAlive, 0); err != nil {
+		if done, err := r.pause(verified, keepAliveTime, 0); err != nil {
 			return nil, absent, err
 		} else if done {
 			return found.object, found.state, nil
@@ -188,7 +188,7 @@ func (r *responder) lookup(a ask) (*object, state, error) {
 // pause sends what is buffered, with a keep-alive if one is due, and then
 // reports whether the event came within the limit.
 func (r *responder) pause(event <-chan struct{}, limit, idle time.Duration) (bool, error) {
-	if time.Since(r.lastSent) >= r.x.timing.keepAlive {
+	if time.Since(r.lastSent) >= keepAliveTime {
 		if err := wire.Write(r.out, answer{Verdict: verdictWait, Idle: idle}); err != nil {
 			return false, err
 		}
@@ -216,7 +216,7 @@ func (r *responder) Write(p []byte) (sent int, err error) {
 			return sent, err
 		}
 		r.recent, r.lastSent = fade(r.recent, r.lastSent)+float64(len(portion)), time.Now()
-		_ = r.stream.SetWriteDeadline(r.lastSent.Add(r.x.timing.idle))
+		_ = r.stream.SetWriteDeadline(r.lastSent.Add(idleTime))
 		var n int
 		n, err = r.stream.Write(portion)
 		sent += n

@@ -145,6 +145,7 @@ func TestSlowHolderIsKept(t *testing.T) {
 	t.Run("on a 40 kbit/s link", func(t *testing.T) {
 		simulate(t, func(t *testing.T, sim *simulation) {
 			relay, holder, asker := sim.peer(uncapped), sim.peerOn(40_000, uncapped), sim.peer(uncapped)
+			sim.separate(asker, holder)
 			relay.startRelay(t, asker, holder)
 			took := asker.get(t, Want{Entry: put(t, holder.store, noise(1, 150_000)), From: []peer.ID{holder.id}})
 			wantBetween(t, "time", took, 30*time.Second, 60*time.Second)
@@ -191,6 +192,7 @@ func TestTransferOutlivesItsRelay(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(t *testing.T, sim *simulation) {
 				first, second, holder, asker := sim.peer(uncapped), sim.peer(uncapped), sim.peer(ExchangeOptions{MaxUpload: mib / 4}), sim.peer(uncapped)
+				sim.separate(asker, holder)
 				first.startRelay(t, asker, holder)
 				want := Want{Entry: put(t, holder.store, noise(1, mib+mib/4)), From: []peer.ID{holder.id}}
 				var fetching sync.WaitGroup
@@ -223,7 +225,7 @@ func TestUnusedStreamIsClosed(t *testing.T) {
 	simulate(t, func(t *testing.T, sim *simulation) {
 		holder, asker := sim.peer(uncapped), sim.peer(uncapped)
 		asker.get(t, Want{Entry: put(t, holder.store, []byte("x")), From: asker.from(t, holder)})
-		time.Sleep(defaultTiming.idle)
+		time.Sleep(idleTime)
 		if streams := asker.host.Network().ConnsToPeer(holder.id)[0].GetStreams(); len(streams) != 0 {
 			t.Fatalf("%d streams are open", len(streams))
 		}
