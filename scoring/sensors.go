@@ -17,25 +17,30 @@ const (
 	// shortestSpan keeps a sample well above the system's clock tick.
 	shortestSpan = 400 * time.Millisecond
 	historySpan  = 30 * time.Second
+	// Below quietLoad it matters little whose the load is, and finding out is the dearest reading.
+	quietLoad = 0.1
 )
 
 // Sensors keeps the recent history of this machine. It takes a sample when it
 // is asked and the last one is old, so it costs nothing in between. It is safe
 // for concurrent use.
 type Sensors struct {
-	read   func() (counters, error)
-	latest atomic.Pointer[summary]
+	read    func() (counters, error)
+	readOwn func() (time.Duration, error)
+	latest  atomic.Pointer[summary]
 
 	sampling sync.Mutex
 	previous counters
 	history  []sample
+	// own is the CPU time of this process tree, and ownFresh says that the last sample read it.
+	own      time.Duration
+	ownFresh bool
+	ownErr   error
 }
 
 // counters are raw readings.
 type counters struct {
 	cpu        sensor.CPUTimes
-	own        time.Duration
-	ownKnown   bool
 	freeMemory float64
 }
 
@@ -55,10 +60,10 @@ type summary struct {
 }
 
 // NewSensors returns this machine's sensors. It reads nothing until it is asked.
-func NewSensors() *Sensors { return newSensors(readCounters) }
+func NewSensors() *Sensors { return newSensors(readCounters, sensor.OwnCPU) }
 
-func newSensors(read func() (counters, error)) *Sensors {
-	s := &Sensors{read: read}
+func newSensors(read func() (counters, error), readOwn func() (time.Duration, error)) *Sensors {
+	s := &Sensors{read: read, readOwn: readOwn}
 	s.latest.Store(&summary{score: unknownScore})
 	return s
 }
@@ -68,8 +73,7 @@ func readCounters() (counters, error) {
 	if err != nil {
 		return counters{}, err
 	}
-	own, err := sensor.OwnCPU()
-	now := counters{cpu: cpu, own: own, ownKnown: err == nil, freeMemory: unknownScore}
+	now := counters{cpu: cpu, freeMemory: unknownScore}
 	if memory, err := mem.VirtualMemory(); err == nil {
 		now.freeMemory = share(memory.Available, memory.Total)
 	}
@@ -83,7 +87,8 @@ func (s *Sensors) Score() float32 { return s.summary().score }
 func (s *Sensors) Load() float64 { return s.summary().load }
 
 // OtherLoad is the part of [Sensors.Load] that is due neither to this process
-// and its descendants nor to programs of low priority.
+// and its descendants nor to programs of low priority. The first sample after a
+// quiet spell may count this process too.
 func (s *Sensors) OtherLoad() (load float64, known bool) {
 	latest := s.summary()
 	return latest.otherLoad, latest.otherKnown
@@ -105,16 +110,32 @@ func (s *Sensors) takeSample(at time.Time) *summary {
 	if err != nil {
 		return &summary{sample: sample{at: at}, score: unknownScore}
 	}
-	total, busy := now.cpu.Total-s.previous.cpu.Total, now.cpu.Busy-s.previous.cpu.Busy
-	latest := sample{at: at, load: share(busy, total), freeMemory: now.freeMemory}
-	// The first load is the average since boot, which says nothing of who is here
-	// now. Own time falls when a process was missed as it ended.
-	if own := now.own - s.previous.own; now.ownKnown && s.previous.ownKnown && own >= 0 {
-		latest.otherLoad = share(busy-max(own, now.cpu.Background-s.previous.cpu.Background), total)
-	}
+	before := s.previous.cpu
+	spent := sensor.CPUTimes{Total: now.cpu.Total - before.Total, Busy: now.cpu.Busy - before.Busy, Background: now.cpu.Background - before.Background}
+	latest := sample{at: at, load: share(spent.Busy, spent.Total), otherLoad: s.otherLoad(spent), freeMemory: now.freeMemory}
 	s.previous = now
 	s.history = append(slices.DeleteFunc(s.history, func(old sample) bool { return at.Sub(old.at) > historySpan }), latest)
-	return &summary{sample: latest, score: headroom(s.history), otherKnown: now.ownKnown}
+	return &summary{sample: latest, score: headroom(s.history), otherKnown: s.ownErr == nil}
+}
+
+func (s *Sensors) otherLoad(spent sensor.CPUTimes) float64 {
+	first, atMost := len(s.history) == 0, share(spent.Busy-spent.Background, spent.Total)
+	if atMost < quietLoad && !first {
+		s.ownFresh = false
+		return atMost
+	}
+	before, wasFresh := s.own, s.ownFresh
+	s.own, s.ownErr = s.readOwn()
+	s.ownFresh = s.ownErr == nil
+	switch {
+	case first: // This is the average since boot, which says nothing of who is here now.
+		return 0
+	case s.ownErr != nil, s.own < before: // It falls when a process was missed as it ended.
+		return 0
+	case !wasFresh:
+		return atMost
+	}
+	return min(atMost, share(spent.Busy-(s.own-before), spent.Total))
 }
 
 func share[N time.Duration | uint64](part, whole N) float64 {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -15,8 +14,9 @@ import (
 )
 
 const (
-	busPatience = time.Second
-	// searchEvery is for a peer that starts before its owner logs in.
+	// longIdle stands for a time that the desktop has judged long enough.
+	longIdle = 24 * time.Hour
+	// searchEvery is lets a better monitor take over, as when the owner logs in.
 	searchEvery = 10 * time.Second
 )
 
@@ -35,6 +35,7 @@ type Keyboard struct {
 	monitors []monitor
 	found    *monitor
 	searched time.Time
+	patience time.Duration
 	buses    map[string]*dbus.Conn
 }
 
@@ -57,7 +58,7 @@ func NewKeyboard() *Keyboard {
 }
 
 func keyboardOn(session, system string) *Keyboard {
-	return &Keyboard{buses: map[string]*dbus.Conn{}, monitors: []monitor{
+	return &Keyboard{patience: time.Second, buses: map[string]*dbus.Conn{}, monitors: []monitor{
 		{session, "org.gnome.Mutter.IdleMonitor", "/org/gnome/Mutter/IdleMonitor/Core", askMilliseconds("GetIdletime")},
 		{session, "org.cinnamon.Muffin.IdleMonitor", "/org/cinnamon/Muffin/IdleMonitor/Core", askMilliseconds("GetIdletime")},
 		{session, "org.freedesktop.ScreenSaver", "/ScreenSaver", askMilliseconds("GetSessionIdleTime")},
@@ -86,7 +87,7 @@ func (k *Keyboard) Idle() (time.Duration, error) {
 }
 
 func (k *Keyboard) ask(m *monitor) (time.Duration, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), busPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), k.patience)
 	defer cancel()
 	bus := k.buses[m.bus]
 	fresh := bus == nil || !bus.Connected()
@@ -127,7 +128,7 @@ func askSeat(ctx context.Context, seat dbus.BusObject) (time.Duration, error) {
 		return 0, err
 	}
 	if idle, _ := properties["IdleHint"].Value().(bool); idle {
-		return math.MaxInt64, nil
+		return longIdle, nil
 	}
 	// Some desktops never set the hint, and would seem to be in use for ever.
 	if changed, _ := properties["IdleSinceHint"].Value().(uint64); changed == 0 {
