@@ -19,7 +19,8 @@ type direct struct {
 
 // direct returns nil if the script needs bash whatever the values are.
 func (s *source) direct(file *syntax.File) *direct {
-	if len(file.Stmts) != 1 {
+	// The parser takes a carriage return for a space, and bash does not.
+	if len(file.Stmts) != 1 || strings.Contains(s.text, "\r") {
 		return nil
 	}
 	statement := file.Stmts[0]

@@ -11,6 +11,8 @@ import (
 type surroundings struct {
 	site
 	inBackquotes bool
+	// plainApostrophes holds in "${name:-'word'}", where single quotes quote nothing.
+	plainApostrophes bool
 	// refused says why no value can be put here.
 	refused string
 }
@@ -101,9 +103,14 @@ func (s *source) examine(path []syntax.Node) surroundings {
 		around.enter(node, path[i+1])
 	}
 	if quoted, ok := leaf.(*syntax.SglQuoted); ok {
-		around.quoting = singleQuotes
-		if quoted.Dollar {
+		switch {
+		case around.plainApostrophes && quoted.Dollar:
+			around.refused = "stands in $'...' inside double quotes"
+		case around.plainApostrophes:
+		case quoted.Dollar:
 			around.quoting = dollarQuotes
+		default:
+			around.quoting = singleQuotes
 		}
 		return around
 	}
@@ -122,7 +129,7 @@ func (a *surroundings) enter(node, child syntax.Node) {
 	restrict := func(d demand) { a.demand, a.nested, a.quoting = d, true, bare }
 	switch node := node.(type) {
 	case *syntax.Stmt:
-		a.quoting, a.demand = bare, anything
+		a.quoting, a.demand, a.plainApostrophes = bare, anything, false
 	case *syntax.DblQuoted:
 		a.quoting = doubleQuotes
 	case *syntax.CmdSubst:
@@ -131,7 +138,10 @@ func (a *surroundings) enter(node, child syntax.Node) {
 		}
 	case *syntax.Redirect:
 		a.enterRedirect(node, child)
+	case *syntax.ArrayExpr:
+		a.nested = true
 	case *syntax.ParamExp:
+		a.plainApostrophes = (a.plainApostrophes || a.quoting == doubleQuotes || a.quoting == hereDoc) && givesWord(node)
 		switch {
 		case child == node.Index:
 			restrict(name)
@@ -164,6 +174,14 @@ func (a *surroundings) enter(node, child syntax.Node) {
 	}
 }
 
+// givesWord tells ${name:-word} and its kin from the expansions that take a pattern.
+func givesWord(expansion *syntax.ParamExp) bool {
+	return expansion.Exp != nil && slices.Contains([]syntax.ParExpOperator{
+		syntax.DefaultUnset, syntax.DefaultUnsetOrNull, syntax.AlternateUnset, syntax.AlternateUnsetOrNull,
+		syntax.AssignUnset, syntax.AssignUnsetOrNull,
+	}, expansion.Exp.Op)
+}
+
 func (a *surroundings) enterRedirect(redirect *syntax.Redirect, child syntax.Node) {
 	switch {
 	case redirect.Op == syntax.DplOut || redirect.Op == syntax.DplIn:
@@ -187,7 +205,7 @@ func (s *source) safeUnquoted(word *syntax.Word, parent syntax.Node) string {
 		if word == parent.Args[0] {
 			return "" // It could turn into a keyword or an assignment.
 		}
-	case *syntax.Redirect, *syntax.WordIter, *syntax.ArrayElem:
+	case *syntax.Redirect, *syntax.WordIter:
 	default:
 		return ""
 	}

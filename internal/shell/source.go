@@ -19,8 +19,12 @@ const (
 	markerClose = "\ufdd1"
 )
 
-// maxLength bounds a script, and with it the depth to which the parser recurses.
-const maxLength = 128 << 10
+const (
+	// maxLength bounds a script, and with it the depth to which the parser recurses.
+	maxLength = 128 << 10
+	// maxMarkers bounds the walks from the root of the tree, one for each.
+	maxMarkers = 1000
+)
 
 // source is a script with markers in the place of its placeholders.
 type source struct {
@@ -46,6 +50,9 @@ func mark(text string, scope placeholder.Scope) (*source, error) {
 		} else {
 			marked.WriteString(part.Text)
 		}
+	}
+	if len(parts) > maxMarkers {
+		return nil, &Error{Message: "the command has more than the limit of 1,000 placeholders", Remedy: `assign each value once, as in v={}, and use "$v"`}
 	}
 	return &source{text: marked.String(), parts: parts}, nil
 }
