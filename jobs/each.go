@@ -3,6 +3,7 @@ package jobs
 import (
 	"errors"
 	"path/filepath"
+	"strings"
 
 	"github.com/moyai-net/moyai/internal/units"
 )
@@ -24,6 +25,28 @@ func (e *Each) count() int {
 	default:
 		return len(e.Values)
 	}
+}
+
+// longest is the length of the longest item that is known, its columns joined.
+func (e *Each) longest() (length int) {
+	if e == nil {
+		return 0
+	}
+	longestOf := func(values []string) (length int) {
+		for _, value := range values {
+			length = max(length, len(value))
+		}
+		return length
+	}
+	for _, axis := range e.Grid {
+		length += longestOf(axis.Values)
+	}
+	if e.Table != nil {
+		for _, row := range e.Table.Rows {
+			length = max(length, len(strings.Join(row, " ")))
+		}
+	}
+	return max(length, longestOf(e.Values))
 }
 
 // names lists the placeholders that a grid or table brings.
@@ -67,15 +90,16 @@ func (r *jobReader) each(n *node) *Each {
 }
 
 func (r *jobReader) rangeOf(n *node) ([]string, bool) {
-	values, isRange, err := units.ParseRange(r.withVars(n).text, MaxTasks)
+	values, isRange, err := units.ParseRange(r.fillVars(n), MaxTasks)
 	r.failWith(n.at, "each", err)
 	return values, isRange
 }
 
 func (r *jobReader) grid(n *node) *Each {
-	if n.kind != mapNode || len(n.fields) == 0 {
+	if len(n.fields) == 0 {
 		r.fail(n.at, "a grid needs names with values", "write it like grid: {rate: [0.1, 0.2], seed: 1..10}")
 	}
+	r.check(n.at, checkNameCount("columns or grid keys", len(n.fields)))
 	each := &Each{}
 	for _, f := range n.fields {
 		values, isRange := r.rangeOf(f.value)

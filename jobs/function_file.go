@@ -14,6 +14,7 @@ import (
 	"github.com/expr-lang/expr/parser"
 
 	"github.com/moyai-net/moyai/internal/placeholder"
+	"github.com/moyai-net/moyai/internal/shell"
 	"github.com/moyai-net/moyai/internal/task"
 )
 
@@ -89,7 +90,11 @@ func parseFunction(path, text string) (Function, error) {
 		case "doc":
 			function.Doc = strings.TrimSpace(r.text(f.value, f.key))
 		case "run":
-			function.Run = r.text(f.value, f.key)
+			if f.value.kind == listNode {
+				function.Run = shell.Join(r.texts(f.value, f.key))
+			} else {
+				function.Run = r.text(f.value, f.key)
+			}
 		case "cost":
 			function.Cost = r.text(f.value, f.key)
 		case "params":

@@ -32,6 +32,9 @@ type jobReader struct {
 	// tasks counts those of the steps read so far, so that no range is listed in vain.
 	tasks  int
 	tables map[string]*Table
+	vars   placeholder.Scope
+	// filled counts the bytes of the settings, with their vars filled in.
+	filled int
 }
 
 func parseJob(file, text string, set map[string]string) (*Job, error) {
@@ -73,6 +76,7 @@ func (r *jobReader) read(root *node, set map[string]string) {
 			r.check(f.value.at, checkTitle("the job", r.job.Name))
 		case "vars":
 			r.job.Vars = r.textMap(f.value, f.key)
+			r.check(f.at, checkNameCount("vars", len(r.job.Vars)))
 			for _, v := range r.pairs(f.value, f.key) {
 				r.check(v.at, checkPlaceholderName("var", v.key))
 			}
@@ -87,6 +91,7 @@ func (r *jobReader) read(root *node, set map[string]string) {
 		r.check(steps[MaxSteps].at, tooManySteps())
 	}
 	r.setVars(set)
+	r.vars.Names = slices.Collect(maps.Keys(r.job.Vars))
 	for _, n := range steps {
 		if r.err != nil {
 			return
@@ -94,12 +99,6 @@ func (r *jobReader) read(root *node, set map[string]string) {
 		r.job.Steps = append(r.job.Steps, r.step(n))
 	}
 	nameSteps(r.job.Steps)
-}
-
-func (r *reader) check(at Position, found *problem) {
-	if found != nil {
-		r.fail(at, found.message, found.remedy)
-	}
 }
 
 func (r *jobReader) setVars(set map[string]string) {
@@ -136,18 +135,31 @@ func nameSteps(steps []Step) {
 
 // withVars fills the vars into a setting, which must be known when the file is read.
 func (r *jobReader) withVars(n *node) *node {
-	if !strings.Contains(n.text, "{") {
-		return n
-	}
 	filled := *n
-	filled.text = placeholder.Compile(n.text, placeholder.Scope{Names: slices.Collect(maps.Keys(r.job.Vars))}).
-		Bind(func(p placeholder.Part) (string, bool) {
-			if p.Kind != placeholder.Named {
-				return p.Text, true
-			}
-			return r.job.Vars[strings.Trim(p.Text, "{}")], true
-		}).Fill(placeholder.Values{})
+	filled.text = r.fillVars(n)
+	filled.items, filled.fields = slices.Clone(n.items), slices.Clone(n.fields)
+	for i, item := range n.items {
+		filled.items[i] = r.withVars(item)
+	}
+	for i, f := range n.fields {
+		filled.fields[i].value = r.withVars(f.value)
+	}
 	return &filled
+}
+
+func (r *jobReader) fillVars(n *node) string {
+	var text strings.Builder
+	for _, part := range placeholder.Compile(n.text, r.vars).Parts {
+		if part.Kind == placeholder.Named {
+			part.Text = r.job.Vars[r.vars.Names[part.Index]]
+		}
+		if r.filled += len(part.Text); r.filled > maxExpanded {
+			r.check(n.at, tooLargeFilled())
+			return ""
+		}
+		text.WriteString(part.Text)
+	}
+	return text.String()
 }
 
 func (r *jobReader) step(n *node) Step {
@@ -157,8 +169,9 @@ func (r *jobReader) step(n *node) Step {
 		step.Origin.record(f)
 		r.stepKey(&step, f.key, f.value)
 	}
-	if each := n.field("each"); each != nil && n.field("with") != nil {
-		for _, argument := range n.field("with").fields {
+	// In a step with items, a bare {} is far more likely to be one than an empty record.
+	if with := n.field("with"); with != nil && step.Each != nil {
+		for _, argument := range with.fields {
 			if argument.value.looksLikePlaceholder() {
 				r.text(argument.value, "with")
 			}
@@ -177,6 +190,9 @@ func (o Origin) record(f field) {
 	case "run":
 		if f.value.textAt.Line > 0 {
 			o.Keys[scriptStart] = f.value.textAt
+		}
+		if f.value.commented {
+			o.Keys[scriptCut] = f.value.at
 		}
 	case "in", "out":
 		for i, item := range f.value.items {
@@ -239,9 +255,6 @@ func (r *jobReader) resourceKey(step *Step, key string, n *node) {
 		step.Uses = r.words(n, key)
 	case "where":
 		step.Where = r.textMap(n, key)
-		for label, value := range step.Where {
-			step.Where[label] = r.withVars(&node{text: value}).text
-		}
 	case "network":
 		step.Network = r.flag(n, key)
 	case "cpus":

@@ -22,6 +22,12 @@ func (r *reader) fail(at Position, message, remedy string) {
 	}
 }
 
+func (r *reader) check(at Position, found *problem) {
+	if found != nil {
+		r.fail(at, found.message, found.remedy)
+	}
+}
+
 // unset reports a key with no value, or with the null that programs write for one.
 func (n *node) unset() bool {
 	return n.kind == blankNode || n.plain && (n.text == "null" || n.text == "~")
@@ -29,8 +35,7 @@ func (n *node) unset() bool {
 
 // looksLikePlaceholder reports what YAML makes of a bare {} or {name}.
 func (n *node) looksLikePlaceholder() bool {
-	return n.kind == mapNode && (len(n.fields) == 0 ||
-		len(n.fields) == 1 && n.fields[0].value.kind == blankNode && n.fields[0].at != n.at)
+	return n.braced && (len(n.fields) == 0 || len(n.fields) == 1 && n.fields[0].value.kind == blankNode)
 }
 
 func (n *node) field(key string) *node {
@@ -59,7 +64,11 @@ func (r *reader) fields(n *node, what string, known ...string) []field {
 	var set []field
 	for _, f := range n.fields {
 		if !slices.Contains(known, f.key) {
-			r.fail(f.at, fmt.Sprintf("unknown key %q in %s", f.key, what), oneOf(f.key, known))
+			remedy := oneOf(f.key, known)
+			if strings.ContainsAny(f.key, oddSpaces) {
+				remedy = oddSpaceRemedy
+			}
+			r.fail(f.at, fmt.Sprintf("unknown key %.80q in %s", f.key, what), remedy)
 		} else if !f.value.unset() || f.key == "each" {
 			set = append(set, f)
 		}

@@ -7,9 +7,14 @@ import (
 	"io"
 	"slices"
 	"strings"
+
+	"github.com/dustin/go-humanize"
 )
 
-const maxTableSize = 64 << 20
+const (
+	maxTableSize = 64 << 20
+	maxCells     = 10_000_000
+)
 
 // row is a line of a table, or several if a quoted value spans them.
 type row struct {
@@ -67,6 +72,9 @@ func splitTable(file, text string, separator rune) (*Table, error) {
 				fmt.Sprintf("this row has %d values, but line %d names %d columns", len(cells), header.line, len(table.Columns)),
 				fmt.Sprintf("the column names must come first, with no title above them; put a value that holds %q in double quotes", separator))
 		}
+		if len(cells) > 1 && slices.Equal(cells, table.Columns) {
+			return nil, mistake(Position{File: file, Line: row.line}, "this row repeats the column names", "remove it; tables that were joined need only the first")
+		}
 		table.Rows = append(table.Rows, cells)
 	}
 	return table, nil
@@ -82,6 +90,10 @@ func withoutEmptyEnd(cells []string, width int) []string {
 
 // readRows skips blank rows, and trims the cells that have no quotes.
 func readRows(file, text string, separator rune) ([]row, error) {
+	if strings.Count(text, string(separator))+strings.Count(text, "\n") > maxCells {
+		return nil, mistake(Position{File: file}, "the table has more than the limit of "+humanize.Comma(maxCells)+" values",
+			"keep the columns that the commands use")
+	}
 	lines := strings.Split(text, "\n")
 	records := csv.NewReader(strings.NewReader(text))
 	records.Comma, records.FieldsPerRecord, records.TrimLeadingSpace = separator, -1, separator != '\t'

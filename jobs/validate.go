@@ -21,11 +21,19 @@ const (
 	MaxTasks = 1_000_000
 )
 
-const maxTitle = 255
+const (
+	maxTitle = 255
+	// maxNames bounds the vars of a job, and the columns or axes of a step.
+	maxNames = 1000
+)
 
-// scriptStart is the key, in an [Origin], of the first character of a script
-// whose lines and columns are those of its file.
-const scriptStart = "run.text"
+// Keys of an [Origin] that say more about a script.
+const (
+	// scriptStart is its first character, if its lines and columns are those of its file.
+	scriptStart = "run.text"
+	// scriptCut is there if a YAML comment ends it.
+	scriptCut = "run.comment"
+)
 
 // problem is a mistake whose position its finder does not know.
 type problem struct{ message, remedy string }
@@ -36,6 +44,18 @@ func tooManySteps() *problem {
 
 func tooManyTasks() *problem {
 	return &problem{"the job has more than the limit of " + humanize.Comma(MaxTasks) + " tasks", "let each task do several items, or split the job"}
+}
+
+func tooLargeFilled() *problem {
+	return &problem{fmt.Sprintf("with its placeholders filled in, the job is larger than the limit of %d MiB", maxExpanded>>20),
+		"keep long texts in files, and list those under in"}
+}
+
+func checkNameCount(what string, count int) *problem {
+	if count > maxNames {
+		return &problem{fmt.Sprintf("there are more than the limit of %s %s", humanize.Comma(maxNames), what), "keep those that the commands use"}
+	}
+	return nil
 }
 
 // Validate returns an [*Error] for the first mistake that shows without
@@ -49,11 +69,12 @@ func (j *Job) Validate() error {
 		r.check(j.Steps[MaxSteps].Origin.Step, tooManySteps())
 	}
 	r.check(Position{}, checkTitle("the job", j.Name))
+	r.check(Position{}, checkNameCount("vars", len(j.Vars)))
 	vars := slices.Sorted(maps.Keys(j.Vars))
 	for _, name := range vars {
 		r.check(Position{}, checkPlaceholderName("var", name))
 	}
-	names, tasks := map[string]bool{}, 0
+	names, tasks, size := map[string]bool{}, 0, 0
 	for i := 0; i < len(j.Steps) && r.err == nil; i++ {
 		step := &j.Steps[i]
 		if step.Name == "" {
@@ -69,6 +90,13 @@ func (j *Job) Validate() error {
 		}
 		checker := stepChecker{reader: &r, step: step, vars: j.Vars,
 			scope: placeholder.Scope{Item: step.Each != nil, Names: append(step.Each.names(), vars...)}}
+		r.check(step.Origin.At("each"), checkNameCount("columns or grid keys", len(step.Each.names())))
+		if r.err != nil {
+			break
+		}
+		if size += checker.filledSize(); size > maxExpanded {
+			r.check(step.Origin.Step, tooLargeFilled())
+		}
 		checker.all()
 	}
 	return r.err
@@ -85,7 +113,7 @@ var word = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN_.-]{0,127}$`)
 
 func checkWord(what, name string) *problem {
 	if !word.MatchString(name) {
-		return &problem{fmt.Sprintf("%.80q cannot be the name of a %s", name, what), "use up to 128 letters, digits and _ - . with a letter first"}
+		return &problem{fmt.Sprintf("%.80q cannot be the name of a %s", name, what), "use up to 128 letters, digits and _ - . with neither - nor . first"}
 	}
 	return nil
 }
@@ -114,6 +142,9 @@ func (r *reader) checkScript(of, script string, scope placeholder.Scope, origin 
 		of += fmt.Sprintf(", at %d:%d of its command", broken.Line, broken.Column)
 	default:
 		at = origin.At("run")
+	}
+	if _, cut := origin.Keys[scriptCut]; cut {
+		broken.Remedy += "; YAML ends a value at \" #\" unless it is in quotes or below `run: |`"
 	}
 	r.fail(at, of+": "+broken.Message, broken.Remedy)
 }

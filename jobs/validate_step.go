@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/bmatcuk/doublestar/v4"
 	"github.com/ipfs/go-cid"
 
 	"github.com/moyai-net/moyai/internal/placeholder"
@@ -52,6 +51,44 @@ func (c stepChecker) all() {
 	c.resources()
 }
 
+// texts lists all that may hold placeholders.
+func (s *Step) texts() []string {
+	texts := slices.Concat([]string{s.Run, s.Wasm}, s.Argv, s.Args, s.Out, slices.Sorted(maps.Values(s.With)), slices.Sorted(maps.Values(s.Env)))
+	for _, in := range s.In {
+		texts = append(texts, in.Path, in.From)
+	}
+	if s.Each != nil {
+		texts = append(texts, s.Each.Glob)
+	}
+	return texts
+}
+
+func (c stepChecker) varOf(part placeholder.Part) (string, bool) {
+	if part.Kind != placeholder.Named {
+		return "", false
+	}
+	value, ok := c.vars[c.scope.Names[part.Index]]
+	return value, ok
+}
+
+// filledSize bounds the bytes of the step's largest task, or gives a number above maxExpanded.
+func (c stepChecker) filledSize() (size int) {
+	longest := c.step.Each.longest()
+	for _, text := range c.step.texts() {
+		for _, part := range placeholder.Compile(text, c.scope).Parts {
+			if value, ok := c.varOf(part); ok {
+				size += len(value)
+			} else if part.IsPlaceholder() {
+				size += longest
+			}
+			if size += len(part.Text); size > maxExpanded {
+				return size
+			}
+		}
+	}
+	return size
+}
+
 func count(conditions ...bool) int {
 	return len(slices.DeleteFunc(conditions, func(holds bool) bool { return !holds }))
 }
@@ -86,9 +123,11 @@ func (c stepChecker) each() {
 	if count(e.Glob != "", len(e.Values) > 0, len(e.Grid) > 0, e.Table != nil) > 1 {
 		c.failAt("each", "has more than one kind of each", "keep one of glob, values, grid and table")
 	}
-	c.glob("each", e.Glob)
 	for _, axis := range e.Grid {
 		c.check(c.step.Origin.At("each"), checkPlaceholderName("grid key", axis.Name))
+		if len(axis.Values) == 0 {
+			c.failAt("each", "has a grid with no values for "+axis.Name, "give it a list or a range, or remove it")
+		}
 	}
 	c.check(c.step.Origin.At("each"), checkColumns(e.names()))
 	for _, name := range e.names() {
@@ -117,12 +156,8 @@ func (c stepChecker) columnsAreUsed() {
 	if s.Each == nil || s.Each.Table == nil {
 		return
 	}
-	texts := slices.Concat([]string{s.Run, s.Wasm}, s.Argv, s.Args, s.Out, slices.Sorted(maps.Values(s.With)), slices.Sorted(maps.Values(s.Env)))
-	for _, in := range s.In {
-		texts = append(texts, in.Path, in.From)
-	}
 	columns, used := s.Each.Table.Columns, false
-	for _, text := range texts {
+	for _, text := range s.texts() {
 		for _, part := range placeholder.Compile(text, c.scope).Parts {
 			if part.IsPlaceholder() {
 				used = used || part.Kind < placeholder.CPUs || part.Kind == placeholder.Named && part.Index < len(columns)
@@ -167,14 +202,17 @@ var elsewhere = regexp.MustCompile(`^(/|~/|[A-Za-z]:[/\\]|\.\.(/|$))`)
 
 // path checks what can be known of a path before its item is.
 func (c stepChecker) path(key, verb, text string) {
-	example := placeholder.Compile(text, c.scope).Bind(func(p placeholder.Part) (string, bool) {
-		if value, ok := c.vars[strings.Trim(p.Text, "{}")]; ok {
-			return value, true
+	var example strings.Builder
+	for _, part := range placeholder.Compile(text, c.scope).Parts {
+		if value, ok := c.varOf(part); ok {
+			part.Text = value
+		} else if part.IsPlaceholder() {
+			part.Text = "x"
 		}
-		return "x", true
-	}).Fill(placeholder.Values{})
+		example.WriteString(part.Text)
+	}
 	subject := fmt.Sprintf("%s %q", verb, text)
-	switch clean := path.Clean(example); {
+	switch clean := path.Clean(example.String()); {
 	case strings.TrimSpace(text) == "":
 		c.failAt(key, verb+" an empty path", "remove the entry")
 	case elsewhere.MatchString(clean):
@@ -186,14 +224,6 @@ func (c stepChecker) path(key, verb, text string) {
 		c.failAt(key, subject+", which holds a backslash or NUL", "separate folders with / on every system")
 	case c.step.Each == nil && placeholder.Compile(text, placeholder.Scope{Item: true}).UsesItem():
 		c.failAt(key, subject+", but has no each to give it an item", "add each, or name the path in full")
-	default:
-		c.glob(key, text)
-	}
-}
-
-func (c stepChecker) glob(key, text string) {
-	if t := placeholder.Compile(text, c.scope); t.IsGlob() && !doublestar.ValidatePattern(t.Glob()) {
-		c.failAt(key, fmt.Sprintf("has the broken glob %q", text), "close each [ with a ], or write [[] for a literal [")
 	}
 }
 

@@ -1,18 +1,16 @@
 package jobs
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/goccy/go-yaml"
-	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/lexer"
-	"github.com/goccy/go-yaml/parser"
-	"github.com/goccy/go-yaml/token"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/moyai-net/moyai/internal/textfile"
 )
@@ -42,8 +40,10 @@ type node struct {
 	kind nodeKind
 	at   Position
 	text string
-	// plain means that text had no quotes.
-	plain bool
+	// plain means that text had no quotes, and commented that a # ended it.
+	plain, commented bool
+	// braced means that a mapping was written between { and }.
+	braced bool
 	// textAt is where text starts, if its lines and columns are those of the file.
 	textAt   Position
 	anchored bool
@@ -67,184 +67,130 @@ func readText(path string, limit int64) (string, error) {
 		return "", mistake(Position{File: path}, "cannot be read: "+pathErr.Err.Error(), "check the path")
 	}
 	if err != nil {
-		return "", mistake(Position{File: path}, err.Error(), "split it, or keep long lists of items in a table")
+		return "", mistake(Position{File: path}, err.Error(), "split it; a long list of items fits best in a table")
 	}
 	return text, nil
 }
 
 // converter turns the parser's tree into nodes.
 type converter struct {
-	file    string
-	lines   []string
-	anchors map[string]*node
+	file string
+	text []rune
+	// lineStarts has one more element than the text has lines.
+	lineStarts []int
+	anchors    map[*yaml.Node]*node
 }
 
 // parseYAML reads a file of one document.
 func parseYAML(file, text string) (*node, error) {
-	c := converter{file: file, lines: strings.Split(text, "\n"), anchors: map[string]*node{}}
-	tokens := lexer.Tokenize(text)
-	if deep := tooDeep(tokens); deep != nil {
-		return nil, mistake(c.position(deep), fmt.Sprintf("values are nested more than %d deep", maxDepth), "flatten them")
+	if json.Valid([]byte(text)) {
+		text = surrogatePair.ReplaceAllStringFunc(text, unescapePair)
 	}
-	parsed, err := parser.Parse(tokens, 0)
-	if err != nil {
-		return nil, c.syntaxError(err)
+	c := converter{file: file, text: []rune(text), lineStarts: []int{0}, anchors: map[*yaml.Node]*node{}}
+	for i, r := range c.text {
+		if r == '\n' {
+			c.lineStarts = append(c.lineStarts, i+1)
+		}
 	}
-	documents := slices.DeleteFunc(parsed.Docs, func(d *ast.DocumentNode) bool {
-		return d.Body == nil || d.Body.Type() == ast.DirectiveType
-	})
-	switch len(documents) {
-	case 0:
-		return &node{at: Position{File: file, Line: 1, Column: 1}}, nil
-	case 1:
-		return c.convert(documents[0].Body)
-	default:
-		return nil, mistake(c.position(documents[1].Body.GetToken()), "a second YAML document starts here",
-			"remove the --- above it, or give it a file of its own")
-	}
-}
+	c.lineStarts = append(c.lineStarts, len(c.text))
 
-// tooDeep finds nesting that would cost the parser far more than the file's size.
-func tooDeep(tokens token.Tokens) *token.Token {
-	brackets, prefixes := 0, 0
-	for _, t := range tokens {
-		switch t.Type {
-		case token.SequenceStartType, token.MappingStartType:
-			brackets++
-		case token.SequenceEndType, token.MappingEndType:
-			brackets = max(brackets-1, 0)
-		case token.SequenceEntryType, token.MappingKeyType, token.TagType:
-			prefixes++
+	root := &node{at: Position{File: file, Line: 1, Column: 1}}
+	for documents := yaml.NewDecoder(strings.NewReader(text)); ; {
+		var document yaml.Node
+		if err := documents.Decode(&document); errors.Is(err, io.EOF) {
+			return root, nil
+		} else if err != nil {
+			return nil, c.syntaxError(err)
+		}
+		switch n, err := c.convert(document.Content[0], 0); {
+		case err != nil:
+			return nil, err
+		case n.kind == blankNode:
+		case root.kind == blankNode:
+			root = n
 		default:
-			prefixes = 0
-		}
-		if brackets+prefixes > maxDepth {
-			return t
+			return nil, mistake(n.at, "a second YAML document starts here", "remove the --- above it, or give it a file of its own")
 		}
 	}
-	return nil
 }
 
-func (c *converter) position(t *token.Token) Position {
-	if t == nil || t.Position == nil {
-		return Position{File: c.file}
+// surrogatePair is how JSON may write an emoji, and YAML may not. An escaped backslash starts none.
+var surrogatePair = regexp.MustCompile(`\\\\|\\u[dD][89abAB]..\\u[dD][c-fC-F]..`)
+
+func unescapePair(escape string) string {
+	var character string
+	if json.Unmarshal([]byte(`"`+escape+`"`), &character) != nil || character == `\` {
+		return escape
 	}
-	return Position{File: c.file, Line: t.Position.Line, Column: t.Position.Column}
+	return character
 }
 
-func (c *converter) line(number int) string {
-	if number < 1 || number > len(c.lines) {
-		return ""
+// from returns a line from a column on, or nothing if there is no such place.
+func (c *converter) from(line, column int) []rune {
+	if line < 1 || line >= len(c.lineStarts) || column < 1 {
+		return nil
 	}
-	return c.lines[number-1]
+	end := c.lineStarts[line]
+	return c.text[min(c.lineStarts[line-1]+column-1, end):end]
 }
 
-var needsQuotes = regexp.MustCompile(`\{[^{}:,]*\}|[\[,:-] *\*|: .*: |: *["'\[].*["'\]] +\S`)
+// typed reports whether the file has this very text at a place.
+func (c *converter) typed(at Position, text string) bool {
+	wanted, there := []rune(text), c.from(at.Line, at.Column)
+	return slices.Equal(wanted, there[:min(len(there), len(wanted))])
+}
 
-func (c *converter) syntaxError(err error) error {
-	broken, ok := errors.AsType[yaml.Error](err)
-	if !ok {
-		return mistake(Position{File: c.file}, "broken YAML: "+err.Error(), "check the indentation, brackets and quotes")
-	}
-	at := c.position(broken.GetToken())
-	line := c.line(at.Line)
-	remedy := "check the indentation, brackets and quotes here and on the line above"
+func (c *converter) convert(from *yaml.Node, depth int) (n *node, err error) {
+	at := Position{File: c.file, Line: from.Line, Column: from.Column}
 	switch {
-	case strings.Contains(broken.GetMessage(), "already defined"):
-		remedy = "remove one of the two; a new step starts with a dash"
-	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
-		remedy = "indent with spaces, not tabs"
-	case needsQuotes.MatchString(line):
-		remedy = quoteRemedy + "; a command is easiest below `run: |`"
-	}
-	return mistake(at, "broken YAML: "+broken.GetMessage(), remedy)
-}
-
-func (c *converter) convert(from ast.Node) (*node, error) {
-	if from == nil {
-		return &node{at: Position{File: c.file}}, nil
-	}
-	at := c.position(from.GetToken())
-	switch from := from.(type) {
-	case *ast.AnchorNode:
-		n, err := c.convert(from.Value)
-		if err == nil {
-			n.anchored = true
-			c.anchors[from.Name.GetToken().Value] = n
+	case depth > maxDepth:
+		return nil, mistake(at, fmt.Sprintf("values are nested more than the limit of %d deep", maxDepth), "flatten them")
+	case c.typed(at, "!") && !c.typed(at, "!!"):
+		// The parser drops the ! of "! grep", which would turn the command round.
+		return nil, mistake(at, "YAML reads a leading ! as a tag", quoteRemedy)
+	case from.Kind == yaml.AliasNode:
+		if n = c.anchors[from.Alias]; n == nil {
+			err = mistake(at, fmt.Sprintf("*%s stands inside the value that it names", from.Value), "remove it")
 		}
-		return n, err
-	case *ast.AliasNode:
-		name := from.Value.GetToken().Value
-		if n, ok := c.anchors[name]; ok {
-			return n, nil
-		}
-		return nil, mistake(at, fmt.Sprintf("YAML reads *%s as an alias, and no anchor &%[1]s comes before it", name),
-			fmt.Sprintf(`if it is a glob, put it in quotes: "*%s"`, name))
-	case *ast.TagNode:
-		if !strings.HasPrefix(from.Start.Value, "!!") {
-			return nil, mistake(at, "YAML reads a leading ! as a tag", quoteRemedy)
-		}
-		n, err := c.convert(from.Value)
-		if err == nil && from.Start.Value == "!!str" {
-			n.plain = false
-		}
-		return n, err
-	case *ast.MappingKeyNode:
-		return c.convert(from.Value)
-	case *ast.SequenceNode:
-		return c.list(from, at)
-	case *ast.MappingNode:
-		if !from.IsFlowStyle && len(from.Values) > 0 {
-			at = c.position(from.Values[0].Key.GetToken())
-		}
-		return c.mapping(from.Values, at)
-	case *ast.MappingValueNode:
-		return c.mapping([]*ast.MappingValueNode{from}, at)
-	case *ast.LiteralNode:
-		return c.block(from, at), nil
+	case from.Kind == yaml.SequenceNode:
+		n, err = c.list(from, at, depth)
+	case from.Kind == yaml.MappingNode:
+		n, err = c.mapping(from, at, depth)
 	default:
-		return c.scalar(from.GetToken(), at)
+		n = c.scalar(from, at)
 	}
+	if err == nil && from.Anchor != "" {
+		n.anchored, c.anchors[from] = true, n
+	}
+	return n, err
 }
 
-func (c *converter) scalar(t *token.Token, at Position) (*node, error) {
-	n := &node{kind: textNode, at: at, text: t.Value, weight: nodeWeight + len(t.Value)}
-	typed := strings.Trim(t.Origin, " \t\n")
-	switch t.Type {
-	case token.ImplicitNullType:
-		return &node{at: at, weight: nodeWeight}, nil
-	case token.SingleQuoteType, token.DoubleQuoteType:
-		if len(typed) == len(n.text)+2 && !strings.Contains(typed, "\n") {
-			n.textAt = Position{File: at.File, Line: at.Line, Column: at.Column + 1}
-		}
-	default:
-		n.plain = true
-		// The parser drops the tabs inside a plain scalar.
-		if strings.ReplaceAll(typed, "\t", "") == n.text {
-			n.text, n.textAt = typed, at
-		}
-	}
-	if n.plain && n.text != typed && innerTab.MatchString(typed) {
-		return nil, mistake(at, "a value of several lines holds a tab", "put the value in quotes, or below a |")
-	}
-	return n, nil
-}
-
-var innerTab = regexp.MustCompile(`\S *\t[ \t]*\S`)
-
-func (c *converter) block(from *ast.LiteralNode, at Position) *node {
-	n := &node{kind: textNode, at: at, text: from.Value.Value, weight: nodeWeight + len(from.Value.Value)}
-	if strings.HasPrefix(from.Start.Value, "|") {
-		first := c.line(at.Line + 1 + len(n.text) - len(strings.TrimLeft(n.text, "\n")))
-		n.textAt = Position{File: at.File, Line: at.Line + 1, Column: 1 + len(first) - len(strings.TrimLeft(first, " "))}
+func (c *converter) scalar(from *yaml.Node, at Position) *node {
+	n := &node{kind: textNode, at: at, text: from.Value, weight: nodeWeight + len(from.Value)}
+	n.plain = from.Style == 0 || from.Style == yaml.TaggedStyle && from.ShortTag() != "!!str"
+	n.commented = n.plain && from.LineComment != ""
+	afterQuote := Position{File: at.File, Line: at.Line, Column: at.Column + 1}
+	switch {
+	case n.plain && n.text == "":
+		n.kind = blankNode
+	case from.Style&yaml.LiteralStyle != 0:
+		body := strings.TrimLeft(n.text, "\n")
+		first := string(c.from(at.Line+1+len(n.text)-len(body), 1))
+		n.textAt = Position{File: at.File, Line: at.Line + 1, Column: 1 + indentation(first) - indentation(body)}
+	case c.typed(at, n.text):
+		n.textAt = at
+	case c.typed(afterQuote, n.text):
+		n.textAt = afterQuote
 	}
 	return n
 }
 
-func (c *converter) list(from *ast.SequenceNode, at Position) (*node, error) {
+func indentation(line string) int { return len(line) - len(strings.TrimLeft(line, " ")) }
+
+func (c *converter) list(from *yaml.Node, at Position, depth int) (*node, error) {
 	n := &node{kind: listNode, at: at, weight: nodeWeight}
-	for _, value := range from.Values {
-		item, err := c.convert(value)
+	for _, value := range from.Content {
+		item, err := c.convert(value, depth+1)
 		if err != nil {
 			return nil, err
 		}
@@ -256,31 +202,23 @@ func (c *converter) list(from *ast.SequenceNode, at Position) (*node, error) {
 	return n, nil
 }
 
-func (c *converter) mapping(pairs []*ast.MappingValueNode, at Position) (*node, error) {
-	n := &node{kind: mapNode, at: at, weight: nodeWeight}
+func (c *converter) mapping(from *yaml.Node, at Position, depth int) (*node, error) {
+	n, err := c.list(from, at, depth)
+	if err != nil {
+		return nil, err
+	}
+	pairs := n.items
+	n.kind, n.items, n.braced = mapNode, nil, from.Style&yaml.FlowStyle != 0
 	var merged []*node
 	seen := map[string]bool{}
-	for _, pair := range pairs {
-		key, err := c.convert(pair.Key)
-		if err != nil {
-			return nil, err
-		}
-		value, err := c.convert(pair.Value)
-		if err != nil {
-			return nil, err
-		}
-		if err := n.grow(key.weight + value.weight); err != nil {
-			return nil, err
-		}
-		switch {
-		case pair.Key.IsMergeKey() && value.kind == listNode:
-			merged = append(merged, value.items...)
-		case pair.Key.IsMergeKey():
-			merged = append(merged, value)
+	for pair := range slices.Chunk(pairs, 2) {
+		switch key, value := pair[0], pair[1]; {
+		case key.plain && key.text == "<<":
+			merged = append(merged, value.entries()...)
 		case key.kind != textNode:
 			return nil, mistake(key.at, "a key must be a word", quoteRemedy)
 		case seen[key.text]:
-			return nil, mistake(key.at, fmt.Sprintf("the key %q is given twice", key.text), "remove one of the two")
+			return nil, mistake(key.at, fmt.Sprintf("the key %q is given twice", key.text), "remove one of the two; a new step starts with a dash")
 		default:
 			seen[key.text] = true
 			n.fields = append(n.fields, field{key: key.text, at: key.at, value: value})

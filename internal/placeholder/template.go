@@ -30,7 +30,7 @@ type Kind uint8
 
 const (
 	Literal   Kind = iota // text as its author wrote it
-	Fixed                 // a value that [Template.Bind] put in
+	Fixed                 // a value that is already known, and so never glob syntax
 	Item                  // {}
 	NoExt                 // {.}
 	Base                  // {/}
@@ -169,20 +169,6 @@ func (t Template) HasPlaceholder() bool {
 // UsesItem reports whether the template holds the item, a piece of it, or its number.
 func (t Template) UsesItem() bool {
 	return slices.ContainsFunc(t.Parts, func(p Part) bool { return Item <= p.Kind && p.Kind <= Number })
-}
-
-// Bind returns a template in which the placeholders whose values are known are [Fixed].
-func (t Template) Bind(known func(Part) (string, bool)) Template {
-	parts := slices.Clone(t.Parts)
-	for i, part := range parts {
-		if !part.IsPlaceholder() {
-			continue
-		}
-		if value, ok := known(part); ok {
-			parts[i] = Part{Kind: Fixed, Text: value}
-		}
-	}
-	return Template{Parts: parts}
 }
 
 // Fill puts each value in as it is.
