@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -22,6 +23,8 @@ const (
 	minDeaths  = 3
 	maxDeaths  = 25
 	deadlyOdds = 1e-7
+	// usualStay is the longest that peers are expected to stay, even if none has vanished yet.
+	usualStay = 2 * time.Hour
 	// rest is how long a task waits after its peer vanished. Peers that are switched
 	// off together vanish one by one, and it must not be handed from each to the next.
 	rest = 150 * time.Millisecond
@@ -32,9 +35,10 @@ type trouble struct {
 	// failedOn has the peer of each run that failed, and diedOn of each whose peer vanished.
 	failedOn, diedOn []*peer
 	// shunned peers get the task only if there are no others.
-	shunned        []*peer
-	shuns          int
-	faults, misses int
+	shunned       []*peer
+	shuns, faults int
+	// misses counts the failed fetches of each producer's outputs.
+	misses map[TaskID]int
 	// exposure is how long it had run on the peers that vanished.
 	exposure, restUntil time.Duration
 }
@@ -75,6 +79,8 @@ func (t *task) shunCount() int {
 // suspect tasks never share a peer, so that a deadly one does not take an innocent one down with it.
 func (t *task) suspect() bool { return t.trouble != nil && len(t.trouble.diedOn) >= minDeaths-1 }
 
+func (t *task) resting(now time.Duration) bool { return t.trouble != nil && now < t.trouble.restUntil }
+
 func (t *task) picky() bool { return t.shunCount() > 0 || t.suspect() }
 
 func (s *Scheduler) suits(t *task, p *peer) bool {
@@ -86,10 +92,11 @@ func (s *Scheduler) suits(t *task, p *peer) bool {
 
 // hasAlternative reports whether a peer that the task does not shun is worth waiting for.
 func (s *Scheduler) hasAlternative(t *task) bool {
-	// A busy peer is worth it only if the others cannot run the task at all.
-	patient := t.trouble.faults > 0
+	// A busy peer is worth it only if the others cannot run the task at all, or it alone has proved itself.
+	unproven := len(t.trouble.failedOn) > 0 &&
+		!slices.ContainsFunc(t.trouble.failedOn, func(p *peer) bool { return p.record.successes > 0 })
 	return s.expecting || s.poolOf(t).has(func(p *peer) bool {
-		return !t.shuns(p) && (p.takes() || patient && p.willing())
+		return !t.shuns(p) && p.willing() && (!p.busy || t.trouble.faults > 0 || unproven && p.record.successes > 0)
 	})
 }
 
@@ -189,7 +196,8 @@ func (p *peer) untried() bool { return p.load > 0 && p.record.successes+p.record
 // atFault reports whether the peer fails what others can do.
 func (p *peer) atFault(pl *pool) bool {
 	r := p.record
-	return r.distrusted || r.streak >= benchAfter && (r.bettered || r.successes == 0 && pl.runtime.samples > 0)
+	return r.distrusted || r.streak >= benchAfter && r.bettered ||
+		r.failures >= benchAfter && r.successes == 0 && pl.runtime.samples > 0
 }
 
 // credit notes a success, which counts against the peers where the task failed.
@@ -200,6 +208,7 @@ func (s *Scheduler) credit(t *task, p *peer) {
 		return
 	}
 	t.pardon(p)
+	maps.DeleteFunc(t.trouble.misses, func(producer TaskID, _ int) bool { return producer != t.id })
 	for _, other := range t.trouble.failedOn {
 		other.record.bettered = other.record.streak > 0
 	}
@@ -255,16 +264,20 @@ func (s *Scheduler) blameDeath(p *peer) {
 	var deadly []*task
 	slots := p.Slots
 	for _, r := range p.runs {
-		// A task can kill its peer before the news of its start is out.
-		if slots -= s.poolOf(r.task).width; slots < 0 && !r.started {
+		// A task can kill its peer before the news of its start is out, but not before it was sent.
+		slots -= s.poolOf(r.task).width
+		if !r.started && (slots < 0 || r.since > p.heard+s.lease/4) {
 			r.task.attempts--
+			continue
+		}
+		if r.task.resting(s.now) { // its replicas vanished together
 			continue
 		}
 		trouble := r.task.troubles()
 		trouble.diedOn = append(trouble.diedOn, p)
 		trouble.exposure += s.now - r.since
 		trouble.restUntil = s.now + rest
-		if (len(r.task.runs) == 1 || r.replica) && s.deadly(trouble) {
+		if (len(r.task.runs) == 1 || r.replica) && !r.task.survived() && s.deadly(trouble) {
 			deadly = append(deadly, r.task)
 		}
 	}
@@ -274,6 +287,9 @@ func (s *Scheduler) blameDeath(p *peer) {
 		}
 	}
 }
+
+// survived reports whether some peer has run the task to its end.
+func (t *task) survived() bool { return t.result != nil || t.ballot != nil && len(t.ballot.votes) > 0 }
 
 func (s *Scheduler) endRests() {
 	resting := s.resting
@@ -292,7 +308,8 @@ func (s *Scheduler) deadly(t *trouble) bool {
 	if deaths < minDeaths {
 		return false
 	}
-	expected := float64(s.deaths-deaths) / max(s.uptime, 1) * t.exposure.Seconds()
+	rate := max(float64(s.deaths-deaths)/max(s.uptime, 1), 1/usualStay.Seconds())
+	expected := rate * t.exposure.Seconds()
 	odds := math.Pow(expected, float64(deaths)) / math.Gamma(float64(deaths+1))
 	return odds < deadlyOdds || deaths >= maxDeaths
 }

@@ -38,12 +38,14 @@ type task struct {
 	// passed is set while the dependents know how the task ended. It stays set
 	// while lost outputs are made again, since the receipt still stands.
 	passed bool
+	// rereading is set while it is made again, and counts among the readers of its deps.
+	rereading bool
 
 	deps       []Dep
 	dependents []Dep
 	// waiting counts deps that have not passed, and doomed the required ones that failed.
 	waiting, doomed int32
-	// readers counts dependents that have not passed.
+	// readers counts dependents that have not passed, or are made again.
 	readers int32
 
 	inputs []Input
@@ -235,6 +237,7 @@ func (s *Scheduler) reset(t *task, cause Cause) {
 	s.dropResult(t)
 	s.emit(Void, t, nil, cause)
 	s.retract(t)
+	s.reread(t, false)
 	s.setState(t, blocked)
 	t.inputs, t.trouble, t.ballot = nil, nil, nil
 }
@@ -247,4 +250,5 @@ func (s *Scheduler) fail(t *task, cause Cause) {
 	t.ballot = nil
 	s.emit(Fail, t, nil, cause)
 	s.pass(t)
+	s.reread(t, false)
 }

@@ -5,7 +5,8 @@ import (
 	"time"
 )
 
-// maxMisses bounds how often a task's data may fail to move between peers that are all there.
+// maxMisses bounds how often one of a task's inputs, or its outputs, may
+// fail to move between peers that are all there.
 const maxMisses = 6
 
 // lostInput returns a producer whose outputs the task needs and nobody holds:
@@ -42,6 +43,7 @@ func (s *Scheduler) redo(t *task) {
 		if t.trouble != nil {
 			t.trouble.failedOn = nil
 		}
+		s.reread(t, true)
 		s.enqueue(t)
 	}
 }
@@ -91,27 +93,28 @@ func (s *Scheduler) Missing(id PeerID, taskID TaskID, producers []TaskID) {
 	}
 	s.endRun(r)
 	t.attempts--
-	unexplained := len(producers) == 0
+	if len(producers) == 0 {
+		producers = []TaskID{Submitter}
+	}
+	worst, suspicious := 0, false
 	for _, producer := range producers {
-		if producer == Submitter || s.tasks[producer].doubtHolders(r.since) {
-			unexplained = true
+		if producer == Submitter {
+			worst, suspicious = max(worst, s.miss(t, producer)), true
+		} else if from := s.tasks[producer]; from.doubtHolders(r.since) {
+			worst = max(worst, s.miss(t, producer))
+			suspicious = suspicious || from.result.pinned() && from.result.available()
 		}
 	}
-	if !unexplained {
-		s.requeue(t)
-		return
-	}
-	t.shun(p)
-	if t.trouble.misses++; t.trouble.misses > maxMisses {
+	if worst > maxMisses {
 		s.fail(t, Unreachable)
 		return
 	}
-	for _, producer := range producers {
-		if producer != Submitter {
-			s.tasks[producer].forgetHoldersAfter(t.trouble.misses)
-		}
+	if worst > 0 {
+		t.shun(p)
 	}
-	s.strike(p)
+	if suspicious {
+		s.strike(p)
+	}
 	s.requeue(t)
 }
 
@@ -133,10 +136,33 @@ func (t *task) doubtHolders(since time.Duration) bool {
 	return unexplained
 }
 
-// forgetHoldersAfter gives up on the holders at every second miss: one may be
-// the fetcher's fault, but two mean that the outputs were evicted or cannot be reached.
-func (t *task) forgetHoldersAfter(misses int) {
-	if t.result != nil && misses%2 == 0 {
-		t.result.holders = nil
+// miss counts a failure to move a producer's outputs for a task's sake. At
+// every second it gives up on the holders: one may be the fetcher's fault, but
+// two mean that the outputs were evicted or cannot be reached.
+func (s *Scheduler) miss(t *task, producer TaskID) int {
+	trouble := t.troubles()
+	if trouble.misses == nil {
+		trouble.misses = map[TaskID]int{}
+	}
+	trouble.misses[producer]++
+	if producer != Submitter && trouble.misses[producer]%2 == 0 {
+		s.tasks[producer].result.holders = nil
+	}
+	return trouble.misses[producer]
+}
+
+// reread counts a task that is made again among the readers of its inputs, or stops counting it.
+func (s *Scheduler) reread(t *task, on bool) {
+	if t.rereading == on {
+		return
+	}
+	t.rereading = on
+	for _, dep := range t.deps {
+		if from := s.tasks[dep.On]; on {
+			from.readers++
+		} else {
+			from.readers--
+			s.releaseIfUnread(from)
+		}
 	}
 }

@@ -25,7 +25,7 @@ func (s *Scheduler) enqueue(t *task) {
 	pl, e := s.poolOf(t), entry{task: t, ticket: t.ticket}
 	s.touchPool(pl)
 	switch {
-	case t.trouble != nil && s.now < t.trouble.restUntil:
+	case t.resting(s.now):
 		s.resting = append(s.resting, e)
 	case s.stepOf(t).Verify > 1:
 		s.callForReplicas(t)

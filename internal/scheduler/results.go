@@ -26,14 +26,17 @@ type result struct {
 	// copying and refused are the peers that were asked for a copy.
 	copying, refused []*peer
 	// leavers wait until the copies are made.
-	leavers              []*peer
-	collecting, released bool
-	collectingSince      time.Duration
+	leavers                      []*peer
+	collecting, released, reused bool
+	collectingSince              time.Duration
 }
 
 func (r *result) available() bool {
 	return r.Bytes == 0 || slices.ContainsFunc(r.holders, func(p *peer) bool { return p.presence != gone })
 }
+
+// pinned reports whether the holders are bound to keep the outputs.
+func (r *result) pinned() bool { return !r.released && !r.reused }
 
 // Succeeded reports a result. One that comes late, from a peer that was given
 // up, counts if the task has no other yet.
@@ -69,7 +72,7 @@ func (s *Scheduler) Reuse(id TaskID, res Result, holders []PeerID, inputs []Inpu
 		return
 	}
 	t.setInputs(inputs)
-	t.result = &result{}
+	t.result = &result{reused: true}
 	for _, holder := range holders {
 		s.addHolder(t, s.peer(holder))
 	}
@@ -91,7 +94,8 @@ func (s *Scheduler) accept(t *task, res Result, peers ...*peer) {
 	if t.result == nil {
 		t.result = &result{}
 	}
-	t.result.by, t.result.released, t.result.refused = peers[0], false, nil
+	t.result.by, t.result.refused = peers[0], nil
+	t.result.released, t.result.reused = false, false
 	s.setResult(t, res)
 	for _, p := range peers {
 		s.addHolder(t, p)
@@ -112,6 +116,7 @@ func (s *Scheduler) secure(t *task) {
 func (s *Scheduler) complete(t *task) {
 	s.setState(t, done)
 	s.pass(t)
+	s.reread(t, false)
 	waiting := t.parked
 	t.parked = nil
 	for _, reader := range waiting {
@@ -187,12 +192,9 @@ func (s *Scheduler) Collected(id TaskID, ok bool) {
 		s.checkHandover(t)
 		return
 	}
-	if t.doubtHolders(r.collectingSince) {
-		if t.troubles().misses++; t.trouble.misses > maxMisses {
-			s.fail(t, Unreachable)
-			return
-		}
-		t.forgetHoldersAfter(t.trouble.misses)
+	if t.doubtHolders(r.collectingSince) && s.miss(t, id) > maxMisses {
+		s.fail(t, Unreachable)
+		return
 	}
 	s.collect(t)
 }

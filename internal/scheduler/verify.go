@@ -107,6 +107,9 @@ func (s *Scheduler) drawFor(t *task) bool {
 		if len(t.runs) == 0 && s.park(t) {
 			return true
 		}
+		if t.resting(s.now) {
+			return false
+		}
 		p := s.draw(t)
 		switch {
 		case p == nil && len(t.runs) == 0 && s.deadlocked(t):
