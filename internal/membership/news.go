@@ -8,7 +8,7 @@ import (
 
 // MaxNews bounds the records in one [News], in bytes. What does not fit goes
 // with a later one.
-const MaxNews = 4 << 20
+const MaxNews = 1 << 20
 
 // News is a batch of records on its way from one roster to another. Rosters
 // that have heard the same news agree, whatever its order.

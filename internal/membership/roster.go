@@ -13,8 +13,12 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 )
 
-// maxMembers bounds the cards in a roster, those of peers that left included.
-const maxMembers = 20_000
+const (
+	// maxMembers bounds the cards in a roster, those of peers that left included.
+	maxMembers = 20_000
+	// maxOutbids keeps two copies of one home from displacing each other's card for ever.
+	maxOutbids = 8
+)
 
 var (
 	// ErrNoNetwork means that this peer has neither founded nor joined a network.
@@ -31,6 +35,7 @@ type Roster struct {
 	mu      sync.RWMutex
 	profile Profile
 	seq     int64
+	outbids int
 	view
 }
 
@@ -278,8 +283,9 @@ func (r *Roster) keepCard(card opened[claim]) (fresh bool, err error) {
 	}
 	if own.Subject == r.self {
 		// Others hold a card from before this peer's clock went back: outbid it.
-		if card.statement.Seq > r.seq {
+		if card.statement.Seq > r.seq && r.outbids < maxOutbids {
 			r.seq = card.statement.Seq
+			r.outbids++
 			return false, r.enter(r.own.record.Chain)
 		}
 		return false, nil

@@ -25,10 +25,13 @@ const (
 
 	maxPlea      = 1 << 10
 	maxAdmission = 8 << 10
-	joinTimeout  = 30 * time.Second
+	joinTimeout  = 45 * time.Second
+	joinTries    = 3
 	// tellTimeout is how long a revocation or a farewell waits for silent members.
 	tellTimeout = 3 * time.Second
 )
+
+var errBrokeOff = errors.New("the inviter stopped answering: join again with the same token")
 
 // plea is what a guest sends to its inviter.
 type plea struct {
@@ -110,25 +113,36 @@ func (n *Network) Join(ctx context.Context, text string) error {
 		if err := n.roster.MayJoin(token); err != nil {
 			return err
 		}
-		chain, err := n.redeem(ctx, token)
+		err := n.enter(ctx, token)
+		// A connection from before the join may be dead, or may be closed over
+		// the old card. Asking again costs the invite nothing.
+		for try := 1; try < joinTries && errors.Is(err, errBrokeOff) && ctx.Err() == nil; try++ {
+			n.hangUp(token.Inviter)
+			err = n.enter(ctx, token)
+		}
 		if err != nil {
 			return err
-		}
-		if err := n.roster.Adopt(token, chain); err != nil {
-			return err
-		}
-		n.reconcile(0)
-		if err := n.store.commit(); err != nil {
-			return err
-		}
-		if err := n.meetInviter(ctx, token.Inviter); err != nil {
-			return fmt.Errorf("the inviter admitted this peer, but then went silent (%w): join again with the same token", err)
 		}
 		if !n.config.Visitor {
 			n.settle(ctx)
 		}
 		return n.store.flush()
 	})
+}
+
+func (n *Network) enter(ctx context.Context, token membership.Token) error {
+	chain, err := n.redeem(ctx, token)
+	if err != nil {
+		return err
+	}
+	if err := n.roster.Adopt(token, chain); err != nil {
+		return err
+	}
+	n.reconcile(0)
+	if err := n.store.commit(); err != nil {
+		return err
+	}
+	return n.meetInviter(ctx, token.Inviter)
 }
 
 func (n *Network) redeem(ctx context.Context, token membership.Token) (membership.Chain, error) {
@@ -143,7 +157,7 @@ func (n *Network) redeem(ctx context.Context, token membership.Token) (membershi
 		return err
 	})
 	if err != nil {
-		return nil, fmt.Errorf("the inviter did not answer (%w): try again", err)
+		return nil, fmt.Errorf("%w (%w)", errBrokeOff, err)
 	}
 	if len(answer.Chain) == 0 {
 		return nil, fmt.Errorf("%s refused: %s", token.InviterName, printable(answer.Refusal))
@@ -176,7 +190,7 @@ func (n *Network) meetInviter(ctx context.Context, inviter peer.ID) error {
 		return met || !n.isConnected(inviter)
 	})
 	if !met {
-		return errors.Join(errors.New("no roster came"), ctx.Err())
+		return errors.Join(errBrokeOff, ctx.Err())
 	}
 	return nil
 }

@@ -34,6 +34,10 @@ func (n *Network) isConnected(id peer.ID) bool {
 	return n.open.Network().Connectedness(id) == p2p.Connected
 }
 
+func (n *Network) hangUp(id peer.ID) {
+	_ = n.open.Network().ClosePeer(id) // the connections are gone either way
+}
+
 // Learn takes another member's word for a peer's addresses.
 func (n *Network) Learn(info peer.AddrInfo) {
 	if info.ID != n.open.ID() {

@@ -83,6 +83,9 @@ func (n *Network) disconnected(_ p2p.Network, conn p2p.Conn) {
 
 // greetOrHangUp leaves a connection to a stranger open, since it may lead to an inviter.
 func (n *Network) greetOrHangUp(conn p2p.Conn) {
+	if _, err := n.roster.Standing(); err != nil {
+		return
+	}
 	expected := n.isMember(conn.RemotePeer())
 	err := n.greet(n.ctx, conn)
 	if err == nil {
@@ -97,9 +100,6 @@ func (n *Network) greetOrHangUp(conn p2p.Conn) {
 // greet opens its stream on one connection, where the host would pick the
 // busiest, which after a crash of the other side is a dead one.
 func (n *Network) greet(ctx context.Context, conn p2p.Conn) error {
-	if _, err := n.roster.Standing(); err != nil {
-		return err
-	}
 	ctx, cancel := n.within(ctx, exchangeTimeout)
 	defer cancel()
 	s, err := conn.NewStream(ctx)

@@ -32,7 +32,7 @@ const (
 	maxStreamsPerPeer   = 4096
 	maxBuffered         = 2 << 30
 	maxBufferedPerPeer  = 512 << 20
-	maxExchangesPerPeer = 32
+	maxExchangesPerPeer = 8
 )
 
 func (n *Network) buildHost(listen, announce []ma.Multiaddr) error {

@@ -123,7 +123,7 @@ func (n *Network) wakeUp() {
 	for id := range n.links {
 		n.spawnLocked(func() {
 			if asked := time.Now(); !n.ping(id) && n.LastHeard(id).Before(asked) {
-				_ = n.open.Network().ClosePeer(id) // the connections are gone either way
+				n.hangUp(id)
 			}
 		})
 	}
@@ -195,7 +195,7 @@ func (n *Network) attempt(id peer.ID, c *contact) {
 		ctx, cancel := context.WithTimeout(n.ctx, exchangeTimeout)
 		defer cancel()
 		if !n.await(ctx, func() bool { return n.links[id] != nil || !n.isConnected(id) }) && n.ctx.Err() == nil {
-			_ = n.open.Network().ClosePeer(id) // it called, but never said hello
+			n.hangUp(id) // it called, but never said hello
 		}
 	}
 	n.locked(func() {

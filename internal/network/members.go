@@ -159,7 +159,7 @@ func (n *Network) publishLocked() {
 // cutOff hangs up on a former member. If it calls again, it is shown why.
 func (n *Network) cutOff(id peer.ID) {
 	n.log.Info("a peer is no longer a member", "peer", id)
-	_ = n.open.Network().ClosePeer(id) // the connections are gone either way
+	n.hangUp(id)
 	n.heard.forget(id)
 	n.store.forget(id)
 	n.open.Peerstore().ClearAddrs(id)

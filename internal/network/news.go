@@ -20,7 +20,7 @@ const (
 	rosterProtocol protocol.ID = "/moyai/roster/1"
 
 	// maxUpdate has room for the largest news beside the largest inventory.
-	maxUpdate = membership.MaxNews + 1<<20
+	maxUpdate = membership.MaxNews + 512<<10
 	// fanout is how many members a card is passed on to. The few that it then
 	// misses get it when they next compare rosters.
 	fanout = 6
@@ -149,7 +149,8 @@ func telling(news membership.News) talk {
 
 func (n *Network) comparing(l *link) talk {
 	return func(s p2p.Stream, in *bufio.Reader) error {
-		theirs, err := ask(s, in, update{Digest: n.roster.Digest()})
+		before := n.roster.Digest()
+		theirs, err := ask(s, in, update{Digest: before})
 		if err != nil || len(theirs.Inventory) == 0 {
 			return err
 		}
@@ -157,12 +158,11 @@ func (n *Network) comparing(l *link) talk {
 		if err != nil {
 			return err
 		}
-		before := n.roster.Digest()
 		if err := n.absorb(l.id, answer.News, 0); err != nil {
 			return err
 		}
 		// A large roster takes several rounds.
-		if after := n.roster.Digest(); after != before && after != answer.Digest {
+		if after := n.roster.Digest(); after != answer.Digest && (after != before || answer.Digest != theirs.Digest) {
 			n.locked(func() { l.compare = true })
 		}
 		return nil
@@ -175,7 +175,7 @@ func (n *Network) serveRoster(s p2p.Stream, in *bufio.Reader) error {
 		return err
 	}
 	if request.Digest != 0 && request.Digest != n.roster.Digest() {
-		if request, err = ask(s, in, update{Inventory: n.roster.Inventory()}); err != nil {
+		if request, err = ask(s, in, update{Inventory: n.roster.Inventory(), Digest: n.roster.Digest()}); err != nil {
 			return err
 		}
 	}

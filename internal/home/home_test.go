@@ -1,0 +1,81 @@
+package home
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+)
+
+func open(t *testing.T, dir string) *Home {
+	t.Helper()
+	h, err := Open(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { h.Close() })
+	return h
+}
+
+func TestIdentityLastsAndTheFolderIsLocked(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "new", "home")
+	first := open(t, dir)
+	if _, err := Open(dir); !errors.Is(err, ErrLocked) {
+		t.Fatalf("a second Open gave %v", err)
+	}
+	first.Close()
+	if !open(t, dir).Key().Equals(first.Key()) {
+		t.Error("the identity changed")
+	}
+	if open(t, t.TempDir()).Key().Equals(first.Key()) {
+		t.Error("two homes share an identity")
+	}
+}
+
+func TestOnlyTheOwnerCanRead(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows has no mode bits")
+	}
+	dir := t.TempDir()
+	if err := os.Chmod(dir, 0o755); err != nil {
+		t.Fatal(err)
+	}
+	h := open(t, dir)
+	for _, path := range []string{dir, h.Path(identityFile)} {
+		if info, err := os.Stat(path); err != nil || info.Mode().Perm()&0o077 != 0 {
+			t.Errorf("%s: %v, %v", path, info.Mode(), err)
+		}
+	}
+}
+
+func TestDamagedIdentityIsNotReplaced(t *testing.T) {
+	dir := t.TempDir()
+	path := filepath.Join(dir, identityFile)
+	if err := os.WriteFile(path, []byte("rubbish"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	// The second try shows that the first let go of the lock.
+	for range 2 {
+		if _, err := Open(dir); err == nil || !strings.Contains(err.Error(), path+" is damaged") {
+			t.Fatalf("Open gave %v", err)
+		}
+	}
+}
+
+func TestFilesHaveVersions(t *testing.T) {
+	dir := t.TempDir()
+	if _, found, err := Load[string](dir, "note", 2); found || err != nil {
+		t.Fatalf("a missing file gave %v, %v", found, err)
+	}
+	if err := Save(dir, "note", 2, "kept"); err != nil {
+		t.Fatal(err)
+	}
+	if got, found, err := Load[string](dir, "note", 2); got != "kept" || !found || err != nil {
+		t.Errorf("Load gave %q, %v, %v", got, found, err)
+	}
+	if _, _, err := Load[string](dir, "note", 1); err == nil || !strings.Contains(err.Error(), "upgrade") {
+		t.Errorf("a later format gave %v", err)
+	}
+}

@@ -1,0 +1,140 @@
+package network
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/moyai-net/moyai/internal/membership"
+)
+
+func (p *testPeer) isRevoked() bool {
+	_, err := p.Standing()
+	return errors.Is(err, membership.ErrRevoked)
+}
+
+func (p *testPeer) removals() <-chan peer.ID {
+	removed := make(chan peer.ID, 16)
+	p.OnRemoved(func(id peer.ID) { removed <- id })
+	return removed
+}
+
+func TestRevokeCutsOpenStreams(t *testing.T) {
+	l := onLoopback(t)
+	peers := l.pool("founder", "good", "bad")
+	founder, good, bad := peers[0], peers[1], peers[2]
+	atGood, atBad := good.removals(), bad.removals()
+	stream, err := bad.Host().NewStream(t.Context(), good.id, echoProtocol)
+	l.must(err)
+	l.must(roundTrip(stream))
+
+	l.must(founder.Revoke(t.Context(), "bad"))
+	if id := <-atGood; id != bad.id {
+		t.Errorf("OnRemoved named %s", id)
+	}
+	if roundTrip(stream) == nil {
+		t.Error("a revoked peer's stream still works")
+	}
+	if good.knows(bad) || good.linked(bad) || good.MaySubmit(bad.id) || good.echo(bad) == nil {
+		t.Error("a revoked peer is still treated as a member")
+	}
+	if id := <-atBad; id != bad.id || !bad.isRevoked() {
+		t.Errorf("the revoked peer did not learn of it: OnRemoved named %s", id)
+	}
+	bad.shut()
+	if !bad.start().isRevoked() {
+		t.Error("a restart undid the revocation")
+	}
+	l.refused(bad.Join(t.Context(), founder.token("", 0, 0)), "was revoked")
+	l.must(good.echo(founder))
+}
+
+func TestRevocationReachesPeersThatWereOff(t *testing.T) {
+	simulate(t, func(l lab) {
+		peers := l.pool("founder", "witness", "away", "bad")
+		founder, witness, away, bad := peers[0], peers[1], peers[2], peers[3]
+		away.shut()
+		bad.shut()
+		l.must(founder.Revoke(l.Context(), bad.id.String()))
+		founder.crash()
+		witness.crash()
+
+		// With nobody to tell them, the two still take each other for members.
+		l.meshed(10*time.Second, away.start(), bad.start())
+		witness.start()
+		away.until(5*time.Second, "bad is out", func() bool { return !away.knows(bad) && !away.linked(bad) })
+		bad.until(time.Minute, "it knows that it is out", bad.isRevoked)
+		if away.crash(); away.start().knows(bad) {
+			l.Error("the revocation was not stored")
+		}
+	})
+}
+
+func TestRevokeRefusals(t *testing.T) {
+	simulate(t, func(l lab) {
+		peers := l.pool("founder", "twin", "twin")
+		founder := peers[0]
+		l.refused(founder.Revoke(l.Context(), "twin"), peers[2].id.String())
+		l.refused(founder.Revoke(l.Context(), "nobody"), "no member is named")
+		l.refused(founder.Revoke(l.Context(), "founder"), "peer leave")
+		l.refused(peers[1].Revoke(l.Context(), peers[2].id.String()), "only the founder and admins")
+		if founder.names() != "founder twin twin" {
+			l.Errorf("refusals left the members %q", founder.names())
+		}
+	})
+}
+
+func TestInviteesOfARevokedAdminCanBeInvitedAgain(t *testing.T) {
+	simulate(t, func(l lab) {
+		founder := l.found("founder")
+		admin := l.found("admin").join(founder, membership.Admin)
+		invitee := l.found("invitee").join(admin, membership.Member)
+		l.meshed(5*time.Second, founder, admin, invitee)
+		l.must(founder.Revoke(l.Context(), "admin"))
+		invitee.until(10*time.Second, "it is out with its admin", invitee.isRevoked)
+		invitee.join(founder, membership.Member)
+		l.must(founder.echo(invitee))
+		if founder.names() != "founder invitee" || invitee.names() != "founder invitee" {
+			l.Errorf("the members are %q and %q", founder.names(), invitee.names())
+		}
+	})
+}
+
+func TestLeave(t *testing.T) {
+	simulate(t, func(l lab) {
+		peers := l.pool("founder", "away", "leaver")
+		founder, away, leaver := peers[0], peers[1], peers[2]
+		away.shut()
+		atFounder := founder.removals()
+		l.must(leaver.Leave(l.Context()))
+		if id := <-atFounder; id != leaver.id || founder.names() != "away founder" {
+			l.Errorf("after the farewell the members are %q", founder.names())
+		}
+		if leaver.crash(); leaver.start().names() != "leaver" || leaver.Self().Role != membership.Founder {
+			l.Errorf("the leaver is with %q, and not alone in a new network", leaver.names())
+		}
+		if <-away.start().Ready(); away.names() != "away founder" {
+			l.Errorf("a peer that was off has the members %q", away.names())
+		}
+
+		leaver.join(founder, membership.Worker)
+		l.meshed(5*time.Second, founder, away, leaver)
+		l.must(away.echo(leaver))
+	})
+}
+
+func TestLeaverThatNobodyHeardIsNotConnected(t *testing.T) {
+	simulate(t, func(l lab) {
+		peers := l.pool("founder", "leaver")
+		founder, leaver := peers[0], peers[1]
+		founder.shut()
+		l.must(leaver.Leave(l.Context()))
+		<-founder.start().Ready()
+		if founder.linked(leaver) || founder.echo(leaver) == nil {
+			l.Error("a peer that left still serves its old network")
+		}
+		l.must(founder.Revoke(l.Context(), "leaver"))
+	})
+}
