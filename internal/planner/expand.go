@@ -23,32 +23,47 @@ type placed struct {
 
 // expand makes a step's tasks. On an error the plan is as it was.
 func (p *Plan) expand(s *step, v view) ([]Node, error) {
-	gap, err := p.listItems(s, v)
+	gap, writes, err := p.draft(s, v)
 	if err != nil {
 		return nil, err
 	}
-	if p.tasks+s.size() > jobs.MaxTasks {
-		return nil, s.mistake("each", fmt.Sprintf("has %d tasks, and a job may have %d in all", s.size(), jobs.MaxTasks),
-			"give each task more of the work, or split the job")
-	}
-	writes, err := s.allWrites()
+	nodes, reads, err := p.link(s, v, gap)
 	if err != nil {
 		return nil, err
 	}
-	nodes, reads, err := p.link(s, v)
-	if err != nil {
-		return nil, err
-	}
-
-	s.planned, s.first, s.gap = true, ID(len(p.nodes)), gap
-	if gap != none {
+	p.enter(s, writes)
+	if s.gap = gap; gap != none {
 		p.incomplete = insertStep(p.incomplete, s)
 	}
-	p.tasks += len(nodes)
-	p.nodes = slices.Grow(p.nodes, len(nodes))
 	for i := range nodes {
-		nodes[i].ID = ID(len(p.nodes))
-		p.nodes = append(p.nodes, node{step: s.index, task: int32(i)})
+		nodes[i].ID = s.first + ID(i)
+	}
+	for _, read := range reads {
+		s.record(&p.reads, read, everyTask)
+	}
+	return nodes, nil
+}
+
+// draft lists a step's items, and returns its gap and what its tasks write.
+func (p *Plan) draft(s *step, v view) (gap ID, writes []placed, err error) {
+	if gap, err = p.listItems(s, v); err != nil {
+		return gap, nil, err
+	}
+	if p.tasks+s.size() > jobs.MaxTasks {
+		return gap, nil, s.mistake("each", fmt.Sprintf("has %d tasks, and a job may have %d in all", s.size(), jobs.MaxTasks),
+			"give each task more of the work, or split the job")
+	}
+	writes, err = s.allWrites()
+	return gap, writes, err
+}
+
+// enter gives a step's tasks their IDs, and indexes what they write.
+func (p *Plan) enter(s *step, writes []placed) {
+	s.planned, s.first = true, ID(len(p.nodes))
+	p.tasks += s.size()
+	p.nodes = slices.Grow(p.nodes, s.size())
+	for i := range int32(s.size()) {
+		p.nodes = append(p.nodes, node{step: s.index, task: i})
 	}
 	for _, write := range writes {
 		by, in := write.task, &p.writes
@@ -60,10 +75,6 @@ func (p *Plan) expand(s *step, v view) ([]Node, error) {
 		}
 		s.record(in, write.pattern, by)
 	}
-	for _, read := range reads {
-		s.record(&p.reads, read, everyTask)
-	}
-	return nodes, nil
 }
 
 func (s *step) record(in *index[use], p pattern, by ID) {
@@ -84,7 +95,6 @@ func (p *Plan) listItems(s *step, v view) (gap ID, err error) {
 	if s.each == nil {
 		return gap, nil
 	}
-	s.matches = v.matches(s.each.pattern)
 	wanted := p.declared(s).demand(s.each.pattern)
 	for _, dep := range wanted.deps {
 		if !dep.Optional && v.failed(dep.On) {
@@ -94,15 +104,22 @@ func (p *Plan) listItems(s *step, v view) (gap ID, err error) {
 	if len(wanted.gaps) > 0 {
 		gap = wanted.gaps[0]
 	}
-	if len(s.matches) == 0 && gap == none {
-		return gap, v.unmatched(s, "each", s.each.pattern)
+	if gap != none && s.each.glob != nil {
+		// No local file stands in for what the failed task would have written.
+		s.matches = v.ownMatches(s.each.pattern)
+	} else if s.matches = v.matches(s.each.pattern); len(s.matches) == 0 {
+		return gap, v.unmatched(s, "each", s.each.pattern, nil)
 	}
 	return gap, nil
 }
 
 // link finds what each task waits for. It also returns the reads that wait for anything.
-func (p *Plan) link(s *step, v view) (nodes []Node, reads []pattern, err error) {
+func (p *Plan) link(s *step, v view, gap ID) (nodes []Node, reads []pattern, err error) {
 	shared, reads := v.sharedDemand(s)
+	if gap != none && s.usesNumber() {
+		// With items missing, the others would get the wrong numbers.
+		shared.named = append(shared.named, Dep{On: gap})
+	}
 	common := slices.Clip(v.settle(shared))
 	budget := maxExtraDeps + 4*(s.size()+len(p.nodes))
 	nodes = make([]Node, s.size())

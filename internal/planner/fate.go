@@ -38,11 +38,11 @@ func (p *Plan) Fate(id ID, name string, keepAll bool) Fate {
 	switch {
 	case p.end().cover(name).step > s.index:
 		return Intermediate
-	case p.mayBeEnclosed(s, name):
+	case p.mayBeEnclosed(s, name), p.mayBeChanged(s, name):
 		return Undecided
 	case !keep && p.isRead(s, file):
 		return Intermediate
-	case !keep && p.mayBeRead(s, file), p.mayBeChanged(s, name):
+	case !keep && p.mayBeRead(s, file):
 		return Undecided
 	}
 	return Result
@@ -91,8 +91,11 @@ func (v view) takes(p pattern, s *step, file task.File) bool {
 	switch {
 	case whole || !inside:
 		return whole
-	case within(p.anchor(), file.Entry.Path) && (p.glob == nil || file.Contents == nil):
-		return v.cover(p.anchor()).step <= s.index
+	case !file.Entry.CID.Defined(): // not written yet
+		return within(p.anchor(), file.Entry.Path) && v.cover(p.anchor()).step <= s.index
+	case p.glob == nil:
+		_, there := descend(file, p.text)
+		return there && v.cover(p.text).step <= s.index
 	}
 	for entry := range matchesInside(file, p) {
 		if v.cover(entry.Path).step <= s.index {

@@ -1,6 +1,8 @@
 package planner
 
 import (
+	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strconv"
@@ -50,7 +52,11 @@ func (s *step) compileEach() error {
 	}
 	s.each = &eachGlob{}
 	base, rest := splitEach(&s.bundle.Job, s.Step)
-	if inside, ok := s.bundle.Placed[base]; ok && leaves(path.Clean(base)) {
+	if leaves(path.Clean(base)) {
+		inside, ok := s.bundle.Placed[base]
+		if !ok {
+			return s.mistake("each", fmt.Sprintf("reads %q, which matches nothing: there is no folder %q", s.Each.Glob, base), "check the spelling")
+		}
 		s.each.typed, s.each.inside, base = base, inside, inside+"/"
 	}
 	var err error
@@ -130,6 +136,16 @@ func (s *step) itemPath(i int) (string, bool) {
 		return inside, ok
 	}
 	return "", false
+}
+
+func (s *step) usesNumber() bool {
+	texts := slices.Concat([]string{s.Run, s.Wasm}, s.Argv, s.Args, s.Out, slices.Collect(maps.Values(s.With)), slices.Collect(maps.Values(s.Env)))
+	for _, in := range s.In {
+		texts = append(texts, in.Path)
+	}
+	return slices.ContainsFunc(texts, func(text string) bool {
+		return slices.ContainsFunc(placeholder.Compile(text, s.scope).Parts, func(p placeholder.Part) bool { return p.Kind == placeholder.Number })
+	})
 }
 
 func (s *step) sendsFiles() bool { return s.Each != nil && s.Each.SendFiles && len(s.Each.Values) > 0 }

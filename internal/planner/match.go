@@ -2,6 +2,7 @@ package planner
 
 import (
 	"path"
+	"slices"
 	"strings"
 )
 
@@ -143,13 +144,26 @@ func allDeep(segments []segment) bool {
 	return true
 }
 
+// includes reports whether the pattern takes in all that another could name.
+func (p pattern) includes(other pattern) bool {
+	whole, _ := p.relate(other.sample())
+	return whole
+}
+
+// deep reports whether the pattern has a **.
+func (p pattern) deep() bool {
+	return p.glob != nil && slices.ContainsFunc(p.glob.alternatives, func(segments []segment) bool {
+		return slices.ContainsFunc(segments, segment.deep)
+	})
+}
+
 // sample is a path that stands for all of the pattern's: a glob that matches
 // it does so by wildcards at least as wide.
 func (p pattern) sample() string {
 	if p.glob == nil {
 		return p.text
 	}
-	const anything = "\x01"
+	anything := strings.Repeat("\x01", 32) // longer than a row of question marks
 	var parts []string
 	for _, s := range p.glob.alternatives[0] {
 		switch {

@@ -11,11 +11,11 @@ import (
 const maxCandidates = 2000
 
 // absent is the error for a path that a task reads and that is not there.
-func (v view) absent(s *step, r read) error {
+func (v view) absent(s *step, r read, local []string) error {
 	w := v.cover(r.text)
 	if w == unwritten {
-		return s.mistake(r.from.key, fmt.Sprintf("reads %q, but no earlier step wrote it and ./%s does not exist", r.text, r.text),
-			v.remedy(s, r.text, nil))
+		return s.mistake(r.from.key, fmt.Sprintf("reads %q, but no earlier step writes it and ./%s does not exist", r.text, r.text),
+			v.remedy(s, r.text, local))
 	}
 	remedy := "check the name against what that step's command makes"
 	var names []string
@@ -30,7 +30,7 @@ func (v view) absent(s *step, r read) error {
 }
 
 // unmatched is the error for a glob that matches nothing.
-func (v view) unmatched(s *step, key string, p pattern) error {
+func (v view) unmatched(s *step, key string, p pattern, local []string) error {
 	text := p.text
 	if key == "each" && s.each.typed != "" {
 		text = s.Each.Glob
@@ -40,7 +40,7 @@ func (v view) unmatched(s *step, key string, p pattern) error {
 		return s.mistake(key, fmt.Sprintf("%s that step %q wrote", what, v.stepOf(wanted.deps[0].On).Name),
 			"check what that step writes, and whether its tasks succeeded")
 	}
-	return s.mistake(key, what+" in the job's folder or among the outputs of earlier steps", v.remedy(s, p.text, nil))
+	return s.mistake(key, what+" in the job's folder or among the outputs of earlier steps", v.remedy(s, p.text, local))
 }
 
 // remedy guesses what a step meant to read: an output, or one of the local names given.

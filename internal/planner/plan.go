@@ -130,7 +130,7 @@ func newPlan(b *Bundle) (*Plan, error) {
 			needs[key], p.needs = len(p.needs), append(p.needs, need)
 		}
 		s.need, p.steps = needs[key], append(p.steps, s)
-		if slices.ContainsFunc(s.writes, func(t *template) bool { return t.wild }) {
+		if s.globs() {
 			p.globbing = append(p.globbing, s)
 		}
 	}

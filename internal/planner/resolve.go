@@ -81,7 +81,7 @@ func (p *Plan) inputs(s *step, i int) (inputs []Written, err error) {
 	for _, r := range append(own, s.sharedReads()...) {
 		matches := v.matches(r.pattern)
 		if len(matches) == 0 {
-			return nil, v.unmatched(s, r.from.key, r.pattern)
+			return nil, v.unmatched(s, r.from.key, r.pattern, nil)
 		}
 		if r.glob == nil {
 			if err := v.require(s, r); err != nil {
@@ -99,7 +99,7 @@ func (p *Plan) inputs(s *step, i int) (inputs []Written, err error) {
 		if err != nil {
 			return nil, err
 		}
-		in := f.input(values)
+		in := f.source(values)
 		file, ok := p.bundle.Fetched[fetchKey(in)]
 		if !ok {
 			return nil, s.mistake(f.as.key, fmt.Sprintf("reads %s, which did not come with the job", in.From), "submit the job again")
@@ -120,7 +120,7 @@ func (v view) require(s *step, r read) error {
 		}
 	}
 	if !exists && !folder {
-		return v.absent(s, r)
+		return v.absent(s, r, nil)
 	}
 	if base.File.Entry.Kind == blocks.Symlink {
 		return nil

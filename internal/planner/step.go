@@ -43,13 +43,12 @@ type step struct {
 
 // fetch is an input that comes from a URL or a CID, and that no other step sees.
 type fetch struct {
-	from   placeholder.Template
-	sha256 string
-	as     *template
+	from, sha256 placeholder.Template
+	as           *template
 }
 
-func (f fetch) input(values placeholder.Values) jobs.Input {
-	return jobs.Input{Path: f.as.Fill(values), From: f.from.Fill(values), SHA256: f.sha256}
+func (f fetch) source(values placeholder.Values) jobs.Input {
+	return jobs.Input{Path: f.as.Fill(values), From: f.from.Fill(values), SHA256: f.sha256.Fill(values)}
 }
 
 func compile(b *Bundle, index int, varNames, varValues []string) (*step, error) {
@@ -97,7 +96,7 @@ func (s *step) compileFiles() error {
 		if in.From == "" {
 			s.reads = append(s.reads, t)
 		} else {
-			s.fetches = append(s.fetches, fetch{placeholder.Compile(in.From, s.scope), in.SHA256, t})
+			s.fetches = append(s.fetches, fetch{placeholder.Compile(in.From, s.scope), placeholder.Compile(in.SHA256, s.scope), t})
 		}
 	}
 	for i, out := range s.Out {
@@ -108,6 +107,11 @@ func (s *step) compileFiles() error {
 		s.writes = append(s.writes, t)
 	}
 	return nil
+}
+
+// globs reports whether the step has an out glob.
+func (s *step) globs() bool {
+	return slices.ContainsFunc(s.writes, func(t *template) bool { return t.wild })
 }
 
 // varies reports whether a text differs between the step's tasks.

@@ -24,6 +24,10 @@ func usesBefore(uses []use, step int32) []use {
 	return uses[:n]
 }
 
+func usesOf(uses []use, step int32) []use {
+	return usesBefore(uses, step+1)[len(usesBefore(uses, step)):]
+}
+
 // at is the pattern of a use that is indexed under key.
 func (u use) at(key string) pattern {
 	if u.glob != nil {
@@ -158,6 +162,10 @@ func (v view) claims(p pattern) bool {
 			return true
 		}
 	}
+	for range v.globbed(p, func(out pattern) bool { return p.includes(out) || out.matches(p.sample()) }) {
+		return true
+	}
+	// Globs such as part* and *.txt could meet, but seldom do. What was written decides.
 	for id := range v.globbed(p, p.coincides) {
 		if v.failed(id) {
 			return true
@@ -171,18 +179,28 @@ func (v view) matches(p pattern) (names []string) {
 	if p.glob == nil {
 		return []string{p.text}
 	}
+	if names = v.ownMatches(p); len(names) > 0 || v.claims(p) {
+		return names
+	}
+	for file := range v.localFrom(p.glob.prefix, p.anchor()) {
+		if p.accepts(file.Entry) && v.cover(file.Entry.Path) == unwritten {
+			names = append(names, file.Entry.Path)
+		}
+	}
+	return p.tidy(names)
+}
+
+// ownMatches lists what a glob matches of the job's outputs.
+func (v view) ownMatches(p pattern) (names []string) {
 	for w := range v.standing(p) {
 		if !v.failed(w.by) {
 			names = v.appendMatches(names, p, w)
 		}
 	}
-	if len(names) == 0 && !v.claims(p) {
-		for file := range v.localFrom(p.glob.prefix, p.anchor()) {
-			if p.accepts(file.Entry) && v.cover(file.Entry.Path) == unwritten {
-				names = append(names, file.Entry.Path)
-			}
-		}
-	}
+	return p.tidy(names)
+}
+
+func (p pattern) tidy(names []string) []string {
 	if slices.Contains(names, p.text) && !strings.ContainsAny(p.text, "*?") {
 		return []string{p.text} // it only looked like a glob
 	}
@@ -216,12 +234,16 @@ func (p pattern) accepts(entry blocks.Entry) bool {
 	return p.matches(entry.Path) && (p.glob == nil || !p.glob.folders || entry.Kind == blocks.Dir)
 }
 
-// localFrom yields the submitter's files that begin with prefix or are the
-// anchor. Those from outside its folder count only for one who looks there.
+// hidden keeps the items from outside the job's folder from all but one who looks there.
+func (p *Plan) hidden(name, anchor string) bool {
+	return p.bundle.HasOutside && within(name, outside) && !within(anchor, outside)
+}
+
+// localFrom yields the submitter's files that begin with prefix or are the anchor.
 func (p *Plan) localFrom(prefix, anchor string) iter.Seq[task.File] {
 	return func(yield func(task.File) bool) {
 		for branch := range p.local.around(anchor, prefix) {
-			if outside := p.bundle.Outside; outside != "" && within(branch.key, outside) && !within(anchor, outside) {
+			if p.hidden(branch.key, anchor) {
 				continue
 			}
 			if (branch.key == anchor || strings.HasPrefix(branch.key, prefix)) && !yield(p.bundle.Local[branch.values[0]]) {

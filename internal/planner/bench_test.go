@@ -1,0 +1,65 @@
+package planner_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/moyai-net/moyai/blocks"
+	"github.com/moyai-net/moyai/internal/planner"
+	"github.com/moyai-net/moyai/internal/task"
+)
+
+// BenchmarkJob packs, plans and ends every task of a job. Its ns/task should not grow with the job.
+func BenchmarkJob(b *testing.B) {
+	for _, shape := range []struct{ name, steps string }{
+		{"declared", `
+			name: a, run: "echo {} > m/{}", each: 1..%[1]d, out: "m/{}"
+			name: b, run: "wc {} > o/{/}", each: "m/*", out: "o/{/}"
+			name: c, run: cat o/* > all, in: "o/*", out: all`},
+		{"found", `
+			name: a, run: "split {}", each: 1..%[1]d, out: "m/{}-*"
+			name: b, run: "wc {} > o/{/}", each: "m/*", out: "o/{/}"
+			name: c, run: cat o/* > all, in: o, out: all`},
+		{"paired", `
+			name: a, run: "echo {} > m/{}.x", each: 1..%[1]d, out: "m/{}.x"
+			name: b, run: "wc m/{}.*", each: 1..%[1]d, in: "m/{}.*", out: "o/{}"`},
+	} {
+		for _, tasks := range []int{1000, 100_000} {
+			b.Run(fmt.Sprint(shape.name, "/", tasks), func(b *testing.B) {
+				job := load(b, nil, fmt.Sprintf(shape.steps, tasks/2))
+				for b.Loop() {
+					bundle, err := planner.Pack(b.Context(), job, planner.Sources{})
+					must(b, err)
+					endAll(b, bundle)
+				}
+				b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*tasks), "ns/task")
+			})
+		}
+	}
+}
+
+func endAll(b *testing.B, bundle *planner.Bundle) {
+	plan, nodes, err := planner.New(bundle)
+	must(b, err)
+	empty := blocks.Sum(nil)
+	for i := 0; i < len(nodes); i++ {
+		id := nodes[i].ID
+		if nodes[i].Gate {
+			more, err := plan.Open(id)
+			must(b, err)
+			nodes = append(nodes, more...)
+			continue
+		}
+		spec, _, err := plan.Resolve(id)
+		if err == nil {
+			outputs := []task.File{{Entry: blocks.Entry{Path: spec.Outputs[0].Path, CID: empty}}}
+			err = plan.Check(id, outputs)
+			plan.Succeed(id, outputs)
+			plan.Fate(id, outputs[0].Entry.Path, false)
+		}
+		if err != nil {
+			b.Fatal(err)
+		}
+	}
+	plan.Results(false)
+}
