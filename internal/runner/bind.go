@@ -1,0 +1,100 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+)
+
+// copyStep is how much is copied between two looks at the context.
+const copyStep = 64 << 20
+
+// placeholder is the empty file that a bind covers.
+type placeholder struct {
+	Bind
+	info fs.FileInfo
+}
+
+// prepareBinds copies the sources that cannot be bound, and returns the rest.
+func (s *Slot) prepareBinds(ctx context.Context, command Command) ([]placeholder, error) {
+	if len(command.Binds) == 0 {
+		return nil, nil
+	}
+	root, err := s.root.OpenRoot(taskDir)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	var bound []placeholder
+	for _, bind := range command.Binds {
+		source, err := filepath.Rel(s.runner.config.Bindable, bind.Source)
+		if err != nil || !filepath.IsLocal(source) || command.Wasm || !s.runner.CanBind() {
+			if err := fill(ctx, root, bind); err != nil {
+				return nil, err
+			}
+			continue
+		}
+		info, err := root.Lstat(bind.Path)
+		if err != nil {
+			return nil, err
+		}
+		bound = append(bound, placeholder{Bind{Path: bind.Path, Source: source}, info})
+	}
+	return bound, nil
+}
+
+// fillMoved gives their content to bound files whose folder the task renamed:
+// they may be part of an output now, and would be collected empty.
+func (s *Slot) fillMoved(ctx context.Context, bound []placeholder) error {
+	if len(bound) == 0 {
+		return nil
+	}
+	root, err := s.root.OpenRoot(taskDir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	moved := slices.DeleteFunc(bound, func(p placeholder) bool {
+		info, err := root.Lstat(p.Path)
+		return err == nil && os.SameFile(info, p.info)
+	})
+	if len(moved) == 0 {
+		return nil
+	}
+	walk(root, func(dir *os.Root, info fs.FileInfo) {
+		if info.Size() > 0 || err != nil {
+			return
+		}
+		if i := slices.IndexFunc(moved, func(p placeholder) bool { return os.SameFile(info, p.info) }); i >= 0 {
+			err = fill(ctx, dir, Bind{Path: info.Name(), Source: filepath.Join(s.runner.config.Bindable, moved[i].Source)})
+		}
+	})
+	return err
+}
+
+func fill(ctx context.Context, root *os.Root, bind Bind) error {
+	source, err := os.Open(bind.Source)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	target, err := root.OpenFile(bind.Path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	for err == nil && ctx.Err() == nil {
+		_, err = io.CopyN(target, source, copyStep)
+	}
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	if err := errors.Join(err, target.Close(), context.Cause(ctx)); err != nil {
+		return fmt.Errorf("copy the input %q: %w", bind.Path, err)
+	}
+	return nil
+}

@@ -1,0 +1,91 @@
+package runner
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"slices"
+)
+
+// These work on what a task left, so they follow no symlink out of the root,
+// and get past permissions that the task took away.
+
+// maxDepth bounds the files that a walk holds open.
+const maxDepth = 512
+
+// empty makes name a folder that holds nothing but the entries in keep.
+func empty(root *os.Root, name string, keep []string) error {
+	if removeEntries(root, name, keep) == nil {
+		return nil
+	}
+	if info, err := root.Lstat(name); err != nil || !info.IsDir() {
+		_ = root.Remove(name)
+		return root.Mkdir(name, 0o700)
+	}
+	if err := root.Chmod(name, 0o700); err != nil {
+		return err
+	}
+	dir, err := root.OpenRoot(name)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	walk(dir, func(*os.Root, fs.FileInfo) {})
+	return removeEntries(root, name, keep)
+}
+
+func removeEntries(root *os.Root, name string, keep []string) error {
+	// The last element makes sure that this is a folder, and one that can be entered.
+	dir, err := root.Open(name + "/.")
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	if info, err := dir.Stat(); err != nil || info.Mode()&0o700 != 0o700 {
+		return errors.Join(err, fs.ErrPermission)
+	}
+	names, err := dir.Readdirnames(0)
+	for _, entry := range names {
+		if err == nil && !slices.Contains(keep, entry) {
+			err = root.RemoveAll(name + "/" + entry)
+		}
+	}
+	return err
+}
+
+// walk visits all that lies under dir, and gives its owner every right to each
+// folder. It reports false if folders are nested deeper than [maxDepth].
+func walk(dir *os.Root, visit func(parent *os.Root, info fs.FileInfo)) bool {
+	return walkBelow(dir, 0, visit)
+}
+
+func walkBelow(dir *os.Root, depth int, visit func(*os.Root, fs.FileInfo)) bool {
+	if depth > maxDepth {
+		return false
+	}
+	file, err := dir.Open(".")
+	if err != nil {
+		return true
+	}
+	names, _ := file.Readdirnames(0)
+	_ = file.Close()
+	whole := true
+	for _, name := range names {
+		info, err := dir.Lstat(name)
+		if err != nil {
+			continue
+		}
+		visit(dir, info)
+		if !info.IsDir() {
+			continue
+		}
+		if info.Mode()&0o700 != 0o700 {
+			_ = dir.Chmod(name, info.Mode()|0o700)
+		}
+		if child, err := dir.OpenRoot(name); err == nil {
+			whole = walkBelow(child, depth+1, visit) && whole
+			_ = child.Close()
+		}
+	}
+	return whole
+}

@@ -1,0 +1,67 @@
+//go:build unix && !linux
+
+package runner
+
+import (
+	"os"
+	"os/exec"
+	"slices"
+	"syscall"
+	"time"
+
+	gopsutil "github.com/shirou/gopsutil/v4/process"
+)
+
+const lowestPriority = 20
+
+func startDetached(helper *exec.Cmd, orders *os.File, _ Mode, _ bool) error {
+	helper.ExtraFiles = []*os.File{orders}
+	helper.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	return helper.Start()
+}
+
+// confineThread lowers the whole helper, since a priority belongs to a process here.
+func (l *launcher) confineThread() error {
+	if l.keepPriority {
+		return nil
+	}
+	return syscall.Setpriority(syscall.PRIO_PROCESS, 0, lowestPriority)
+}
+
+// group is a process group. A process can leave it.
+type group struct{ id int }
+
+func (g *group) startIn(command *exec.Cmd, _ bool) error {
+	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	if err := command.Start(); err != nil {
+		return err
+	}
+	g.id = command.Process.Pid
+	return nil
+}
+
+func (g *group) kill()    { _ = syscall.Kill(-g.id, syscall.SIGKILL) }
+func (g *group) suspend() { _ = syscall.Kill(-g.id, syscall.SIGSTOP) }
+func (g *group) resume()  { _ = syscall.Kill(-g.id, syscall.SIGCONT) }
+func (g *group) release() {}
+
+// sweep waits, for a few seconds at the most, until the group is empty.
+func (g *group) sweep() {
+	for try := 0; try < 5000 && syscall.Kill(-g.id, syscall.SIGKILL) == nil; try++ {
+		time.Sleep(time.Millisecond)
+	}
+}
+
+func (g *group) members() []int32 {
+	pids, _ := gopsutil.Pids()
+	return slices.DeleteFunc(pids, func(pid int32) bool {
+		id, err := syscall.Getpgid(int(pid))
+		return err != nil || id != g.id || pid == 0
+	})
+}
+
+func (*group) exit(state *os.ProcessState) exit {
+	end := exit{cpu: state.UserTime() + state.SystemTime()}
+	end.setStatus(state.Sys().(syscall.WaitStatus))
+	return end
+}

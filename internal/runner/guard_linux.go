@@ -1,0 +1,228 @@
+package runner
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"unsafe"
+
+	"github.com/elastic/go-seccomp-bpf/arch"
+	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
+	"golang.org/x/sys/unix"
+)
+
+// guard answers the calls that Landlock does not judge and that a filter
+// cannot: those that name a process, or change a file's mode or times.
+type guard struct {
+	ruleset int
+	rules   []rule
+	// scratch are the folders in which a task may change files.
+	scratch []string
+}
+
+// notice is the kernel's struct seccomp_notif, and response its seccomp_notif_resp.
+type notice struct {
+	id     uint64
+	thread uint32
+	_      uint32
+	call   int32
+	_      uint32
+	_      uint64
+	args   [6]uint64
+}
+
+type response struct {
+	id    uint64
+	_     int64
+	errno int32
+	flags uint32
+}
+
+// processCalls maps calls to the argument that names a process or thread.
+func processCalls() map[string]int {
+	return map[string]int{
+		"kill": 0, "tkill": 0, "tgkill": 0, "rt_sigqueueinfo": 0, "rt_tgsigqueueinfo": 0, "pidfd_open": 0,
+		"prlimit64": 0, "setpriority": 1, "migrate_pages": 0, "move_pages": 0,
+		"sched_setaffinity": 0, "sched_setscheduler": 0, "sched_setparam": 0, "sched_setattr": 0,
+	}
+}
+
+// fileCall gives the places of a call's arguments, or none for those that it lacks.
+type fileCall struct{ fd, path, mode, times, flags int }
+
+const none = -1
+
+func fileCalls() map[string]fileCall {
+	return map[string]fileCall{
+		"chmod":     {fd: none, path: 0, mode: 1, times: none, flags: none},
+		"fchmod":    {fd: 0, path: none, mode: 1, times: none, flags: none},
+		"fchmodat":  {fd: 0, path: 1, mode: 2, times: none, flags: none},
+		"fchmodat2": {fd: 0, path: 1, mode: 2, times: none, flags: 3},
+		"utimensat": {fd: 0, path: 1, mode: none, times: 2, flags: 3},
+	}
+}
+
+func newGuard(setup setup) (g *guard, err error) {
+	abi := landlockABI(setup)
+	g = &guard{
+		rules:   slices.Concat(commonRules(), guardedRules(), socketRules(setup.Network, abi >= abiUnixSockets)),
+		scratch: []string{filepath.Join(setup.Dir, taskDir), filepath.Join(setup.Dir, tempDir)},
+	}
+	g.ruleset, err = newRuleset(setup, abi, g.scratch)
+	return g, err
+}
+
+func (g *guard) confineThread() error {
+	if err := errors.Join(ll.LandlockRestrictSelf(g.ruleset, 0), unix.Close(g.ruleset)); err != nil {
+		return fmt.Errorf("apply Landlock: %w", err)
+	}
+	native, err := arch.GetInfo("")
+	if err != nil {
+		return err
+	}
+	listener, err := filterThread(g.rules, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER|unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
+	if err == nil {
+		go g.serve(listener, native.SyscallNumbers)
+	}
+	return err
+}
+
+func (g *guard) serve(listener int, names map[int]string) {
+	defer unix.Close(listener) // which fails all further calls
+	processes, files := processCalls(), fileCalls()
+	for {
+		var n notice
+		_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(listener), unix.SECCOMP_IOCTL_NOTIF_RECV, uintptr(unsafe.Pointer(&n)))
+		if errno == unix.EINTR || errno == unix.ENOENT {
+			continue
+		} else if errno != 0 {
+			return
+		}
+		answer := response{id: n.id}
+		var err error
+		if name := names[int(n.call)]; files[name] != (fileCall{}) {
+			err = g.changeFile(&n, files[name])
+		} else if err = checkTarget(int(int32(n.args[processes[name]]))); err == nil {
+			// The target is in a register, where the task cannot change it meanwhile.
+			answer.flags = unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
+		}
+		if err != nil {
+			cause := unix.EPERM
+			_ = errors.As(err, &cause)
+			answer.errno = -int32(cause)
+		}
+		for errno = unix.EINTR; errno == unix.EINTR; {
+			_, _, errno = unix.Syscall(unix.SYS_IOCTL, uintptr(listener), unix.SECCOMP_IOCTL_NOTIF_SEND, uintptr(unsafe.Pointer(&answer)))
+		}
+	}
+}
+
+// checkTarget accepts a process, thread or negated process group of the task.
+func checkTarget(target int) error {
+	helper := os.Getpid()
+	if target == -1 || target == -helper {
+		return unix.EPERM
+	}
+	if target < 0 {
+		// A group lies within a session, and the task shares none with outsiders.
+		err := error(unix.ESRCH)
+		eachDescendant(func(pid int) {
+			if group, _ := unix.Getpgid(pid); group == -target {
+				err = nil
+			}
+		})
+		return err
+	}
+	for pid, steps := target, 0; steps < 2*DefaultProcesses; steps++ {
+		status := readProc(procDir(pid) + "/status")
+		switch parent := int(fields(status, "PPid:")); {
+		case len(status) == 0 && pid == target:
+			return unix.ESRCH
+		case len(status) == 0:
+			pid = target // an ancestor has just ended
+		case parent == helper:
+			return nil
+		case parent <= 1:
+			return unix.EPERM
+		default:
+			pid = parent
+		}
+	}
+	return unix.EPERM
+}
+
+// changeFile makes the change itself, to a file that it holds open: were the
+// call let through, the task could swap the path after it had been checked.
+func (g *guard) changeFile(n *notice, call fileCall) error {
+	fd, err := openNamed(n, call)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	held := "/proc/self/fd/" + strconv.Itoa(fd)
+	path, err := os.Readlink(held)
+	if err != nil || !slices.ContainsFunc(g.scratch, func(dir string) bool { return within(path, dir) }) {
+		return unix.EPERM
+	}
+	if call.mode != none {
+		return unix.Chmod(held, uint32(n.args[call.mode])&0o3777)
+	}
+	if n.args[call.times] == 0 {
+		return unix.UtimesNano(held, nil)
+	}
+	var times [2]unix.Timespec
+	raw := unsafe.Slice((*byte)(unsafe.Pointer(&times)), unsafe.Sizeof(times))
+	if readMemory(n, n.args[call.times], raw) < len(raw) {
+		return unix.EFAULT
+	}
+	return unix.UtimesNano(held, times[:])
+}
+
+// openNamed finds the file that a call names, as the calling thread would.
+func openNamed(n *notice, call fileCall) (int, error) {
+	caller := procDir(int(n.thread))
+	base := caller + "/cwd"
+	if call.fd != none && int32(n.args[call.fd]) != unix.AT_FDCWD {
+		base = caller + "/fd/" + strconv.Itoa(int(int32(n.args[call.fd])))
+	}
+	var flags uint64
+	if call.flags != none {
+		flags = n.args[call.flags]
+	}
+	const how = unix.O_PATH | unix.O_CLOEXEC
+	if call.path == none || n.args[call.path] == 0 {
+		return unix.Open(base, how, 0)
+	}
+	buffer := make([]byte, unix.PathMax)
+	name, _, ok := bytes.Cut(buffer[:readMemory(n, n.args[call.path], buffer)], []byte{0})
+	path := string(name)
+	switch rest, own := strings.CutPrefix(path, "/proc/self/"); {
+	case !ok:
+		return 0, unix.EFAULT
+	case path == "" && flags&unix.AT_EMPTY_PATH != 0:
+		return unix.Open(base, how, 0)
+	case path == "":
+		return 0, unix.ENOENT
+	case own:
+		path = caller + "/" + rest
+	case path[0] != '/':
+		path = base + "/" + path
+	}
+	if flags&unix.AT_SYMLINK_NOFOLLOW != 0 {
+		return unix.Open(path, how|unix.O_NOFOLLOW, 0)
+	}
+	return unix.Open(path, how, 0)
+}
+
+// readMemory returns how much of buffer it could fill from the caller's memory.
+func readMemory(n *notice, address uint64, buffer []byte) int {
+	local := []unix.Iovec{{Base: &buffer[0]}}
+	local[0].SetLen(len(buffer))
+	count, _ := unix.ProcessVMReadv(int(n.thread), local, []unix.RemoteIovec{{Base: uintptr(address), Len: len(buffer)}}, 0)
+	return max(count, 0)
+}

@@ -1,0 +1,304 @@
+package runner
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	sharedMemory = "/dev/shm"
+	// rootDir, in the slot's folder, is where the private root is put together.
+	rootDir = "root"
+
+	writable = unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV
+	readOnly = writable | unix.MOUNT_ATTR_RDONLY
+	// device lets a device be written to, but not its mode or times changed.
+	device = unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_RDONLY
+)
+
+// devices are those that a task may use.
+var devices = []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"}
+
+func addNamespaces(attributes *syscall.SysProcAttr, network bool) {
+	attributes.Cloneflags = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS
+	if !network {
+		attributes.Cloneflags |= unix.CLONE_NEWNET
+	}
+	attributes.UidMappings = []syscall.SysProcIDMap{{ContainerID: os.Geteuid(), HostID: os.Geteuid(), Size: 1}}
+	attributes.GidMappings = []syscall.SysProcIDMap{{ContainerID: os.Getegid(), HostID: os.Getegid(), Size: 1}}
+	// The helper reads /proc for tasks that have made themselves private, hence CAP_SYS_PTRACE.
+	attributes.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SYS_PTRACE}
+}
+
+// privateRoot is the file system that tasks see.
+type privateRoot struct {
+	// dir is its path while it is put together.
+	dir string
+	// bindable is a read-only mount that /proc covers, so that only this descriptor reaches it.
+	bindable int
+	// fixed are the entries of scratch folders that hold mounts, and so cannot be wiped.
+	fixed map[string][]string
+	// unsealed are mounts to make read-only once all mount points exist.
+	unsealed []string
+	top      *os.Root
+}
+
+func enterPrivateRoot(setup setup) (*privateRoot, error) {
+	if os.Getpid() != 1 {
+		return nil, errors.New("the helper has no PID namespace of its own")
+	}
+	r := &privateRoot{dir: filepath.Join(setup.Dir, rootDir), bindable: -1, fixed: map[string][]string{}}
+	for _, step := range []struct {
+		what string
+		do   func() error
+	}{
+		{"make a private root", func() error { return r.mountScratch(setup.Dir) }},
+		{"mount the devices", r.mountDevices},
+		{"mount the readable folders", func() error { return r.mountGrants(setup) }},
+		{"mount /proc", func() error { return r.mountProc(setup.Bindable) }},
+		{"enter the private root", r.enter},
+		{"set up the private network", func() error { return raiseLoopback(setup.Network) }},
+	} {
+		if err := step.do(); err != nil {
+			return nil, fmt.Errorf("%s: %w", step.what, err)
+		}
+	}
+	return r, nil
+}
+
+func (r *privateRoot) mountScratch(slot string) error {
+	// A disk that the owner unmounts must not stay busy in here.
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
+		return err
+	}
+	if err := r.mountEmpty("/"); err != nil {
+		return err
+	}
+	// Binding a folder that holds the slot must not copy this tree into itself.
+	if err := unix.Mount("", r.dir, "", unix.MS_UNBINDABLE, ""); err != nil {
+		return err
+	}
+	if _, err := os.Stat(filepath.Join(slot, binDir)); err == nil {
+		if err := r.mount(filepath.Join(slot, binDir), privateBin, readOnly); err != nil {
+			return err
+		}
+	}
+	return errors.Join(
+		r.mount(filepath.Join(slot, taskDir), privateTask, writable),
+		r.mount(filepath.Join(slot, tempDir), privateTemp, writable),
+	)
+}
+
+func (r *privateRoot) mountDevices() error {
+	for _, path := range devices {
+		if err := r.mount(path, path, device); err != nil {
+			return err
+		}
+	}
+	return errors.Join(
+		os.Symlink("/proc/self/fd", r.dir+"/dev/fd"),
+		os.Symlink("fd/0", r.dir+"/dev/stdin"),
+		os.Symlink("fd/1", r.dir+"/dev/stdout"),
+		os.Symlink("fd/2", r.dir+"/dev/stderr"),
+		os.Mkdir(r.dir+sharedMemory, 0o755),
+		unix.Mount("tmpfs", r.dir+sharedMemory, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "mode=700,nr_inodes=16384"),
+	)
+}
+
+func (r *privateRoot) mountGrants(setup setup) error {
+	for _, g := range setup.Grants {
+		var err error
+		switch info, statErr := os.Lstat(g.Path); {
+		case g.Hidden && statErr != nil:
+		case g.Hidden && info.IsDir():
+			err = r.mountEmpty(g.Path)
+		case g.Hidden:
+			// A device that may not be opened.
+			err = r.mount(os.DevNull, g.Path, readOnly)
+		case slices.ContainsFunc([]string{privateTask, privateBin, "/proc"}, func(own string) bool { return within(g.Path, own) }),
+			within(privateTemp, g.Path), within(sharedMemory, g.Path):
+			err = fmt.Errorf("%s cannot be shared, since tasks have their own", g.Path)
+		default:
+			if err = r.fix(g.Path); err == nil {
+				err = r.mount(g.Path, g.Path, readOnly)
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	visible := sight{grants: setup.Grants}
+	for _, l := range setup.Links {
+		if _, err := os.Lstat(r.dir + l.Path); err == nil || visible.sees(l.Path) {
+			continue
+		}
+		if err := r.fix(l.Path); err != nil {
+			return err
+		}
+		// This fails beneath another link, which then leads to the same place.
+		if err := os.MkdirAll(filepath.Dir(r.dir+l.Path), 0o755); err == nil {
+			_ = os.Symlink(l.Target, r.dir+l.Path)
+		}
+	}
+	return nil
+}
+
+// fix makes a read-only place for a path that lies in a scratch folder.
+func (r *privateRoot) fix(path string) error {
+	for _, scratch := range []string{privateTemp, sharedMemory} {
+		rest, ok := strings.CutPrefix(path, scratch+"/")
+		entry, _, deeper := strings.Cut(rest, "/")
+		if !ok || slices.Contains(r.fixed[scratch], entry) {
+			continue
+		}
+		r.fixed[scratch] = append(r.fixed[scratch], entry)
+		if deeper {
+			return r.mountEmpty(scratch + "/" + entry)
+		}
+	}
+	return nil
+}
+
+func (r *privateRoot) mountProc(bindable string) (err error) {
+	if bindable != "" {
+		if err := r.mount(bindable, "/proc", readOnly); err != nil {
+			return err
+		}
+		r.bindable, err = unix.Open(r.dir+"/proc", unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	} else {
+		err = os.Mkdir(r.dir+"/proc", 0o755)
+	}
+	if err != nil {
+		return err
+	}
+	// Read-only, since root could otherwise change the kernel's settings with no capability.
+	return unix.Mount("proc", r.dir+"/proc", "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC|unix.MS_RDONLY, "")
+}
+
+func (r *privateRoot) enter() (err error) {
+	for _, path := range r.unsealed {
+		if err := unix.MountSetattr(unix.AT_FDCWD, path, 0, &unix.MountAttr{Attr_set: readOnly}); err != nil {
+			return err
+		}
+	}
+	if err := os.Chdir(r.dir); err != nil {
+		return err
+	}
+	if err := unix.PivotRoot(".", "."); err != nil {
+		return err
+	}
+	if err := errors.Join(unix.Unmount(".", unix.MNT_DETACH), os.Chdir("/"), unix.Sethostname([]byte("localhost"))); err != nil {
+		return err
+	}
+	r.top, err = os.OpenRoot("/dev")
+	return err
+}
+
+func (r *privateRoot) mountEmpty(path string) error {
+	target := filepath.Join(r.dir, path)
+	if err := os.MkdirAll(target, 0o755); err != nil {
+		return err
+	}
+	r.unsealed = append(r.unsealed, target)
+	return unix.Mount("tmpfs", target, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "mode=755")
+}
+
+// mount shows source, and the mounts beneath it, at path in the private root.
+func (r *privateRoot) mount(source, path string, attributes uint64) error {
+	target := r.dir + path
+	if _, err := os.Lstat(target); err != nil {
+		if err := makeMountPoint(source, target); err != nil {
+			return err
+		}
+	}
+	if err := unix.Mount(source, target, "", unix.MS_BIND|unix.MS_REC, ""); err != nil {
+		return &fs.PathError{Op: "bind", Path: source, Err: err}
+	}
+	// A mount that the owner made later would arrive writable, hence private.
+	change := &unix.MountAttr{Attr_set: attributes, Propagation: unix.MS_PRIVATE}
+	if err := unix.MountSetattr(unix.AT_FDCWD, target, unix.AT_RECURSIVE, change); err != nil {
+		return fmt.Errorf("restrict %s, which needs Linux 5.12: %w", source, err)
+	}
+	return nil
+}
+
+func makeMountPoint(source, target string) error {
+	info, err := os.Stat(source)
+	if err != nil {
+		return err
+	}
+	if info.IsDir() {
+		return os.MkdirAll(target, 0o755)
+	}
+	if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil {
+		return err
+	}
+	return unix.Mknod(target, unix.S_IFREG|0o644, 0)
+}
+
+// bind needs no undoing: the kernel drops a mount when the peer, from outside, removes the file beneath it.
+func (r *privateRoot) bind(binds []Bind) error {
+	task, err := unix.Open(privateTask, unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(task)
+	for _, bind := range binds {
+		if err := r.bindOne(task, bind); err != nil {
+			return fmt.Errorf("bind the input %q: %w", bind.Path, err)
+		}
+	}
+	return nil
+}
+
+func (r *privateRoot) bindOne(task int, bind Bind) error {
+	target, err := unix.Openat2(task, bind.Path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_BENEATH})
+	if err != nil {
+		return err
+	}
+	defer unix.Close(target)
+	source, err := unix.OpenTree(r.bindable, bind.Source, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_SYMLINK_NOFOLLOW)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(source)
+	return unix.MoveMount(source, "", target, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
+}
+
+func (r *privateRoot) clearTemp(slot *os.Root) error {
+	return errors.Join(empty(slot, tempDir, r.fixed[privateTemp]), empty(r.top, "shm", r.fixed[sharedMemory]))
+}
+
+func sharedMemoryUsed() int64 {
+	var stat unix.Statfs_t
+	if unix.Statfs(sharedMemory, &stat) != nil {
+		return 0
+	}
+	return int64(stat.Blocks-stat.Bfree) * int64(os.Getpagesize())
+}
+
+// raiseLoopback lets a task's processes talk to each other over TCP.
+func raiseLoopback(sharedNetwork bool) error {
+	if sharedNetwork {
+		return nil
+	}
+	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(socket)
+	loopback, err := unix.NewIfreq("lo")
+	if err != nil {
+		return err
+	}
+	loopback.SetUint16(unix.IFF_UP | unix.IFF_LOOPBACK | unix.IFF_RUNNING)
+	return unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, loopback)
+}

@@ -1,0 +1,104 @@
+package runner
+
+import (
+	"bytes"
+	"os"
+	"strconv"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+func procDir(pid int) string { return "/proc/" + strconv.Itoa(pid) }
+
+// readProc returns nothing for a process that has gone.
+func readProc(path string) []byte {
+	data, _ := os.ReadFile(path)
+	return data
+}
+
+func listProc(path string) []string {
+	dir, err := os.Open(path)
+	if err != nil {
+		return nil
+	}
+	defer dir.Close()
+	names, _ := dir.Readdirnames(0)
+	return names
+}
+
+// fields sums the numbers that follow these names at the start of a line.
+func fields(text []byte, names ...string) (sum int64) {
+	for _, name := range names {
+		if _, rest, ok := bytes.Cut(text, []byte("\n"+name)); ok {
+			for word := range bytes.FieldsSeq(rest) {
+				number, _ := strconv.ParseInt(string(word), 10, 64)
+				sum += number
+				break
+			}
+		}
+	}
+	return sum
+}
+
+// eachDescendant visits each process before it lists its children.
+func eachDescendant(visit func(pid int)) {
+	for queue := []int{os.Getpid()}; len(queue) > 0; queue = queue[1:] {
+		threads := procDir(queue[0]) + "/task/"
+		for _, thread := range listProc(threads) {
+			for word := range bytes.FieldsSeq(readProc(threads + thread + "/children")) {
+				if pid, err := strconv.Atoi(string(word)); err == nil && pid > 0 {
+					visit(pid)
+					queue = append(queue, pid)
+				}
+			}
+		}
+	}
+}
+
+// usage counts pages that processes share only once if the memory limit is at stake, which is slow.
+func (p *process) usage(memoryLimit int64) (used usage) {
+	resident := map[int]int64{}
+	if p.launcher.root != nil {
+		used.memory = sharedMemoryUsed()
+	}
+	eachDescendant(func(pid int) {
+		status := readProc(procDir(pid) + "/status")
+		used.threads += int(fields(status, "Threads:"))
+		resident[pid] = fields(status, "VmRSS:", "VmSwap:") << 10
+		used.memory += resident[pid]
+	})
+	if memoryLimit <= 0 || used.memory <= memoryLimit {
+		return used
+	}
+	for pid, whole := range resident {
+		rollup, err := os.ReadFile(procDir(pid) + "/smaps_rollup")
+		if os.IsPermission(err) {
+			continue
+		}
+		used.memory += fields(rollup, "Pss:", "SwapPss:")<<10 - whole
+		if p.launcher.root != nil {
+			used.memory -= min(fields(rollup, "Pss_Shmem:")<<10, sharedMemoryUsed())
+		}
+	}
+	return used
+}
+
+// unlinkedBytes is the size of the files that the task holds open and that have no name.
+func (p *process) unlinkedBytes() (total int64) {
+	seen := map[[2]uint64]bool{}
+	eachDescendant(func(pid int) {
+		open := procDir(pid) + "/fd/"
+		for _, fd := range listProc(open) {
+			var stat unix.Stat_t
+			if unix.Stat(open+fd, &stat) != nil || stat.Nlink > 0 || stat.Mode&syscall.S_IFMT != syscall.S_IFREG {
+				continue
+			}
+			if id := [2]uint64{uint64(stat.Dev), stat.Ino}; !seen[id] { //nolint:unconvert // it has 32 bits on some machines
+				seen[id] = true
+				total += stat.Blocks * 512
+			}
+		}
+	})
+	return total
+}

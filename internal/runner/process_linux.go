@@ -1,0 +1,185 @@
+package runner
+
+import (
+	"errors"
+	"os"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// reapPeriod is how long, in milliseconds, an orphan that has ended may go unreaped.
+const reapPeriod = 200
+
+// process is a task's first process and all that descend from it. It uses
+// bare descriptors and one thread, since this is most of a short task's cost.
+type process struct {
+	launcher   *launcher
+	pid, pidfd int
+	// The write ends stay open here, so that only the exit wakes the helper.
+	stdout, stderr [2]int
+	output         *output
+	// swept is set once no process is left, after which pid may be another's.
+	swept atomic.Bool
+}
+
+func (l *launcher) start(what launch) (*process, error) {
+	p := &process{launcher: l, pidfd: -1, stdout: [2]int{-1, -1}, stderr: [2]int{-1, -1}, output: what.output}
+	if err := errors.Join(unix.Pipe2(p.stdout[:], unix.O_CLOEXEC), unix.Pipe2(p.stderr[:], unix.O_CLOEXEC)); err != nil {
+		p.release()
+		return nil, err
+	}
+	files := []uintptr{l.null.Fd(), uintptr(p.stdout[1]), uintptr(p.stderr[1])}
+	for i, redirected := range []*os.File{what.stdin, what.stdout} {
+		if redirected != nil {
+			files[i] = redirected.Fd()
+		}
+	}
+	attributes := &syscall.SysProcAttr{Setpgid: true, PidFD: &p.pidfd}
+	if l.root == nil {
+		attributes.Pdeathsig = syscall.SIGKILL
+	}
+	var err error
+	p.pid, err = syscall.ForkExec(what.path, what.argv, &syscall.ProcAttr{Dir: what.dir, Env: what.env, Files: files, Sys: attributes})
+	if err != nil {
+		p.release()
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *process) release() {
+	for _, fd := range []int{p.pidfd, p.stdout[0], p.stdout[1], p.stderr[0], p.stderr[1]} {
+		if fd >= 0 {
+			_ = unix.Close(fd)
+		}
+	}
+}
+
+// wait returns when the first process has ended, and the others have been killed.
+func (p *process) wait() (end exit, err error) {
+	polled := []unix.PollFd{
+		{Fd: int32(p.stdout[0]), Events: unix.POLLIN},
+		{Fd: int32(p.stderr[0]), Events: unix.POLLIN},
+		{Fd: int32(p.pidfd), Events: unix.POLLIN},
+	}
+	for ended := false; !ended && err == nil; {
+		if _, err = p.pump(polled, reapPeriod); err == nil {
+			ended = p.reap(&end)
+		}
+	}
+	p.sweepInto(&end)
+	for more := true; more && err == nil; {
+		more, err = p.pump(polled[:2], 0)
+	}
+	// A child's peak starts from its parent's.
+	if end.memory > 0 && end.memory <= p.launcher.ownPeak(end.memory) {
+		end.memory = 0
+	}
+	return end, err
+}
+
+// pump reads once from each pipe that is ready within timeout, and reports whether any was.
+func (p *process) pump(polled []unix.PollFd, timeout int) (bool, error) {
+	ready, err := unix.Poll(polled, timeout)
+	if errors.Is(err, unix.EINTR) {
+		return true, nil
+	}
+	for i, pipe := range polled[:2] {
+		if err == nil && pipe.Revents != 0 {
+			var n int
+			if n, err = readReady(int(pipe.Fd), p.launcher.buffer); n > 0 {
+				p.output.add(p.launcher.buffer[:n], i == 1)
+			}
+		}
+	}
+	return ready > 0, err
+}
+
+// readReady does not block if the task has taken the bytes back through /proc.
+func readReady(pipe int, buffer []byte) (int, error) {
+	if err := unix.SetNonblock(pipe, true); err != nil {
+		return 0, err
+	}
+	n, err := unix.Read(pipe, buffer)
+	if errors.Is(err, unix.EAGAIN) {
+		return 0, nil
+	}
+	return n, err
+}
+
+// reap collects the children that have ended, and reports whether the first
+// process is among them. It leaves the task swept if no child is left.
+func (p *process) reap(end *exit) (ended bool) {
+	for {
+		var status syscall.WaitStatus
+		var used syscall.Rusage
+		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG|syscall.WALL, &used)
+		if errors.Is(err, syscall.ECHILD) {
+			p.swept.Store(true)
+			return true
+		}
+		if pid <= 0 {
+			return ended
+		}
+		end.cpu += time.Duration(used.Utime.Nano() + used.Stime.Nano())
+		end.memory = max(end.memory, int64(used.Maxrss)<<10) //nolint:unconvert // it has 32 bits on some machines
+		if pid == p.pid && !end.known {
+			end.setStatus(status)
+			end.known, ended = true, true
+		}
+	}
+}
+
+// sweep returns when none of the task's processes is left.
+func (p *process) sweep() { p.sweepInto(&exit{}) }
+
+func (p *process) sweepInto(end *exit) {
+	for pause := 100 * time.Microsecond; !p.swept.Load(); pause = min(2*pause, 10*time.Millisecond) {
+		p.kill()
+		time.Sleep(pause)
+		p.reap(end)
+	}
+}
+
+func (p *process) kill()    { p.signal(unix.SIGKILL) }
+func (p *process) suspend() { p.signal(unix.SIGSTOP) }
+func (p *process) resume()  { p.signal(unix.SIGCONT) }
+
+func (p *process) signal(signal unix.Signal) {
+	if p.swept.Load() {
+		return
+	}
+	// Only as the first process of its own PID namespace does "everyone" mean the task.
+	if p.launcher.root != nil && os.Getpid() == 1 {
+		_ = unix.Kill(-1, signal)
+		return
+	}
+	unconfined(func() { signalDescendants(signal) })
+}
+
+func signalDescendants(signal unix.Signal) {
+	// A process that is killed hands its children up, so stop and list them all first.
+	var found []int
+	eachDescendant(func(pid int) {
+		found = append(found, pid)
+		if signal != unix.SIGCONT {
+			_ = unix.Kill(pid, unix.SIGSTOP)
+		}
+	})
+	if signal != unix.SIGSTOP {
+		for _, pid := range found {
+			_ = unix.Kill(pid, signal)
+		}
+	}
+}
+
+// ownPeak returns the helper's peak memory, looking again only if a task's was higher.
+func (l *launcher) ownPeak(task int64) int64 {
+	if task > l.peak {
+		l.peak = fields(readProc("/proc/self/status"), "VmHWM:") << 10
+	}
+	return l.peak
+}

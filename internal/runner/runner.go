@@ -1,0 +1,247 @@
+// Package runner runs untrusted commands and WebAssembly modules.
+//
+// A [Slot] serves one job's successive tasks through a helper process that
+// lives in the sandbox, since a sandbox costs ten times what a process does.
+// The helper is this same binary, entered from the package's init, so that an
+// embedding program's main never runs in it. One task goes:
+//
+//	stage the inputs into slot.Dir()
+//	result, err := slot.Run(ctx, command)
+//	collect the outputs from slot.Dir()
+//	slot.Wipe()
+package runner
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+// Mode is a kind of sandbox.
+type Mode string
+
+const (
+	// Namespaces gives tasks a private root, process table and network.
+	Namespaces Mode = "namespaces"
+	// Landlock confines tasks with Landlock and seccomp, where user namespaces are refused.
+	Landlock Mode = "landlock"
+	// None runs commands with all the rights of the peer's user. Limits still hold.
+	None Mode = "none"
+)
+
+// Config describes a [Runner].
+type Config struct {
+	// Dir holds the slots' folders and the cache of compiled modules. It is
+	// the runner's alone: [New] makes it, and clears what a crash left.
+	Dir string
+	// Hidden are folders that tasks never see, even inside a readable one: the peer's home.
+	Hidden []string
+	// Bindable is a folder that holds the source of every [Bind]. Tasks do
+	// not see it. If it is empty, binds are copies.
+	Bindable string
+	// Mode is the sandbox to use, and [New] fails if it does not work. Empty
+	// means the best that works, which may be [None].
+	Mode Mode
+	// KeepPriority leaves tasks at the peer's own priority, not the lowest.
+	KeepPriority bool
+
+	// landlockABI, if set, is the newest version of Landlock to make use of.
+	landlockABI int
+}
+
+// View is what a slot's tasks may reach, beyond their own folders and the
+// system's programs. Paths are absolute, and the same inside as outside.
+type View struct {
+	// Readable are files and folders that tasks may read and execute.
+	Readable []string
+	// Path are folders to put at the front of PATH. They must lie in Readable.
+	Path []string
+	// Programs maps names to files. Each file is readable, and on the PATH by its name.
+	Programs map[string]string
+	// Network lets commands use the machine's network. Modules never can.
+	Network bool
+}
+
+// Command is one task. Either Script or Argv is set.
+type Command struct {
+	// Script is run by bash, with -e and -o pipefail unless Lenient is set.
+	Script  string
+	Lenient bool
+	// Argv is run with no shell. A bare Argv[0] is looked for on the task's PATH.
+	Argv []string
+	// Wasm says that Argv[0] is the path of a WASI module in the task's folder.
+	Wasm bool
+	// Stdin and Stdout redirect from and to slash-separated paths in the task's folder.
+	Stdin, Stdout string
+	// Env holds NAME=VALUE pairs, of which a later one wins. They add to or
+	// replace PATH, PWD, HOME, TMPDIR, USER and LANG; nothing comes from the peer's environment.
+	Env    []string
+	Binds  []Bind
+	Limits Limits
+}
+
+// Bind shows the file Source, read-only, in place of the empty file at Path in
+// the task's folder. Where the sandbox cannot do that, the task gets a copy.
+// Afterwards Path may be empty again, so an output must not include it.
+type Bind struct{ Path, Source string }
+
+// DefaultProcesses is what a zero [Limits.Processes] means, and the most that it can be.
+const DefaultProcesses = 4096
+
+// Limits fail a task that passes them. Zero means no limit, but for Processes.
+type Limits struct {
+	// Time is on the wall clock, and stands still while the slot is suspended.
+	Time time.Duration
+	// Memory is the bytes resident in all of the task's processes.
+	Memory int64
+	// Disk is the bytes in the task's folder, staged copies of inputs among
+	// them, and in its temporary folder.
+	Disk int64
+	// Output is the bytes written to stdout and stderr together.
+	Output int64
+	// Processes counts threads too.
+	Processes int
+}
+
+// Limit names one of [Limits].
+type Limit uint8
+
+// The limits that a task can pass.
+const (
+	NoLimit Limit = iota
+	TimeLimit
+	MemoryLimit
+	DiskLimit
+	OutputLimit
+	ProcessLimit
+)
+
+const (
+	// MaxStdout is the most that [Result.Stdout] holds.
+	MaxStdout = 64 << 10
+	// MaxStderr is the most that [Result.Stderr] holds.
+	MaxStderr = 16 << 10
+)
+
+// Result says how a task ended. None of its processes is left.
+type Result struct {
+	// Reason is empty if the task succeeded. Otherwise it is for people:
+	// "exit status 9", "ran past its timeout of 5s".
+	Reason string
+	// Exit is the exit status: 128+n after signal n, and as in a shell 127
+	// for a program that was not found and 126 for one that cannot be run.
+	Exit int
+	// Passed is the limit that ended the task, if one did.
+	Passed Limit
+	// Stdout is all that the task printed, unless StdoutFile is set.
+	Stdout []byte
+	// StdoutFile is the absolute path of a file that holds a longer stdout.
+	// It is outside [Slot.Dir], may be moved away, and lasts until [Slot.Wipe].
+	StdoutFile string
+	// Stderr is the end of the task's stderr.
+	Stderr []byte
+	// Wall leaves out the time spent suspended.
+	Wall, CPU time.Duration
+}
+
+// Runner opens slots. It holds no process, and is safe for concurrent use.
+type Runner struct {
+	config Config
+	system sight
+	// path is the PATH that every task has.
+	path []string
+	mode Mode
+	note string
+}
+
+// New finds out which sandbox works, by starting one. Each try takes some 20 ms.
+func New(config Config) (*Runner, error) {
+	r := &Runner{config: config, mode: config.Mode}
+	if err := r.prepareDir(); err != nil {
+		return nil, fmt.Errorf("prepare the folder for tasks: %w", err)
+	}
+	r.system = findSystem(append([]string{r.config.Dir, config.Bindable}, config.Hidden...))
+	switch config.Mode {
+	case None:
+		r.note = "the owner turned the sandbox off"
+	case Namespaces, Landlock:
+		if err := r.probe(); err != nil {
+			return nil, fmt.Errorf("the %s sandbox does not work here: %w", config.Mode, err)
+		}
+	case "":
+		r.chooseMode()
+	default:
+		return nil, fmt.Errorf("there is no sandbox %q; use %s, %s or %s", config.Mode, Namespaces, Landlock, None)
+	}
+	r.path = r.searchPath()
+	return r, nil
+}
+
+// Sandbox returns the mode in use. The note says why it is not a better one,
+// and is empty if there is none better or the owner chose this sandbox.
+func (r *Runner) Sandbox() (mode Mode, note string) { return r.mode, r.note }
+
+// CanBind reports whether a [Bind] spares a command the copy. For a module it never does.
+func (r *Runner) CanBind() bool { return r.mode == Namespaces && r.config.Bindable != "" }
+
+func (r *Runner) prepareDir() (err error) {
+	if r.config.Dir == "" {
+		return errors.New("none is named")
+	}
+	if err := os.MkdirAll(r.config.Dir, 0o700); err != nil {
+		return err
+	}
+	if r.config.Dir, err = realPath(r.config.Dir); err != nil {
+		return err
+	}
+	if r.config.Bindable != "" {
+		if r.config.Bindable, err = filepath.Abs(r.config.Bindable); err != nil {
+			return err
+		}
+	}
+	root, err := os.OpenRoot(r.config.Dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	if err := empty(root, slotsDir, nil); err != nil {
+		// The helpers of a peer that was killed may still be clearing up.
+		return empty(root, slotsDir, nil)
+	}
+	return nil
+}
+
+func (r *Runner) chooseMode() {
+	if !hasSandbox {
+		r.mode, r.note = None, errNoSandbox.Error()
+		return
+	}
+	for _, mode := range []Mode{Namespaces, Landlock} {
+		r.mode = mode
+		err := r.probe()
+		if err == nil {
+			return
+		}
+		if r.note != "" {
+			r.note += "; "
+		}
+		r.note += fmt.Sprintf("no %s: %v", mode, err)
+	}
+	r.mode = None
+}
+
+var errNoSandbox = errors.New("only Linux on amd64 and arm64 has a sandbox")
+
+func (r *Runner) probe() error {
+	if !hasSandbox {
+		return errNoSandbox
+	}
+	slot, err := r.Open(View{})
+	if err != nil {
+		return err
+	}
+	_, err = slot.helperFor(false)
+	return errors.Join(err, slot.Close())
+}

@@ -1,0 +1,175 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+)
+
+// What lies in a runner's folder, and in a slot's.
+const (
+	slotsDir = "slots"
+	cacheDir = "wasm"
+
+	taskDir    = "task"
+	tempDir    = "tmp"
+	binDir     = "bin"
+	stdoutFile = "stdout"
+)
+
+// Slot runs one job's tasks, one at a time. Suspend and Resume may be called
+// from any goroutine at any time; the other methods from one at a time.
+type Slot struct {
+	runner *Runner
+	view   View
+	dir    string
+	root   *os.Root
+	env    []string
+	// bash is found when the first script needs it.
+	bash string
+	// spilled says that stdoutFile may exist.
+	spilled bool
+
+	mu        sync.Mutex
+	suspended bool
+	// Modules have a helper of their own, outside the sandbox, so that no
+	// command can ever write to the cache of compiled code.
+	commands, modules *helper
+}
+
+// Open makes a slot's folder. Its helper starts with the first task, and again
+// after a task is cancelled. A slot must not pass from one job to another.
+func (r *Runner) Open(view View) (*Slot, error) {
+	dir, err := os.MkdirTemp(filepath.Join(r.config.Dir, slotsDir), "")
+	if err != nil {
+		return nil, err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, errors.Join(err, os.Remove(dir))
+	}
+	s := &Slot{runner: r, view: view, dir: dir, root: root}
+	s.env = s.baseEnv()
+	if err := errors.Join(root.Mkdir(taskDir, 0o700), root.Mkdir(tempDir, 0o700), s.linkPrograms()); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+// Dir is the task's folder as the peer sees it. It is the same for the slot's
+// whole life, and empty after Open and Wipe. Tasks may see it at another path.
+func (s *Slot) Dir() string { return s.dir + string(filepath.Separator) + taskDir }
+
+// Run runs a command in [Slot.Dir] and waits until none of its processes is
+// left. A task that fails is a Result with a Reason. An error is the peer's own
+// failure, or the cause of ctx ending; the slot can be used again after either.
+func (s *Slot) Run(ctx context.Context, command Command) (Result, error) {
+	if ctx.Err() != nil {
+		return Result{}, context.Cause(ctx)
+	}
+	h, err := s.helperFor(command.Wasm)
+	if err != nil {
+		return Result{}, fmt.Errorf("start the sandbox: %w", err)
+	}
+	request, err := s.request(command)
+	if err != nil {
+		return Result{}, err
+	}
+	bound, err := s.prepareBinds(ctx, command)
+	if err != nil {
+		return Result{}, err
+	}
+	for _, p := range bound {
+		request.Binds = append(request.Binds, p.Bind)
+	}
+	s.spilled = true
+	result, err := h.run(ctx, request)
+	if err != nil {
+		s.forget(h)
+		return Result{}, err
+	}
+	if s.spilled = result.StdoutFile != ""; s.spilled {
+		result.StdoutFile = filepath.Join(s.dir, stdoutFile)
+	}
+	if result.Reason == "" {
+		err = s.fillMoved(ctx, bound)
+	}
+	return result, err
+}
+
+// Suspend stops the running task in place, and any later one as it starts. It does not wait.
+func (s *Slot) Suspend() { s.setSuspended(true) }
+
+// Resume undoes Suspend.
+func (s *Slot) Resume() { s.setSuspended(false) }
+
+func (s *Slot) setSuspended(suspended bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.suspended = suspended
+	for _, h := range []*helper{s.commands, s.modules} {
+		if h != nil {
+			h.setSuspended(suspended)
+		}
+	}
+}
+
+// Wipe removes all that the last task left. After an error, close the slot.
+func (s *Slot) Wipe() error {
+	if s.spilled {
+		if err := s.root.RemoveAll(stdoutFile); err != nil {
+			return err
+		}
+		s.spilled = false
+	}
+	return empty(s.root, taskDir, nil)
+}
+
+// Close ends the slot's helpers and removes its folder. Run must have returned.
+func (s *Slot) Close() error {
+	for _, h := range []*helper{s.commands, s.modules} {
+		if h != nil {
+			s.forget(h)
+		}
+	}
+	return errors.Join(empty(s.root, ".", nil), s.root.Close(), os.Remove(s.dir))
+}
+
+func (s *Slot) helperFor(wasm bool) (*helper, error) {
+	place, mode := &s.commands, s.runner.mode
+	if wasm {
+		place, mode = &s.modules, None
+	}
+	if *place != nil {
+		return *place, nil
+	}
+	setup, err := s.setup(mode)
+	if err != nil {
+		return nil, err
+	}
+	h, err := startHelper(setup)
+	if err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	*place = h
+	if s.suspended {
+		h.setSuspended(true)
+	}
+	return h, nil
+}
+
+func (s *Slot) forget(h *helper) {
+	s.mu.Lock()
+	if s.commands == h {
+		s.commands = nil
+	} else {
+		s.modules = nil
+	}
+	s.mu.Unlock()
+	_ = h.close() // whoever needed the cause of its end has had it from run
+}
