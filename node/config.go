@@ -57,6 +57,8 @@ type Config struct {
 	AllowNetwork bool
 	// TrustMembers runs members' commands even where there is no sandbox.
 	TrustMembers bool
+	// KeepPriority runs tasks at this process's priority, and not the lowest.
+	KeepPriority bool
 	// Sandbox insists on "namespaces", "landlock" or "none". Empty means the strongest that works.
 	Sandbox string
 

@@ -156,7 +156,7 @@ func (n *Node) takeTasks(context.Context) error {
 		Functions: functions, Shares: c.Shares, Programs: c.Programs,
 		AllowNetwork: c.AllowNetwork, TrustMembers: c.TrustMembers, Sandbox: c.Sandbox, NoCommands: c.NoCommands,
 		Dial: n.dialCoordinator, Learn: n.network.Learn, MaySubmit: n.network.MaySubmit, LastHeard: n.network.LastHeard,
-		NameOf: n.nameOf, Score: n.score, Logger: c.Logger,
+		KeepPriority: c.KeepPriority, NameOf: n.nameOf, Score: n.score, Logger: c.Logger,
 	})
 	if err != nil {
 		return err

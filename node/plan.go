@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"path"
 
 	"github.com/moyai-net/moyai/internal/inputs"
 	"github.com/moyai-net/moyai/internal/planner"
@@ -52,9 +53,17 @@ func (n *Node) Plan(ctx context.Context, job *jobs.Job, options jobs.Options) (P
 	for _, step := range planned.Describe(options.KeepAll) {
 		plan.Steps = append(plan.Steps, PlannedStep(step))
 	}
-	for _, input := range bundle.Local {
-		plan.Inputs = append(plan.Inputs, input.Entry.Path)
-		plan.InputBytes += input.Entry.Size
+	counted := map[string]bool{}
+	for _, input := range bundle.Local { // a folder comes before what is in it
+		within := false
+		for parent := path.Dir(input.Entry.Path); parent != "." && !within; parent = path.Dir(parent) {
+			within = counted[parent]
+		}
+		if !within {
+			counted[input.Entry.Path] = true
+			plan.Inputs = append(plan.Inputs, input.Entry.Path)
+			plan.InputBytes += input.Entry.Size
+		}
 	}
 	return plan, nil
 }

@@ -149,6 +149,6 @@ func withoutTasks(c node.Config) node.Config {
 func private(c node.Config) node.Config {
 	c.Private, c.Listen, c.Announce, c.Public = true, []string{loopback}, nil, false
 	c.When, c.Hours, c.TrustMembers, c.AllowNetwork = "always", "", true, true
-	c.MaxUpload, c.MaxDownload = 0, 0
+	c.MaxUpload, c.MaxDownload, c.KeepPriority = 0, 0, true
 	return c
 }

@@ -67,7 +67,7 @@ func (d *Docket) file(pin *blocks.Pin, c charter, bundle *planner.Bundle) (*pape
 	if err != nil {
 		return nil, err
 	}
-	return &papers{charter: c, bundle: bundle, entries: append([]blocks.Entry{head, stored}, inputsOf(bundle)...)}, nil
+	return &papers{charter: c, bundle: bundle, entries: append([]blocks.Entry{head, stored}, bulkOf(bundle.Files())...)}, nil
 }
 
 func (d *Docket) readCharter(header journal.Header) (charter, error) {
@@ -101,7 +101,7 @@ func (d *Docket) readPapers(header journal.Header) (p *papers, err error) {
 		}
 		p.entries = append(p.entries, entry)
 	}
-	p.entries = append(p.entries, inputsOf(p.bundle)...)
+	p.entries = append(p.entries, bulkOf(p.bundle.Files())...)
 	return p, nil
 }
 
@@ -111,8 +111,4 @@ func readBlock[T any](store *blocks.Store, id cid.Cid) (value T, err error) {
 		return value, err
 	}
 	return wire.Unmarshal[T](data)
-}
-
-func inputsOf(bundle *planner.Bundle) []blocks.Entry {
-	return bulkOf(bundle.Local)
 }

@@ -18,7 +18,7 @@ const Patience = 90 * time.Second
 
 // Config returns the settings of a loopback peer with a home of its own.
 func Config(t testing.TB, name string, slots int) node.Config {
-	return node.Config{Home: t.TempDir(), Name: name, Slots: slots, When: "always", TrustMembers: true,
+	return node.Config{Home: t.TempDir(), Name: name, Slots: slots, When: "always", TrustMembers: true, KeepPriority: true,
 		Listen: []string{"/ip4/127.0.0.1/tcp/0"}}
 }
 

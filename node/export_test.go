@@ -1,0 +1,7 @@
+package node
+
+// WithRoutes returns the config with one or both ways of finding workers turned off.
+func (c Config) WithRoutes(gossip, dht bool) Config {
+	c.noGossip, c.noDHT = !gossip, !dht
+	return c
+}
