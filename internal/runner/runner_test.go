@@ -16,10 +16,9 @@ type variant struct {
 
 var (
 	// Landlock 4 is that of Ubuntu 24.04, which knows nothing of signals or Unix sockets.
-	sandboxes      = []variant{{"namespaces", Namespaces, 0}, {"landlock", Landlock, 0}, {"landlock4", Landlock, 4}}
-	noSandbox      = variant{"none", None, 0}
-	everyMode      = []variant{sandboxes[0], sandboxes[1], noSandbox}
-	unconfinedOnly = []variant{noSandbox}
+	sandboxes = []variant{{"namespaces", Namespaces, 0}, {"landlock", Landlock, 0}, {"landlock4", Landlock, 4}}
+	noSandbox = variant{"none", None, 0}
+	everyMode = []variant{sandboxes[0], sandboxes[1], noSandbox}
 )
 
 // peer is a runner with a home, as a peer would set it up.

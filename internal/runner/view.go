@@ -40,26 +40,30 @@ func findSystem(hidden []string) sight {
 			hidden = append(hidden, home)
 		}
 	}
-	// The peer's user, and root above all, may read more of /etc than everyone may.
-	_ = filepath.WalkDir("/etc", func(path string, entry fs.DirEntry, err error) error {
+	for _, path := range append(hidden, privateFiles("/etc")...) {
+		if real, err := realPath(path); err == nil && path != "" {
+			system.grants = append(system.grants, grant{Path: real, Hidden: true})
+		}
+	}
+	return system
+}
+
+// privateFiles are those under dir that not everyone may read, though the peer's user, and root above all, may.
+func privateFiles(dir string) (private []string) {
+	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.Type() == fs.ModeSymlink {
 			return nil
 		}
 		if info, err := entry.Info(); err != nil || info.Mode()&0o004 != 0 && (entry.IsDir() || entry.Type().IsRegular()) {
 			return nil
 		}
-		hidden = append(hidden, path)
+		private = append(private, path)
 		if entry.IsDir() {
 			return fs.SkipDir
 		}
 		return nil
 	})
-	for _, path := range hidden {
-		if real, err := realPath(path); err == nil && path != "" {
-			system.grants = append(system.grants, grant{Path: real, Hidden: true})
-		}
-	}
-	return system
+	return private
 }
 
 func (s *sight) show(path string) error {

@@ -17,6 +17,8 @@ const (
 	watchShare = 100
 	// maxWatchGap bounds how long a costly measurement puts off the next.
 	maxWatchGap = 2 * time.Second
+	// fastestWrite is more bytes than a task can write in a second.
+	fastestWrite = 20 << 30
 	// entrySize is what a file costs at the least, so that empty ones count too.
 	entrySize = 256
 )
@@ -188,8 +190,9 @@ func (s *server) finish(task *running, end exit) Result {
 	if result.Passed == NoLimit && limits.Memory > 0 && end.memory > limits.Memory {
 		result.Passed = MemoryLimit
 	}
-	// The disk may have filled between two looks.
-	if result.Passed == NoLimit && limits.Disk > 0 && (end.status != 0 || result.Wall > watchPeriod) && s.diskPassed(limits.Disk) {
+	// A look at the disk is spared if the task had no time to fill it.
+	mayBeFull := limits.Disk > 0 && limits.Disk < int64(result.Wall.Seconds()*fastestWrite)
+	if result.Passed == NoLimit && mayBeFull && s.diskPassed(limits.Disk) {
 		result.Passed = DiskLimit
 	}
 	switch {
