@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"fmt"
+	"math"
 	"testing"
 	"time"
 )
@@ -26,7 +27,7 @@ func BenchmarkTask(b *testing.B) {
 
 // runWideJob returns how many runs ended, with those that made lost outputs again.
 func runWideJob(b *testing.B, peers, width int) (runs int) {
-	s := New(Config{Widths: []int{1}, Steps: []Step{{}, {Copies: 2}, {}}, Lease: forever})
+	s := New(Config{Widths: []int{1}, Steps: []Step{{}, {Copies: 2}, {}}, Lease: math.MaxInt64})
 	var all []Dep
 	for range width {
 		all = append(all, Dep{On: s.Add(1, false, []Dep{{On: s.Add(0, false, nil)}})})
