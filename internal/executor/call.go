@@ -112,8 +112,7 @@ func (e *Executor) answer(s *session, call task.Call) {
 		e.lose(s)
 	}()
 	verdicts, err := e.judgeAll(s, call.Needs)
-	helps := slices.ContainsFunc(verdicts, func(v task.Verdict) bool { return v.Lacks == "" })
-	if err != nil || !helps && !call.Everyone {
+	if err != nil || !slices.ContainsFunc(verdicts, isMet) && !call.Everyone {
 		return
 	}
 	score := e.config.Score()

@@ -98,7 +98,7 @@ func (e *Executor) guardDisk(r *run) (ctx context.Context, stop func()) {
 		defer close(done)
 		for counted := r.copied; ctx.Err() == nil; {
 			began := time.Now()
-			if used := diskUsed(r.slot.dir); used > counted {
+			if used := diskUsed(filepath.Dir(r.slot.dir)); used > counted {
 				if err := r.room.Grow(used - counted); err != nil {
 					cancel(err)
 				}

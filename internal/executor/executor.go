@@ -145,7 +145,7 @@ func Start(config Config) (*Executor, error) {
 		return nil, fmt.Errorf("open the log of tasks: %w", err)
 	}
 	if err := os.RemoveAll(e.goFolders()); err != nil {
-		return nil, fmt.Errorf("clear what earlier tasks left: %w", err)
+		config.Logger.Warn("cannot remove what earlier tasks left", "error", err)
 	}
 	if config.Slots > 0 && !config.NoCommands {
 		if err := e.startRunner(); err != nil {

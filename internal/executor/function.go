@@ -44,6 +44,11 @@ func (e *Executor) addFunction(f jobs.Function, call func(context.Context, *Invo
 		return fmt.Errorf("this peer already offers a function named %q", f.Name)
 	}
 	e.functions[f.Name] = added
+	for _, s := range e.sessions() {
+		if s.isBystander() { // its job may wait for this very function
+			e.lose(s)
+		}
+	}
 	return nil
 }
 

@@ -56,8 +56,13 @@ func (e *Executor) judgeAll(s *session, asked []task.Need) ([]task.Verdict, erro
 		n.verdict.Lacks = clip(e.judge(n))
 		s.needs, verdicts = append(s.needs, n), append(verdicts, n.verdict)
 	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	s.helps = s.helps || slices.ContainsFunc(verdicts, isMet)
 	return verdicts, nil
 }
+
+func isMet(v task.Verdict) bool { return v.Lacks == "" }
 
 func (e *Executor) admitNeeds(s *session, weight int) bool {
 	e.mu.Lock()
@@ -169,7 +174,8 @@ func (e *Executor) checkTools(n *need) string {
 	}
 	for _, name := range programs {
 		path, found := "", false
-		if e.runner != nil {
+		// A verdict must not tell a caller about files that its tasks could not read.
+		if e.takesCommands() || e.runner != nil && !strings.ContainsAny(name, `/\`) {
 			path, found = e.runner.LookPath(n.view, name)
 		}
 		if !found {

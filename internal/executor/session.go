@@ -19,6 +19,9 @@ const (
 	// maxStall bounds the silence of a stream whose peer is heard on others.
 	// Past it the stream is not slow, but on a connection that has died.
 	maxStall = time.Minute
+	// rejudgeAfter is how long a peer that can run nothing of a job stays. The
+	// next call is judged afresh, and finds a program that was installed since.
+	rejudgeAfter = 30 * time.Second
 )
 
 // session is this peer's answer to one run of a coordinator, from the call to the end of the stream.
@@ -37,10 +40,12 @@ type session struct {
 	// The rest is guarded by Executor.mu. The outbox is nil until the offer is made.
 	outbox         *wire.Outbox[task.Up]
 	over, unwanted bool
-	needBytes      int
-	runs           map[task.Key]*run
-	held           holdings
-	pending        []task.Up
+	// helps is set if the peer meets any of the needs.
+	helps     bool
+	needBytes int
+	runs      map[task.Key]*run
+	held      holdings
+	pending   []task.Up
 	// started are tasks whose start is not yet reported.
 	started   []task.Key
 	timer     *time.Timer
@@ -74,6 +79,9 @@ func (e *Executor) sessions() []*session {
 
 func (s *session) noteRead()           { s.sinceBegan.Store(int64(time.Since(s.began))) }
 func (s *session) lastRead() time.Time { return s.began.Add(time.Duration(s.sinceBegan.Load())) }
+
+// isBystander reports whether the job loses nothing if the session ends.
+func (s *session) isBystander() bool { return !s.helps && len(s.held) == 0 && len(s.runs) == 0 }
 
 func (s *session) send(message task.Up) {
 	s.pending = append(s.pending, message)
@@ -215,16 +223,17 @@ func (e *Executor) watch(s *session, stream task.Stream) {
 		// Only the wall clock counts the time that the machine slept.
 		pause := now.Round(0).Sub(last.Round(0))
 		last = now
-		if s.from != e.self && leaseOver(now.Sub(s.lastRead()), now.Sub(e.config.LastHeard(s.from)), pause) {
-			return
-		}
+		lost := s.from != e.self && leaseOver(now.Sub(s.lastRead()), now.Sub(e.config.LastHeard(s.from)), pause)
 		allowed := e.mayServe(s.from, s.job.submitter)
 		e.mu.Lock()
-		if allowed {
+		switch {
+		case !allowed:
+			e.end(s, errRevoked)
+		case lost, s.isBystander() && now.Sub(s.began) >= rejudgeAfter:
+			e.lose(s)
+		case !s.over:
 			s.send(task.Up{})
 			e.dropDelivered(s.job)
-		} else {
-			e.end(s, errRevoked)
 		}
 		e.mu.Unlock()
 	}
