@@ -60,17 +60,6 @@ func (p *Paths) Vouch(info peer.AddrInfo) {
 	}
 }
 
-// Dialable returns the addresses of a peer that are worth remembering for
-// [Paths.Vouch]: those that may be dialled from here.
-func (p *Paths) Dialable(id peer.ID) []ma.Multiaddr {
-	return filter(p.host.Peerstore().Addrs(id), func(addr ma.Multiaddr) bool {
-		if relay, ok := relayOf(addr); ok {
-			return p.gate.InterceptAddrDial(relay.ID, relay.Addrs[0])
-		}
-		return p.gate.InterceptAddrDial(id, addr)
-	})
-}
-
 func (g *gate) vouch(id peer.ID, ip netip.Addr) {
 	ips, known := g.vouched[id]
 	if !ip.IsValid() || slices.Contains(ips, ip) || isPublic(ip) {
