@@ -52,6 +52,7 @@ func TestDamagedBundles(t *testing.T) {
 		"the input from":            func(b *planner.Bundle) { b.Fetched["x"] = task.File{} },
 		"no clean path":             func(b *planner.Bundle) { b.Placed["a"] = "/etc/hosts" },
 		"did not come with the job": func(b *planner.Bundle) { b.Functions = nil },
+		"no columns":                func(b *planner.Bundle) { b.Job.Steps[4].Each = &jobs.Each{Table: &jobs.Table{Rows: [][]string{{}}}} },
 		"cannot be the name":        func(b *planner.Bundle) { b.Functions[0].Params[0].Name = "../x" },
 	} {
 		b, err := wire.Unmarshal[planner.Bundle](encoded)

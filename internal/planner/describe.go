@@ -80,22 +80,25 @@ func (s *step) instances(t *template) (patterns []pattern) {
 }
 
 func (p *Plan) sourcesOf(s *step) (names []string) {
-	var reads []pattern
-	if s.each != nil {
-		reads = append(reads, s.each.pattern)
-	}
-	for _, t := range s.reads {
-		reads = append(reads, s.instances(t)...)
+	reads := s.shape().reads
+	if s.planned {
+		reads = nil
+		if s.each != nil {
+			reads = append(reads, s.each.pattern)
+		}
+		for _, t := range s.reads {
+			reads = append(reads, s.instances(t)...)
+		}
 	}
 	sources := map[int32]bool{}
 	for _, r := range reads {
 		for _, dep := range p.declared(s).demand(r).deps {
 			sources[p.nodes[dep.On].step] = true
 		}
-	}
-	for _, earlier := range before(p.unplanned, s.index) {
-		if anyOverlap(s.shape().reads, earlier.shape().writes) {
-			sources[earlier.index] = true
+		for earlier, shape := range p.mayWrite.near(r) {
+			if earlier.index < s.index && !earlier.planned && r.overlaps(shape) {
+				sources[earlier.index] = true
+			}
 		}
 	}
 	for _, index := range slices.Sorted(maps.Keys(sources)) {
@@ -109,7 +112,9 @@ func (p *Plan) expect(s *step, t *template, keep bool) (result, intermediate boo
 	for _, output := range s.instances(t) {
 		file := task.File{Entry: blocks.Entry{Path: output.sample()}}
 		replaced := p.end().cover(file.Entry.Path).step > s.index ||
-			anyWrite(after(p.unplanned, s.index), func(shape pattern) bool { return shape.text == output.text })
+			p.mayWrite.find(output, func(later *step, shape pattern) bool {
+				return later.index > s.index && later.open() && shape.text == output.text
+			}) != nil
 		stays := replaced || !keep && (p.isRead(s, file) || p.mayBeRead(s, file))
 		result, intermediate = result || !stays, intermediate || stays
 		if !keep && !intermediate && output.glob != nil {

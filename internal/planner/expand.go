@@ -34,6 +34,7 @@ func (p *Plan) expand(s *step, v view) ([]Node, error) {
 	p.enter(s, writes)
 	if s.gap = gap; gap != none {
 		p.incomplete = insertStep(p.incomplete, s)
+		p.indexShapes(s)
 	}
 	for i := range nodes {
 		nodes[i].ID = s.first + ID(i)

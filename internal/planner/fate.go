@@ -2,7 +2,6 @@ package planner
 
 import (
 	"path"
-	"slices"
 
 	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/task"
@@ -105,16 +104,11 @@ func (v view) takes(p pattern, s *step, file task.File) bool {
 	return false
 }
 
-// open lists the steps after s that lack some or all of their tasks.
-func (p *Plan) open(s *step) []*step {
-	return slices.Concat(after(p.unplanned, s.index), after(p.incomplete, s.index))
-}
-
 // mayBeRead reports whether a task that is missing from the plan could read any of what s wrote.
 func (p *Plan) mayBeRead(s *step, file task.File) bool {
-	return slices.ContainsFunc(p.open(s), func(later *step) bool {
-		return slices.ContainsFunc(later.shape().reads, func(shape pattern) bool { return p.actual(later.index).takes(shape, s, file) })
-	})
+	return p.mayRead.find(pattern{text: file.Entry.Path}, func(later *step, shape pattern) bool {
+		return later.index > s.index && later.open() && p.actual(later.index).takes(shape, s, file)
+	}) != nil
 }
 
 // mayBeEnclosed reports whether an earlier step could write a folder above a path.
@@ -123,11 +117,13 @@ func (p *Plan) mayBeEnclosed(s *step, name string) bool {
 	if parent == root {
 		return false
 	}
-	return p.end().cover(parent) != unwritten ||
-		anyWrite(slices.Concat(before(p.unplanned, s.index), before(p.globbing, s.index)), func(shape pattern) bool {
-			whole, _ := shape.relate(parent)
-			return whole
-		})
+	return p.end().cover(parent) != unwritten || p.mayWrite.find(pattern{text: name}, func(earlier *step, shape pattern) bool {
+		if earlier.index >= s.index || earlier.planned && !earlier.globs() {
+			return false
+		}
+		whole, _ := shape.relate(parent)
+		return whole
+	}) != nil
 }
 
 // mayBeChanged reports whether a later step could write at, above or inside a path.
@@ -138,22 +134,20 @@ func (p *Plan) mayBeChanged(s *step, name string) bool {
 			return true
 		}
 	}
-	return anyWrite(append(p.open(s), after(p.globbing, s.index)...), output.overlaps)
+	return p.mayWrite.find(output, func(later *step, shape pattern) bool {
+		return later.index > s.index && (later.open() || later.globs()) && output.overlaps(shape)
+	}) != nil
 }
 
 // isUnfinished reports whether a later step should have changed an output, and did not get to.
 func (p *Plan) isUnfinished(s *step, name string) bool {
-	end := p.end()
-	for w := range end.standing(pattern{text: name}) {
+	end, output := p.end(), pattern{text: name}
+	for w := range end.standing(output) {
 		if end.failed(w.by) && !p.steps[w.step].AllowFailure {
 			return true
 		}
 	}
-	return anyWrite(p.open(s), func(shape pattern) bool {
-		return within(shape.anchor(), name) || shape.glob == nil && within(name, shape.text)
-	})
-}
-
-func anyWrite(steps []*step, test func(pattern) bool) bool {
-	return slices.ContainsFunc(steps, func(s *step) bool { return slices.ContainsFunc(s.shape().writes, test) })
+	return p.mayWrite.find(output, func(later *step, shape pattern) bool {
+		return later.index > s.index && later.open() && (within(shape.anchor(), name) || shape.glob == nil && within(name, shape.text))
+	}) != nil
 }

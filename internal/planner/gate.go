@@ -16,7 +16,7 @@ func (p *Plan) admit(s *step) (nodes []Node, err error) {
 		nodes, err = p.start(s)
 	}
 	if !s.planned {
-		p.unplanned = append(p.unplanned, s)
+		p.postpone(s)
 	}
 	return nodes, err
 }
@@ -26,9 +26,11 @@ func (p *Plan) blocked(s *step) bool {
 	if s.blocker != nil && !s.blocker.planned {
 		return true
 	}
-	for _, earlier := range slices.Backward(before(p.unplanned, s.index)) {
-		if !earlier.planned && anyOverlap(s.shape().reads, earlier.shape().writes) {
-			s.blocker = earlier
+	if len(before(p.unplanned, s.index)) == 0 {
+		return false
+	}
+	for _, read := range s.shape().reads {
+		if s.blocker = p.unplannedWriter(s, read); s.blocker != nil {
 			return true
 		}
 	}
@@ -138,8 +140,13 @@ func (p *Plan) retract(s *step) (gone []ID) {
 	p.tasks -= len(gone)
 	s.progress = progress{gate: s.gate, awaited: s.awaited, gap: none}
 	p.incomplete = slices.DeleteFunc(p.incomplete, func(other *step) bool { return other == s })
-	p.unplanned = insertStep(p.unplanned, s)
+	p.postpone(s)
 	return gone
+}
+
+func (p *Plan) postpone(s *step) {
+	p.unplanned = insertStep(p.unplanned, s)
+	p.indexShapes(s)
 }
 
 func insertStep(steps []*step, s *step) []*step {

@@ -47,6 +47,9 @@ func splitEach(job *jobs.Job, s *jobs.Step) (base, rest string) {
 }
 
 func (s *step) compileEach() error {
+	if s.Each != nil && s.Each.Table != nil && s.columns == 0 {
+		return s.mistake("each", "has a table with no columns", "name at least one")
+	}
 	if s.Each == nil || s.Each.Glob == "" {
 		return nil
 	}

@@ -61,10 +61,12 @@ type Plan struct {
 	outGlobs index[use] // by prefix
 	reads    index[use] // by path or prefix; only those that may read an output
 
+	// The shapes of each step that has an out glob, or has ever been unplanned or incomplete.
+	mayRead, mayWrite shapeIndex
+
 	// These are in the job's order.
 	unplanned  []*step
 	incomplete []*step // planned, with a gap
-	globbing   []*step // with an out glob
 }
 
 type node struct {
@@ -131,7 +133,7 @@ func newPlan(b *Bundle) (*Plan, error) {
 		}
 		s.need, p.steps = needs[key], append(p.steps, s)
 		if s.globs() {
-			p.globbing = append(p.globbing, s)
+			p.indexShapes(s)
 		}
 	}
 	return p, nil

@@ -2,6 +2,7 @@ package planner
 
 import (
 	"cmp"
+	"iter"
 	"path"
 	"slices"
 	"strings"
@@ -37,6 +38,58 @@ func (s *step) shape() *shapes {
 		s.shapes.writes = append(s.shapes.writes, s.widen(t)...)
 	}
 	return s.shapes
+}
+
+// shapeIndex finds the steps whose shapes lie near a pattern.
+type shapeIndex struct{ tree index[stepShape] }
+
+type stepShape struct {
+	step *step
+	pattern
+}
+
+func (p *Plan) indexShapes(s *step) {
+	if !s.shaped {
+		s.shaped = true
+		p.mayRead.add(s, s.shape().reads)
+		p.mayWrite.add(s, s.shape().writes)
+	}
+}
+
+func (x *shapeIndex) add(s *step, shapes []pattern) {
+	for _, shape := range shapes {
+		branch := x.tree.branch(shape.key())
+		branch.values = append(branch.values, stepShape{s, shape})
+	}
+}
+
+func (x *shapeIndex) near(p pattern) iter.Seq2[*step, pattern] {
+	return func(yield func(*step, pattern) bool) {
+		for branch := range x.tree.near(p) {
+			for _, v := range slices.Backward(branch.values) {
+				if !yield(v.step, v.pattern) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// find returns a step for which a shape near p passes a test, or nil.
+func (x *shapeIndex) find(p pattern, test func(s *step, shape pattern) bool) *step {
+	for s, shape := range x.near(p) {
+		if test(s, shape) {
+			return s
+		}
+	}
+	return nil
+}
+
+// unplannedWriter returns an unplanned step before s that may write at a pattern, or nil.
+func (p *Plan) unplannedWriter(s *step, read pattern) *step {
+	return p.mayWrite.find(read, func(earlier *step, shape pattern) bool {
+		return earlier.index < s.index && !earlier.planned && read.overlaps(shape)
+	})
 }
 
 // fewItems is how many paths are cheaper to compare than one loose glob is to wait for.
@@ -200,8 +253,4 @@ func (o outline) stem() string {
 		name.tail = ""
 	}
 	return name.outline()
-}
-
-func anyOverlap(some, others []pattern) bool {
-	return slices.ContainsFunc(some, func(p pattern) bool { return slices.ContainsFunc(others, p.overlaps) })
 }

@@ -37,6 +37,7 @@ type step struct {
 	writes  []*template
 	fetches []fetch
 	shapes  *shapes // made when first needed
+	shaped  bool    // the plan has indexed them
 
 	progress
 }
@@ -108,6 +109,9 @@ func (s *step) compileFiles() error {
 	}
 	return nil
 }
+
+// open reports whether the step lacks some or all of its tasks.
+func (s *step) open() bool { return !s.planned || s.gap != none }
 
 // globs reports whether the step has an out glob.
 func (s *step) globs() bool {

@@ -54,7 +54,7 @@ func (sv *survey) visit(ctx context.Context, s *step) error {
 		}
 	}
 	v := sv.declared(s)
-	if s.each != nil && (v.demand(s.each.pattern).unsure || anyWrite(sv.unplanned, s.each.overlaps)) {
+	if s.each != nil && (v.demand(s.each.pattern).unsure || sv.unplannedWriter(s, s.each.pattern) != nil) {
 		return sv.visitBlind(s)
 	}
 	_, writes, err := sv.draft(s, v)
@@ -116,7 +116,7 @@ func (sv *survey) visitBlind(s *step) error {
 			s.record(&sv.writes, t.fixed, s.gate)
 		}
 	}
-	sv.unplanned = append(sv.unplanned, s)
+	sv.postpone(s)
 	return nil
 }
 
@@ -127,7 +127,13 @@ func (sv *survey) download(in jobs.Input, by reader) {
 }
 
 func (sv *survey) mayBeWritten(v view, p pattern) bool {
-	return len(v.demand(p).deps) > 0 || anyWrite(sv.unplanned, p.overlaps)
+	for range v.standing(p) {
+		return true
+	}
+	for range v.globbed(p, p.overlaps) {
+		return true
+	}
+	return sv.unplannedWriter(sv.steps[v.step], p) != nil
 }
 
 // need takes what a read finds in the submitter's folder. If no earlier step
@@ -135,8 +141,7 @@ func (sv *survey) mayBeWritten(v view, p pattern) bool {
 func (sv *survey) need(s *step, r read) error {
 	v := sv.declared(s)
 	entries := sv.find(v, r.pattern)
-	if r.glob != nil && len(entries) > 0 &&
-		(v.claims(r.pattern) || slices.ContainsFunc(sv.unplanned, func(s *step) bool { return s.willWrite(r.pattern) })) {
+	if r.glob != nil && len(entries) > 0 && (v.claims(r.pattern) || sv.promised(s, r.pattern)) {
 		// It matches only this job's names, but a folder that steps write into is read whole.
 		entries = slices.DeleteFunc(entries, func(e blocks.Entry) bool {
 			return e.Kind != blocks.Dir || !sv.mayBeWritten(v, pattern{text: e.Path})
@@ -191,9 +196,11 @@ func (sv *survey) take(by reader, p pattern, entries []blocks.Entry) (found bool
 	return found
 }
 
-// willWrite reports whether a glob matches one of a step's outputs, whatever its items are.
-func (s *step) willWrite(p pattern) bool {
-	return slices.ContainsFunc(s.writes, func(t *template) bool {
-		return !slices.ContainsFunc(s.widen(t), func(shape pattern) bool { return shape.deep() || !p.includes(shape) })
-	})
+// promised reports whether a glob matches an output of an earlier step, whatever that step's items are.
+func (sv *survey) promised(s *step, p pattern) bool {
+	return sv.mayWrite.find(p, func(earlier *step, _ pattern) bool {
+		return earlier.index < s.index && !earlier.planned && slices.ContainsFunc(earlier.writes, func(t *template) bool {
+			return !slices.ContainsFunc(earlier.widen(t), func(shape pattern) bool { return shape.deep() || !p.includes(shape) })
+		})
+	}) != nil
 }
