@@ -63,6 +63,8 @@ var stepMistakes = []struct{ keys, place, part string }{
 	{"run: a\n  in: [a, b\n  out: c", "5", "on the line above"},
 	{"run: a\n\tout: b", "4", "tabs"},
 	{"run: a\n\u00a0\u00a0out: b", "4", "space"},
+	{"run:\u00a0a\n  out: b", "3", "no-break"},
+	{"run: a\n```", "4", "backquotes"},
 	{"run: a\n  out:b\n  in: c", "4", "space"},
 	{"run: a\n   out: b", "4", "indentation"},
 	{"run: a\n---\nsteps: []", "5", "second YAML document"},

@@ -13,7 +13,7 @@ import (
 // Text copied from a web page, or typed with an input method, brings these.
 const (
 	oddSpaces      = "\u00a0\u3000"
-	oddSpaceRemedy = "this line holds a no-break or full-width space; type it again with plain spaces"
+	oddSpaceRemedy = "there is a no-break or full-width space here or on the line above; type a plain one in its place"
 )
 
 // needsQuotes finds a placeholder, a leading wildcard, a second colon, or text after a closing quote.
@@ -42,7 +42,9 @@ func (c *converter) syntaxError(err error) error {
 		remedy = `between double quotes YAML takes \ for an escape; use single quotes, or write the command below "run: |"`
 	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
 		remedy = "indent with spaces, not tabs"
-	case strings.ContainsAny(line, oddSpaces):
+	case strings.HasPrefix(line, "```"):
+		remedy = "remove the lines of backquotes, which came with the text from a chat or a web page"
+	case strings.ContainsAny(string(c.from(mark.Line-1, 1))+line, oddSpaces):
 		remedy = oddSpaceRemedy
 	case strings.Contains(broken.Message, "expected ':'"):
 		remedy = "write KEY: VALUE, with a space after the colon; the lines of a command stand further in than its key"

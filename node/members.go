@@ -24,6 +24,9 @@ type Peer struct {
 	Path string `json:"path"`
 	// RTTMillis is the round-trip time, or 0 if it is not known.
 	RTTMillis float64 `json:"rtt_ms"`
+	// BytesSent and BytesReceived count the blocks exchanged with it since this peer started.
+	BytesSent     int64 `json:"bytes_sent"`
+	BytesReceived int64 `json:"bytes_received"`
 }
 
 // InviteOptions describe an invite.
@@ -64,9 +67,11 @@ func (n *Node) Ready() <-chan struct{} { return n.network.Ready() }
 // Peers lists the members that this peer knows, itself among them, by name.
 func (n *Node) Peers() []Peer {
 	var peers []Peer
+	traffic := n.exchange.Traffic()
 	for _, m := range n.network.Members() {
 		peers = append(peers, Peer{ID: m.ID.String(), Name: m.Name, Role: string(m.Role), Labels: m.Labels,
-			Site: m.Site, Path: string(m.Path), RTTMillis: float64(m.RTT) / float64(time.Millisecond)})
+			Site: m.Site, Path: string(m.Path), RTTMillis: float64(m.RTT) / float64(time.Millisecond),
+			BytesSent: traffic[m.ID].Sent, BytesReceived: traffic[m.ID].Received})
 	}
 	slices.SortFunc(peers, func(a, b Peer) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
 	return peers

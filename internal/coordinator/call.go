@@ -70,8 +70,8 @@ func (c *Coordinator) announcement() discovery.Announcement {
 	detail, members := c.call.Call, len(c.Network.Members())
 	detail.Everyone = members <= smallNetwork || c.call.answered && !c.call.viable ||
 		len(detail.Needs) < len(c.plan.Needs())
-	detail.Enough = len(c.workers.connected) >= maxWorkers && c.call.viable
-	if members > maxWorkers {
+	detail.Enough = len(c.workers.connected) >= MaxWorkers && c.call.viable
+	if members > MaxWorkers {
 		detail.Spread = min(time.Duration(members)*spreadPerMember, offersWithin)
 	}
 	return discovery.Announcement{Job: c.job.CID, Functions: c.call.functions, Detail: wire.Marshal(detail)}

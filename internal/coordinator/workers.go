@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// maxWorkers bounds a job's streams, since each costs a connection.
-	maxWorkers = 500
+	// MaxWorkers bounds a job's streams, since each costs a connection.
+	MaxWorkers = 500
 	// maxBystanders is how many streams may be open before peers that can run nothing are sent away.
 	maxBystanders = 64
 	maxSlots      = 4096
@@ -168,11 +168,11 @@ func (c *Coordinator) join(id peer.ID, offer task.Offer, s *session) *worker {
 // worthAStream decides on an offer when many workers are already connected.
 func (c *Coordinator) worthAStream(offer task.Offer, crowd int) bool {
 	for need, verdict := range offer.Verdicts {
-		if verdict.Lacks == "" && (crowd < maxWorkers || !c.served(need)) {
+		if verdict.Lacks == "" && (crowd < MaxWorkers || !c.served(need)) {
 			return true
 		}
 	}
-	return crowd < maxWorkers && len(c.call.Needs) < len(c.plan.Needs())
+	return crowd < MaxWorkers && len(c.call.Needs) < len(c.plan.Needs())
 }
 
 func (c *Coordinator) adopt(w *worker, running []task.Key) {
