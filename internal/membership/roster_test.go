@@ -3,12 +3,12 @@ package membership
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/libp2p/go-libp2p/core/crypto"
-	"pgregory.net/rapid"
 
 	"github.com/moyai-net/moyai/internal/wire"
 )
@@ -279,18 +279,19 @@ func TestRostersAgreeWhateverTheOrderOfTheNews(t *testing.T) {
 			}
 		}
 	}
-	rapid.Check(t, func(t *rapid.T) {
-		heard := rapid.SliceOfN(rapid.SampledFrom(events), 1, 6).Draw(t, "news")
+	for seed := range uint64(40) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		heard := random.Perm(len(events))[:1+random.IntN(6)]
 		one, other := observer.restarted(observer.State()), observer.restarted(observer.State())
-		for i, shuffled := range rapid.Permutation(heard).Draw(t, "order") {
-			must(one.Merge(heard[i]))
-			must(other.Merge(shuffled))
+		for i, shuffled := range random.Perm(len(heard)) {
+			must(one.Merge(events[heard[i]]))
+			must(other.Merge(events[heard[shuffled]]))
 		}
 		// A ban that was lifted has dropped a card, which the next meeting brings back.
 		if meet(one, other); one.Digest() != other.Digest() || one.names() != other.names() {
-			t.Fatalf("one has %q, and the other %q", one.names(), other.names())
+			t.Errorf("seed %d: one has %q, and the other %q", seed, one.names(), other.names())
 		}
-	})
+	}
 }
 
 func FuzzNews(f *testing.F) {

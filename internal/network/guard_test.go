@@ -139,8 +139,8 @@ func TestDHTAndGossipNeedAMembership(t *testing.T) {
 				l.must(err)
 				announcements, err := topic.Subscribe()
 				l.must(err)
-				// The proof comes after the streams, as it may on a slow link.
-				if time.Sleep(time.Second); isMember {
+				// The first streams are refused before the proof comes, as a guest's may be.
+				if time.Sleep(2 * proofWait); isMember {
 					visitor.hello(visitor.card(founder))
 				}
 				time.Sleep(2 * proofWait)
@@ -158,6 +158,18 @@ func TestDHTAndGossipNeedAMembership(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestStreamWaitsForTheProof(t *testing.T) {
+	simulate(t, func(l lab) {
+		founder := l.found("founder")
+		newcomer := l.bareHost(founder)
+		s, err := newcomer.NewStream(l.Context(), founder.id, echoProtocol)
+		l.must(err)
+		time.AfterFunc(proofWait/2, func() { newcomer.hello(newcomer.card(founder)) })
+		l.must(roundTrip(s))
+		time.Sleep(time.Second)
+	})
 }
 
 func TestOnlyOnesOwnCardOfThisNetworkCounts(t *testing.T) {

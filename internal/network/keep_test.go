@@ -134,7 +134,6 @@ func TestNewStreamFindsAMemberThatMoved(t *testing.T) {
 		peers := l.pool("hub", "seeker", "mover")
 		hub, seeker, mover := peers[0], peers[1], peers[2]
 		mover.shut()
-		// The mover neither dials nor tells: only the DHT knows where it is.
 		moved := l.net.Add(simnet.Link{})
 		mover.config.Listen, mover.config.Transports = moved.Listen, moved.Transports
 		seeker.shut()
@@ -142,6 +141,7 @@ func TestNewStreamFindsAMemberThatMoved(t *testing.T) {
 		l.net.Partition(seeker.machine)
 		seeker.start()
 		l.meshed(time.Second, hub, mover.start())
+		// The seeker has only the mover's old address, and must ask the hub.
 		l.net.Heal()
 		began := time.Now()
 		l.must(seeker.echo(mover))

@@ -8,6 +8,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/moyai-net/moyai/internal/membership"
+	"github.com/moyai-net/moyai/internal/network/simnet"
 )
 
 func (p *testPeer) isRevoked() bool {
@@ -68,6 +69,31 @@ func TestRevocationReachesPeersThatWereOff(t *testing.T) {
 		bad.until(time.Minute, "it knows that it is out", bad.isRevoked)
 		if away.crash(); away.start().knows(bad) {
 			l.Error("the revocation was not stored")
+		}
+	})
+}
+
+func TestNewsIsPassedOn(t *testing.T) {
+	simulate(t, func(l lab) {
+		// Each peer of the row can reach only the one before it.
+		var row []*testPeer
+		for i, name := range []string{"a", "b", "c", "d"} {
+			p := l.prepare(name, simnet.Link{})
+			p.config.NoDHT = true
+			row = append(row, p.start())
+			for _, earlier := range row[:max(0, i-1)] {
+				l.net.Sever(earlier.machine, p.machine)
+			}
+			if i > 0 {
+				p.join(row[i-1], membership.Admin)
+			}
+		}
+		first, last := row[0], row[3]
+		first.until(time.Second, "it has heard of the last", func() bool { return first.knows(last) })
+		l.must(first.Revoke(l.Context(), "d"))
+		last.until(5*time.Second, "it knows that it is out", last.isRevoked)
+		if first.linked(row[2]) {
+			l.Error("the news had a shorter way")
 		}
 	})
 }

@@ -57,11 +57,12 @@ type Net struct {
 	mu       sync.Mutex
 	machines map[netip.Addr]*Machine
 	sides    int
+	severed  map[[2]*Machine]bool
 }
 
 // New starts an empty net.
 func New() *Net {
-	n := &Net{machines: map[netip.Addr]*Machine{}}
+	n := &Net{machines: map[netip.Addr]*Machine{}, severed: map[[2]*Machine]bool{}}
 	n.wires = &sim.Simnet{LatencyFunc: n.latency, Logger: slog.New(slog.DiscardHandler)}
 	n.wires.Start()
 	return n
@@ -164,9 +165,15 @@ func (n *Net) Partition(machines ...*Machine) {
 	})
 }
 
-// Heal ends every partition.
+// Sever parts two machines from each other alone, until [Net.Heal].
+func (n *Net) Sever(a, b *Machine) {
+	n.locked(func() { n.severed[[2]*Machine{a, b}], n.severed[[2]*Machine{b, a}] = true, true })
+}
+
+// Heal undoes every [Net.Partition] and [Net.Sever].
 func (n *Net) Heal() {
 	n.locked(func() {
+		clear(n.severed)
 		for _, m := range n.machines {
 			m.side = 0
 		}

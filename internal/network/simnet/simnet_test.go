@@ -102,7 +102,10 @@ func TestCutsAndPartitions(t *testing.T) {
 		if n.Partition(a.Machine, b.Machine); !a.reaches(b) || a.reaches(c) || c.reaches(b) {
 			t.Error("packets should pass within a side only")
 		}
-		if n.Heal(); !a.reaches(c) {
+		if n.Sever(a.Machine, b.Machine); a.reaches(b) || b.reaches(a) {
+			t.Error("severed machines reach each other")
+		}
+		if n.Heal(); !a.reaches(c) || !a.reaches(b) {
 			t.Error("the net did not heal")
 		}
 	})

@@ -57,7 +57,7 @@ func (m *Machine) lets(size int, ip netip.Addr) bool {
 	}
 	m.sent += int64(size)
 	to := m.net.machines[ip]
-	if to == nil || to.side != m.side {
+	if to == nil || to.side != m.side || m.net.severed[[2]*Machine{m, to}] {
 		return false
 	}
 	if m.link.closed() {
