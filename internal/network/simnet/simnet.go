@@ -38,6 +38,9 @@ type Link struct {
 	Site string
 	// Up and Down are in bits a second. They hold within a site too.
 	Up, Down int
+	// SiteUp and SiteDown are shared by all traffic between the Site and others.
+	// Zero means no limit. The site's first machine sets them.
+	SiteUp, SiteDown int
 	// Latency is one way. A packet takes the sender's plus the receiver's.
 	Latency time.Duration
 	// Firewalled lets in only answers, like a home router. A hole can be punched.
@@ -56,13 +59,14 @@ type Net struct {
 
 	mu       sync.Mutex
 	machines map[netip.Addr]*Machine
+	sites    map[string]*gateway
 	sides    int
 	severed  map[[2]*Machine]bool
 }
 
 // New starts an empty net.
 func New() *Net {
-	n := &Net{machines: map[netip.Addr]*Machine{}, severed: map[[2]*Machine]bool{}}
+	n := &Net{machines: map[netip.Addr]*Machine{}, sites: map[string]*gateway{}, severed: map[[2]*Machine]bool{}}
 	n.wires = &sim.Simnet{LatencyFunc: n.latency, Logger: slog.New(slog.DiscardHandler)}
 	n.wires.Start()
 	return n
@@ -89,6 +93,7 @@ type Machine struct {
 	ip   netip.Addr
 
 	// The rest needs the net's lock.
+	gateway        *gateway
 	cut            bool
 	side           int
 	holes          map[netip.Addr]time.Time
@@ -108,8 +113,11 @@ func (n *Net) Add(link Link) *Machine {
 		net: n, link: link, ip: netip.AddrFrom4([4]byte{11, byte(number >> 8), byte(number), 1}),
 		holes: map[netip.Addr]time.Time{},
 	}
+	if m.gateway = n.sites[link.Site]; m.gateway == nil {
+		m.gateway = &gateway{up: queue{rate: link.SiteUp}, down: queue{rate: link.SiteDown}}
+	}
 	if link.Site != "" {
-		m.Labels["site"] = link.Site
+		m.Labels["site"], n.sites[link.Site] = link.Site, m.gateway
 	}
 	m.Listen = []string{fmt.Sprintf("/ip4/%s/udp/%d/quic-v1", m.ip, port)}
 	m.Transports = []libp2p.Option{

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"time"
 
 	sim "github.com/marcopolo/simnet"
@@ -33,10 +34,16 @@ func (m *Machine) plugIn(_ string, addr *net.UDPAddr) (net.PacketConn, error) {
 }
 
 func (s *socket) WriteTo(packet []byte, addr net.Addr) (int, error) {
-	if !s.machine.lets(len(packet), ipOf(addr)) {
-		return len(packet), nil
+	to := endpoint(ipOf(addr))
+	switch wait, ok := s.machine.lets(len(packet), ipOf(addr)); {
+	case !ok:
+	case wait == 0:
+		return s.SimConn.WriteTo(packet, to)
+	default:
+		queued := slices.Clone(packet)
+		time.AfterFunc(wait, func() { _, _ = s.SimConn.WriteTo(queued, to) }) // lost if the socket has closed
 	}
-	return s.SimConn.WriteTo(packet, endpoint(ipOf(addr)))
+	return len(packet), nil
 }
 
 func (s *socket) ReadFrom(packet []byte) (int, net.Addr, error) {
@@ -48,22 +55,25 @@ func (s *socket) ReadFrom(packet []byte) (int, net.Addr, error) {
 	}
 }
 
-// lets reports whether a packet gets out and has somewhere to go.
-func (m *Machine) lets(size int, ip netip.Addr) bool {
+// lets reports whether a packet gets out and has somewhere to go, and how long it queues between the sites.
+func (m *Machine) lets(size int, ip netip.Addr) (wait time.Duration, ok bool) {
 	m.net.mu.Lock()
 	defer m.net.mu.Unlock()
 	if m.cut {
-		return false
+		return 0, false
 	}
 	m.sent += int64(size)
 	to := m.net.machines[ip]
 	if to == nil || to.side != m.side || m.net.severed[[2]*Machine{m, to}] {
-		return false
+		return 0, false
 	}
 	if m.link.closed() {
 		m.holes[ip] = time.Now().Add(holeLife)
 	}
-	return true
+	if m.sharesSite(to) {
+		return 0, true
+	}
+	return cross(size, &m.gateway.up, &to.gateway.down)
 }
 
 // takes reports whether a packet gets in.
