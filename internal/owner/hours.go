@@ -39,6 +39,12 @@ func (h hours) allow(now time.Time) bool {
 	return len(h) == 0
 }
 
+// Within reads hours of the week, and returns a test of whether a time lies in them.
+func Within(text string) (func(time.Time) bool, error) {
+	h, err := parseHours(text)
+	return h.allow, err
+}
+
 func parseHours(text string) (hours, error) {
 	plain := dash.ReplaceAllString(strings.ToLower(text), "-")
 	if unclearDays.MatchString(plain) {

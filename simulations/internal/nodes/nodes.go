@@ -1,0 +1,213 @@
+// Package nodes runs a world on real nodes, over a simulated internet and in
+// virtual time. Only the work inside a task is pretended.
+package nodes
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/moyai-net/moyai/internal/coordinator"
+	"github.com/moyai-net/moyai/internal/network/simnet"
+	"github.com/moyai-net/moyai/internal/units"
+	"github.com/moyai-net/moyai/jobs"
+	"github.com/moyai-net/moyai/simulations/internal/outcome"
+	"github.com/moyai-net/moyai/simulations/internal/scenario"
+)
+
+const (
+	maxPeers = 1000
+	maxTasks = 100_000
+	// maxBytes bounds the job's files, which are really written, a few times over.
+	maxBytes = 8 << 30
+	// settleFor lets the first peers find each other and their relays before the job starts.
+	settleFor = 10 * time.Second
+)
+
+// Host returns the test that virtual time needs, for a program that is not one.
+// It never ends, since the testing package would then end the program.
+var Host = sync.OnceValue(func() *testing.T {
+	testing.Init()
+	_ = flag.CommandLine.Parse(nil) // keeps the program's arguments from the testing package
+	host := make(chan *testing.T)
+	go testing.Main(func(_, _ string) (bool, error) { return true, nil },
+		[]testing.InternalTest{{Name: "simulation", F: func(t *testing.T) { host <- t; select {} }}}, nil, nil)
+	return <-host
+})
+
+// pool is a world's nodes.
+type pool struct {
+	workload
+	dir   string
+	peers []*peer
+	began time.Time
+	// ctx ends with the job, or with the first trouble of the simulation itself.
+	ctx  context.Context
+	fail context.CancelCauseFunc
+
+	mu     sync.Mutex
+	state  outcome.Sample
+	result outcome.Run
+}
+
+// Check says why a world is beyond this engine, if it is.
+func Check(w *scenario.World) error {
+	size := int64(0)
+	for _, step := range w.Steps {
+		size += int64(min(step.Tasks, maxTasks)) * min(step.Input+step.Output, maxBytes+1)
+	}
+	switch {
+	case len(w.Peers)-1 > maxPeers || w.Tasks() > maxTasks || size > maxBytes:
+		return fmt.Errorf("real nodes take at most %d peers, %d tasks and %s of files", maxPeers, maxTasks, units.FormatSize(maxBytes))
+	case w.Workers != coordinator.MaxWorkers:
+		return fmt.Errorf("on real nodes a job takes %d workers, and the scenario asks for %d", coordinator.MaxWorkers, w.Workers)
+	case w.Bound() >= w.Limit:
+		return errors.New("the peers are not on for long enough to do the work within the scenario's limit")
+	}
+	return nil
+}
+
+// Run runs a world's job to its end, or to the scenario's limit, and checks its results.
+func Run(ctx context.Context, host *testing.T, w *scenario.World) (*outcome.Run, error) {
+	dir, err := os.MkdirTemp("", "moyai-simulation-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	p := &pool{workload: newWorkload(w), dir: dir}
+	synctest.Test(host, func(*testing.T) { err = p.run(ctx.Err) })
+	return &p.result, err
+}
+
+// run polls for an interrupt, since waiting on a channel from outside would stop virtual time.
+func (p *pool) run(interrupted func() error) error {
+	net := simnet.New()
+	defer net.Close()
+	p.ctx, p.fail = context.WithCancelCause(context.Background())
+	var running sync.WaitGroup
+	defer func() {
+		p.fail(nil)
+		running.Wait()
+		for _, peer := range p.peers {
+			running.Go(func() { p.stop(peer, true) })
+		}
+		running.Wait()
+	}()
+	running.Go(func() {
+		for sleep(p.ctx, time.Second) == nil {
+			if err := interrupted(); err != nil {
+				p.fail(err)
+			}
+		}
+	})
+
+	if err := p.gather(net); err != nil {
+		return err
+	}
+	job, err := p.job(filepath.Join(p.dir, "job"))
+	if err != nil {
+		return err
+	}
+	p.began = time.Now()
+	for _, peer := range p.peers[1:] {
+		running.Go(func() { p.follow(peer) })
+	}
+	sampling, stopSampling := context.WithCancel(p.ctx)
+	var sampler sync.WaitGroup
+	sampler.Go(func() {
+		for ; sampling.Err() == nil; _ = sleep(sampling, time.Second) {
+			if p.result.Due(time.Since(p.began)) {
+				p.sample()
+			}
+		}
+	})
+	problem := p.submit(job)
+	stopSampling()
+	sampler.Wait()
+	p.sample()
+	if problem != nil {
+		p.result.Problem = problem.Error()
+	}
+	return context.Cause(p.ctx)
+}
+
+// gather starts the peers that are on when the job begins.
+func (p *pool) gather(net *simnet.Net) error {
+	for i := range p.Peers {
+		p.peers = append(p.peers, p.newPeer(net, i))
+	}
+	for _, peer := range p.peers {
+		if first, ok := peer.Sessions()(); ok && first.From == 0 {
+			if err := p.start(peer); err != nil {
+				return cmp.Or(context.Cause(p.ctx), err)
+			}
+		}
+	}
+	return sleep(p.ctx, settleFor)
+}
+
+func (p *pool) submit(job *jobs.Job) error {
+	ctx, cancel := context.WithTimeout(p.ctx, p.Limit)
+	defer cancel()
+	submitter := p.peers[0].node
+	submitted, err := submitter.Submit(ctx, job, jobs.Options{WaitForPeers: true})
+	var report *jobs.Report
+	if err == nil {
+		report, err = submitter.Wait(ctx, submitted.ID, jobs.Watcher{Progress: p.noteProgress})
+	}
+	if report != nil {
+		p.noteProgress(report.Steps)
+		if i := slices.IndexFunc(report.Tasks, func(t jobs.TaskReport) bool { return t.State == jobs.Failed }); i >= 0 {
+			return fmt.Errorf("a task failed: %s", report.Tasks[i].Error)
+		}
+	}
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return errors.New(outcome.PastLimit)
+	case err != nil:
+		return err
+	}
+	return p.check(job.Dir)
+}
+
+func (p *pool) noteProgress(steps []jobs.StepProgress) {
+	p.locked(func() {
+		p.state.Done = 0
+		for _, step := range steps {
+			p.state.Done += step.Done
+		}
+	})
+}
+
+func (p *pool) sample() {
+	p.locked(func() {
+		for _, peer := range p.peers {
+			p.countBytes(peer)
+		}
+		p.state.At = time.Since(p.began)
+		p.result.Record(p.state)
+	})
+}
+
+func (p *pool) locked(do func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	do()
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return context.Cause(ctx)
+}
