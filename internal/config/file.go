@@ -3,15 +3,14 @@ package config
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
+	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/goccy/go-yaml"
-	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/parser"
-	"github.com/goccy/go-yaml/token"
 	"github.com/spf13/pflag"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/moyai-net/moyai/internal/suggest"
 	"github.com/moyai-net/moyai/internal/textfile"
@@ -26,12 +25,22 @@ const (
 	maxFileSize = 1 << 20
 )
 
+// entry is a key of a mapping, with its value.
+type entry struct{ key, value *yaml.Node }
+
+func entriesOf(mapping *yaml.Node) (entries []entry) {
+	for pair := range slices.Chunk(mapping.Content, 2) {
+		entries = append(entries, entry{pair[0], pair[1]})
+	}
+	return entries
+}
+
 func (s *Settings) loadFile(path string) error {
 	text, err := textfile.Read(path, maxFileSize)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
-		return err
+		return fmt.Errorf("cannot read %s: %w", path, err)
 	}
 	if mistake := s.parse(text); mistake != nil {
 		mistake.Position.File = path
@@ -40,101 +49,110 @@ func (s *Settings) loadFile(path string) error {
 	return nil
 }
 
-func mistakeAt(at *token.Token, message, remedy string) *jobs.Error {
-	mistake := &jobs.Error{Message: message, Remedy: remedy}
-	if at != nil {
-		mistake.Position = jobs.Position{Line: at.Position.Line, Column: at.Position.Column}
-	}
-	return mistake
+func mistakeAt(at *yaml.Node, message, remedy string) *jobs.Error {
+	return &jobs.Error{Position: jobs.Position{Line: at.Line, Column: at.Column}, Message: message, Remedy: remedy}
 }
 
 func (s *Settings) parse(text string) *jobs.Error {
-	const shape = `write a setting a line, such as "slots: 4"`
-	file, err := parser.ParseBytes([]byte(text), 0)
-	if syntax, ok := errors.AsType[yaml.Error](err); ok {
-		return mistakeAt(syntax.GetToken(), syntax.GetMessage(), shape)
-	} else if err != nil {
-		return mistakeAt(nil, err.Error(), shape)
-	}
-	var entries []*ast.MappingValueNode
-	for _, document := range file.Docs {
-		if mapping, ok := document.Body.(*ast.MappingNode); ok {
-			entries = append(entries, mapping.Values...)
-		} else if document.Body != nil {
-			return mistakeAt(document.Body.GetToken(), "this is not a setting", shape)
-		}
+	entries, mistake := readEntries(text)
+	if mistake != nil {
+		return mistake
 	}
 	// A newer file is refused for its version, not for some key that is new in it.
-	for _, entry := range entries {
-		if mistake := checkVersion(entry); mistake != nil {
+	for _, e := range entries {
+		if mistake := checkVersion(e); mistake != nil {
 			return mistake
 		}
 	}
-	for _, entry := range entries {
-		if mistake := s.apply(entry); mistake != nil {
-			return mistake
+	given := map[string]bool{}
+	for _, e := range entries {
+		name := strings.ReplaceAll(e.key.Value, "_", "-")
+		switch flag := s.flags.Lookup(name); {
+		case name == "version":
+		case flag == nil:
+			return mistakeAt(e.key, fmt.Sprintf("unknown setting %q", e.key.Value), s.remedyForUnknown(name))
+		case given[name] && !s.repeats[name]:
+			return mistakeAt(e.key, name+" is given twice", "remove one of the two")
+		case !flag.Changed:
+			if mistake := s.apply(flag, e.value); mistake != nil {
+				return mistake
+			}
 		}
+		given[name] = true
 	}
 	return nil
 }
 
-func checkVersion(entry *ast.MappingValueNode) *jobs.Error {
-	if key, _ := scalar(entry.Key); key != "version" {
+func readEntries(text string) (entries []entry, _ *jobs.Error) {
+	const shape = `write a setting a line, such as "slots: 4", and indent with spaces`
+	for documents := yaml.NewDecoder(strings.NewReader(text)); ; {
+		var document yaml.Node
+		err := documents.Decode(&document)
+		if broken, ok := errors.AsType[*yaml.LoadError](err); ok {
+			return nil, mistakeAt(&yaml.Node{Line: broken.Mark.Line, Column: broken.Mark.Column}, "broken YAML: "+broken.Message, shape)
+		} else if errors.Is(err, io.EOF) {
+			return entries, nil
+		} else if err != nil {
+			return nil, &jobs.Error{Message: "broken YAML: " + err.Error(), Remedy: shape}
+		}
+		if body := document.Content[0]; body.Kind == yaml.MappingNode {
+			entries = append(entries, entriesOf(body)...)
+		} else if !isUnset(body) {
+			return nil, mistakeAt(body, "this is not a setting", shape)
+		}
+	}
+}
+
+func isUnset(value *yaml.Node) bool { return value.ShortTag() == "!!null" }
+
+func checkVersion(e entry) *jobs.Error {
+	if e.key.Value != "version" {
 		return nil
 	}
-	text, _ := scalar(entry.Value)
-	switch version, err := strconv.Atoi(text); {
+	switch version, err := strconv.Atoi(e.value.Value); {
 	case err != nil || version < 1:
-		return mistakeAt(entry.Value.GetToken(), fmt.Sprintf("%q is not a version", text), fmt.Sprintf(`write "version: %d"`, fileVersion))
+		return mistakeAt(e.value, fmt.Sprintf("%q is not a version", e.value.Value), fmt.Sprintf(`write "version: %d"`, fileVersion))
 	case version > fileVersion:
-		return mistakeAt(entry.Value.GetToken(), fmt.Sprintf("this file has version %d, and this release reads up to %d", version, fileVersion), "upgrade Moyai")
+		return mistakeAt(e.value, fmt.Sprintf("this file has version %d, and this release reads up to %d", version, fileVersion), "upgrade Moyai")
 	}
 	return nil
 }
 
-func (s *Settings) apply(entry *ast.MappingValueNode) *jobs.Error {
-	key, _ := scalar(entry.Key)
-	if key == "version" {
+// apply takes one value, a list for a flag that repeats, or a mapping for one that takes pairs.
+func (s *Settings) apply(flag *pflag.Flag, value *yaml.Node) *jobs.Error {
+	if isUnset(value) {
 		return nil
 	}
-	flag := s.flags.Lookup(strings.ReplaceAll(key, "_", "-"))
-	if flag == nil {
-		return mistakeAt(entry.Key.GetToken(), fmt.Sprintf("unknown setting %q", key), s.remedyForUnknown(key))
+	items := []*yaml.Node{value}
+	if value.Kind == yaml.SequenceNode && s.repeats[flag.Name] {
+		items = value.Content
 	}
-	if flag.Changed {
-		return nil
-	}
-	take := func(at ast.Node, prefix string) *jobs.Error {
-		value, ok := scalar(at)
-		if !ok {
-			return mistakeAt(at.GetToken(), key+" takes a plain value here", "put quotes around it if it is one")
+	for _, item := range items {
+		if item.Kind != yaml.MappingNode || !strings.Contains(flag.Value.Type(), "=") {
+			if mistake := take(flag, "", item); mistake != nil {
+				return mistake
+			}
+			continue
 		}
-		if err := set(flag, prefix+value); err != nil {
-			return mistakeAt(at.GetToken(), fmt.Sprintf("%s cannot be %q", key, prefix+value), err.Error())
-		}
-		return nil
-	}
-	if _, empty := entry.Value.(*ast.NullNode); empty {
-		return nil
-	}
-	if list, ok := entry.Value.(*ast.SequenceNode); ok && s.repeats[flag.Name] {
-		for _, item := range list.Values {
-			if mistake := take(item, ""); mistake != nil {
+		for _, pair := range entriesOf(item) {
+			if mistake := take(flag, pair.key.Value+"=", pair.value); mistake != nil {
 				return mistake
 			}
 		}
-		return nil
 	}
-	if mapping, ok := entry.Value.(*ast.MappingNode); ok && strings.Contains(flag.Value.Type(), "=") {
-		for _, pair := range mapping.Values {
-			name, _ := scalar(pair.Key)
-			if mistake := take(pair.Value, name+"="); mistake != nil {
-				return mistake
-			}
-		}
-		return nil
+	return nil
+}
+
+// take uses a value as it was typed, so that 007 stays 007.
+func take(flag *pflag.Flag, prefix string, value *yaml.Node) *jobs.Error {
+	if value.Kind != yaml.ScalarNode {
+		return mistakeAt(value, flag.Name+" takes a plain value here", "put quotes around it if it is one")
 	}
-	return take(entry.Value, "")
+	text := prefix + strings.TrimSpace(value.Value)
+	if err := set(flag, text); err != nil {
+		return mistakeAt(value, fmt.Sprintf("%s cannot be %q", flag.Name, text), err.Error())
+	}
+	return nil
 }
 
 func (s *Settings) remedyForUnknown(key string) string {
@@ -144,15 +162,4 @@ func (s *Settings) remedyForUnknown(key string) string {
 		return fmt.Sprintf("did you mean %q?", closest)
 	}
 	return "the settings are " + strings.Join(known, ", ")
-}
-
-// scalar returns a plain value as it was typed, so that 007 stays 007.
-func scalar(node ast.Node) (string, bool) {
-	switch node := node.(type) {
-	case *ast.LiteralNode:
-		return strings.TrimSpace(node.Value.Value), true
-	case *ast.StringNode, *ast.IntegerNode, *ast.FloatNode, *ast.BoolNode, *ast.InfinityNode, *ast.NanNode:
-		return node.GetToken().Value, true
-	}
-	return "", false
 }
