@@ -15,6 +15,7 @@ import (
 	"github.com/moyai-net/moyai/internal/command"
 	"github.com/moyai-net/moyai/internal/control"
 	"github.com/moyai-net/moyai/jobs"
+	"github.com/moyai-net/moyai/node"
 )
 
 // follower waits for a job, and shows it.
@@ -69,7 +70,7 @@ func (f *follower) follow(ctx context.Context, session *command.Session, id stri
 	switch {
 	case stdout.err != nil:
 		return stdout.err
-	case errors.Is(err, control.ErrDaemonStopped):
+	case errors.Is(err, control.ErrDaemonStopped), errors.Is(err, node.ErrClosed):
 		return fmt.Errorf("%w\n  once it runs again, take the job up with: submit wait %s", err, id)
 	case errors.Is(err, context.Canceled):
 		f.env.Say("the job is not cancelled; return to it with: submit wait %s", id)

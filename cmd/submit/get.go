@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/ipfs/go-cid"
 	"github.com/spf13/cobra"
@@ -23,9 +24,9 @@ func getCommand(env *command.Env) *cobra.Command {
 }
 
 func get(ctx context.Context, env *command.Env, text, path string) error {
-	id, err := cid.Decode(text)
+	id, err := parseCID(text)
 	if err != nil {
-		return command.Usage("%q is not a CID\n  give what submit put printed", text)
+		return err
 	}
 	// Replacing a folder would lose all that is in it, and "get CID ." is an easy slip.
 	if entries, _ := os.ReadDir(path); len(entries) > 0 {
@@ -35,4 +36,12 @@ func get(ctx context.Context, env *command.Env, text, path string) error {
 		return err
 	}
 	return env.With(ctx, command.Reader, func(session *command.Session) error { return session.Get(ctx, id, path) })
+}
+
+func parseCID(text string) (cid.Cid, error) {
+	id, err := cid.Decode(strings.TrimSpace(text))
+	if err != nil {
+		return id, command.Usage("%q is not a CID\n  give what submit put printed", text)
+	}
+	return id, nil
 }

@@ -116,6 +116,8 @@ func (l *launch) detach(ctx context.Context, session *command.Session, job *jobs
 		return err
 	}
 	switch keepers := terminal.Few(submitted.Keepers, shortList); {
+	case !submitted.Ended.IsZero():
+		l.env.Say("the job has already ended (%s), so there is nothing to hand over", submitted.State)
 	case len(submitted.Keepers) > 1:
 		l.env.Say("%s hold the job, so this machine may go off", keepers)
 	case len(submitted.Keepers) == 1:

@@ -22,7 +22,7 @@ peer can run the job, and 130 if interrupted.`,
   submit run pipeline.yaml
   submit run pipeline.yaml --local 3`,
 	},
-		runCommand, eachCommand, callCommand, functionsCommand, putCommand, getCommand,
+		runCommand, eachCommand, callCommand, functionsCommand, putCommand, getCommand, unpinCommand,
 		jobsCommand, statusCommand, logsCommand, whyCommand, waitCommand, cancelCommand,
 	))
 }

@@ -15,7 +15,8 @@ func putCommand(env *command.Env) *cobra.Command {
 		Use:   "put PATH",
 		Short: "Store a file or folder, and print its CID",
 		Long: `Store a file or folder on this peer, pin and advertise it, and print its CID.
-Any member that has the CID can fetch it, or name it as an input of a step.`,
+Any member that has the CID can fetch it, or name it as an input of a step.
+It stays until "submit unpin".`,
 		Example: `  submit put reference/`,
 		Args:    command.Args("PATH"),
 		RunE:    func(cmd *cobra.Command, args []string) error { return put(cmd.Context(), env, args[0]) },

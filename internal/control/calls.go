@@ -65,6 +65,10 @@ func (c *Client) Put(ctx context.Context, path string) (cid.Cid, error) {
 	return callPut.call(ctx, c, path)
 }
 
+func (c *Client) Unpin(ctx context.Context, id cid.Cid) error {
+	return errorOf(callUnpin.call(ctx, c, id))
+}
+
 func (c *Client) Get(ctx context.Context, id cid.Cid, path string) error {
 	return errorOf(callGet.call(ctx, c, getArgs{id, path}))
 }

@@ -41,6 +41,7 @@ const (
 	callDoctor    method[none, []node.Finding]                = "doctor"
 	callFunctions method[string, []node.Offered]              = "functions"
 	callPut       method[string, cid.Cid]                     = "put"
+	callUnpin     method[cid.Cid, none]                       = "unpin"
 	callGet       method[getArgs, none]                       = "get"
 	callPlan      method[jobArgs, node.Plan]                  = "plan"
 	callSubmit    method[jobArgs, jobs.Summary]               = "submit"
@@ -116,6 +117,9 @@ var handlers = func() map[string]handler {
 	})
 	handle(t, callPut, func(ctx context.Context, s served, path string) (cid.Cid, error) {
 		return s.Put(ctx, path)
+	})
+	handle(t, callUnpin, func(_ context.Context, s served, id cid.Cid) (none, error) {
+		return none{}, s.Unpin(id)
 	})
 	handle(t, callGet, func(ctx context.Context, s served, args getArgs) (none, error) {
 		return none{}, s.Get(ctx, args.CID, args.Path)

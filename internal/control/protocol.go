@@ -54,6 +54,7 @@ type outcome struct {
 // travel as their index, so add new ones at the end.
 var sentinels = []error{
 	jobs.ErrTaskFailed, jobs.ErrNoPeer, jobs.ErrCancelled, node.ErrUnknownJob, context.Canceled, ErrDaemonStopped,
+	node.ErrClosed,
 }
 
 // failure is an error from the other side.

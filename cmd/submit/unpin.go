@@ -1,0 +1,24 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/moyai-net/moyai/internal/command"
+)
+
+func unpinCommand(env *command.Env) *cobra.Command {
+	return &cobra.Command{
+		Use:     "unpin CID",
+		Short:   "Stop keeping a file or folder that was put",
+		Long:    `Stop keeping and advertising what "submit put" stored. It is evicted when the space is needed.`,
+		Example: `  submit unpin bafkrei...`,
+		Args:    command.Args("CID"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			id, err := parseCID(args[0])
+			if err != nil {
+				return err
+			}
+			return env.With(cmd.Context(), command.Offline, func(session *command.Session) error { return session.Unpin(cmd.Context(), id) })
+		},
+	}
+}
