@@ -10,7 +10,8 @@ import (
 	"github.com/moyai-net/moyai/node"
 )
 
-const maxUses = 1_000_000
+// maxUses is as many members as a network can have.
+const maxUses = 20_000
 
 func inviteCommand(env *command.Env) *cobra.Command {
 	var options node.InviteOptions

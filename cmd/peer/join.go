@@ -114,12 +114,20 @@ func whatMembersCould(c node.Config) []string {
 	if c.Hours != "" {
 		when += ", within " + c.Hours
 	}
-	could = append(could, fmt.Sprintf("run tasks on %s, at the lowest priority, %s", terminal.Count(c.Slots, "core"), when),
-		"run any installed program, or one that they send, in a sandbox that hides your files (Linux)")
+	priority := "the lowest priority"
+	if c.KeepPriority {
+		priority = "the daemon's own priority"
+	}
+	could = append(could, fmt.Sprintf("run tasks on %s, at %s, %s", terminal.Count(c.Slots, "core"), priority, when))
+	unconfined := "with the sandbox turned off"
+	if c.Sandbox != "none" {
+		could = append(could, "run any installed program, or one that they send, in a sandbox that hides your files (Linux)")
+		unconfined = "where there is no sandbox (macOS, Windows)"
+	}
 	if c.TrustMembers {
-		could = append(could, "where there is no sandbox, run anything AS YOU, since trust-members is on")
+		could = append(could, unconfined+", run anything AS YOU, since trust-members is on")
 	} else {
-		could = append(could, "where there is no sandbox (macOS, Windows), run only WebAssembly and functions that you offer")
+		could = append(could, unconfined+", run only WebAssembly and functions that you offer")
 	}
 	if c.AllowNetwork {
 		could = append(could, "use the network from tasks, since allow-network is on")

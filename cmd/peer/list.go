@@ -43,13 +43,19 @@ func list(ctx context.Context, env *command.Env, where map[string]string, asJSON
 	if err != nil {
 		return err
 	}
-	known := len(peers)
+	self, err := daemon.Status(ctx)
+	if err != nil {
+		return err
+	}
+	if len(peers) == 1 && self.Network != "" && !asJSON {
+		defer env.Say("no other peer is known yet; add one with: peer invite")
+	}
 	peers = slices.DeleteFunc(peers, func(p node.Peer) bool { return !labels.Match(where, p.Labels) })
 	switch {
 	case asJSON:
 		return terminal.JSONList(env.Terminal, peers)
-	case known == 0:
-		env.Say("no other peer is known yet; add one with: peer invite")
+	case self.Network == "":
+		env.Say("%s", notAMember)
 		return nil
 	case len(peers) == 0:
 		env.Say("no known peer has those labels")
@@ -57,6 +63,9 @@ func list(ctx context.Context, env *command.Env, where map[string]string, asJSON
 	}
 	rows := [][]string{{"NAME", "ROLE", "PATH", "RTT", "SITE", "LABELS", "ID"}}
 	for _, p := range peers {
+		if p.ID == self.ID {
+			p.Path = "(this peer)"
+		}
 		rtt := "-"
 		if p.RTTMillis > 0 {
 			rtt = fmt.Sprintf("%.1fms", p.RTTMillis)

@@ -13,7 +13,10 @@ func revokeCommand(env *command.Env) *cobra.Command {
 		Short: "Put a peer out of the network",
 		Long: `Put a peer out of the network, and cut its connections. Peers that are off learn
 of it when they return. Only the founder and admins may revoke. A name that
-several peers claim is refused: give the ID from "peer list".`,
+several peers claim is refused: give the ID from "peer list".
+
+The invite that the peer used stops working. Revoking an admin also puts out
+every peer that joined through it.`,
 		Example: `  peer revoke old-laptop`,
 		Args:    command.Args("NAME_OR_ID"),
 		RunE: func(cmd *cobra.Command, args []string) error {

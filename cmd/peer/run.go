@@ -89,6 +89,11 @@ func startWhenFree(ctx context.Context, env *command.Env, c node.Config) (*node.
 func greet(env *command.Env, status node.Status) {
 	env.Say("%s is up with %s and %s connected", terminal.Clean(status.Name),
 		terminal.Count(status.Slots, "slot"), terminal.Count(status.Peers, "other peer"))
+	if status.Network == "" {
+		env.Warn("%s", notAMember)
+	} else if status.Role == "founder" && status.Peers == 0 {
+		env.Say("add a machine with: peer invite")
+	}
 	if status.SandboxNote != "" {
 		env.Warn("sandbox: %s (%s)", status.Sandbox, status.SandboxNote)
 	}

@@ -15,6 +15,8 @@ import (
 	"github.com/moyai-net/moyai/node"
 )
 
+const notAMember = "this peer is no longer a member; see: peer doctor"
+
 func statusCommand(env *command.Env) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
@@ -46,10 +48,14 @@ func showStatus(ctx context.Context, env *command.Env, asJSON bool) error {
 }
 
 func statusRows(s node.Status) [][]string {
+	network := notAMember
+	if s.Network != "" {
+		network = fmt.Sprintf("%s (%s), %s connected", s.Network, s.Role, terminal.Count(s.Peers, "other peer"))
+	}
 	rows := [][]string{
 		{"name", s.Name},
 		{"id", s.ID},
-		{"network", fmt.Sprintf("%s (%s), %s connected", s.Network, s.Role, terminal.Count(s.Peers, "other peer"))},
+		{"network", network},
 		{"labels", labelText(s.Labels)},
 		{"reachability", s.Reachability},
 	}

@@ -15,6 +15,19 @@ func cancelCommand(env *command.Env) *cobra.Command {
 		Long:    `Stop a job on every peer. Its finished work stays available to "submit wait" and to --resume.`,
 		Example: `  submit cancel last`,
 	}, func(ctx context.Context, session *command.Session, job string) error {
-		return session.Cancel(ctx, job)
+		// By its ID, "last" stays one job while others are submitted.
+		report, err := session.Report(ctx, job)
+		if err != nil {
+			return err
+		}
+		if !report.Ended.IsZero() {
+			env.Say("job %s has already ended (%s)", report.ID, report.State)
+			return nil
+		}
+		if err := session.Cancel(ctx, report.ID); err != nil {
+			return err
+		}
+		env.Say("job %s is stopped; collect what it finished with: submit wait %[1]s", report.ID)
+		return nil
 	})
 }

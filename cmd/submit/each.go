@@ -73,6 +73,9 @@ command. Everything after ::: is an item.`,
 		if err != nil {
 			return command.Usage("%w\n  see submit each --help", err)
 		}
+		if flag, found := line.flagAmongItems(f); found {
+			env.Warn("%s is taken for an item; flags stand before :::", flag)
+		}
 		return each(cmd.Context(), o, line)
 	}
 	return cmd
@@ -86,6 +89,9 @@ func each(ctx context.Context, o *eachOptions, line eachLine) error {
 	items, err := readItems(ctx, o.env, line.sources, o.null)
 	if err != nil {
 		return err
+	}
+	if len(items) == 0 {
+		o.env.Warn("there are no items, so nothing runs")
 	}
 	scope := placeholder.Scope{Item: true, Names: slices.Collect(maps.Keys(o.vars))}
 	if !placeholder.Compile(script, scope).UsesItem() {

@@ -65,6 +65,17 @@ func (l eachLine) takesEveryFlag() bool {
 	return len(l.words) == 0 || len(l.words) == 1 && strings.ContainsAny(l.words[0], " \t\n")
 }
 
+func (l eachLine) flagAmongItems(flags *pflag.FlagSet) (string, bool) {
+	for _, from := range l.sources {
+		for _, item := range from.items {
+			if isKnownLongFlag(flags, item) {
+				return item, true
+			}
+		}
+	}
+	return "", false
+}
+
 func isFlag(arg string) bool { return len(arg) > 1 && arg[0] == '-' }
 
 func isKnownLongFlag(flags *pflag.FlagSet, arg string) bool {
