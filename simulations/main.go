@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-	"testing"
 
 	"github.com/spf13/cobra"
 
@@ -47,14 +46,12 @@ type options struct {
 type simulation struct {
 	options
 	stdout, stderr io.Writer
-	// host gives the test that virtual time needs.
-	host func() *testing.T
 }
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second Ctrl-C ends the process
-	s := simulation{stdout: os.Stdout, stderr: os.Stderr, host: nodes.Host}
+	s := simulation{stdout: os.Stdout, stderr: os.Stderr}
 	os.Exit(s.main(ctx, os.Args[1:]))
 }
 
@@ -182,7 +179,7 @@ func (s *simulation) try(ctx context.Context, described *scenario.Scenario, v *r
 	w := described.Draw(seed)
 	trial = report.Trial{Seed: seed, Work: w.Work(), Bound: w.Bound()}
 	if v.Engine == nodesEngine {
-		trial.Run, err = nodes.Run(ctx, s.host(), w)
+		trial.Run, err = nodes.Run(ctx, w)
 	} else {
 		trial.Run, err = model.Run(ctx, w, v.Policy)
 	}

@@ -68,6 +68,23 @@ func TestLatencyAndSpeed(t *testing.T) {
 	})
 }
 
+func TestASiteSharesItsLink(t *testing.T) {
+	simulate(t, func(_ *Net, add func(Link) station) {
+		lab := Link{Site: "lab", SiteUp: 1_000_000}
+		a, b, far := add(lab), add(lab), add(Link{})
+		if _, err := b.WriteTo(make([]byte, 1000), endpoint(add(Link{}).ip)); err != nil {
+			t.Fatal(err)
+		}
+		// Each packet takes 8 ms, and the last waits for the neighbour's and for four of its own.
+		if out, in, within := a.send(far, 5), far.send(a, 5), a.send(b, 5); out != 59*time.Millisecond || in > 21*time.Millisecond || within > time.Millisecond {
+			t.Errorf("five packets take %v out, %v in, and %v within the site", out, in, within)
+		}
+		if a.send(far, 20) != 0 {
+			t.Error("an overfull queue dropped nothing")
+		}
+	})
+}
+
 func TestFirewalls(t *testing.T) {
 	simulate(t, func(_ *Net, add func(Link) station) {
 		open, home, other := add(Link{}), add(Link{Firewalled: true, Site: "home"}), add(Link{Firewalled: true})

@@ -33,15 +33,15 @@ const (
 	settleFor = 10 * time.Second
 )
 
-// Host returns the test that virtual time needs, for a program that is not one.
+// host returns the test that virtual time needs, for a program that is not one.
 // It never ends, since the testing package would then end the program.
-var Host = sync.OnceValue(func() *testing.T {
+var host = sync.OnceValue(func() *testing.T {
 	testing.Init()
 	_ = flag.CommandLine.Parse(nil) // keeps the program's arguments from the testing package
-	host := make(chan *testing.T)
+	started := make(chan *testing.T)
 	go testing.Main(func(_, _ string) (bool, error) { return true, nil },
-		[]testing.InternalTest{{Name: "simulation", F: func(t *testing.T) { host <- t; select {} }}}, nil, nil)
-	return <-host
+		[]testing.InternalTest{{Name: "simulation", F: func(t *testing.T) { started <- t; select {} }}}, nil, nil)
+	return <-started
 })
 
 // pool is a world's nodes.
@@ -77,14 +77,15 @@ func Check(w *scenario.World) error {
 }
 
 // Run runs a world's job to its end, or to the scenario's limit, and checks its results.
-func Run(ctx context.Context, host *testing.T, w *scenario.World) (*outcome.Run, error) {
+// It takes over the testing package, so a test must call it in a process of its own.
+func Run(ctx context.Context, w *scenario.World) (*outcome.Run, error) {
 	dir, err := os.MkdirTemp("", "moyai-simulation-")
 	if err != nil {
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
 	p := &pool{workload: newWorkload(w), dir: dir}
-	synctest.Test(host, func(*testing.T) { err = p.run(ctx.Err) })
+	synctest.Test(host(), func(*testing.T) { err = p.run(ctx.Err) })
 	return &p.result, err
 }
 

@@ -94,7 +94,7 @@ func (r Report) plot(dir string) error {
 func (c chart) save(scenario, path string) error {
 	p := plot.New()
 	p.Title.Text, p.X.Label.Text, p.Y.Label.Text = scenario+": "+c.title, c.x, c.y
-	p.Legend.Top, p.Legend.Left, p.Legend.XOffs, p.Legend.ThumbnailWidth = true, true, 8, 30
+	p.Legend.Top, p.Legend.Left, p.Legend.XOffs, p.Legend.ThumbnailWidth, p.Legend.Padding = true, true, 8, 30, 2
 	p.X.Tick.Marker, p.Y.Tick.Marker = plot.TickerFunc(roundTicks), plot.TickerFunc(roundTicks)
 	grid := plotter.NewGrid()
 	grid.Vertical.Color, grid.Horizontal.Color = color.Gray{Y: 230}, color.Gray{Y: 230}
@@ -127,7 +127,7 @@ func roundTicks(_, most float64) []plot.Tick {
 	}
 	var ticks []plot.Tick
 	for i := 0.0; i*step <= most; i++ {
-		ticks = append(ticks, plot.Tick{Value: i * step, Label: humanize.CommafWithDigits(i*step, 4)})
+		ticks = append(ticks, plot.Tick{Value: i * step, Label: humanize.Commaf(math.Round(i*step*1e6) / 1e6)})
 	}
 	return ticks
 }
