@@ -154,6 +154,7 @@ func TestTracesAsPeopleSaveThem(t *testing.T) {
 		"plain":       "peer,from,to\na,0,60\nb,60,\na,120,180\n",
 		"spreadsheet": "\ufeffUptime;;\r\n\r\nEnd;Host;Start\r\n3m;a;2m\r\n;;\r\n;\"b\";1m\r\n1m;a;0\r\n",
 		"overlapping": "peer\tfrom\tto\na\t1000\t1040\na\t1030\t1060\nb\t1060\npeer\tfrom\tto\na\t1120\t1180",
+		"spellings":   "peer,from,to\nPC,0,6e+01\nb,60,\npc.,1.2E2,180\n",
 		"dates":       "peer,from,to\na,2024-03-01 09:00,2024-03-01T09:01:00\nb,2024-03-01T10:01:00+01:00,\na,2024-03-01 09:02:00,2024-03-01 09:03\n",
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -186,6 +187,7 @@ func TestMistakesAreLocated(t *testing.T) {
 		{"peers: {timeline: [{at: 5, join: 1}, {at: 4, leave: 1}]}", "", "put the timeline in order"},
 		{"peers: {trace: off.csv}", "", "off.csv: cannot be read"},
 		{traced, "a,0,60\n", "on.csv:1: the trace has no line that names its columns"},
+		{traced, "peer,from,to\na,0,60\nTotal,0,60\n", "on.csv:3: this row is a total"},
 		{traced, "peer,from,to\na,60,0\n", "on.csv:2: this session ends at 0"},
 		{traced, "peer,from,to\na,0,1,5\n", "on.csv:2: this row has more values"},
 		{traced, "peer,from,to\n\na,01/02/2024,\n", `on.csv:3: "01/02/2024" is not a time`},

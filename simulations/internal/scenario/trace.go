@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/moyai-net/moyai/internal/units"
 )
 
@@ -135,6 +137,10 @@ func (r *traceReader) next() (peer string, s Session, err error) {
 	if peer == "" || from == "" {
 		return "", s, mistake(r.path, line, "this row lacks its peer or its start", "only the end may be empty, for a peer that stays")
 	}
+	// As with host names, case and a final dot make no other machine.
+	if peer = strings.TrimSuffix(strings.ToLower(norm.NFKC.String(peer)), "."); peer == "total" {
+		return "", s, mistake(r.path, line, "this row is a total, not a peer", "remove it")
+	}
 	s.To = Forever
 	if s.From, err = r.moment(from, line); err == nil && to != "" {
 		s.To, err = r.moment(to, line)
@@ -148,6 +154,9 @@ func (r *traceReader) next() (peer string, s Session, err error) {
 func (r *traceReader) moment(text string, line int) (time.Duration, error) {
 	const remedy = "write all times as seconds (1200.5), durations (1h30m) or dates (2024-03-01 09:30:00)"
 	at, err := units.ParseDuration(text)
+	if number, ok := parseNumber(text, 0, Forever.Seconds()/2); ok { // some programs write 1e+05
+		at, err = seconds(number), nil
+	}
 	r.counted = r.counted || err == nil
 	for i := 0; err != nil && i < len(dateLayouts); i++ {
 		if date, notDate := time.Parse(dateLayouts[i], text); notDate == nil && date.Year() >= 1970 && date.Year() < 2200 {
