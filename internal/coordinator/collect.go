@@ -62,7 +62,7 @@ func (c *Coordinator) collect(t *taskState) {
 		finish(nil)
 		return
 	}
-	c.fetch(wanted, slices.Concat(c.holdersOf(t.id), c.job.Keepers), finish)
+	c.fetch(c.wantsOf(t.id, wanted), finish)
 }
 
 // collectFailure reports a failed task with its stdout, if that can be had.
@@ -74,7 +74,7 @@ func (c *Coordinator) collectFailure(t *taskState) {
 		return
 	}
 	c.fetching++
-	c.fetch(stdout, []peer.ID{failure.signer()}, func(error) {
+	c.fetch([]blocks.Want{{Entry: stdout[0].Entry, From: []peer.ID{failure.signer()}}}, func(error) {
 		c.fetching--
 		if t.failure == failure {
 			c.report(t)
@@ -83,14 +83,14 @@ func (c *Coordinator) collectFailure(t *taskState) {
 }
 
 // fetch brings files into this peer's store, and then calls finish on the owning goroutine.
-func (c *Coordinator) fetch(files []task.File, from []peer.ID, finish func(error)) {
+func (c *Coordinator) fetch(wants []blocks.Want, finish func(error)) {
 	c.running.Go(func() {
 		select {
 		case c.transfers <- struct{}{}:
 		case <-c.ctx.Done():
 			return
 		}
-		err := c.fetchNow(c.ctx, files, from)
+		err := c.fetchNow(c.ctx, wants)
 		<-c.transfers
 		c.post(func() {
 			if c.ending == nil {
@@ -100,11 +100,27 @@ func (c *Coordinator) fetch(files []task.File, from []peer.ID, finish func(error
 	})
 }
 
-func (c *Coordinator) fetchNow(ctx context.Context, files []task.File, from []peer.ID) error {
+// wantsOf asks first the peers that are there, since each absent one costs a dial's timeout.
+func (c *Coordinator) wantsOf(producer planner.ID, files []task.File) []blocks.Want {
+	var there, away []peer.ID
+	for _, id := range slices.Concat(c.holdersOf(producer), c.job.Keepers) {
+		if w := c.workers.byID[id]; w != nil && w.present() {
+			there = append(there, id)
+		} else {
+			away = append(away, id)
+		}
+	}
+	if len(there) == 0 {
+		there, away = away, nil
+	}
 	wants := make([]blocks.Want, len(files))
 	for i, file := range files {
-		wants[i] = blocks.Want{Entry: file.Entry, From: from}
+		wants[i] = blocks.Want{Entry: file.Entry, From: there, Fallback: away}
 	}
+	return wants
+}
+
+func (c *Coordinator) fetchNow(ctx context.Context, wants []blocks.Want) error {
 	err := c.Exchange.Fetch(ctx, c.job.Pin, wants...)
 	if err != nil && ctx.Err() == nil {
 		c.Logger.Debug("collecting results", "job", c.job.ID, "error", err)

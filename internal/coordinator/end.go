@@ -2,7 +2,6 @@ package coordinator
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -72,8 +71,8 @@ func (c *Coordinator) salvage(results []planner.Written) {
 	fetches.SetLimit(cap(c.transfers))
 	for _, result := range results {
 		if files := c.absent([]task.File{result.File}); len(files) > 0 && ctx.Err() == nil {
-			from := slices.Concat(c.holdersOf(result.By), c.job.Keepers)
-			fetches.Go(func() error { return c.fetchNow(ctx, files, from) })
+			wants := c.wantsOf(result.By, files)
+			fetches.Go(func() error { return c.fetchNow(ctx, wants) })
 		}
 	}
 	if fetches.Wait() != nil {
