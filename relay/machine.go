@@ -112,6 +112,9 @@ func (p *Paths) readMachine() (machine, error) {
 			}
 		}
 	}
+	if byPMP := p.mappedByPMP.Load(); byPMP != nil && len(m.mapped) == 0 {
+		m.mapped = *byPMP
+	}
 	return m, err
 }
 

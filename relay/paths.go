@@ -75,6 +75,7 @@ type Paths struct {
 	notifiee     network.Notifiee
 	prober       *prober
 	advertised   atomic.Pointer[[]ma.Multiaddr]
+	mappedByPMP  atomic.Pointer[[]ma.Multiaddr]
 
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -174,6 +175,9 @@ func (p *Paths) Start(h host.Host, members Members) error {
 	if p.usesInterfaces() {
 		p.handle(probeProtocol, p.prober.serve)
 		p.wg.Go(p.watchMachine)
+	}
+	if p.mapper != nil {
+		p.wg.Go(p.keepMappedByPMP)
 	}
 	changed := func(network.Network, network.Conn) { p.wake() }
 	p.notifiee = &network.NotifyBundle{ConnectedF: changed, DisconnectedF: changed}
