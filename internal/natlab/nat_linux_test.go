@@ -38,8 +38,8 @@ func TestPunchedPathCarriesTheData(t *testing.T) {
 			t.Parallel()
 			h := newHomes(t, c.backbone, c.a, c.b)
 			awaitRelays(t, h.Lab, h.a, h.hub)
-			// The relay is slow, so that the punch comes before the end however busy the machine is.
-			const size = 16 * mib
+			// Half of the file takes the relay a minute, which is time for three tries at a punch.
+			const size = 64 * mib
 			h.hub.Limit(4)
 			relayed, arrived := copies(h.hub.Received, size), copies(h.b.Received, size)
 			beginHandOver(t, h.Lab, h.hub, h.a, h.b, size).finish()

@@ -152,8 +152,8 @@ func TestDHTAndGossipNeedAMembership(t *testing.T) {
 				if _, err := announcements.Next(ctx); (err == nil) != isMember {
 					l.Errorf("listening for announcements: %v", err)
 				}
-				if err := routes.Provide(l.Context(), job, true); (err == nil) != isMember {
-					l.Errorf("writing to the DHT: %v", err)
+				if err := routes.Ping(l.Context(), founder.id); (err == nil) != isMember {
+					l.Errorf("asking the DHT: %v", err)
 				}
 			})
 		})
