@@ -26,8 +26,9 @@ type pool struct {
 	overfull fifo[*seat]
 
 	// fresh tasks may go to any peer, picky ones may not, and for ballots peers are drawn.
-	fresh          ranking[entry]
-	picky, ballots fifo[entry]
+	// Ballots that have votes are disputes, and go first: each may unmask a liar.
+	fresh                    ranking[entry]
+	picky, ballots, disputes fifo[entry]
 
 	queued, running, recalls, replicas int
 	runtime                            average

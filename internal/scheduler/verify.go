@@ -54,8 +54,12 @@ func (s *Scheduler) callForReplicas(t *task) {
 	if t.ballot == nil {
 		t.ballot = &ballot{}
 	}
-	s.poolOf(t).ballots.push(entry{task: t})
-	s.touchPool(s.poolOf(t))
+	pl := s.poolOf(t)
+	if s.touchPool(pl); len(t.ballot.votes) > 0 {
+		pl.disputes.push(entry{task: t})
+	} else {
+		pl.ballots.push(entry{task: t})
+	}
 }
 
 func (s *Scheduler) callForSpareReplica(t *task) {
@@ -80,7 +84,7 @@ func (s *Scheduler) lacking(t *task) int {
 // drawReplicas picks peers by lot, whatever their scores and however idle they
 // are: a liar must not get more tasks by answering fast.
 func (s *Scheduler) drawReplicas(pl *pool) {
-	if s.expecting || pl.ballots.len() == 0 {
+	if s.expecting || pl.ballots.len()+pl.disputes.len() == 0 {
 		return
 	}
 	slots := 0
@@ -89,14 +93,12 @@ func (s *Scheduler) drawReplicas(pl *pool) {
 			slots += st.peer.Slots
 		}
 	}
-	for looks := min(pl.ballots.len(), maxLooks); looks > 0 && pl.replicas*pl.width < replicasPerSlot*slots; {
-		e, ok := pl.ballots.pop()
-		if !ok {
-			return
-		}
-		if !s.drawFor(e.task) {
-			pl.ballots.push(e)
-			looks--
+	for _, line := range []*fifo[entry]{&pl.disputes, &pl.ballots} {
+		for looks := min(line.len(), maxLooks); looks > 0 && line.len() > 0 && pl.replicas*pl.width < replicasPerSlot*slots; {
+			if e, _ := line.pop(); !s.drawFor(e.task) {
+				line.push(e)
+				looks--
+			}
 		}
 	}
 }
