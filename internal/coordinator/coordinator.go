@@ -199,6 +199,10 @@ func (c *Coordinator) tick() {
 	if c.ending != nil {
 		return
 	}
+	if !c.Network.MaySubmit(c.self) {
+		c.end(ending{state: jobs.Failed, reason: "this peer is no longer a member of the network"})
+		return
+	}
 	c.renewLeases()
 	c.scheduler.Tick()
 	c.reviewCall()
