@@ -15,13 +15,14 @@ import (
 	"github.com/gofrs/flock"
 )
 
-var built = sync.OnceValues(build)
+// Dir returns the folder that holds the commands.
+var Dir = sync.OnceValues(build)
 
 // Path returns the path of "peer" or "submit", built from this checkout unless
 // $MOYAI_BIN names a folder that holds them.
 func Path(t testing.TB, command string) string {
 	t.Helper()
-	dir, err := built()
+	dir, err := Dir()
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,0 +1,128 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/moyai-net/moyai/internal/testbin"
+)
+
+// pool is a submitter's daemon with no slots, "me", and two with one slot each, "a" and "b".
+type pool struct {
+	bin, dir string
+	rounds   int
+	daemons  map[string]*exec.Cmd
+}
+
+func newPool(rounds int) (p *pool, err error) {
+	p = &pool{rounds: rounds, daemons: map[string]*exec.Cmd{}}
+	if p.bin, err = testbin.Dir(); err != nil {
+		return nil, err
+	}
+	p.dir, err = os.MkdirTemp("", "moyai")
+	return p, err
+}
+
+func (p *pool) start() error {
+	for _, name := range []string{"me", "a", "b"} {
+		slots := "0"
+		if name != "me" {
+			token, err := output(p.command("me", "peer", "invite"))
+			if err == nil {
+				_, err = output(p.command(name, "peer", "join", token))
+			}
+			if slots = "1"; err != nil {
+				return err
+			}
+		}
+		daemon := p.command(name, "peer", "run", "--name", name, "--slots", slots, "--when", "always")
+		if err := daemon.Start(); err != nil {
+			return err
+		}
+		p.daemons[name] = daemon
+		if _, err := output(p.command(name, "peer", "status")); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *pool) close() error {
+	for _, daemon := range p.daemons {
+		_ = daemon.Process.Signal(os.Interrupt) // if it has ended, Wait tells how
+	}
+	var errs []error
+	for _, daemon := range p.daemons {
+		errs = append(errs, daemon.Wait())
+	}
+	return errors.Join(append(errs, os.RemoveAll(p.dir))...)
+}
+
+func (p *pool) command(peer, program string, args ...string) *exec.Cmd {
+	cmd := exec.Command(filepath.Join(p.bin, program), args...)
+	cmd.Dir, cmd.Env = p.dir, append(os.Environ(), "MOYAI_HOME="+p.path("home-"+peer), "MOYAI_LISTEN=/ip4/127.0.0.1/tcp/0")
+	return cmd
+}
+
+func (p *pool) path(name string) string { return filepath.Join(p.dir, name) }
+
+func (p *pool) write(name, text string) error { return os.WriteFile(p.path(name), []byte(text), 0o644) }
+
+// shell returns a way to run a script in which `submit` talks to the pool.
+func (p *pool) shell(script string) func() error {
+	return func() error {
+		cmd := exec.Command("sh", "-ec", script)
+		cmd.Dir, cmd.Env = p.dir, append(p.command("me", "").Env, "PATH="+p.bin+string(filepath.ListSeparator)+os.Getenv("PATH"))
+		_, err := output(cmd)
+		return err
+	}
+}
+
+func output(cmd *exec.Cmd) (string, error) {
+	var stderr bytes.Buffer
+	cmd.Stderr = &stderr
+	stdout, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("%.80s: %w\n%s", cmd, err, &stderr)
+	}
+	return strings.TrimSpace(string(stdout)), nil
+}
+
+// timer measures something once, in seconds.
+type timer func() (float64, error)
+
+func timed(work func() error) timer {
+	return func() (float64, error) {
+		began := time.Now()
+		err := work()
+		return time.Since(began).Seconds(), err
+	}
+}
+
+// versus lets two timers take turns, so that both meet the same load, and returns their medians.
+func versus(rounds int, ours, floor timer) (f figure, err error) {
+	var samples [2][]float64
+	for range rounds {
+		for i, measure := range []timer{ours, floor} {
+			seconds, err := measure()
+			if err != nil {
+				return f, err
+			}
+			samples[i] = append(samples[i], seconds)
+		}
+	}
+	median := func(values []float64) float64 { return slices.Sorted(slices.Values(values))[rounds/2] }
+	return figure{moyai: median(samples[0]), floor: median(samples[1]), unit: "s"}, nil
+}
+
+func (f figure) named(what, floor string) figure {
+	f.what, f.floorName = what, floor
+	return f
+}

@@ -1,0 +1,176 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/shirou/gopsutil/v4/process"
+)
+
+const mib = 1 << 20
+
+type workload struct {
+	name string
+	run  func(*pool) ([]figure, error)
+	// large workloads take minutes or tens of gigabytes, and run only when they are named.
+	large bool
+}
+
+var workloads = []workload{
+	{"tasks", manyTasks, false}, {"chain", chain, false}, {"one", oneTask, false}, {"handoff", handoff, false}, {"idle", idle, false},
+	{"scale", scale, true}, {"files", manyFiles, true}, {"huge", hugeFile, true},
+}
+
+func (p *pool) trivialTasks(count int) timer {
+	return timed(p.shell(fmt.Sprintf("seq %d | submit each /bin/true", count)))
+}
+
+func manyTasks(p *pool) ([]figure, error) {
+	const tasks = 2000
+	f, err := versus(p.rounds, p.trivialTasks(tasks), timed(p.shell(fmt.Sprintf("seq %d | xargs -P2 -n1 /bin/true", tasks))))
+	rate := figure{moyai: tasks / f.moyai, floor: tasks / f.floor, unit: "tasks/s"}
+	return []figure{f.named("2,000 tasks of /bin/true", "xargs -P2"), rate.named("  as a rate", "xargs -P2")}, err
+}
+
+func chain(p *pool) ([]figure, error) {
+	const hops = 100
+	job := "steps:\n"
+	for i := range hops {
+		job += fmt.Sprintf("- {run: cat hop%[1]d > hop%[2]d, in: [hop%[1]d], out: [hop%[2]d], where: {name: %[3]c}}\n", i, i+1, "ab"[i%2])
+	}
+	if err := errors.Join(p.write("chain.yaml", job), p.write("hop0", "hello\n")); err != nil {
+		return nil, err
+	}
+	f, err := versus(3*p.rounds, timed(p.shell(fmt.Sprintf("submit run chain.yaml; cmp hop0 hop%[1]d; rm hop%[1]d", hops))),
+		timed(p.shell(fmt.Sprintf("cp hop0 own0; for i in $(seq %d); do cat own$((i-1)) > own$i; done; rm own*", hops))))
+	return []figure{f.named("100 steps that alternate between two peers", "shell loop")}, err
+}
+
+func oneTask(p *pool) ([]figure, error) {
+	floor, name := "/bin/true 1", "/bin/true"
+	if _, err := exec.LookPath("parallel"); err == nil {
+		floor, name = "parallel --will-cite /bin/true ::: 1", "GNU parallel"
+	}
+	f, err := versus(10*p.rounds, timed(p.shell("submit each /bin/true ::: 1")), timed(p.shell(floor)))
+	return []figure{f.named("one task, the whole submit process", name)}, err
+}
+
+// handOver times a file from the end of the task that makes it to the end of its reading on another peer.
+func (p *pool) handOver(size int) timer {
+	return func() (seconds float64, err error) {
+		err = p.write("handoff.yaml", fmt.Sprintf(`steps:
+- {run: "head -c %d /dev/urandom > big; date +%%s.%%N > began", out: [big, began], where: {name: a}}
+- {run: "cat big | wc -c > size; date +%%s.%%N > ended", in: [big], out: [size, ended], where: {name: b}}`, size))
+		if err == nil {
+			err = p.shell(fmt.Sprintf("submit run handoff.yaml; test $(cat size) = %d", size))()
+		}
+		for name, sign := range map[string]float64{"began": -1, "ended": 1} {
+			text, _ := os.ReadFile(p.path(name)) // parsing fails without it
+			stamp, parseErr := strconv.ParseFloat(strings.TrimSpace(string(text)), 64)
+			seconds, err = seconds+sign*stamp, errors.Join(err, parseErr)
+		}
+		return seconds, err
+	}
+}
+
+func handoff(p *pool) ([]figure, error) {
+	const size = 256 * mib
+	if err := p.shell(fmt.Sprintf("head -c %d /dev/urandom > plain", size))(); err != nil {
+		return nil, err
+	}
+	f, err := versus(p.rounds, p.handOver(size), timed(func() error {
+		return errors.Join(copyOverTCP(p.path("plain"), p.path("copy")), p.shell("cat copy | wc -c; rm copy")())
+	}))
+	return []figure{f.named("256 MiB from one task to the next", "plain TCP copy")}, err
+}
+
+func copyOverTCP(from, to string) error {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	sender, err := net.Dial("tcp", listener.Addr().String())
+	if err != nil {
+		return err
+	}
+	sent := make(chan error, 1)
+	go func() {
+		defer sender.Close()
+		source, err := os.Open(from)
+		if err == nil {
+			defer source.Close()
+			_, err = io.Copy(sender, source)
+		}
+		sent <- err
+	}()
+	receiver, err := listener.Accept()
+	if err != nil {
+		return err
+	}
+	defer receiver.Close()
+	target, err := os.Create(to)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(target, receiver)
+	return errors.Join(err, target.Close(), <-sent)
+}
+
+func idle(p *pool) ([]figure, error) {
+	const watched = 30 * time.Second
+	if _, err := p.trivialTasks(100)(); err != nil {
+		return nil, err
+	}
+	worker := process.Process{Pid: int32(p.daemons["a"].Process.Pid)}
+	before, errBefore := worker.Times()
+	time.Sleep(watched)
+	after, errAfter := worker.Times()
+	memory, errMemory := worker.MemoryInfo()
+	if err := errors.Join(errBefore, errAfter, errMemory); err != nil {
+		return nil, err
+	}
+	return []figure{
+		{what: "idle worker, resident", moyai: float64(memory.RSS) / mib, unit: "MiB"},
+		{what: "idle worker, CPU", moyai: 100 * (after.User + after.System - before.User - before.System) / watched.Seconds(), unit: "% of a core"},
+	}, nil
+}
+
+// peaks reads the most memory that daemons have held. Only Linux tells.
+func (p *pool) peaks(names ...string) (figures []figure) {
+	for _, name := range names {
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.daemons[name].Process.Pid))
+		_, rest, _ := strings.Cut(string(status), "VmHWM:")
+		var kib float64
+		if _, err := fmt.Sscan(rest, &kib); err == nil {
+			figures = append(figures, figure{what: "  peak resident on " + name, moyai: kib / 1024, unit: "MiB"})
+		}
+	}
+	return figures
+}
+
+func scale(p *pool) ([]figure, error) {
+	f, err := versus(1, p.trivialTasks(100_000), p.trivialTasks(10_000))
+	return append([]figure{f.named("100,000 tasks", "10,000 tasks")}, p.peaks("me")...), err
+}
+
+func manyFiles(p *pool) ([]figure, error) {
+	if err := errors.Join(p.shell("mkdir small; seq 100000 | split -l 1 -a 4 - small/")(),
+		p.write("files.yaml", `steps: [{run: "find small -type f | xargs cat | wc -l > lines", in: ["small/*"], out: [lines]}]`)); err != nil {
+		return nil, err
+	}
+	f, err := versus(1, timed(p.shell("submit run files.yaml; test $(cat lines) = 100000")), timed(p.shell("cp -r small copy")))
+	return append([]figure{f.named("a step that reads 100,000 small files", "cp -r")}, p.peaks("me")...), err
+}
+
+func hugeFile(p *pool) ([]figure, error) {
+	seconds, err := p.handOver(10 << 30)()
+	return append([]figure{{what: "10 GiB from one task to the next", moyai: seconds, unit: "s"}}, p.peaks("a", "b")...), err
+}
