@@ -6,9 +6,10 @@ linters:
   enable: [bodyclose, copyloopvar, errorlint, gocritic, intrange, misspell, nolintlint, unconvert, usestdlibvars]
   settings:
     errcheck:
-      # A failed Close matters only after writing a file, and those calls are checked.
+      # Nothing can be done about a stream that fails to end.
       exclude-functions:
         - (github.com/libp2p/go-libp2p/core/network.MuxedStream).Reset
+        - (github.com/moyai-net/moyai/internal/task.Stream).Reset
   exclusions:
     presets: [std-error-handling]
 formatters:

@@ -174,7 +174,7 @@ func TestSetReplacesVarsInSettingsToo(t *testing.T) {
 	equal(t, job.Steps[0], jobs.Step{
 		Name: "step1", Run: "x {n}", Each: &jobs.Each{Values: []string{"1", "2", "3"}}, CPUs: 3, Needs: []string{"a"}, Where: map[string]string{"name": "p3"},
 	})
-	_, err := jobs.Load(write(t, t.TempDir(), "job.yaml", everyKey), map[string]string{"levle": "1"})
+	_, err := jobs.Load(write(t, t.TempDir(), "job.yaml", everyKey), map[string]string{"levvel": "1"})
 	wantMistake(t, err, "job.yaml", `did you mean "level"?`)
 }
 

@@ -21,6 +21,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
 	basichost "github.com/libp2p/go-libp2p/p2p/host/basic"
+	"github.com/libp2p/go-libp2p/p2p/net/swarm"
 	ma "github.com/multiformats/go-multiaddr"
 )
 
@@ -125,7 +126,7 @@ func (p *Paths) Options() []libp2p.Option {
 	options := []libp2p.Option{
 		libp2p.EnableRelay(),
 		libp2p.ConnectionGater(p.gate),
-		libp2p.DialRanker(p.gate.rank),
+		libp2p.SwarmOpts(swarm.WithDialRanker(p.gate.rank)),
 		libp2p.AddrsFactory(func(own []ma.Multiaddr) []ma.Multiaddr {
 			if addrs := p.advertised.Load(); addrs != nil {
 				return *addrs

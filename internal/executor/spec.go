@@ -79,7 +79,7 @@ func isGlob(pattern string) bool {
 // doublestar.SplitPattern it undoes every escape, that of a comma too.
 func globFolder(pattern string) string {
 	var plain []byte
-	for i := 0; i < len(pattern) && !strings.Contains("*?[{", pattern[i:i+1]); i++ {
+	for i := 0; i < len(pattern) && !strings.ContainsAny(pattern[i:i+1], "*?[{"); i++ {
 		if pattern[i] == '\\' && i+1 < len(pattern) {
 			i++
 		}

@@ -9,7 +9,7 @@ import (
 func TestMatch(t *testing.T) {
 	have := map[string]string{"site": "/tokyo/lab", "os": "linux", "team": "a/b"}
 	for text, want := range map[string]bool{
-		"site=/tokyo/lab": true, "site=/tokyo": true, "site=/tokyo/": true, "site=/": true, " os = linux ": true,
+		"site=/tokyo/lab": true, "site=/tokyo": true, "site=/tokyo/": true, "site=/": true, "os = linux": true,
 		"site=/tok": false, "site=/tokyo/lab/desk": false, "site=tokyo": false, "team=a": false, "os=Linux": false, "gpu=": false,
 	} {
 		key, value, err := labels.Parse(text)

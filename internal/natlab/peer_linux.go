@@ -96,7 +96,8 @@ func (p *Peer) Kill() {
 func (p *Peer) command(ctx context.Context, program string, args []string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, testbin.Path(p.lab.t, program), args...)
 	inherited := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "MOYAI_") })
-	cmd.Dir, cmd.Env = p.lab.Dir, append(inherited, "MOYAI_HOME="+p.home)
+	// At the lowest priority, tasks would starve behind the other tests.
+	cmd.Dir, cmd.Env = p.lab.Dir, slices.Concat(inherited, []string{"MOYAI_HOME=" + p.home, "MOYAI_KEEP_PRIORITY=1"})
 	return cmd
 }
 

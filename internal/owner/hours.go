@@ -71,11 +71,12 @@ func parseRule(words []string) (spans []span, err error) {
 		times []span
 	)
 	for _, word := range words {
-		if unicode.IsDigit(rune(word[0])) {
+		switch {
+		case unicode.IsDigit(rune(word[0])):
 			times, err = appendTimes(times, word)
-		} else if len(days) > 0 && len(times) > 0 {
+		case len(days) > 0 && len(times) > 0:
 			err = fmt.Errorf("a comma is missing before %q", word)
-		} else {
+		default:
 			days, err = appendDays(days, word)
 		}
 		if err != nil {

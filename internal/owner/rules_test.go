@@ -205,7 +205,7 @@ func TestAPauseSurvivesARestart(t *testing.T) {
 		d.after(giveBackAfter, "given back: paused")
 		d.restart("always", "")
 		d.after(0, "suspended: paused")
-		d.check(d.Rules.Resume())
+		d.check(d.Resume())
 		d.after(0, "running")
 		d.restart("always", "")
 		d.after(0, "running")
@@ -224,7 +224,7 @@ func TestResumeLeavesTheOtherRules(t *testing.T) {
 		d.restart("idle", "")
 		d.check(d.Pause(0))
 		d.after(0, "suspended: paused")
-		d.check(d.Rules.Resume())
+		d.check(d.Resume())
 		d.after(0, "suspended: its owner is using it")
 	})
 }

@@ -92,7 +92,7 @@ func survive(t *testing.T, b *planner.Bundle) {
 	}
 	plan.Describe(false)
 	files := newStore()
-	for i := 0; i < min(len(nodes), 100); i++ {
+	for i := 0; i < len(nodes) && i < 100; i++ {
 		if nodes[i].Gate {
 			more, _ := plan.Open(nodes[i].ID)
 			nodes = append(nodes, more...)

@@ -19,7 +19,7 @@ import (
 
 // TestMain lets this binary play a peer, or a task that makes calls which a shell cannot.
 func TestMain(m *testing.M) {
-	switch args := append(os.Args[1:], ""); args[0] {
+	switch args := slices.Concat(os.Args[1:], []string{""}); args[0] {
 	case "play-peer":
 		fmt.Fprintln(os.Stderr, playPeer(args[1], Mode(args[2])))
 	case "try":

@@ -24,7 +24,7 @@ func programs(file *syntax.File) []string {
 	s := survey{called: map[string]bool{}, optional: map[string]bool{}}
 	syntax.Walk(file, s.visit)
 	// A function may be called after a change of PATH that is written below it.
-	for i := 0; i < len(s.functions); i++ {
+	for i := 0; i < len(s.functions); i++ { //nolint:intrange // walking one may find more
 		syntax.Walk(s.functions[i], s.visit)
 	}
 	maps.DeleteFunc(s.called, func(name string, _ bool) bool { return s.optional[name] })
