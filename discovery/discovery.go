@@ -73,7 +73,7 @@ func Start(config Config) (*Discovery, error) {
 		d.Close()
 		return nil, err
 	}
-	d.host.SetStreamHandler(functionsProtocol, d.serveFunctions)
+	d.host.SetStreamHandler(functionsProtocol, d.functions().serve)
 	d.host.SetStreamHandler(tellProtocol, d.serveTell)
 	return d, nil
 }
@@ -82,6 +82,7 @@ func Start(config Config) (*Discovery, error) {
 func (d *Discovery) Close() error {
 	d.host.RemoveStreamHandler(functionsProtocol)
 	d.host.RemoveStreamHandler(tellProtocol)
+	d.host.RemoveStreamHandler(objectsProtocol)
 	d.stop()
 	d.running.Wait()
 	if d.dht == nil {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
+	"github.com/libp2p/go-libp2p/core/protocol"
 
 	"github.com/moyai-net/moyai/internal/wire"
 )
@@ -42,6 +43,18 @@ type Function struct {
 	Name      string
 	Interface []byte
 	Providers []peer.ID
+}
+
+// directory is a set of names that peers answer for.
+type directory struct {
+	protocol protocol.ID
+	key      func(name string) key
+	// answers are this peer's own.
+	answers func(name string) []functionAnswer
+}
+
+func (d *Discovery) functions() directory {
+	return directory{functionsProtocol, functionKey, d.offered}
 }
 
 type functionQuery struct {
@@ -95,13 +108,13 @@ func (d *Discovery) offered(name string) []functionAnswer {
 	return answers
 }
 
-func (d *Discovery) serveFunctions(stream network.Stream) {
+func (dir directory) serve(stream network.Stream) {
 	defer stream.Close()
 	_ = stream.SetDeadline(time.Now().Add(searchTimeout))
 	query, err := wire.Read[functionQuery](bufio.NewReader(stream), 2*maxFunctionName)
 	if err == nil {
 		var frames []byte
-		for _, answer := range d.offered(query.Name) {
+		for _, answer := range dir.answers(query.Name) {
 			frames = wire.Append(frames, answer)
 		}
 		_, err = stream.Write(frames)
@@ -111,8 +124,8 @@ func (d *Discovery) serveFunctions(stream network.Stream) {
 	}
 }
 
-func (d *Discovery) ask(ctx context.Context, id peer.ID, name string) ([]functionAnswer, error) {
-	stream, err := d.host.NewStream(ctx, id, functionsProtocol)
+func (d *Discovery) ask(ctx context.Context, dir directory, id peer.ID, name string) ([]functionAnswer, error) {
+	stream, err := d.host.NewStream(ctx, id, dir.protocol)
 	if err != nil {
 		return nil, err
 	}
@@ -140,7 +153,7 @@ func (d *Discovery) ask(ctx context.Context, id peer.ID, name string) ([]functio
 // Functions lists what the network offers, by name and then by falling number
 // of providers. Every provider has just confirmed its offer. It takes 3 s at most.
 func (d *Discovery) Functions(ctx context.Context) ([]Function, error) {
-	return d.survey(ctx, anyFunction)
+	return d.survey(ctx, d.functions(), anyFunction)
 }
 
 // Lookup is [Discovery.Functions] for one name. It does not wait for the DHT
@@ -149,20 +162,20 @@ func (d *Discovery) Lookup(ctx context.Context, name string) ([]Function, error)
 	if err := (functionAnswer{Name: name}).validate(); err != nil {
 		return nil, err
 	}
-	return d.survey(ctx, name)
+	return d.survey(ctx, d.functions(), name)
 }
 
 // survey asks the connected members, and the providers that the DHT names.
-func (d *Discovery) survey(caller context.Context, name string) ([]Function, error) {
+func (d *Discovery) survey(caller context.Context, dir directory, name string) ([]Function, error) {
 	ctx, cancel := context.WithTimeout(caller, surveyTimeout)
 	defer cancel()
 	found := tally{byName: map[string][]Function{}}
-	found.add(d.host.ID(), d.offered(name))
+	found.add(d.host.ID(), dir.answers(name))
 	endSoon := sync.OnceFunc(func() { time.AfterFunc(stragglerWait, cancel) })
 	question := func(id peer.ID) {
-		answers, err := d.ask(ctx, id, name)
+		answers, err := d.ask(ctx, dir, id, name)
 		if err != nil {
-			d.log.Debug("no list of functions", "peer", id, "error", err)
+			d.log.Debug("no answer", "protocol", dir.protocol, "peer", id, "error", err)
 		}
 		if found.add(id, answers) && name != anyFunction {
 			endSoon()
@@ -174,7 +187,7 @@ func (d *Discovery) survey(caller context.Context, name string) ([]Function, err
 	distant.Go(func() {
 		visits := newVisits(question)
 		defer visits.wait()
-		d.search(ctx, functionKey(name), func(id peer.ID) {
+		d.search(ctx, dir.key(name), func(id peer.ID) {
 			if !slices.Contains(connected, id) {
 				visits.start(id)
 			}

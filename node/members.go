@@ -110,5 +110,10 @@ func (n *Node) Revoke(ctx context.Context, nameOrID string) error {
 	return n.network.Revoke(ctx, nameOrID)
 }
 
-// Leave ends this peer's membership.
-func (n *Node) Leave(ctx context.Context) error { return n.network.Leave(ctx) }
+// Leave ends this peer's membership. Its objects first move to other members, if any will take them.
+func (n *Node) Leave(ctx context.Context) error {
+	moving, cancel := context.WithTimeout(ctx, handOverWithin)
+	defer cancel()
+	n.objects.Evacuate(moving)
+	return n.network.Leave(ctx)
+}

@@ -21,6 +21,7 @@ import (
 	"github.com/moyai-net/moyai/internal/home"
 	"github.com/moyai-net/moyai/internal/journal"
 	"github.com/moyai-net/moyai/internal/network"
+	"github.com/moyai-net/moyai/internal/objects"
 	"github.com/moyai-net/moyai/internal/owner"
 	"github.com/moyai-net/moyai/internal/task"
 	"github.com/moyai-net/moyai/internal/wire"
@@ -53,6 +54,7 @@ type Node struct {
 	exchange *blocks.Exchange
 	docket   *docket.Docket
 	executor *executor.Executor
+	objects  *objects.Service
 	rules    *owner.Rules
 
 	// stops undo the start, last first.
@@ -77,7 +79,7 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 	if len(config.Transports) == 0 {
 		n.sensors = scoring.NewSensors()
 	}
-	for _, start := range []func(context.Context) error{n.openHome, n.connect, n.takeUpJobs, n.takeTasks} {
+	for _, start := range []func(context.Context) error{n.openHome, n.connect, n.takeUpJobs, n.hostObjects, n.takeTasks} {
 		if err := start(ctx); err != nil {
 			return nil, errors.Join(err, n.Close())
 		}
@@ -87,6 +89,7 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 
 // Close leaves gracefully: running tasks go back to their coordinators, and
 // others get up to a minute to fetch the outputs that only this peer holds.
+// Its objects move to peers that host their types, or end if there is none.
 // The jobs that it submitted go on at its next start.
 func (n *Node) Close() error {
 	n.closeOnce.Do(func() {

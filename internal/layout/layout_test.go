@@ -17,7 +17,7 @@ var layers = [][]string{
 	{"internal/command", "internal/control", "internal/config", "internal/terminal"},
 	{"node"},
 	{"internal/docket"},
-	{"internal/coordinator", "internal/executor", "internal/inputs", "internal/journal"},
+	{"internal/coordinator", "internal/executor", "internal/inputs", "internal/journal", "internal/objects"},
 	{"internal/planner", "internal/network", "internal/owner"},
 	{"jobs", "internal/shell", "internal/task"},
 	{"blocks", "discovery", "relay", "scoring"},
