@@ -65,10 +65,12 @@ func HasNetwork(homeDir string) (bool, error) {
 func (n *Node) Ready() <-chan struct{} { return n.network.Ready() }
 
 // Peers lists the members that this peer knows, itself among them, by name.
-func (n *Node) Peers() []Peer {
+func (n *Node) Peers() []Peer { return n.describe(n.network.Members()) }
+
+func (n *Node) describe(members []network.Member) []Peer {
 	var peers []Peer
 	traffic := n.exchange.Traffic()
-	for _, m := range n.network.Members() {
+	for _, m := range members {
 		peers = append(peers, Peer{ID: m.ID.String(), Name: m.Name, Role: string(m.Role), Labels: m.Labels,
 			Site: m.Site, Path: string(m.Path), RTTMillis: float64(m.RTT) / float64(time.Millisecond),
 			BytesSent: traffic[m.ID].Sent, BytesReceived: traffic[m.ID].Received})
@@ -106,8 +108,11 @@ func InspectToken(text string) (TokenInfo, error) {
 func (n *Node) Join(ctx context.Context, token string) error { return n.network.Join(ctx, token) }
 
 // Revoke ends a membership on every peer. Only the founder and admins may.
-func (n *Node) Revoke(ctx context.Context, nameOrID string) error {
-	return n.network.Revoke(ctx, nameOrID)
+// Those who joined through a revoked admin are out too: it returns the ones
+// that this peer knew of.
+func (n *Node) Revoke(ctx context.Context, nameOrID string) (invitees []Peer, err error) {
+	members, err := n.network.Revoke(ctx, nameOrID)
+	return n.describe(members), err
 }
 
 // Leave ends this peer's membership. Its objects first move to other members, if any will take them.

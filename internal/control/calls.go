@@ -33,8 +33,8 @@ func (c *Client) Join(ctx context.Context, token string) error {
 	return errorOf(callJoin.call(ctx, c, token))
 }
 
-func (c *Client) Revoke(ctx context.Context, nameOrID string) error {
-	return errorOf(callRevoke.call(ctx, c, nameOrID))
+func (c *Client) Revoke(ctx context.Context, nameOrID string) (invitees []node.Peer, err error) {
+	return callRevoke.call(ctx, c, nameOrID)
 }
 
 func (c *Client) Leave(ctx context.Context) error {

@@ -33,7 +33,7 @@ const (
 	callPeers     method[none, []node.Peer]                   = "peers"
 	callInvite    method[node.InviteOptions, node.Invitation] = "invite"
 	callJoin      method[string, none]                        = "join"
-	callRevoke    method[string, none]                        = "revoke"
+	callRevoke    method[string, []node.Peer]                 = "revoke"
 	callLeave     method[none, none]                          = "leave"
 	callPause     method[time.Duration, none]                 = "pause"
 	callResume    method[none, none]                          = "resume"
@@ -94,8 +94,8 @@ var handlers = func() map[string]handler {
 	handle(t, callJoin, func(ctx context.Context, s served, token string) (none, error) {
 		return none{}, s.Join(ctx, token)
 	})
-	handle(t, callRevoke, func(ctx context.Context, s served, nameOrID string) (none, error) {
-		return none{}, s.Revoke(ctx, nameOrID)
+	handle(t, callRevoke, func(ctx context.Context, s served, nameOrID string) ([]node.Peer, error) {
+		return s.Revoke(ctx, nameOrID)
 	})
 	handle(t, callLeave, func(ctx context.Context, s served, _ none) (none, error) {
 		return none{}, s.Leave(ctx)

@@ -18,6 +18,7 @@ import (
 
 	"github.com/moyai-net/moyai/internal/membership"
 	"github.com/moyai-net/moyai/internal/wire"
+	"github.com/moyai-net/moyai/relay"
 )
 
 const (
@@ -197,18 +198,22 @@ func (n *Network) meetInviter(ctx context.Context, inviter peer.ID) error {
 
 // Revoke puts the member with the given name or ID out of the network. It
 // returns once that is stored and the connected members have acted on it.
-func (n *Network) Revoke(ctx context.Context, nameOrID string) error {
+// The invitees are the members that are out because they joined through it.
+func (n *Network) Revoke(ctx context.Context, nameOrID string) (invitees []Member, err error) {
 	revoked, err := n.roster.Revoke(nameOrID)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	for _, invitee := range revoked.Invitees {
+		member := n.describe(invitee)
+		member.Path, member.RTT = relay.None, 0
+		invitees = append(invitees, member)
 		n.log.Warn("a peer is out with the admin that invited it, and needs a new invite", "name", invitee.Name, "peer", invitee.ID)
 	}
 	n.reconcile(0)
 	err = n.store.commit()
 	n.tellAll(ctx, revoked.News)
-	return err
+	return invitees, err
 }
 
 func (n *Network) tellAll(ctx context.Context, news membership.News) {

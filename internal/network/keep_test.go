@@ -119,7 +119,7 @@ func TestSplitNetworkMends(t *testing.T) {
 	simulate(t, func(l lab) {
 		peers := l.pool("founder", "bad", "c", "d")
 		l.net.Partition(peers[2].machine, peers[3].machine)
-		l.must(peers[0].Revoke(l.Context(), "bad"))
+		l.must(peers[0].revoke("bad"))
 		time.Sleep(3 * time.Minute)
 		l.net.Heal()
 		l.meshed(longestRetry+dialTimeout, peers[0], peers[2], peers[3])

@@ -2,6 +2,7 @@ package network
 
 import (
 	"bytes"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -133,7 +134,16 @@ func (n *Network) reconcile(delay time.Duration) {
 	n.mu.Unlock()
 
 	n.wake.raise()
+	_, standing := n.roster.Standing()
 	for _, id := range removed {
+		switch {
+		case id == self && errors.Is(standing, membership.ErrRevoked):
+			n.log.Warn("this peer is no longer a member", "reason", standing)
+		case id == self:
+			n.log.Info("this peer has left its network")
+		case members[self]:
+			n.log.Info("a peer is no longer a member", "peer", id)
+		}
 		if id != self {
 			n.cutOff(id)
 		}
@@ -158,7 +168,6 @@ func (n *Network) publishLocked() {
 
 // cutOff hangs up on a former member. If it calls again, it is shown why.
 func (n *Network) cutOff(id peer.ID) {
-	n.log.Info("a peer is no longer a member", "peer", id)
 	n.hangUp(id)
 	n.heard.forget(id)
 	n.store.forget(id)

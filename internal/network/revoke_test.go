@@ -1,7 +1,10 @@
 package network
 
 import (
+	"bytes"
 	"errors"
+	"log/slog"
+	"strings"
 	"testing"
 	"time"
 
@@ -14,6 +17,11 @@ import (
 func (p *testPeer) isRevoked() bool {
 	_, err := p.Standing()
 	return errors.Is(err, membership.ErrRevoked)
+}
+
+func (p *testPeer) revoke(nameOrID string) error {
+	_, err := p.Revoke(p.lab.Context(), nameOrID)
+	return err
 }
 
 func (p *testPeer) removals() <-chan peer.ID {
@@ -31,7 +39,7 @@ func TestRevokeCutsOpenStreams(t *testing.T) {
 	l.must(err)
 	l.must(roundTrip(stream))
 
-	l.must(founder.Revoke(t.Context(), "bad"))
+	l.must(founder.revoke("bad"))
 	if id := <-atGood; id != bad.id {
 		t.Errorf("OnRemoved named %s", id)
 	}
@@ -58,7 +66,7 @@ func TestRevocationReachesPeersThatWereOff(t *testing.T) {
 		founder, witness, away, bad := peers[0], peers[1], peers[2], peers[3]
 		away.shut()
 		bad.shut()
-		l.must(founder.Revoke(l.Context(), bad.id.String()))
+		l.must(founder.revoke(bad.id.String()))
 		founder.crash()
 		witness.crash()
 
@@ -90,7 +98,7 @@ func TestNewsIsPassedOn(t *testing.T) {
 		}
 		first, last := row[0], row[3]
 		first.until(time.Second, "it has heard of the last", func() bool { return first.knows(last) })
-		l.must(first.Revoke(l.Context(), "d"))
+		l.must(first.revoke("d"))
 		last.until(5*time.Second, "it knows that it is out", last.isRevoked)
 		if first.linked(row[2]) {
 			l.Error("the news had a shorter way")
@@ -102,10 +110,10 @@ func TestRevokeRefusals(t *testing.T) {
 	simulate(t, func(l lab) {
 		peers := l.pool("founder", "twin", "twin")
 		founder := peers[0]
-		l.refused(founder.Revoke(l.Context(), "twin"), peers[2].id.String())
-		l.refused(founder.Revoke(l.Context(), "nobody"), "no member is named")
-		l.refused(founder.Revoke(l.Context(), "founder"), "peer leave")
-		l.refused(peers[1].Revoke(l.Context(), peers[2].id.String()), "only the founder and admins")
+		l.refused(founder.revoke("twin"), peers[2].id.String())
+		l.refused(founder.revoke("nobody"), "no member is named")
+		l.refused(founder.revoke("founder"), "peer leave")
+		l.refused(peers[1].revoke(peers[2].id.String()), "only the founder and admins")
 		if founder.names() != "founder twin twin" {
 			l.Errorf("refusals left the members %q", founder.names())
 		}
@@ -118,12 +126,37 @@ func TestInviteesOfARevokedAdminCanBeInvitedAgain(t *testing.T) {
 		admin := l.found("admin").join(founder, membership.Admin)
 		invitee := l.found("invitee").join(admin, membership.Member)
 		l.meshed(5*time.Second, founder, admin, invitee)
-		l.must(founder.Revoke(l.Context(), "admin"))
+		out, err := founder.Revoke(l.Context(), "admin")
+		if l.must(err); len(out) != 1 || out[0].ID != invitee.id || out[0].Name != "invitee" {
+			l.Errorf("out with the admin: %+v", out)
+		}
 		invitee.until(10*time.Second, "it is out with its admin", invitee.isRevoked)
 		invitee.join(founder, membership.Member)
 		l.must(founder.echo(invitee))
 		if founder.names() != "founder invitee" || invitee.names() != "founder invitee" {
 			l.Errorf("the members are %q and %q", founder.names(), invitee.names())
+		}
+	})
+}
+
+func TestOnlyTheRevokedPeerIsLoggedAsOut(t *testing.T) {
+	simulate(t, func(l lab) {
+		var logs [2]bytes.Buffer
+		var peers []*testPeer
+		for i, name := range []string{"founder", "bad"} {
+			p := l.prepare(name, simnet.Link{})
+			p.config.Logger = slog.New(slog.NewTextHandler(&logs[i], nil))
+			peers = append(peers, p.start())
+		}
+		founder, bad := peers[0], peers[1].join(peers[0], membership.Member)
+		l.must(founder.revoke("bad"))
+		bad.until(10*time.Second, "it knows that it is out", bad.isRevoked)
+		founder.shut()
+		bad.shut()
+		for i, want := range []string{`a peer is no longer a member" peer=` + bad.id.String(), `this peer is no longer a member" reason="the membership was revoked`} {
+			if log := logs[i].String(); !strings.Contains(log, want) || strings.Count(log, "no longer a member") != 1 {
+				l.Errorf("want only %s in\n%s", want, log)
+			}
 		}
 	})
 }
@@ -161,6 +194,6 @@ func TestLeaverThatNobodyHeardIsNotConnected(t *testing.T) {
 		if founder.linked(leaver) || founder.echo(leaver) == nil {
 			l.Error("a peer that left still serves its old network")
 		}
-		l.must(founder.Revoke(l.Context(), "leaver"))
+		l.must(founder.revoke("leaver"))
 	})
 }
