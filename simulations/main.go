@@ -179,7 +179,9 @@ func (s *simulation) try(ctx context.Context, described *scenario.Scenario, v *r
 	w := described.Draw(seed)
 	trial = report.Trial{Seed: seed, Work: w.Work(), Bound: w.Bound()}
 	if v.Engine == nodesEngine {
-		trial.Run, err = nodes.Run(ctx, w)
+		trial.Run, err = nodes.Run(ctx, w, func(now outcome.Sample) {
+			fmt.Fprintf(s.stderr, "  at %.0f s, %d peers are on and %d of %d tasks are done\n", now.At.Seconds(), now.Peers, now.Done, w.Tasks())
+		})
 	} else {
 		trial.Run, err = model.Run(ctx, w, v.Policy)
 	}

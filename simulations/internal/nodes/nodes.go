@@ -3,7 +3,6 @@
 package nodes
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -15,6 +14,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/moyai-net/moyai/internal/coordinator"
 	"github.com/moyai-net/moyai/internal/network/simnet"
@@ -28,9 +29,12 @@ const (
 	maxPeers = 1000
 	maxTasks = 100_000
 	// maxBytes bounds the job's files, which are really written, a few times over.
-	maxBytes = 8 << 30
+	maxBytes     = 8 << 30
+	startsAtOnce = 25
 	// settleFor lets the first peers find each other and their relays before the job starts.
 	settleFor = 10 * time.Second
+	// progressEvery is in real time.
+	progressEvery = 20 * time.Second
 )
 
 // host returns the test that virtual time needs, for a program that is not one.
@@ -78,15 +82,26 @@ func Check(w *scenario.World) error {
 
 // Run runs a world's job to its end, or to the scenario's limit, and checks its results.
 // It takes over the testing package, so a test must call it in a process of its own.
-func Run(ctx context.Context, w *scenario.World) (*outcome.Run, error) {
+func Run(ctx context.Context, w *scenario.World, progress func(outcome.Sample)) (*outcome.Run, error) {
 	dir, err := os.MkdirTemp("", "moyai-simulation-")
 	if err != nil {
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
 	p := &pool{workload: newWorkload(w), dir: dir}
-	synctest.Test(host(), func(*testing.T) { err = p.run(ctx.Err) })
-	return &p.result, err
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		synctest.Test(host(), func(*testing.T) { err = p.run(ctx.Err) })
+	}()
+	for {
+		select {
+		case <-ended:
+			return &p.result, err
+		case <-time.After(progressEvery):
+			p.locked(func() { progress(p.state) })
+		}
+	}
 }
 
 // run polls for an interrupt, since waiting on a channel from outside would stop virtual time.
@@ -146,12 +161,19 @@ func (p *pool) gather(net *simnet.Net) error {
 	for i := range p.Peers {
 		p.peers = append(p.peers, p.newPeer(net, i))
 	}
-	for _, peer := range p.peers {
-		if first, ok := peer.Sessions()(); ok && first.From == 0 {
-			if err := p.start(peer); err != nil {
-				return cmp.Or(context.Cause(p.ctx), err)
-			}
+	if err := p.start(p.peers[0]); err != nil {
+		return err
+	}
+	// Many at once, since every simulated second costs real time.
+	var starting errgroup.Group
+	starting.SetLimit(startsAtOnce)
+	for _, peer := range p.peers[1:] {
+		if first, ok := peer.Sessions()(); ok && first.From == 0 && p.ctx.Err() == nil {
+			starting.Go(func() error { return p.start(peer) })
 		}
+	}
+	if err := starting.Wait(); err != nil {
+		return err
 	}
 	return sleep(p.ctx, settleFor)
 }
