@@ -121,6 +121,10 @@ func (r *jobReader) grid(n *node) *Each {
 }
 
 func (r *jobReader) table(n *node) *Table {
+	if r.job.Dir == "" {
+		r.fail(n.at, "this job has no folder to read a table from", "write its items as a list or a grid")
+		return nil
+	}
 	path := filepath.FromSlash(r.text(r.withVars(n), "table"))
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(filepath.Dir(r.file), path)

@@ -20,6 +20,8 @@ type Function struct {
 	Run string `cbor:"5,keyasint,omitzero" json:"run,omitempty"`
 	// Cost is an expression that says how run time grows, such as size(text).
 	Cost string `cbor:"6,keyasint,omitzero" json:"cost,omitempty"`
+	// Spawns says that a function written in Go may add steps to the job that calls it.
+	Spawns bool `cbor:"7,keyasint,omitzero" json:"spawns,omitempty"`
 }
 
 // Param is one parameter of a [Function].
@@ -97,6 +99,9 @@ func (f Function) Digest() []byte {
 	hash := sha256.New()
 	for _, p := range f.Params {
 		hash.Write(fmt.Appendf(nil, "%s\x00%s\x00%s\x00", p.Name, p.Mode, p.Type))
+	}
+	if f.Spawns {
+		hash.Write([]byte("spawns"))
 	}
 	return hash.Sum(nil)
 }

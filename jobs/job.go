@@ -54,6 +54,13 @@ type Step struct {
 	// Verify is how many peers must produce identical outputs. Zero means 1.
 	Verify int `cbor:"24,keyasint,omitzero"`
 
+	// To sends the tasks' stdout to a named stream, and From gives them one as stdin.
+	To   string `cbor:"26,keyasint,omitzero"`
+	From string `cbor:"27,keyasint,omitzero"`
+	// Spawn is the path of a job file that each task may write. Its steps run
+	// as if they stood right after this one.
+	Spawn string `cbor:"28,keyasint,omitzero"`
+
 	// Origin says where the step was written, for error messages.
 	Origin Origin `cbor:"25,keyasint,omitzero"`
 }

@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"bytes"
 	"fmt"
 	"maps"
 	"net/url"
@@ -11,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/moyai-net/moyai/internal/placeholder"
+	"github.com/moyai-net/moyai/internal/textfile"
 	"github.com/moyai-net/moyai/internal/units"
 )
 
@@ -22,6 +24,26 @@ func Load(path string, set map[string]string) (*Job, error) {
 		return nil, err
 	}
 	return parseJob(path, text, set)
+}
+
+// Parse reads the text of a job file that has no folder, such as one that a
+// task spawns. It touches no file, so the text can name no table. The job has
+// the given vars unless it sets them itself, and may have no steps.
+func Parse(name string, data []byte, vars map[string]string) (*Job, error) {
+	text, err := textfile.ReadFrom(bytes.NewReader(data), maxFileSize)
+	if err != nil {
+		return nil, unreadable(name, err)
+	}
+	root, err := parseYAML(name, text)
+	if err != nil {
+		return nil, err
+	}
+	steps := root.field("steps")
+	if root.unset() || steps != nil && (steps.unset() || steps.kind == listNode && len(steps.items) == 0) {
+		return &Job{}, nil
+	}
+	r := jobReader{file: name, job: Job{Vars: maps.Clone(vars)}}
+	return r.finish(root, nil)
 }
 
 // jobReader reads one job file.
@@ -47,6 +69,10 @@ func parseJob(file, text string, set map[string]string) (*Job, error) {
 		return nil, mistake(Position{File: file}, "cannot find its folder: "+err.Error(), "give the file's full path")
 	}
 	r.job.Name = strings.TrimSuffix(filepath.Base(file), filepath.Ext(file))
+	return r.finish(root, set)
+}
+
+func (r *jobReader) finish(root *node, set map[string]string) (*Job, error) {
 	r.read(root, set)
 	if r.err != nil {
 		return nil, r.err
@@ -75,7 +101,11 @@ func (r *jobReader) read(root *node, set map[string]string) {
 			r.job.Name = r.text(f.value, f.key)
 			r.check(f.value.at, checkTitle("the job", r.job.Name))
 		case "vars":
-			r.job.Vars = r.textMap(f.value, f.key)
+			if own := r.textMap(f.value, f.key); r.job.Vars == nil {
+				r.job.Vars = own
+			} else {
+				maps.Copy(r.job.Vars, own)
+			}
 			r.check(f.at, checkNameCount("vars", len(r.job.Vars)))
 			for _, v := range r.pairs(f.value, f.key) {
 				r.check(v.at, checkPlaceholderName("var", v.key))
@@ -165,7 +195,8 @@ func (r *jobReader) fillVars(n *node) string {
 func (r *jobReader) step(n *node) Step {
 	step := Step{Origin: Origin{Step: n.at, Keys: map[string]Position{}}}
 	for _, f := range r.fields(n, "a step", "name", "run", "call", "with", "wasm", "args", "in", "out", "each", "keep", "env",
-		"needs", "uses", "where", "network", "cpus", "memory", "timeout", "retries", "allow_failure", "copies", "verify") {
+		"needs", "uses", "where", "network", "cpus", "memory", "timeout", "retries", "allow_failure", "copies", "verify",
+		"to", "from", "spawn") {
 		step.Origin.record(f)
 		r.stepKey(&step, f.key, f.value)
 	}
@@ -240,6 +271,12 @@ func (r *jobReader) stepKey(step *Step, key string, n *node) {
 		step.AllowFailure = r.flag(n, key)
 	case "env":
 		step.Env = r.textMap(n, key)
+	case "to":
+		step.To = r.text(n, key)
+	case "from":
+		step.From = r.text(n, key)
+	case "spawn":
+		step.Spawn = r.text(n, key)
 	default:
 		r.resourceKey(step, key, r.withVars(n))
 	}

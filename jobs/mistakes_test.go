@@ -28,9 +28,11 @@ func wantMistake(t *testing.T, err error, place, part string) {
 // stepMistakes follow the lines "steps:" and "- name: s".
 var stepMistakes = []struct{ keys, place, part string }{
 	{"rnu: date", "3:3", `did you mean "run"?`},
-	{"run: a\n  to: b", "4:3", `unknown key "to"`},
-	{"run: a\n  from: b", "4:3", `unknown key "from"`},
-	{"run: a\n  spawn: b", "4:3", `unknown key "spawn"`},
+	{"run: a\n  to: b", "4:7", `writes the stream "b", which no step reads`},
+	{"run: a\n  from: b", "4:9", `no earlier step writes it`},
+	{"run: a\n  to: lines\n- run: b\n  from: line", "6:9", `did you mean "lines"?`},
+	{"run: a\n  to: b\n- run: b\n  from: b\n  to: b", "7:7", `has read already`},
+	{"run: a\n  spawn: ../b", "4:10", `outside the job's folder`},
 	{"run: a\n  gpus: 1", "4:3", `unknown key "gpus"`},
 	{"run: a\n  run: b", "4:3", "given twice"},
 	{"out: a", "2:3", "nothing to run"},

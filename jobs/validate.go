@@ -99,6 +99,7 @@ func (j *Job) Validate() error {
 		}
 		checker.all()
 	}
+	r.checkStreams(j.Steps)
 	return r.err
 }
 

@@ -47,13 +47,16 @@ func (c stepChecker) all() {
 	for i, out := range c.step.Out {
 		c.path("out."+strconv.Itoa(i), "writes", out)
 	}
+	if c.step.Spawn != "" {
+		c.path("spawn", "spawns", c.step.Spawn)
+	}
 	c.columnsAreUsed()
 	c.resources()
 }
 
 // texts lists all that may hold placeholders.
 func (s *Step) texts() []string {
-	texts := slices.Concat([]string{s.Run, s.Wasm}, s.Argv, s.Args, s.Out, slices.Sorted(maps.Values(s.With)), slices.Sorted(maps.Values(s.Env)))
+	texts := slices.Concat([]string{s.Run, s.Wasm, s.Spawn}, s.Argv, s.Args, s.Out, slices.Sorted(maps.Values(s.With)), slices.Sorted(maps.Values(s.Env)))
 	for _, in := range s.In {
 		texts = append(texts, in.Path, in.From)
 	}

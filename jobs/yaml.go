@@ -60,16 +60,20 @@ type field struct {
 
 func readText(path string, limit int64) (string, error) {
 	text, err := textfile.Read(path, limit)
-	if encoding, ok := errors.AsType[*textfile.EncodingError](err); ok {
-		return "", mistake(Position{File: path, Line: encoding.Line}, "this is not UTF-8 text", "save the file as UTF-8")
-	}
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return "", mistake(Position{File: path}, "cannot be read: "+pathErr.Err.Error(), "check the path")
-	}
 	if err != nil {
-		return "", mistake(Position{File: path}, err.Error(), "split it; a long list of items fits best in a table")
+		return "", unreadable(path, err)
 	}
 	return text, nil
+}
+
+func unreadable(path string, err error) error {
+	if encoding, ok := errors.AsType[*textfile.EncodingError](err); ok {
+		return mistake(Position{File: path, Line: encoding.Line}, "this is not UTF-8 text", "save the file as UTF-8")
+	}
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return mistake(Position{File: path}, "cannot be read: "+pathErr.Err.Error(), "check the path")
+	}
+	return mistake(Position{File: path}, err.Error(), "split it; a long list of items fits best in a table")
 }
 
 // converter turns the parser's tree into nodes.

@@ -4,6 +4,7 @@ import (
 	"log/slog"
 
 	"github.com/libp2p/go-libp2p"
+	"github.com/libp2p/go-libp2p/core/host"
 )
 
 // Config describes a peer. The zero value is a peer in the user's standard
@@ -29,6 +30,19 @@ type Config struct {
 	// Transports replace TCP and QUIC. The peer then leaves the machine's own
 	// sockets, interfaces and sensors alone, as a simulation needs.
 	Transports []libp2p.Option
+	// Host is a libp2p host to run on. Nil means that the node builds its own.
+	// It needs an Ed25519 key, which a new Home stores and an old one must
+	// match, and rules out Listen and Transports. The host's own protocols and
+	// connections go on working, with non-members too: the node closes only
+	// connections to members that have stopped answering, and Close removes its
+	// handlers and leaves the host open.
+	//
+	// What is fixed when a host is built is up to its owner: limits on
+	// connections and streams, port mapping, which addresses are dialled, and
+	// the relay transport that a peer behind a NAT needs. The node uses no mDNS,
+	// and relays for members only if Public or Announce is set, which a host
+	// with a relay service of its own rules out.
+	Host host.Host
 	// Private puts the peer in a new network that lasts only as long as it
 	// runs. The membership in its home is left as it is.
 	Private bool

@@ -23,6 +23,7 @@ import (
 	"github.com/moyai-net/moyai/internal/network"
 	"github.com/moyai-net/moyai/internal/objects"
 	"github.com/moyai-net/moyai/internal/owner"
+	"github.com/moyai-net/moyai/internal/stream"
 	"github.com/moyai-net/moyai/internal/task"
 	"github.com/moyai-net/moyai/internal/wire"
 	"github.com/moyai-net/moyai/jobs"
@@ -56,6 +57,8 @@ type Node struct {
 	executor *executor.Executor
 	objects  *objects.Service
 	rules    *owner.Rules
+	// settling counts the sequences whose results are being written.
+	settling sync.WaitGroup
 
 	// stops undo the start, last first.
 	stops     []func() error
@@ -103,7 +106,11 @@ func (n *Node) Close() error {
 func (n *Node) onClose(stop func() error) { n.stops = append(n.stops, stop) }
 
 func (n *Node) openHome(context.Context) (err error) {
-	if n.home, err = home.Open(n.config.Home); err != nil {
+	key, err := n.config.hostKey()
+	if err != nil {
+		return err
+	}
+	if n.home, err = home.OpenAs(n.config.Home, key); err != nil {
 		return err
 	}
 	n.onClose(n.home.Close)
@@ -123,7 +130,7 @@ func (n *Node) connect(ctx context.Context) (err error) {
 	n.network, err = network.Start(ctx, network.Config{
 		Home: n.home, Name: c.Name, Labels: c.Labels, Listen: c.Listen, Announce: c.Announce,
 		Public: c.Public, Private: c.Private, Visitor: c.Visitor, MaxRelayRate: c.MaxUpload,
-		Transports: c.Transports, NoGossip: c.noGossip, NoDHT: c.noDHT, Logger: c.Logger,
+		Host: c.Host, Transports: c.Transports, NoGossip: c.noGossip, NoDHT: c.noDHT, Logger: c.Logger,
 	})
 	if err != nil {
 		return err
@@ -137,9 +144,14 @@ func (n *Node) connect(ctx context.Context) (err error) {
 }
 
 func (n *Node) takeUpJobs(context.Context) (err error) {
+	n.onClose(func() error {
+		n.settling.Wait()
+		return nil
+	})
 	n.docket, err = docket.Open(docket.Config{
-		Services: coordinator.Services{Network: n.network, Store: n.store, Exchange: n.exchange, Journal: n.journal, Logger: n.config.Logger},
-		Key:      n.home.Key(), Visitor: n.config.Visitor,
+		Services: coordinator.Services{Network: n.network, Store: n.store, Exchange: n.exchange, Journal: n.journal,
+			Logger: n.config.Logger, FindFunction: n.interfaceOf},
+		Key: n.home.Key(), Visitor: n.config.Visitor,
 	})
 	if err == nil {
 		n.onClose(n.docket.Close)
@@ -153,9 +165,14 @@ func (n *Node) takeTasks(context.Context) error {
 	if err != nil {
 		return err
 	}
+	streams, err := stream.NewHub(n.network.Host(), n.store, n.exchange, n.home.Path("work", "streams"))
+	if err != nil {
+		return err
+	}
+	n.onClose(streams.Close)
 	n.executor, err = executor.Start(executor.Config{
 		Key: n.home.Key(), Name: self.Name, Labels: self.Labels, Slots: c.Slots, MaxMemory: c.MaxMemory,
-		Home: n.home.Dir(), Store: n.store, Exchange: n.exchange,
+		Home: n.home.Dir(), Store: n.store, Exchange: n.exchange, Streams: streams,
 		Functions: functions, Shares: c.Shares, Programs: c.Programs,
 		AllowNetwork: c.AllowNetwork, TrustMembers: c.TrustMembers, Sandbox: c.Sandbox, NoCommands: c.NoCommands,
 		Dial: n.dialCoordinator, Learn: n.network.Learn, MaySubmit: n.network.MaySubmit, LastHeard: n.network.LastHeard,

@@ -42,35 +42,41 @@ type call struct {
 	takers []map[string]struct{}
 
 	next, nextSolicit time.Time
-	// answered is set once the first offers are in, and viable once every step has had its peers.
-	answered, viable bool
+	// answered is set once the first offers are in.
+	answered bool
+	// unserved are the steps that have not yet had their peers.
+	unserved []int
 }
 
-func (c *Coordinator) newCall() call {
-	cl := call{
-		Call:        task.Call{Job: c.job.ID, Name: c.job.Bundle.Job.Name, Submitter: c.job.Submitter, Run: rand.Uint64()},
-		nextSolicit: c.began.Add(solicitAfter),
+func (cl *call) viable() bool { return len(cl.unserved) == 0 }
+
+func (cl *call) add(need task.Need) {
+	if !slices.Contains(cl.functions, need.Function) {
+		cl.functions = append(cl.functions, need.Function)
 	}
+	cl.takers = append(cl.takers, map[string]struct{}{})
+	cl.soon()
+}
+
+// writeCall fixes what every announcement of this run says.
+func (c *Coordinator) writeCall(name string) {
+	c.call.Call = task.Call{Job: c.job.ID, Name: name, Submitter: c.job.Submitter, Run: rand.Uint64()}
+	c.call.nextSolicit = c.began.Add(solicitAfter)
 	room := maxCallNeeds
-	for _, need := range c.plan.Needs() {
+	for _, need := range c.graph.Needs() {
 		if room -= len(wire.Marshal(need)); room >= 0 {
-			cl.Needs = append(cl.Needs, need)
+			c.call.Needs = append(c.call.Needs, need)
 		}
-		if !slices.Contains(cl.functions, need.Function) {
-			cl.functions = append(cl.functions, need.Function)
-		}
-		cl.takers = append(cl.takers, map[string]struct{}{})
 	}
-	return cl
 }
 
 func (cl *call) soon() { cl.next = time.Time{} }
 
 func (c *Coordinator) announcement() discovery.Announcement {
 	detail, members := c.call.Call, len(c.Network.Members())
-	detail.Everyone = members <= smallNetwork || c.call.answered && !c.call.viable ||
-		len(detail.Needs) < len(c.plan.Needs())
-	detail.Enough = len(c.workers.connected) >= MaxWorkers && c.call.viable
+	detail.Everyone = members <= smallNetwork || c.call.answered && !c.call.viable() ||
+		len(detail.Needs) < len(c.graph.Needs())
+	detail.Enough = len(c.workers.connected) >= MaxWorkers && c.call.viable()
 	if members > MaxWorkers {
 		detail.Spread = min(time.Duration(members)*spreadPerMember, offersWithin)
 	}
@@ -82,7 +88,7 @@ func (c *Coordinator) repeatCall() {
 	if now.Before(c.call.next) {
 		return
 	}
-	waiting := !c.call.viable
+	waiting := !c.call.viable()
 	for _, counts := range c.scheduler.Counts() {
 		waiting = waiting || counts.Queued > 0
 	}
@@ -98,7 +104,7 @@ func (c *Coordinator) repeatCall() {
 	c.publish(a, routes.Announce)
 	if waiting && now.After(c.call.nextSolicit) {
 		c.call.nextSolicit = now.Add(solicitEvery)
-		if !c.call.viable {
+		if !c.call.viable() {
 			c.call.nextSolicit = now.Add(offersWithin)
 		}
 		c.publish(a, routes.Solicit)
@@ -126,7 +132,7 @@ func (c *Coordinator) Greet(id peer.ID) {
 
 func (c *Coordinator) hasAnswered(id peer.ID) bool {
 	w := c.workers.byID[id]
-	return w != nil && len(w.verdicts) == len(c.plan.Needs())
+	return w != nil && len(w.verdicts) == len(c.graph.Needs())
 }
 
 func (c *Coordinator) connectedHaveAnswered() bool {
@@ -147,24 +153,27 @@ func (c *Coordinator) reviewCall() {
 		c.scheduler.Expect(false)
 		c.addFirstNodes()
 	}
-	if c.call.viable {
+	c.call.unserved = slices.DeleteFunc(c.call.unserved, func(step int) bool { return c.shortage(step) == "" })
+	if c.call.viable() {
+		select {
+		case <-c.viable:
+		default:
+			close(c.viable)
+		}
 		return
 	}
-	unserved := c.unservedSteps()
-	if len(unserved) == 0 {
-		c.call.viable = true
-		close(c.viable)
+	if c.job.Patient || time.Since(c.steps[c.call.unserved[0]].added) < refusedByAll {
 		return
 	}
-	if c.job.Patient || age < refusedByAll || age < c.timeToRefuse() {
-		return
-	}
-	if c.receipts.resuming() { // a step whose receipts are all reused needs no peer
-		counts := c.scheduler.Counts()
-		unserved = slices.DeleteFunc(unserved, func(step int) bool { return counts[step].Queued == 0 })
-	}
-	if len(unserved) > 0 {
-		c.end(ending{state: jobs.Failed, noPeer: true, reason: c.describeUnserved(unserved)})
+	patience, counts := c.timeToRefuse(), c.scheduler.Counts()
+	refused := slices.DeleteFunc(slices.Clone(c.call.unserved), func(step int) bool {
+		// A step whose receipts are all reused needs no peer, and nor does a function that is not being called.
+		return time.Since(c.steps[step].added) < patience || (c.receipts.resuming() || c.calls != nil) && counts[step].Queued == 0
+	})
+	if c.calls != nil {
+		c.refuseCalls(refused)
+	} else if len(refused) > 0 {
+		c.end(ending{state: jobs.Failed, noPeer: true, reason: c.describeUnserved(refused)})
 	}
 }
 
@@ -187,19 +196,9 @@ func (c *Coordinator) served(need int) bool {
 	return false
 }
 
-func (c *Coordinator) unservedSteps() []int {
-	var steps []int
-	for i := range c.job.Bundle.Job.Steps {
-		if c.shortage(i) != "" {
-			steps = append(steps, i)
-		}
-	}
-	return steps
-}
-
 // shortage says which peers a step has never had, or is empty.
 func (c *Coordinator) shortage(index int) string {
-	step, takers := &c.job.Bundle.Job.Steps[index], len(c.call.takers[c.plan.NeedOf(index)])
+	step, takers := c.steps[index], len(c.call.takers[c.graph.NeedOf(index)])
 	switch {
 	case takers == 0:
 		return "has no peer that can run it"

@@ -31,7 +31,7 @@ func (c *Coordinator) absent(files []task.File) []task.File {
 func (c *Coordinator) resultsOf(t *taskState) []task.File {
 	var results []task.File
 	for _, output := range t.accepted.receipt.Outputs {
-		if c.plan.Fate(t.id, output.Entry.Path, c.job.KeepAll) == planner.Result {
+		if c.graph.Fate(t.id, output.Entry.Path, c.job.KeepAll) == planner.Result {
 			results = append(results, output)
 		}
 	}
@@ -40,7 +40,15 @@ func (c *Coordinator) resultsOf(t *taskState) []task.File {
 
 // wanted returns what the submitter still has to fetch of a task.
 func (c *Coordinator) wanted(t *taskState) []task.File {
-	return c.absent(slices.Concat(c.resultsOf(t), t.lastResults, []task.File{t.accepted.receipt.Stdout}))
+	return c.absent(slices.Concat(c.resultsOf(t), t.lastResults, []task.File{c.printed(t, t.accepted)}))
+}
+
+// printed is the part of a run's stdout that is for the submitter.
+func (c *Coordinator) printed(t *taskState, a *attempt) task.File {
+	if c.stepOf(t).To != "" || c.calls != nil {
+		return task.File{}
+	}
+	return a.receipt.Stdout
 }
 
 func (c *Coordinator) collect(t *taskState) {
@@ -68,7 +76,7 @@ func (c *Coordinator) collect(t *taskState) {
 // collectFailure reports a failed task with its stdout, if that can be had.
 func (c *Coordinator) collectFailure(t *taskState) {
 	failure := t.failure
-	stdout := c.absent([]task.File{failure.receipt.Stdout})
+	stdout := c.absent([]task.File{c.printed(t, failure)})
 	if len(stdout) == 0 {
 		c.report(t)
 		return

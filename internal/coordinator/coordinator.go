@@ -9,7 +9,6 @@ import (
 	"context"
 	"log/slog"
 	"math/rand/v2"
-	"slices"
 	"sync"
 	"time"
 
@@ -25,10 +24,7 @@ import (
 	"github.com/moyai-net/moyai/jobs"
 )
 
-const (
-	tickEvery      = 200 * time.Millisecond
-	defaultRetries = 2
-)
+const tickEvery = 200 * time.Millisecond
 
 // Services are the parts of a peer that its coordinators share.
 type Services struct {
@@ -37,6 +33,8 @@ type Services struct {
 	Exchange *blocks.Exchange
 	Journal  *journal.Journal
 	Logger   *slog.Logger
+	// FindFunction looks up what a spawned step calls.
+	FindFunction func(ctx context.Context, name string, patient bool) (jobs.Function, error)
 }
 
 // Job is what to run.
@@ -72,8 +70,11 @@ type Coordinator struct {
 	// transfers bounds the fetches that run at once.
 	transfers chan struct{}
 
-	began     time.Time
+	began time.Time
+	// graph is either plan or calls, and the other is nil.
+	graph     graph
 	plan      *planner.Plan
+	calls     *planner.Calls
 	scheduler *scheduler.Scheduler
 	// first holds the first nodes back until a resumed job knows its workers' programs.
 	first    []planner.Node
@@ -83,7 +84,9 @@ type Coordinator struct {
 	workers  workers
 	call     call
 	spread   map[cid.Cid]*spread
-	steps    []stepState
+	steps    []*stepState
+	// rows numbers the steps' names, which is what progress is counted by.
+	rows map[string]int
 	// verifies is set if any step is verified.
 	verifies bool
 	// fetching counts fetches that the scheduler does not know of.
@@ -93,45 +96,46 @@ type Coordinator struct {
 	ending    *ending
 }
 
+// graph is what the plan of a job's steps and that of an open job's calls have in common.
+type graph interface {
+	Steps() []*jobs.Step
+	Needs() []task.Need
+	NeedOf(step int) int
+	Resolve(planner.ID) (task.Spec, []planner.ID, error)
+	Check(planner.ID, []task.File) error
+	Succeed(planner.ID, []task.File)
+	Forget(planner.ID)
+	Fate(id planner.ID, path string, keepAll bool) planner.Fate
+}
+
 // New plans the job.
 func New(services Services, job Job) (*Coordinator, error) {
 	plan, nodes, err := planner.New(job.Bundle)
 	if err != nil {
 		return nil, err
 	}
+	c := newCoordinator(services, job)
+	c.graph, c.plan, c.first = plan, plan, nodes
+	c.addSteps()
+	c.writeCall(job.Bundle.Job.Name)
+	return c, nil
+}
+
+func newCoordinator(services Services, job Job) *Coordinator {
 	c := &Coordinator{
 		Services: services, job: job, self: services.Network.Host().ID(), feed: newFeed(),
 		events: make(chan func(), 256), viable: make(chan struct{}), done: make(chan struct{}),
-		transfers: make(chan struct{}, 32),
-		began:     time.Now(), plan: plan, first: nodes,
-		scheduler: scheduler.New(rules(job.Bundle.Job.Steps, plan)),
+		transfers: make(chan struct{}, 32), began: time.Now(),
+		scheduler: scheduler.New(scheduler.Config{Lease: task.Lease, Seed: rand.Uint64()}),
 		keys:      newKeys(), receipts: newReceipts(job.Records, job.Earlier), workers: newWorkers(),
-		spread: map[cid.Cid]*spread{}, steps: make([]stepState, len(job.Bundle.Job.Steps)),
+		spread: map[cid.Cid]*spread{}, rows: map[string]int{},
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
-	c.verifies = slices.ContainsFunc(job.Bundle.Job.Steps, func(step jobs.Step) bool { return step.Verify > 1 })
-	c.call = c.newCall()
-	return c, nil
+	return c
 }
 
 // Start begins to run the job.
 func (c *Coordinator) Start() { go c.run() }
-
-func rules(steps []jobs.Step, plan *planner.Plan) scheduler.Config {
-	config := scheduler.Config{Lease: task.Lease, Seed: rand.Uint64()}
-	for _, need := range plan.Needs() {
-		config.Widths = append(config.Widths, need.CPUs)
-	}
-	for i, step := range steps {
-		retries := defaultRetries
-		if step.Retries != nil {
-			retries = *step.Retries
-		}
-		config.Steps = append(config.Steps,
-			scheduler.Step{Need: plan.NeedOf(i), Retries: retries, Copies: step.Copies, Verify: step.Verify})
-	}
-	return config
-}
 
 // Feed is where watchers follow the job.
 func (c *Coordinator) Feed() *Feed { return c.feed }
@@ -207,7 +211,9 @@ func (c *Coordinator) tick() {
 	c.scheduler.Tick()
 	c.reviewCall()
 	c.repeatCall()
-	c.publishProgress()
+	if c.plan != nil {
+		c.publishProgress()
+	}
 }
 
 // drain carries out the scheduler's actions, and ends the job when none can follow.
@@ -218,7 +224,7 @@ func (c *Coordinator) drain() {
 			c.act(action)
 			continue
 		}
-		if c.first != nil || c.fetching > 0 || !c.scheduler.Finished() {
+		if c.calls != nil || c.first != nil || c.fetching > 0 || !c.scheduler.Finished() {
 			return
 		}
 		if !c.wantLastResults() {
@@ -266,5 +272,7 @@ func (c *Coordinator) act(action scheduler.Action) {
 		w.send(task.Down{End: true})
 	case scheduler.Bench:
 		c.noteBench(w, action.Cause)
+	case scheduler.Tell:
+		c.tellReaders(t)
 	}
 }

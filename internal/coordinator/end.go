@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/moyai-net/moyai/internal/journal"
 	"github.com/moyai-net/moyai/internal/planner"
 	"github.com/moyai-net/moyai/internal/task"
 	"github.com/moyai-net/moyai/jobs"
@@ -30,6 +31,11 @@ func (c *Coordinator) end(how ending) {
 	for w := range c.workers.connected {
 		w.send(task.Down{End: true})
 	}
+	if c.calls != nil {
+		c.feed.finish(&journal.Outcome{State: how.state, Reason: how.reason})
+		c.cancel()
+		return
+	}
 	results, intermediates := c.plan.Results(c.job.KeepAll)
 	if how.state != jobs.Done {
 		c.salvage(results)
@@ -40,6 +46,9 @@ func (c *Coordinator) end(how ending) {
 	for _, result := range results {
 		if len(c.absent([]task.File{result.File})) == 0 {
 			outcome.Results = append(outcome.Results, task.File{Entry: result.File.Entry, Data: result.File.Data})
+			if path := result.File.Entry.Path; !c.plan.DeclaredByJob(path) {
+				outcome.Unforeseen = append(outcome.Unforeseen, path)
+			}
 		}
 	}
 	for i := range outcome.Tasks {

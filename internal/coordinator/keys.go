@@ -39,11 +39,15 @@ func (k keys) takeBack(t *taskState) {
 	}
 }
 
-// Digest stands for a receipt's outputs and, for comparing replicas, its stdout too.
+// Digest stands for a receipt's outputs and steps and, for a replica or a stream's writer, its stdout too.
 func Digest(receipt task.Receipt, withStdout bool) scheduler.Digest {
 	entries := task.Entries(receipt.Outputs)
 	if withStdout {
 		entries = append(entries, receipt.Stdout.Entry)
 	}
-	return sha256.Sum256(wire.Marshal(entries))
+	encoded := wire.Marshal(entries)
+	if receipt.Spawned != (task.Spawned{}) {
+		encoded = wire.Append(encoded, receipt.Spawned)
+	}
+	return sha256.Sum256(encoded)
 }

@@ -48,17 +48,18 @@ func (c *Coordinator) snapshot() *journal.Outcome {
 		}
 	}
 	slices.SortFunc(outcome.Tasks, func(a, b journal.Task) int {
-		return cmp.Or(cmp.Compare(a.Step, b.Step), cmp.Compare(a.Number, b.Number))
+		return cmp.Or(cmp.Compare(a.Step, b.Step), cmp.Compare(a.Branch, b.Branch), cmp.Compare(a.Number, b.Number))
 	})
 	return outcome
 }
 
 func (c *Coordinator) describe(t *taskState) journal.Task {
-	described := journal.Task{Step: t.step}
+	described := journal.Task{Step: c.stepOf(t).row}
 	report := &described.Report
 	report.Step, report.State, report.Attempts = c.stepOf(t).Name, jobs.Waiting, c.scheduler.Attempts(t.id)
-	if !t.gate {
+	if c.plan != nil {
 		_, described.Number, report.Item = c.plan.Task(t.id)
+		described.Branch = c.plan.Branch(t.step)
 	}
 	last := t.accepted
 	switch phase := c.scheduler.Phase(t.id); {
@@ -82,8 +83,8 @@ func (c *Coordinator) describe(t *taskState) journal.Task {
 	if receipt.Failure != nil {
 		report.Exit, report.Error = receipt.Failure.Exit, cmp.Or(t.problem, receipt.Failure.Reason)
 	}
-	if len(c.absent([]task.File{receipt.Stdout})) == 0 {
-		described.Stdout = receipt.Stdout
+	if stdout := c.printed(t, last); len(c.absent([]task.File{stdout})) == 0 {
+		described.Stdout = stdout
 	}
 	return described
 }
@@ -98,25 +99,22 @@ func (c *Coordinator) reportIfCollected(t *taskState) {
 // provisional reports whether a success rests on the word of a peer that may
 // yet be outvoted. Such output is held back, since printing cannot be undone.
 func (c *Coordinator) provisional(t *taskState) bool {
-	return c.verifies && (c.stepOf(t).Verify <= 1 || !t.independent)
+	return c.verifies && c.calls == nil && (c.stepOf(t).Verify <= 1 || !t.independent)
 }
 
 func (c *Coordinator) report(t *taskState) {
 	if t.reported || c.scheduler.Phase(t.id) == scheduler.Removed {
 		return
 	}
-	t.reported = true
+	if t.reported = true; t.batch != nil {
+		c.answer(t)
+		return
+	}
 	ended := Ended{Task: c.describe(t)}
-	if t.accepted != nil && t.independent && c.ending == nil {
+	if t.accepted != nil && t.independent && ended.Branch == 0 && c.ending == nil {
 		ended.Results = c.resultsOf(t)
 	}
 	c.feed.add(ended)
-}
-
-// stepState has the counts that the scheduler does not keep.
-type stepState struct {
-	cached int
-	bytes  int64
 }
 
 // setAccepted changes a task's receipt, and keeps its step's counts true.
@@ -139,13 +137,18 @@ func (s *stepState) count(a *attempt, by int) {
 }
 
 func (c *Coordinator) progress() []jobs.StepProgress {
-	progress := make([]jobs.StepProgress, len(c.steps))
+	progress := slices.Repeat([]jobs.StepProgress{{Planned: c.first == nil}}, len(c.rows))
 	for i, counts := range c.scheduler.Counts() {
-		progress[i] = jobs.StepProgress{
-			Name: c.job.Bundle.Job.Steps[i].Name, Planned: c.plan.Planned(i) && c.first == nil,
-			Total: counts.Total, Running: counts.Running, Done: counts.Done, Failed: counts.Failed, Skipped: counts.Skipped,
-			Cached: min(c.steps[i].cached, counts.Done), Bytes: c.steps[i].bytes,
-		}
+		step := c.steps[i]
+		row := &progress[step.row]
+		row.Name, row.Planned = step.Name, row.Planned && c.plan.Planned(i)
+		row.Total += counts.Total
+		row.Running += counts.Running
+		row.Done += counts.Done
+		row.Failed += counts.Failed
+		row.Skipped += counts.Skipped
+		row.Cached += min(step.cached, counts.Done)
+		row.Bytes += step.bytes
 	}
 	return progress
 }

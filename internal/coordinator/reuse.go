@@ -64,7 +64,11 @@ func (x recordIndex) rejects(record *journal.Record) bool {
 	return distrusted && len(record.Receipts) == 1
 }
 
+// record leaves out an open job, whose results are of use only to the program that waits for them.
 func (c *Coordinator) record(record journal.Record) {
+	if c.calls != nil {
+		return
+	}
 	c.receipts.own.add(record)
 	c.Journal.Append(c.job.ID, record)
 }
@@ -87,9 +91,9 @@ func (c *Coordinator) reuse(t *taskState, inputs []scheduler.Input) bool {
 			c.scheduler.Reject(t.id)
 		}
 		return own
-	case len(record.Receipts) < c.stepOf(t).Verify, c.check(t, receipt) != nil:
+	case len(record.Receipts) < c.stepOf(t).Verify, c.check(t, receipt) != nil, !c.readAll(t, receipt):
 		return false
-	case !own && !c.sameTools(c.plan.NeedOf(t.step), record.Receipts[0].Signer, receipt.Tools):
+	case !own && !c.sameTools(c.graph.NeedOf(t.step), record.Receipts[0].Signer, receipt.Tools):
 		return false
 	}
 
@@ -106,7 +110,7 @@ func (c *Coordinator) reuse(t *taskState, inputs []scheduler.Input) bool {
 	if bulk := bulkOf(receipt); len(bulk) > 0 && len(c.absent(bulk)) == 0 {
 		holders = append(holders, c.workers.get(c.self).number)
 	}
-	c.plan.Succeed(t.id, receipt.Outputs)
+	c.succeed(t, receipt)
 	result := c.resultOf(t, receipt)
 	result.Wanted = len(c.wanted(t)) > 0
 	c.scheduler.Reuse(t.id, result, holders, inputs)

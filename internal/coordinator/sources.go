@@ -27,6 +27,10 @@ type spread struct {
 	sent  map[*worker]struct{}
 }
 
+func newSpread() *spread {
+	return &spread{sites: map[string][]*worker{}, sent: map[*worker]struct{}{}}
+}
+
 // sourcesFor tells a worker where to fetch files.
 func (c *Coordinator) sourcesFor(w *worker, files []task.File, producer func(int) planner.ID) task.Sources {
 	var sources task.Sources
@@ -37,7 +41,10 @@ func (c *Coordinator) sourcesFor(w *worker, files []task.File, producer func(int
 		}
 		source := task.Source{From: c.holdersOf(producer(i))}
 		if file.Entry.Size >= minSpread && !slices.Contains(source.From, w.id) {
-			source = c.route(w, file, source.From)
+			if c.spread[file.Entry.CID] == nil {
+				c.spread[file.Entry.CID] = newSpread()
+			}
+			source = c.route(c.spread[file.Entry.CID], w, source.From)
 		}
 		name := nameOf(source)
 		group, ok := groups[name]
@@ -71,12 +78,7 @@ func (c *Coordinator) holdersOf(producer planner.ID) []peer.ID {
 }
 
 // route makes a file cross into each site once, and leave the coordinator about once.
-func (c *Coordinator) route(w *worker, file task.File, holders []peer.ID) task.Source {
-	s := c.spread[file.Entry.CID]
-	if s == nil {
-		s = &spread{sites: map[string][]*worker{}, sent: map[*worker]struct{}{}}
-		c.spread[file.Entry.CID] = s
-	}
+func (c *Coordinator) route(s *spread, w *worker, holders []peer.ID) task.Source {
 	site := c.siteOf(w.id)
 	if _, again := s.sent[w]; !again {
 		if !slices.ContainsFunc(s.sites[site], (*worker).present) {

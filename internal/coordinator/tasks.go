@@ -18,21 +18,35 @@ import (
 	"github.com/moyai-net/moyai/jobs"
 )
 
-// taskState is what the coordinator knows of a task beyond the scheduler and the plan.
-type taskState struct {
+// maxInlinePerStep is how many bytes of small inputs may ride in the tasks of a step that has few.
+const maxInlinePerStep = 32 << 20
+
+// standing is what stays true of a task when it is voided.
+type standing struct {
 	id   planner.ID
 	step int
 	gate bool
 	// independent tasks read no other's outputs, so nothing upstream can void them.
 	independent bool
-	key         task.Key
-	started     time.Time
+	// readers counts the tasks that read its stream.
+	readers int32
+	// batch is set in an open job.
+	batch *Batch
+}
+
+// taskState is what the coordinator knows of a task beyond the scheduler and the plan.
+type taskState struct {
+	standing
+	key     task.Key
+	started time.Time
+	flow    *flow
 
 	// offered are the results that the scheduler has not yet decided on.
 	offered           []*attempt
 	accepted, failure *attempt
 	// problem says why the task failed, if no receipt does.
 	problem string
+	noPeer  bool
 
 	// lastResults turned out to be results only when the job was over.
 	lastResults []task.File
@@ -47,30 +61,17 @@ type attempt struct {
 	receipt task.Receipt
 }
 
-func (c *Coordinator) stepOf(t *taskState) *jobs.Step { return &c.job.Bundle.Job.Steps[t.step] }
-
-func (c *Coordinator) addNodes(nodes []planner.Node) {
-	for _, node := range nodes {
-		deps := make([]scheduler.Dep, len(node.Deps))
-		for i, dep := range node.Deps {
-			deps[i] = scheduler.Dep(dep)
-		}
-		c.tasks = append(c.tasks, &taskState{id: node.ID, step: node.Step, gate: node.Gate, independent: len(deps) == 0})
-		c.scheduler.Add(node.Step, node.Gate, deps)
-	}
-}
-
 func (c *Coordinator) prepare(t *taskState) {
 	if t.gate {
 		c.open(t)
 		return
 	}
-	spec, producers, err := c.plan.Resolve(t.id)
+	spec, producers, err := c.graph.Resolve(t.id)
 	if err != nil {
 		c.reject(t, err)
 		return
 	}
-	c.keys.give(t, spec, c.plan.Needs()[c.plan.NeedOf(t.step)])
+	c.keys.give(t, spec, c.graph.Needs()[c.graph.NeedOf(t.step)])
 	var inputs []scheduler.Input
 	for i, input := range spec.Inputs {
 		switch last := len(inputs) - 1; {
@@ -89,31 +90,40 @@ func (c *Coordinator) prepare(t *taskState) {
 // weight is never 0, since even a folder of empty files has a manifest to fetch.
 func weight(file task.File) int64 { return max(file.Entry.Size, 1) }
 
-func (c *Coordinator) open(gate *taskState) {
-	nodes, err := c.plan.Open(gate.id)
-	if err != nil {
-		c.reject(gate, err)
-		return
-	}
-	// The new tasks come first, so that the gate's inputs are never left without a reader.
-	c.addNodes(nodes)
-	c.scheduler.Reuse(gate.id, scheduler.Result{}, nil, nil)
-}
-
 func (c *Coordinator) reject(t *taskState, err error) {
 	t.problem = err.Error()
 	c.scheduler.Reject(t.id)
 }
 
 func (c *Coordinator) assign(t *taskState, w *worker) {
-	spec, producers, err := c.plan.Resolve(t.id)
+	spec, producers, err := c.graph.Resolve(t.id)
+	if err == nil {
+		err = c.lighten(t, spec.Inputs, producers)
+	}
 	if err != nil {
 		c.end(ending{state: jobs.Failed, reason: err.Error()})
 		return
 	}
 	t.started = time.Now()
-	w.send(task.Down{Assign: &task.Assign{Key: t.key, Need: c.plan.NeedOf(t.step), Attempt: c.scheduler.Attempts(t.id),
-		Spec: spec, Sources: c.sourcesFor(w, spec.Inputs, func(i int) planner.ID { return producers[i] })}})
+	w.send(task.Down{Assign: &task.Assign{Key: t.key, Need: c.graph.NeedOf(t.step), Attempt: c.scheduler.Attempts(t.id),
+		Spec: spec, Sources: c.sourcesFor(w, spec.Inputs, func(i int) planner.ID { return producers[i] }),
+		Flow: c.newFlow(t, w), Writers: len(c.writersOf(t))}})
+}
+
+// lighten keeps a step's small inputs within what its messages may carry. The
+// rest are served from here, since receipts brought them and their makers may be gone.
+func (c *Coordinator) lighten(t *taskState, inputs []task.File, producers []planner.ID) error {
+	room := max(task.MaxInlineTotal, maxInlinePerStep/c.stepOf(t).tasks)
+	for i, input := range inputs {
+		if room -= len(input.Data); room >= 0 || len(input.Data) == 0 {
+			continue
+		}
+		if _, err := c.Store.PutBytes(c.job.Pin, input.Data); err != nil {
+			return err
+		}
+		inputs[i].Data, producers[i] = nil, planner.Submitter
+	}
+	return nil
 }
 
 // receive takes a receipt from its signer's own stream. Its error means that the peer broke the protocol.
@@ -143,6 +153,8 @@ func (c *Coordinator) receive(w *worker, signed wire.Signed[task.Receipt]) error
 	switch phase := c.scheduler.Phase(t.id); {
 	case a.receipt.Failure != nil:
 		c.receiveFailure(t, w, a)
+	case !c.readAll(t, receipt):
+		c.scheduler.Returned(w.number, t.id)
 	case phase >= scheduler.Parked && phase <= scheduler.Running:
 		t.offered = append(slices.DeleteFunc(t.offered, func(old *attempt) bool { return old.signer() == w.id }), a)
 		result := c.resultOf(t, receipt)
@@ -159,7 +171,18 @@ func (c *Coordinator) check(t *taskState, receipt task.Receipt) error {
 	if err := checkStdout(receipt.Stdout); err != nil {
 		return err
 	}
-	return c.plan.Check(t.id, receipt.Outputs)
+	if c.plan != nil {
+		if err := c.plan.CheckSpawned(t.id, receipt.Spawned); err != nil {
+			return err
+		}
+	}
+	return c.graph.Check(t.id, receipt.Outputs)
+}
+
+func (c *Coordinator) succeed(t *taskState, receipt task.Receipt) {
+	if c.graph.Succeed(t.id, receipt.Outputs); c.plan != nil {
+		c.plan.Spawn(t.id, receipt.Spawned)
+	}
 }
 
 func checkStdout(stdout task.File) error {
@@ -175,7 +198,7 @@ func checkStdout(stdout task.File) error {
 }
 
 func (c *Coordinator) receiveFailure(t *taskState, w *worker, a *attempt) {
-	if !slices.Contains(c.scheduler.Runners(t.id), w.number) {
+	if !c.runs(t, w) {
 		return
 	}
 	if checkStdout(a.receipt.Stdout) != nil {
@@ -198,7 +221,7 @@ func (c *Coordinator) receiveFailure(t *taskState, w *worker, a *attempt) {
 }
 
 func (c *Coordinator) producersOf(t *taskState, missing []cid.Cid) []planner.ID {
-	spec, producers, err := c.plan.Resolve(t.id)
+	spec, producers, err := c.graph.Resolve(t.id)
 	if err != nil {
 		return nil
 	}
@@ -212,12 +235,17 @@ func (c *Coordinator) producersOf(t *taskState, missing []cid.Cid) []planner.ID 
 			found = append(found, producers[i])
 		}
 	}
+	for _, id := range c.writersOf(t) {
+		if a := c.tasks[id].accepted; a != nil && lost.Has(a.receipt.Stdout.Entry.CID) {
+			found = append(found, id)
+		}
+	}
 	slices.Sort(found)
 	return slices.Compact(found)
 }
 
 func (c *Coordinator) resultOf(t *taskState, receipt task.Receipt) scheduler.Result {
-	result := scheduler.Result{Digest: Digest(receipt, c.stepOf(t).Verify > 1), Took: max(receipt.Wall, 0)}
+	result := scheduler.Result{Digest: Digest(receipt, c.stepOf(t).Verify > 1 || c.stepOf(t).To != ""), Took: max(receipt.Wall, 0)}
 	for _, file := range bulkOf(receipt) {
 		result.Bytes += weight(file)
 	}
@@ -253,14 +281,14 @@ func (c *Coordinator) accept(t *taskState, w *worker) {
 	}
 	c.setAccepted(t, a)
 	t.offered, t.failure = nil, nil
-	c.plan.Succeed(t.id, a.receipt.Outputs)
+	c.succeed(t, a.receipt)
 	c.record(a.record)
 	c.reportIfCollected(t)
 }
 
 func (c *Coordinator) fail(t *taskState, cause scheduler.Cause) {
 	if t.accepted != nil {
-		c.plan.Forget(t.id)
+		c.graph.Forget(t.id)
 	}
 	c.setAccepted(t, nil)
 	t.offered, t.reported = nil, false
@@ -285,7 +313,7 @@ func (c *Coordinator) fail(t *taskState, cause scheduler.Cause) {
 
 func (c *Coordinator) void(t *taskState, cause scheduler.Cause) {
 	if t.gate {
-		t.problem = ""
+		t.problem, t.collection = "", t.collection+1
 		c.scheduler.Remove(c.plan.Shut(t.id))
 		return
 	}
@@ -294,10 +322,10 @@ func (c *Coordinator) void(t *taskState, cause scheduler.Cause) {
 			c.record(journal.Record{Key: t.key, Distrust: t.accepted.signer()})
 		}
 		if c.scheduler.Phase(t.id) != scheduler.Removed {
-			c.plan.Forget(t.id)
+			c.graph.Forget(t.id)
 		}
 	}
 	c.setAccepted(t, nil)
 	c.keys.takeBack(t)
-	*t = taskState{id: t.id, step: t.step, independent: t.independent, collection: t.collection + 1}
+	*t = taskState{standing: t.standing, collection: t.collection + 1}
 }

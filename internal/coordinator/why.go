@@ -24,7 +24,7 @@ func (c *Coordinator) holds() []jobs.Hold {
 		step   int
 		reason string
 	}
-	steps := c.job.Bundle.Job.Steps
+	steps := c.steps
 	byStep, places := make([][]jobs.Hold, len(steps)), map[group]int{}
 	for _, t := range c.tasks {
 		reason := c.reasonFor(t)
@@ -37,7 +37,7 @@ func (c *Coordinator) holds() []jobs.Hold {
 			places[group{t.step, reason}] = place
 			hold := jobs.Hold{Step: steps[t.step].Name, Reason: reason}
 			if c.scheduler.Phase(t.id) == scheduler.Queued {
-				hold.Peers = c.peerReasons(c.plan.NeedOf(t.step))
+				hold.Peers = c.peerReasons(c.graph.NeedOf(t.step))
 			}
 			byStep[t.step] = append(byStep[t.step], hold)
 		}
@@ -49,7 +49,7 @@ func (c *Coordinator) holds() []jobs.Hold {
 	}
 	for i, step := range steps {
 		if !c.plan.Planned(i) {
-			byStep[i] = []jobs.Hold{{Step: step.Name, Reason: "its tasks depend on files that earlier steps have not yet written"}}
+			byStep[i] = []jobs.Hold{{Step: step.Name, Reason: "its tasks depend on files or steps that earlier steps have not yet written"}}
 		}
 	}
 	return slices.Concat(byStep...)
@@ -107,7 +107,7 @@ func (c *Coordinator) peerReason(member network.Member, need int) string {
 		return "is benched: " + benchReasons[standing.Benched]
 	case w.busy != "":
 		return "is busy: " + w.busy
-	case standing.Load+c.plan.Needs()[need].CPUs > w.slots:
+	case standing.Load+c.graph.Needs()[need].CPUs > w.slots:
 		return fmt.Sprintf("has no free slot (it has %d)", w.slots)
 	}
 	return "can run it"
@@ -143,10 +143,10 @@ func (c *Coordinator) noteStall(progress []jobs.StepProgress) {
 		c.stall.since = time.Now()
 	}
 	// A job that may yet be refused is about to get the full story.
-	if time.Since(c.stall.since) < stallAfter || !c.call.viable && !c.job.Patient {
+	if time.Since(c.stall.since) < stallAfter || !c.call.viable() && !c.job.Patient {
 		return
 	}
-	text := strings.Join(append([]string{fmt.Sprintf("step %q waits for a peer", progress[stalled].Name)},
+	text := strings.Join(append([]string{fmt.Sprintf("step %q waits for a peer", c.steps[stalled].Name)},
 		c.peerLines(stalled)...), "\n")
 	if c.stall.since = time.Now(); text != c.stall.told {
 		c.stall.told = text
@@ -159,7 +159,7 @@ func (c *Coordinator) peerLines(step int) []string {
 	const mostReasons, mostNames = 8, 4
 	var reasons, lines []string
 	names := map[string][]string{}
-	for _, pr := range c.peerReasons(c.plan.NeedOf(step)) {
+	for _, pr := range c.peerReasons(c.graph.NeedOf(step)) {
 		if names[pr.Reason] == nil {
 			reasons = append(reasons, pr.Reason)
 		}
@@ -181,7 +181,7 @@ func (c *Coordinator) describeUnserved(steps []int) string {
 	const mostSteps = 5
 	var lines []string
 	for _, step := range steps[:min(len(steps), mostSteps)] {
-		lines = append(lines, fmt.Sprintf("step %q %s", c.job.Bundle.Job.Steps[step].Name, c.shortage(step)))
+		lines = append(lines, fmt.Sprintf("step %q %s", c.steps[step].Name, c.shortage(step)))
 		lines = append(lines, c.peerLines(step)...)
 	}
 	return strings.Join(lines, "\n")

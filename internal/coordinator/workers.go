@@ -157,7 +157,7 @@ func (c *Coordinator) join(id peer.ID, offer task.Offer, s *session) *worker {
 	c.scheduler.Join(w.number, scheduler.Offer{Slots: w.slots, Score: score, RTT: member.RTT,
 		Site: member.Site, Invite: member.Invite, Submitter: id == c.self})
 	c.scheduler.SetBusy(w.number, w.busy != "")
-	if rest := c.plan.Needs()[len(c.call.Needs):]; len(rest) > 0 {
+	if rest := c.graph.Needs()[len(c.call.Needs):]; len(rest) > 0 {
 		w.send(task.Down{Ask: rest})
 	}
 	c.adopt(w, offer.Running)
@@ -172,7 +172,7 @@ func (c *Coordinator) worthAStream(offer task.Offer, crowd int) bool {
 			return true
 		}
 	}
-	return crowd < MaxWorkers && len(c.call.Needs) < len(c.plan.Needs())
+	return crowd < MaxWorkers && len(c.call.Needs) < len(c.graph.Needs())
 }
 
 func (c *Coordinator) adopt(w *worker, running []task.Key) {
@@ -196,7 +196,7 @@ func (w *worker) addVerdicts(verdicts []task.Verdict) {
 
 func (c *Coordinator) takeVerdicts(w *worker, verdicts []task.Verdict) {
 	first := len(w.verdicts)
-	w.addVerdicts(verdicts[:min(len(verdicts), len(c.plan.Needs())-first)])
+	w.addVerdicts(verdicts[:min(len(verdicts), len(c.graph.Needs())-first)])
 	for need := first; need < len(w.verdicts); need++ {
 		if w.meets(need) {
 			c.scheduler.Meets(w.number, need)
@@ -222,6 +222,7 @@ func (c *Coordinator) hear(w *worker, s *session, message task.Up) {
 		if t := c.keys.tasks[key]; t != nil {
 			t.started = time.Now()
 			c.scheduler.Started(w.number, t.id)
+			c.connectStreams(t, w)
 		}
 	}
 	if message.Receipt != nil {

@@ -69,12 +69,7 @@ func (d *delivery) write(ctx context.Context, result task.File) error {
 	if d.inPlace(entry) {
 		return nil
 	}
-	if entry.CID.Defined() && result.Inline() {
-		if _, err := d.store.PutBytes(d.pin, result.Data); err != nil {
-			return err
-		}
-	}
-	if err := d.store.Export(ctx, d.dir, entry); err != nil {
+	if err := result.Export(ctx, d.store, d.pin, d.dir); err != nil {
 		return err
 	}
 	d.count++

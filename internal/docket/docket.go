@@ -57,6 +57,9 @@ type Docket struct {
 	jobs map[string]*job
 	// arriving counts, by submitter, the jobs that are being taken into keeping.
 	arriving map[peer.ID]int
+	// open are the jobs that take a program's calls, and taking is the one for the next.
+	open   map[string]*openJob
+	taking *openJob
 }
 
 // Open reads the journal and takes up the jobs that have not ended.
@@ -66,7 +69,7 @@ func Open(config Config) (*Docket, error) {
 		return nil, err
 	}
 	host := config.Network.Host()
-	d := &Docket{Config: config, self: host.ID(), jobs: map[string]*job{}, arriving: map[peer.ID]int{}}
+	d := &Docket{Config: config, self: host.ID(), jobs: map[string]*job{}, arriving: map[peer.ID]int{}, open: map[string]*openJob{}}
 	d.ctx, d.cancel = context.WithCancel(context.Background())
 	for _, header := range headers {
 		d.jobs[header.Summary.ID] = d.newJob(header)
@@ -148,7 +151,7 @@ func (d *Docket) ServeWorker(from peer.ID, stream task.Stream) {
 		return
 	}
 	j := d.get(offer.Job)
-	if c := j.leader(); c != nil && disarm() {
+	if c := cmp.Or(j.leader(), d.openLeaders()[offer.Job]); c != nil && disarm() {
 		c.Serve(from, offer, stream, reader)
 	} else if j != nil && j.own && j.ended() && wire.Write(stream, task.Down{End: true}) == nil {
 		// The worker hangs up once it has read that; a reset now could overtake it.
@@ -163,6 +166,9 @@ func (d *Docket) greet(id peer.ID) {
 			if c := j.leader(); c != nil {
 				c.Greet(id)
 			}
+		}
+		for _, c := range d.openLeaders() {
+			c.Greet(id)
 		}
 	})
 }

@@ -115,7 +115,7 @@ func (t *tender) hear(other *holder, s standing) {
 func (t *tender) listen(ctx context.Context, id peer.ID, read *int, hear func(standing)) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	c, err := t.d.open(ctx, id, request{Job: t.id, Follow: read})
+	c, err := t.d.converse(ctx, id, request{Job: t.id, Follow: read})
 	if err != nil {
 		return err
 	}

@@ -14,7 +14,10 @@ import (
 )
 
 // place is where a task stands in the order of steps and items.
-type place struct{ step, number int }
+type place struct {
+	step, number int
+	branch       uint64
+}
 
 // printer tells a watcher of each task once, though a task may end again
 // after its outputs were lost or its coordinator changed.
@@ -33,7 +36,7 @@ type printer struct {
 
 func newPrinter(store *blocks.Store, watcher jobs.Watcher, ordered bool) *printer {
 	return &printer{store: store, watcher: watcher, ordered: ordered,
-		told: map[place]jobs.State{}, held: map[place]journal.Task{}, next: place{0, 1}}
+		told: map[place]jobs.State{}, held: map[place]journal.Task{}, next: place{number: 1}}
 }
 
 func (p *printer) notice(text string) {
@@ -54,8 +57,8 @@ func (p *printer) progress(steps []jobs.StepProgress) {
 }
 
 func (p *printer) add(t journal.Task) {
-	at := place{t.Step, t.Number}
-	if _, again := p.told[at]; again || !p.ordered || t.Number == 0 {
+	at := place{t.Step, t.Number, t.Branch}
+	if _, again := p.told[at]; again || !p.ordered || t.Number == 0 || t.Branch != 0 {
 		p.tell(t)
 		return
 	}
@@ -70,7 +73,7 @@ func (p *printer) advance() {
 			p.tell(t)
 			p.next.number++
 		} else if s := p.next.step; s < len(p.steps) && p.steps[s].Planned && p.next.number > p.steps[s].Total {
-			p.next = place{s + 1, 1}
+			p.next = place{step: s + 1, number: 1}
 		} else {
 			return
 		}
@@ -88,7 +91,7 @@ func (p *printer) finish() error {
 }
 
 func (p *printer) tell(t journal.Task) {
-	at := place{t.Step, t.Number}
+	at := place{t.Step, t.Number, t.Branch}
 	before := p.told[at]
 	if before == t.Report.State {
 		return

@@ -71,8 +71,8 @@ type conversation struct {
 	close  func()
 }
 
-// open sends a request. The stream is reset when ctx ends.
-func (d *Docket) open(ctx context.Context, to peer.ID, r request) (*conversation, error) {
+// converse sends a request. The stream is reset when ctx ends.
+func (d *Docket) converse(ctx context.Context, to peer.ID, r request) (*conversation, error) {
 	dialling, stop := context.WithTimeout(ctx, askWithin)
 	defer stop()
 	stream, err := d.Network.Host().NewStream(dialling, to, keepProtocol)
@@ -105,7 +105,7 @@ func (c *conversation) next() (reply, error) {
 }
 
 func (d *Docket) ask(ctx context.Context, to peer.ID, r request) (reply, error) {
-	c, err := d.open(ctx, to, r)
+	c, err := d.converse(ctx, to, r)
 	if err != nil {
 		return reply{}, err
 	}

@@ -30,11 +30,8 @@ func (d *Docket) Submit(ctx context.Context, spec *jobs.Job, options jobs.Option
 		return jobs.Summary{}, err
 	}
 	defer done()
-	if _, err := d.Network.Standing(); err != nil {
+	if err := d.checkRole(); err != nil {
 		return jobs.Summary{}, err
-	}
-	if !d.Network.MaySubmit(d.self) {
-		return jobs.Summary{}, discovery.ErrMayNotSubmit
 	}
 	dir := cmp.Or(options.Dir, spec.Dir)
 	if err := checkResultsDir(dir); err != nil {
@@ -56,6 +53,13 @@ func (d *Docket) Submit(ctx context.Context, spec *jobs.Job, options jobs.Option
 		}
 	}
 	return j.snapshot().Summary, nil
+}
+
+func (d *Docket) checkRole() error {
+	if _, err := d.Network.Standing(); err != nil || d.Network.MaySubmit(d.self) {
+		return err
+	}
+	return discovery.ErrMayNotSubmit
 }
 
 // checkResultsDir finds a mistake before the work is done, and not after.

@@ -43,7 +43,8 @@ func (d *Docket) Wait(ctx context.Context, name string, watcher jobs.Watcher) (*
 		}
 	}
 	j.conclude(outcome)
-	problem := errors.Join(out.finish(), results.finish(ctx, outcome.Results))
+	allowed, refusal := j.vet(outcome)
+	problem := errors.Join(out.finish(), results.finish(ctx, allowed), refusal)
 	if problem == nil && !header.Delivered {
 		j.amend(func(h *journal.Header) { h.Delivered = true })
 		j.unpin()

@@ -165,7 +165,7 @@ func (e *Executor) offer(s *session, outbox *wire.Outbox[task.Up], offer task.Of
 	j.stopWaiting()
 	j.held.moveTo(s.held)
 	for _, r := range e.running {
-		if r.job == j && !r.aborted && r.mayPassTo(s) && s.runs[r.key] == nil {
+		if r.job == j && !r.aborted && r.mayPassTo(s) && s.runs[r.key] == nil && !r.hungry() {
 			s.claim(r)
 			offer.Running = append(offer.Running, r.key)
 		}

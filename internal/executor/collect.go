@@ -18,16 +18,19 @@ import (
 	"github.com/moyai-net/moyai/internal/runner"
 	"github.com/moyai-net/moyai/internal/task"
 	"github.com/moyai-net/moyai/internal/units"
+	"github.com/moyai-net/moyai/internal/value"
 )
 
-// maxValue bounds a function's argument that is a value and comes in a file.
-const maxValue = 64 << 20
+var errLargeValue = fmt.Errorf("%w: it must be a plain file of at most %s", blocks.ErrInvalid, units.FormatSize(value.MaxSize))
 
 // collect stores a task's outputs and its stdout, and puts them in the receipt.
 func (e *Executor) collect(r *run, pin *blocks.Pin, result runner.Result, receipt *task.Receipt) {
 	var printed []byte
-	if receipt.Failure == nil && len(r.spec.Outputs) > 0 {
+	if receipt.Outputs = r.values; receipt.Failure == nil && len(r.spec.Outputs) > 0 && !r.direct {
 		receipt.Outputs, printed, receipt.Failure = e.collectOutputs(r, pin)
+	}
+	if receipt.Failure == nil && r.spec.Spawn != "" {
+		receipt.Spawned, receipt.Failure = r.collectSpawned()
 	}
 	var err error
 	if receipt.Stdout, err = e.storeStdout(r, pin, result, printed); err != nil && receipt.Failure == nil {
@@ -36,6 +39,22 @@ func (e *Executor) collect(r *run, pin *blocks.Pin, result runner.Result, receip
 	if receipt.Failure != nil {
 		receipt.Outputs = nil
 	}
+}
+
+// collectSpawned takes a spawn file that was not written for one with no steps.
+func (r *run) collectSpawned() (task.Spawned, *task.Failure) {
+	spawned := task.Spawned{Steps: r.spawned}
+	if !r.need.inGo() {
+		data, err := readSmall(r.slot.dir, r.spec.Spawn)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return task.Spawned{}, outputFailure(r.spec.Spawn, err)
+		}
+		spawned.File = string(data)
+	}
+	if len(spawned.File)+len(spawned.Steps) > task.MaxSpawn {
+		return task.Spawned{}, taskFault("spawned more than the limit of %s of steps; let one step with each do the work of many", units.FormatSize(task.MaxSpawn))
+	}
+	return spawned, nil
 }
 
 func (e *Executor) collectOutputs(r *run, pin *blocks.Pin) (outputs []task.File, printed []byte, failure *task.Failure) {
@@ -50,12 +69,12 @@ func (e *Executor) collectOutputs(r *run, pin *blocks.Pin) (outputs []task.File,
 	}
 	for _, output := range r.spec.Outputs {
 		if output.Print {
-			value, err := readValue(r.slot.dir, output.Path)
+			data, err := readSmall(r.slot.dir, output.Path)
 			if err != nil {
 				return nil, nil, outputFailure(output.Path, err)
 			}
-			if printed = append(append(printed, value...), '\n'); len(printed) > 2*maxValue {
-				return nil, nil, taskFault("gave more than %s of values to print", units.FormatSize(2*maxValue))
+			if printed = append(append(printed, value.Trim(data)...), '\n'); len(printed) > 2*value.MaxSize {
+				return nil, nil, taskFault("gave more than %s of values to print", units.FormatSize(2*value.MaxSize))
 			}
 		}
 	}
@@ -191,8 +210,8 @@ func list(root *os.Root, folder string) []fs.DirEntry {
 	return children
 }
 
-// readValue returns a small file in a task's folder, less the line ending that closes it.
-func readValue(dir, name string) ([]byte, error) {
+// readSmall returns a small file in a task's folder.
+func readSmall(dir, name string) ([]byte, error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return nil, err
@@ -201,14 +220,10 @@ func readValue(dir, name string) ([]byte, error) {
 	info, err := root.Stat(name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, err
-	} else if err != nil || !info.Mode().IsRegular() || info.Size() > maxValue {
-		return nil, fmt.Errorf("%w: a value is a plain file of at most %s", blocks.ErrInvalid, units.FormatSize(maxValue))
+	} else if err != nil || !info.Mode().IsRegular() || info.Size() > value.MaxSize {
+		return nil, errLargeValue
 	}
-	value, err := root.ReadFile(name)
-	if line, ended := bytes.CutSuffix(value, []byte("\n")); ended {
-		value = bytes.TrimSuffix(line, []byte("\r"))
-	}
-	return value, err
+	return root.ReadFile(name)
 }
 
 // storeStdout leaves the store alone for a stdout that rides in the receipt.

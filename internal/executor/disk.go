@@ -26,7 +26,7 @@ const (
 // reserve sets room aside for the copies of a task's inputs, which must be here.
 func (e *Executor) reserve(r *run) (err error) {
 	r.copied = 0
-	if len(r.spec.Inputs) > 0 {
+	if len(r.spec.Inputs) > 0 && !r.direct {
 		bound := e.binder(r, writtenBy(r.spec))
 		for entry := range e.filesOf(r) {
 			if !bound(entry) {
@@ -88,11 +88,11 @@ func (e *Executor) diskAllowance() int64 {
 // guardDisk counts what a running task writes against the store's limit, so
 // that cached blocks make way and tasks cannot pass the limit between them.
 // The context ends when there is no more room.
-func (e *Executor) guardDisk(r *run) (ctx context.Context, stop func()) {
+func (e *Executor) guardDisk(ctx context.Context, r *run) (_ context.Context, stop func()) {
 	if e.config.Store.Usage().Limit == 0 {
-		return r.ctx, func() {}
+		return ctx, func() {}
 	}
-	ctx, cancel := context.WithCancelCause(r.ctx)
+	ctx, cancel := context.WithCancelCause(ctx)
 	done := make(chan struct{})
 	watch := time.AfterFunc(measureEvery, func() {
 		defer close(done)

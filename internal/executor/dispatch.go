@@ -95,7 +95,7 @@ func (e *Executor) serve(r *run) {
 		e.mu.Unlock()
 
 		// The coordinator need not wait for this.
-		reusable := r.slot.wipe()
+		reusable := r.direct && !r.slot.spilled || r.slot.wipe()
 
 		e.mu.Lock()
 		e.vacate(r, reusable)

@@ -26,6 +26,7 @@ import (
 
 	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/runner"
+	"github.com/moyai-net/moyai/internal/stream"
 	"github.com/moyai-net/moyai/internal/task"
 	"github.com/moyai-net/moyai/jobs"
 )
@@ -45,6 +46,7 @@ type Config struct {
 	Home     string
 	Store    *blocks.Store
 	Exchange *blocks.Exchange
+	Streams  *stream.Hub
 
 	// Functions are the owner's offered commands.
 	Functions []jobs.Function

@@ -10,6 +10,7 @@ import (
 	"github.com/moyai-net/moyai/internal/placeholder"
 	"github.com/moyai-net/moyai/internal/shell"
 	"github.com/moyai-net/moyai/internal/task"
+	"github.com/moyai-net/moyai/internal/value"
 	"github.com/moyai-net/moyai/jobs"
 )
 
@@ -45,7 +46,7 @@ func (e *Executor) addFunction(f jobs.Function, call func(context.Context, *Invo
 	}
 	e.functions[f.Name] = added
 	for _, s := range e.sessions() {
-		if s.isBystander() { // its job may wait for this very function
+		if s.isBystander() || s.lacked[f.Name] { // its job may wait for this very function
 			e.lose(s)
 		}
 	}
@@ -93,15 +94,12 @@ func (e *Executor) fillFunction(r *run) (task.Command, *task.Failure) {
 		return task.Command{}, peerFault("sets env, which a peer with no sandbox takes only if its owner gives --trust-members")
 	}
 	f, values := r.need.function, placeholder.Values{CPUs: r.need.CPUs}
+	read, failure := e.readValues(r)
+	if failure != nil {
+		return task.Command{}, failure
+	}
 	for i, param := range f.Params {
-		arg := r.spec.Command.Args[i]
-		text := arg.Value
-		if arg.Path != "" && !param.Type.IsPath() && param.Mode.Reads() {
-			var err error
-			if text, err = typedValue(r.slot.dir, arg.Path, param.Type); err != nil {
-				return task.Command{}, taskFault("gives a bad value for %q in %q: %v", param.Name, arg.Path, err)
-			}
-		}
+		arg, text := r.spec.Command.Args[i], read[param.Name]
 		if !takesValue(param) {
 			// A path must not be taken for an option.
 			if text = arg.Path; text[0] == '-' {
@@ -132,15 +130,10 @@ func (f *function) checkResults(dir string, args []task.Arg) *task.Failure {
 	return nil
 }
 
-// typedValue reads a value from a file. Space around any but a string is dropped, as wc leaves some.
 func typedValue(dir, name string, kind jobs.Type) (string, error) {
-	data, err := readValue(dir, name)
+	data, err := readSmall(dir, name)
 	if err != nil {
 		return "", err
 	}
-	value := string(data)
-	if kind != jobs.TypeString {
-		value = strings.TrimSpace(value)
-	}
-	return value, kind.Check(value)
+	return value.Decode(data, kind)
 }

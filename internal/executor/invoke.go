@@ -6,13 +6,16 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"runtime/debug"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/runner"
 	"github.com/moyai-net/moyai/internal/task"
+	"github.com/moyai-net/moyai/internal/wire"
 	"github.com/moyai-net/moyai/jobs"
 )
 
@@ -20,10 +23,16 @@ var errTimeout = errors.New("the task ran past its timeout")
 
 // Invocation is one call of a Go function. Nothing in it may be used after the function returns.
 type Invocation struct {
-	// Dir holds the inputs, and takes the outputs.
+	// Dir is the task's folder. It is empty for a function of values alone.
 	Dir string
-	// Args are in the order of the parameters. Their paths are slash-separated and relative to Dir.
-	Args []task.Arg
+	// Values holds the values that the function reads, by name, and takes those that it writes.
+	Values map[string]string
+	// Paths holds the absolute paths of its files and folders.
+	Paths map[string]string
+	Stdin io.Reader
+	// Spawned takes the steps that it adds, if MaySpawn is set.
+	Spawned  []jobs.Step
+	MaySpawn bool
 	// Env holds NAME=VALUE pairs, of which a later one wins.
 	Env []string
 	// Stdout and Stderr are safe for concurrent use.
@@ -41,17 +50,40 @@ func (e *Executor) Register(f jobs.Function, run func(context.Context, *Invocati
 	return e.addFunction(f, run)
 }
 
-func (e *Executor) callGo(r *run) (result runner.Result, failure *task.Failure) {
-	ctx := r.ctx
+func (e *Executor) newInvocation(r *run, p pipes) (*Invocation, *task.Failure) {
+	values, failure := e.readValues(r)
+	in := &Invocation{Values: values, Paths: map[string]string{}, Stdin: p.stdin, MaySpawn: r.spec.Spawn != "",
+		Env: e.environment(r), Job: r.job.id, Attempt: r.attempt}
+	if !r.direct {
+		in.Dir = r.slot.dir
+	}
+	if p.stdin == nil {
+		in.Stdin = strings.NewReader("")
+	}
+	for i, param := range r.need.function.Params {
+		if param.Type.IsPath() {
+			in.Paths[param.Name] = filepath.Join(r.slot.dir, filepath.FromSlash(r.spec.Command.Args[i].Path))
+		}
+	}
+	return in, failure
+}
+
+func (e *Executor) callGo(ctx context.Context, r *run, p pipes) (result runner.Result, failure *task.Failure) {
+	in, failure := e.newInvocation(r, p)
+	if failure != nil {
+		return result, failure
+	}
 	if r.spec.Timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, r.spec.Timeout, errTimeout)
 		defer cancel()
 	}
-	stdout, stderr := &spool{path: r.slot.stdoutFile(), room: r.room}, &tail{}
+	stdout, stderr := &spool{path: r.slot.stdoutFile(), room: r.room, stream: p.stdout}, &tail{}
+	if in.Stdout, in.Stderr = stdout, stderr; p.stdin != nil {
+		defer context.AfterFunc(ctx, func() { p.stdin.Close() })()
+	}
 	began := time.Now()
-	err := invoke(ctx, r.need.function.call, &Invocation{Dir: r.slot.dir, Args: r.spec.Command.Args, Env: e.environment(r),
-		Stdout: stdout, Stderr: stderr, Job: r.job.id, Attempt: r.attempt})
+	err := invoke(ctx, r.need.function.call, in)
 	result.Wall, result.Stderr = time.Since(began), stderr.bytes()
 
 	var stdoutErr error
@@ -65,6 +97,11 @@ func (e *Executor) callGo(r *run) (result runner.Result, failure *task.Failure) 
 	case err != nil:
 		failure = taskFault("%v", err)
 		failure.Exit = 1
+	default:
+		failure = e.writeValues(r, in.Values)
+	}
+	if len(in.Spawned) > 0 {
+		r.spawned = string(wire.Marshal(in.Spawned))
 	}
 	return result, failure
 }
@@ -110,6 +147,8 @@ func (t *tail) bytes() []byte {
 type spool struct {
 	path string
 	room *blocks.Room
+	// stream, if set, takes everything instead.
+	stream io.Writer
 
 	mu   sync.Mutex
 	data []byte
@@ -122,6 +161,11 @@ func (s *spool) Write(p []byte) (int, error) {
 	defer s.mu.Unlock()
 	if s.err != nil {
 		return 0, s.err
+	}
+	if s.stream != nil {
+		var n int
+		n, s.err = s.stream.Write(p)
+		return n, s.err
 	}
 	if s.data = append(s.data, p...); len(s.data) > runner.MaxStdout {
 		if s.err = s.spill(); s.err != nil {

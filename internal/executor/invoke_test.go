@@ -47,12 +47,13 @@ func TestGoFunctionPrintsAnyAmount(t *testing.T) {
 			{Name: "n", Mode: jobs.ModeIn, Type: jobs.TypeInt}, {Name: "sum", Mode: jobs.ModeOut, Type: jobs.TypeInt}}}
 		r.register(f, func(_ context.Context, in *Invocation) error {
 			var n int
-			_, _ = fmt.Sscan(in.Args[0].Value, &n)
+			_, _ = fmt.Sscan(in.Values["n"], &n)
 			for range n {
 				fmt.Fprint(in.Stdout, "123456789\n")
 				fmt.Fprint(in.Stderr, "abcdefg\n")
 			}
-			return os.WriteFile(filepath.Join(in.Dir, in.Args[1].Path), []byte("42"), 0o600)
+			in.Values["sum"] = "42"
+			return nil
 		})
 		c := r.open(alice, "j", needOf(f))
 		for _, n := range []int{0, 1, 1000, 20_000, 1} {

@@ -58,7 +58,11 @@ func (e *Executor) judgeAll(s *session, asked []task.Need) ([]task.Verdict, erro
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	s.helps = s.helps || slices.ContainsFunc(verdicts, isMet)
+	for i, verdict := range verdicts {
+		if s.helps = s.helps || isMet(verdict); !isMet(verdict) {
+			s.lacked[asked[i].Function] = true
+		}
+	}
 	return verdicts, nil
 }
 

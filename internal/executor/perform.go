@@ -48,10 +48,13 @@ func (e *Executor) sign(receipt task.Receipt) *wire.Signed[task.Receipt] {
 // perform runs a task in its slot, stores what it made and logs it.
 func (e *Executor) perform(r *run) signedReceipt {
 	pin := e.config.Store.NewPin()
-	result, failure := e.execute(r)
+	r.outputs = pin
+	var read []byte
+	result, failure, release := e.executeWriter(r, &read)
+	defer release()
 	// What the task wrote is about to be counted again, in the store.
 	r.releaseSpace()
-	receipt := task.Receipt{Key: r.key, Failure: failure, Tools: r.need.verdict.Tools,
+	receipt := task.Receipt{Key: r.key, Failure: failure, Tools: r.need.verdict.Tools, Read: read,
 		Stderr: result.Stderr[max(len(result.Stderr)-task.MaxStderr, 0):], Wall: result.Wall, CPU: result.CPU}
 	if r.ctx.Err() == nil {
 		e.collect(r, pin, result, &receipt)
@@ -72,16 +75,19 @@ func (e *Executor) perform(r *run) signedReceipt {
 	return done
 }
 
-func (e *Executor) execute(r *run) (runner.Result, *task.Failure) {
+func (e *Executor) execute(ctx context.Context, r *run, p pipes) (runner.Result, *task.Failure) {
 	if err := e.openSlot(r.slot, r.need); err != nil {
 		return runner.Result{}, peerFault("could not make its folder: %v", err)
+	}
+	if r.direct {
+		return e.callGo(ctx, r, p)
 	}
 	binds, err := e.stage(r)
 	if err != nil {
 		return runner.Result{}, peerFault("could not lay out its inputs: %v", err)
 	}
 	if r.need.inGo() {
-		return e.callGo(r)
+		return e.callGo(ctx, r, p)
 	}
 	command := r.spec.Command
 	if r.need.function != nil {
@@ -92,10 +98,11 @@ func (e *Executor) execute(r *run) (runner.Result, *task.Failure) {
 	}
 	allowance := e.diskAllowance()
 	limits := runner.Limits{Time: max(r.spec.Timeout, 0), Memory: r.need.limit, Disk: r.copied + allowance, Output: min(allowance, maxOutput)}
-	ctx, stop := e.guardDisk(r)
+	ctx, stop := e.guardDisk(ctx, r)
 	result, err := r.slot.commands.Run(ctx, runner.Command{
 		Script: command.Script, Lenient: command.Lenient, Argv: command.Argv, Wasm: r.need.Function == task.FunctionWasm,
-		Stdin: command.Stdin, Stdout: command.Stdout, Env: e.environment(r), Binds: binds, Limits: limits,
+		Stdin: command.Stdin, Stdout: command.Stdout, Input: p.stdin, Output: p.stdout,
+		Env: e.environment(r), Binds: binds, Limits: limits,
 	})
 	stop()
 	if err != nil {

@@ -123,7 +123,7 @@ func newGoRig(t testing.TB, adjust func(*rig, *Config)) *rig {
 	})
 	r.register(nap, func(ctx context.Context, in *Invocation) error {
 		r.started.Add(1)
-		d, err := time.ParseDuration(in.Args[0].Value)
+		d, err := time.ParseDuration(in.Values["for"])
 		select {
 		case <-time.After(d):
 		case <-ctx.Done():

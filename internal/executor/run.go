@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/moyai-net/moyai/blocks"
+	"github.com/moyai-net/moyai/internal/stream"
 	"github.com/moyai-net/moyai/internal/task"
 )
 
@@ -44,14 +45,23 @@ type run struct {
 	spec    task.Spec
 	attempt int
 	weight  int
-	ctx     context.Context
-	cancel  context.CancelCauseFunc
+	flow    task.Flow
+	// merge is set if the task reads a stream.
+	merge  *stream.Merge
+	ctx    context.Context
+	cancel context.CancelCauseFunc
 
 	// These belong to whoever moves the run on: its fetch, the queue, then its worker.
 	inputs *blocks.Pin
 	room   *blocks.Room
 	// copied is the size of the inputs that are staged as copies.
 	copied int64
+	// direct says that it is in memory, and values are then its outputs.
+	direct  bool
+	values  []task.File
+	outputs *blocks.Pin
+	// spawned are the encoded steps that a Go function added.
+	spawned string
 
 	// The rest is guarded by Executor.mu.
 	state state
@@ -78,12 +88,19 @@ func (e *Executor) assign(s *session, a *task.Assign, size int) error {
 	n := s.needs[a.Need]
 	r := &run{
 		origin: origin{assigner: s.from, genuine: a.Key == task.KeyOf(a.Spec, n.Need)},
-		key:    a.Key, job: s.job, need: n, spec: a.Spec, attempt: a.Attempt,
+		key:    a.Key, job: s.job, need: n, spec: a.Spec, attempt: a.Attempt, flow: a.Flow,
 		weight: size + fileWeight*(len(a.Spec.Inputs)+len(a.Spec.Outputs)),
 		inputs: e.config.Store.NewPin(),
 	}
 	e.learn(a.Sources.Peers)
 	refusal := checkSpec(n, a.Spec)
+	r.direct = refusal == nil && r.inMemory()
+	if a.Spec.From != "" {
+		if a.Writers < 0 || a.Writers > stream.MaxWriters {
+			return fmt.Errorf("it assigned a task that reads %d writers, and the limit is %d", a.Writers, stream.MaxWriters)
+		}
+		r.merge, r.weight = e.config.Streams.NewMerge(a.Writers, e.fetchParts), r.weight+fileWeight*a.Writers
+	}
 	// A task with nothing to fetch is queued from here, which spares it a goroutine.
 	ready := refusal == nil && !slices.ContainsFunc(a.Spec.Inputs, func(f task.File) bool { return !f.Inline() }) &&
 		e.reserve(r) == nil
@@ -125,7 +142,7 @@ func (e *Executor) refuse(s *session, r *run, failure *task.Failure) {
 func (e *Executor) answerFromEarlier(s *session, key task.Key) bool {
 	r := s.runs[key]
 	for _, other := range e.running {
-		if r == nil && other.key == key && other.job == s.job && !other.aborted && other.mayPassTo(s) {
+		if r == nil && other.key == key && other.job == s.job && !other.aborted && other.mayPassTo(s) && !other.hungry() {
 			r = other
 			s.claim(r)
 		}

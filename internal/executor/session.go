@@ -41,7 +41,9 @@ type session struct {
 	outbox         *wire.Outbox[task.Up]
 	over, unwanted bool
 	// helps is set if the peer meets any of the needs.
-	helps     bool
+	helps bool
+	// lacked names the functions of the needs that it does not meet.
+	lacked    map[string]bool
 	needBytes int
 	runs      map[task.Key]*run
 	held      holdings
@@ -53,7 +55,7 @@ type session struct {
 }
 
 func (e *Executor) newSession(j *job, key callKey) *session {
-	s := &session{callKey: key, job: j, began: time.Now(), runs: map[task.Key]*run{}, held: holdings{}}
+	s := &session{callKey: key, job: j, began: time.Now(), runs: map[task.Key]*run{}, held: holdings{}, lacked: map[string]bool{}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.timer = time.AfterFunc(linger, func() {
 		e.mu.Lock()
@@ -187,6 +189,9 @@ func (e *Executor) obey(s *session, message task.Down, size int) error {
 	if message.Keep != nil {
 		e.keep(s, message.Keep, size)
 	}
+	if message.Feed != nil {
+		return e.feed(s, message.Feed)
+	}
 	if message.Assign != nil {
 		return e.assign(s, message.Assign, size)
 	}
@@ -234,6 +239,7 @@ func (e *Executor) watch(s *session, stream task.Stream) {
 		case !s.over:
 			s.send(task.Up{})
 			e.dropDelivered(s.job)
+			e.relieveSlots()
 		}
 		e.mu.Unlock()
 	}
@@ -252,7 +258,7 @@ func (e *Executor) lose(s *session) {
 		return
 	}
 	for _, r := range s.runs {
-		if r.state == running {
+		if r.state == running && !r.hungry() {
 			e.orphan(s, r)
 		} else {
 			e.disown(s, r, errAbandoned)

@@ -39,6 +39,9 @@ func checkSpec(n *need, spec task.Spec) *task.Failure {
 			return taskFault("has an output %.200q that is malformed, too intricate or outside its folder", output.Path)
 		}
 	}
+	if spec.Spawn != "" && !isInside(spec.Spawn) {
+		return taskFault("spawns %.200q, which is outside its folder", spec.Spawn)
+	}
 	for _, pair := range spec.Env {
 		if strings.Index(pair, "=") < 1 || strings.ContainsRune(pair, 0) {
 			return taskFault("cannot set the variable %.200q", pair)

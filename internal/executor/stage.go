@@ -90,7 +90,7 @@ func (e *Executor) stage(r *run) ([]runner.Bind, error) {
 			inline[input.Entry.CID] = input.Data
 		}
 	}
-	for _, folder := range outputFolders(r.spec.Outputs) {
+	for _, folder := range outputFolders(append(slices.Clip(r.spec.Outputs), task.Output{Path: r.spec.Spawn})) {
 		entries = append(entries, blocks.Entry{Path: folder, Kind: blocks.Dir})
 	}
 	if len(entries) == 0 {

@@ -37,7 +37,11 @@ func Default() string {
 
 // Open locks dir, or [Default] if dir is empty. The first time, it creates
 // the folder and the peer's identity.
-func Open(dir string) (*Home, error) {
+func Open(dir string) (*Home, error) { return OpenAs(dir, nil) }
+
+// OpenAs is [Open] for a peer that has an Ed25519 key already, unless that is
+// nil. A new home stores the key, and one that holds another is refused.
+func OpenAs(dir string, key crypto.PrivKey) (*Home, error) {
 	if dir == "" {
 		dir = Default()
 	}
@@ -54,13 +58,17 @@ func Open(dir string) (*Home, error) {
 	} else if !locked {
 		return nil, fmt.Errorf("%s: %w", dir, ErrLocked)
 	}
-	if h.key, err = identity(dir); err != nil {
+	if h.key, err = identity(dir, key); err == nil && key != nil && !key.Equals(h.key) {
+		err = fmt.Errorf("%s belongs to another identity than the host's: build the host with the same key as before, or use another home folder", dir)
+	}
+	if err != nil {
 		return nil, errors.Join(err, h.Close())
 	}
 	return h, nil
 }
 
-func identity(dir string) (crypto.PrivKey, error) {
+// identity returns the stored key. If there is none it stores key, or a new one.
+func identity(dir string, key crypto.PrivKey) (crypto.PrivKey, error) {
 	raw, found, err := Load[[]byte](dir, identityFile, layoutVersion)
 	if err != nil {
 		return nil, err
@@ -76,9 +84,10 @@ func identity(dir string) (crypto.PrivKey, error) {
 	if err := os.Chmod(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("cannot make the home folder private: %w; choose another with --home", err)
 	}
-	key, _, err := crypto.GenerateEd25519Key(rand.Reader)
-	if err != nil {
-		return nil, err
+	if key == nil {
+		if key, _, err = crypto.GenerateEd25519Key(rand.Reader); err != nil {
+			return nil, err
+		}
 	}
 	if raw, err = key.Raw(); err != nil {
 		return nil, err

@@ -65,12 +65,16 @@ type Outcome struct {
 	Results       []task.File `cbor:"6,keyasint,omitempty"`
 	Intermediates []string    `cbor:"7,keyasint,omitempty"`
 	Coordinator   string      `cbor:"8,keyasint,omitzero"`
+	// Unforeseen are the results whose paths only a spawned step named.
+	Unforeseen []string `cbor:"9,keyasint,omitempty"`
 }
 
 // Task is one task of an [Outcome].
 type Task struct {
 	Report jobs.TaskReport `cbor:"1,keyasint"`
-	Step   int             `cbor:"2,keyasint,omitzero"`
+	// Step indexes [Outcome.Steps]. Spawned steps of one name share an entry there, and differ in Branch.
+	Step   int    `cbor:"2,keyasint,omitzero"`
+	Branch uint64 `cbor:"5,keyasint,omitzero"`
 	// Number counts the step's tasks from 1. It is 0 for a step that could not be planned.
 	Number int       `cbor:"3,keyasint,omitzero"`
 	Stdout task.File `cbor:"4,keyasint,omitzero"`

@@ -18,8 +18,8 @@ var layers = [][]string{
 	{"node"},
 	{"internal/docket"},
 	{"internal/coordinator", "internal/executor", "internal/inputs", "internal/journal", "internal/objects"},
-	{"internal/planner", "internal/network", "internal/owner"},
-	{"jobs", "internal/shell", "internal/task"},
+	{"internal/planner", "internal/network", "internal/owner", "internal/stream"},
+	{"jobs", "internal/shell", "internal/task", "internal/value"},
 	{"blocks", "discovery", "relay", "scoring"},
 }
 

@@ -28,14 +28,14 @@ func (v view) demand(p pattern) (d demand) {
 			continue
 		}
 		optional := v.steps[w.step].AllowFailure
-		d.deps = append(d.deps, Dep{w.by, optional})
+		d.deps = append(d.deps, Dep{On: w.by, Optional: optional})
 		if p.glob != nil && !d.unsure {
 			_, inside := p.relate(w.path)
 			d.unsure = optional || inside || p.glob.folders && p.matches(w.path)
 		}
 	}
 	for id := range v.globbed(p, p.overlaps) {
-		d.deps = append(d.deps, Dep{id, v.stepOf(id).AllowFailure})
+		d.deps = append(d.deps, Dep{On: id, Optional: v.stepOf(id).AllowFailure})
 		d.unsure = p.glob != nil
 	}
 	d.gaps = v.gaps(p, p.overlaps)
@@ -58,13 +58,17 @@ func (v view) settle(d demand) []Dep {
 	return distinct(deps)
 }
 
-// distinct sorts deps in place and keeps one for each ID, optional only if all were.
+// distinct sorts deps in place and keeps one for each ID, the strictest.
 func distinct(deps []Dep) []Dep {
 	rank := func(d Dep) int64 {
-		if d.Optional {
-			return int64(d.On)<<1 | 1
+		rank := int64(d.On) << 2
+		if d.Stream {
+			rank |= 2
 		}
-		return int64(d.On) << 1
+		if d.Optional {
+			rank |= 1
+		}
+		return rank
 	}
 	slices.SortFunc(deps, func(a, b Dep) int { return cmp.Compare(rank(a), rank(b)) })
 	return slices.CompactFunc(deps, func(a, b Dep) bool { return a.On == b.On })

@@ -36,7 +36,7 @@ type StepInfo struct {
 func (p *Plan) Describe(keepAll bool) []StepInfo {
 	infos := make([]StepInfo, len(p.steps))
 	for i, s := range p.steps {
-		info := StepInfo{Name: s.Name, Tasks: -1, After: p.sourcesOf(s), Needs: p.needs[s.need].Programs}
+		info := StepInfo{Name: s.Name, Tasks: -1, After: p.sourcesOf(s), Needs: p.needs[p.NeedOf(s.id)].Programs}
 		if s.Call != "" {
 			info.Needs = append([]string{s.Call}, info.Needs...)
 		}
@@ -93,13 +93,19 @@ func (p *Plan) sourcesOf(s *step) (names []string) {
 	sources := map[int32]bool{}
 	for _, r := range reads {
 		for _, dep := range p.declared(s).demand(r).deps {
-			sources[p.nodes[dep.On].step] = true
+			sources[p.stepOf(dep.On).index] = true
 		}
 		for earlier, shape := range p.mayWrite.near(r) {
 			if earlier.index < s.index && !earlier.planned && r.overlaps(shape) {
 				sources[earlier.index] = true
 			}
 		}
+	}
+	for _, writer := range s.writers {
+		sources[writer.index] = true
+	}
+	for spawner := s.lastSpawner; spawner != nil && len(reads) > 0; spawner = spawner.lastSpawner {
+		sources[spawner.index] = true
 	}
 	for _, index := range slices.Sorted(maps.Keys(sources)) {
 		names = append(names, p.steps[index].Name)

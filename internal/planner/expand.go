@@ -42,6 +42,9 @@ func (p *Plan) expand(s *step, v view) ([]Node, error) {
 	for _, read := range reads {
 		s.record(&p.reads, read, everyTask)
 	}
+	if s.spawns() {
+		nodes = append(nodes, p.spawnGate(s))
+	}
 	return nodes, nil
 }
 
@@ -64,7 +67,7 @@ func (p *Plan) enter(s *step, writes []placed) {
 	p.tasks += s.size()
 	p.nodes = slices.Grow(p.nodes, s.size())
 	for i := range int32(s.size()) {
-		p.nodes = append(p.nodes, node{step: s.index, task: i})
+		p.nodes = append(p.nodes, node{step: s, task: i})
 	}
 	for _, write := range writes {
 		by, in := write.task, &p.writes
@@ -81,8 +84,8 @@ func (p *Plan) enter(s *step, writes []placed) {
 func (s *step) record(in *index[use], p pattern, by ID) {
 	branch := in.branch(p.key())
 	at := len(usesBefore(branch.values, s.index+1))
-	u := use{step: s.index, by: by, glob: p.glob}
-	if at == 0 || branch.values[at-1].step != s.index {
+	u := use{step: s, by: by, glob: p.glob}
+	if at == 0 || branch.values[at-1].step != s {
 		s.indexed = append(s.indexed, branch)
 	} else if branch.values[at-1] == u {
 		return
@@ -121,8 +124,12 @@ func (p *Plan) link(s *step, v view, gap ID) (nodes []Node, reads []pattern, err
 		// With items missing, the others would get the wrong numbers.
 		shared.named = append(shared.named, Dep{On: gap})
 	}
-	common := slices.Clip(v.settle(shared))
-	budget := maxExtraDeps + 4*(s.size()+len(p.nodes))
+	streamed, err := s.streamDeps()
+	if err != nil {
+		return nil, nil, err
+	}
+	common := slices.Clip(distinct(append(v.settle(shared), streamed...)))
+	budget := maxExtraDeps + 4*(s.size()+len(p.nodes)) + s.size()*len(streamed)
 	nodes = make([]Node, s.size())
 	for i := range nodes {
 		own, err := s.ownReads(i)
@@ -136,7 +143,7 @@ func (p *Plan) link(s *step, v view, gap ID) (nodes []Node, reads []pattern, err
 				reads = append(reads, read.pattern)
 			}
 		}
-		nodes[i] = Node{Step: int(s.index), Deps: common}
+		nodes[i] = Node{Step: s.id, Deps: common}
 		if deps := v.settle(wanted); len(deps) > 0 {
 			nodes[i].Deps = distinct(append(common, deps...))
 		}

@@ -37,7 +37,7 @@ func (p *Plan) Fate(id ID, name string, keepAll bool) Fate {
 	switch {
 	case p.end().cover(name).step > s.index:
 		return Intermediate
-	case p.mayBeEnclosed(s, name), p.mayBeChanged(s, name):
+	case len(after(p.ungrown, s.index-1)) > 0, p.mayBeEnclosed(s, name), p.mayBeChanged(s, name):
 		return Undecided
 	case !keep && p.isRead(s, file):
 		return Intermediate
@@ -76,7 +76,7 @@ func (p *Plan) Results(keepAll bool) (results []Written, intermediates []string)
 func (p *Plan) isRead(s *step, file task.File) bool {
 	for branch := range p.reads.near(pattern{text: file.Entry.Path}) {
 		for _, u := range branch.values[len(usesBefore(branch.values, s.index+1)):] {
-			if p.actual(u.step).takes(u.at(branch.key), s, file) {
+			if p.actual(u.step.index).takes(u.at(branch.key), s, file) {
 				return true
 			}
 		}

@@ -21,9 +21,10 @@ func (p *Plan) admit(s *step) (nodes []Node, err error) {
 	return nodes, err
 }
 
-// blocked reports whether an unplanned step may write what s reads.
+// blocked reports whether a step that is not planned, or not even spawned, may write what s reads.
 func (p *Plan) blocked(s *step) bool {
-	if s.blocker != nil && !s.blocker.planned {
+	if s.blocker != nil && !s.blocker.planned && !s.blocker.gone || s.awaitsSpawn() ||
+		slices.ContainsFunc(s.writers, func(writer *step) bool { return !writer.planned }) {
 		return true
 	}
 	if len(before(p.unplanned, s.index)) == 0 {
@@ -73,20 +74,24 @@ func (p *Plan) gate(s *step, deps []Dep) []Node {
 	for i := range deps {
 		deps[i].Optional, s.awaited[i] = true, deps[i].On
 	}
-	p.nodes = append(p.nodes, node{step: s.index, task: -1})
-	return []Node{{ID: s.gate, Step: int(s.index), Gate: true, Deps: deps}}
+	p.nodes = append(p.nodes, node{step: s, task: itemGate})
+	return []Node{{ID: s.gate, Step: s.id, Gate: true, Deps: deps}}
 }
 
 // Open plans a gate's step, and the later ones that waited for it. All of the
 // gate's deps must have ended. An error fails the gate's own step, and the steps
 // that wait for it are never planned. A later step that cannot be planned gets
 // a gate with no deps, whose opening tells why.
-func (p *Plan) Open(gate ID) ([]Node, error) {
+func (p *Plan) Open(gate ID) (nodes []Node, err error) {
 	s := p.stepOf(gate)
-	if s.gate != gate || s.planned {
-		return nil, errors.New("the gate is open already, or no longer exists")
+	switch {
+	case s.gate == gate && !s.planned:
+		nodes, err = p.expand(s, p.opened(s))
+	case s.spawnGate == gate && !s.grown:
+		err = p.grow(s)
+	default:
+		err = errors.New("the gate is open already, or no longer exists")
 	}
-	nodes, err := p.expand(s, p.opened(s))
 	if err != nil {
 		return nil, err
 	}
@@ -106,40 +111,56 @@ func (p *Plan) Open(gate ID) ([]Node, error) {
 
 // Shut undoes [Plan.Open], and returns the nodes that no longer exist. The gate
 // itself stays, to be opened again.
-func (p *Plan) Shut(gate ID) []ID {
-	s := p.stepOf(gate)
-	if s.gate != gate || !s.planned {
+func (p *Plan) Shut(gate ID) (gone []ID) {
+	s, before := p.stepOf(gate), len(p.steps)
+	switch {
+	case s.gate == gate && s.planned:
+		gone = p.retract(s)
+	case s.spawnGate == gate && s.grown:
+		gone = p.prune(s)
+	default:
 		return nil
 	}
-	gone := p.retract(s)
-	for _, later := range p.steps[s.index+1:] {
-		if !later.planned && later.gate == none || !p.blocked(later) {
-			continue
+	for _, later := range slices.Clone(p.steps[s.index+1:]) {
+		// Any step may have read from spawned ones that are gone.
+		if later.started() && (p.blocked(later) || len(p.steps) < before && later.readsFiles()) {
+			gone = append(gone, p.unstart(later)...)
 		}
-		if later.gate != none {
-			p.nodes[later.gate].gone = true
-			gone, later.gate = append(gone, later.gate), none
-		}
-		if later.planned {
-			gone = append(gone, p.retract(later)...)
-		}
+	}
+	return gone
+}
+
+func (s *step) started() bool { return s.planned || s.gate != none }
+
+// unstart takes a step's gate and tasks out of the plan.
+func (p *Plan) unstart(s *step) (gone []ID) {
+	if s.gate != none {
+		p.nodes[s.gate].gone = true
+		gone, s.gate = append(gone, s.gate), none
+	}
+	if s.planned {
+		gone = append(gone, p.retract(s)...)
 	}
 	return gone
 }
 
 // retract takes a step's tasks out of the plan.
 func (p *Plan) retract(s *step) (gone []ID) {
+	if s.spawnGate != none {
+		p.nodes[s.spawnGate].gone = true
+		gone = append(p.prune(s), s.spawnGate)
+	}
 	for i := range ID(s.size()) {
 		p.Forget(s.first + i)
 		p.nodes[s.first+i].gone = true
 		gone = append(gone, s.first+i)
 	}
 	for _, branch := range s.indexed {
-		branch.values = slices.DeleteFunc(branch.values, func(u use) bool { return u.step == s.index })
+		branch.values = slices.DeleteFunc(branch.values, func(u use) bool { return u.step == s })
 	}
-	p.tasks -= len(gone)
-	s.progress = progress{gate: s.gate, awaited: s.awaited, gap: none}
-	p.incomplete = slices.DeleteFunc(p.incomplete, func(other *step) bool { return other == s })
+	p.tasks -= s.size()
+	s.progress = progress{gate: s.gate, awaited: s.awaited, gap: none, spawnGate: none}
+	p.incomplete = removeStep(p.incomplete, s)
 	p.postpone(s)
 	return gone
 }
@@ -151,4 +172,8 @@ func (p *Plan) postpone(s *step) {
 
 func insertStep(steps []*step, s *step) []*step {
 	return slices.Insert(steps, len(before(steps, s.index)), s)
+}
+
+func removeStep(steps []*step, s *step) []*step {
+	return slices.DeleteFunc(steps, func(other *step) bool { return other == s })
 }

@@ -54,7 +54,7 @@ func (s *step) compileEach() error {
 		return nil
 	}
 	s.each = &eachGlob{}
-	base, rest := splitEach(&s.bundle.Job, s.Step)
+	base, rest := splitEach(s.job, s.Step)
 	if leaves(path.Clean(base)) {
 		inside, ok := s.bundle.Placed[base]
 		if !ok {

@@ -94,7 +94,7 @@ func checkFile(file task.File) error {
 
 // rival finds a write by another task of the same step at, above or inside a path.
 func (p *Plan) rival(id ID, name string) (write, bool) {
-	step := p.nodes[id].step
+	step := p.stepOf(id).index
 	for branch := range p.writes.near(pattern{text: name}) {
 		if !within(name, branch.key) && !within(branch.key, name) {
 			continue
@@ -121,7 +121,7 @@ func (p *Plan) Succeed(id ID, outputs []task.File) {
 		branch := p.writes.branch(output.Entry.Path)
 		if !slices.ContainsFunc(usesOf(branch.values, s.index), func(u use) bool { return u.by == id }) {
 			at := len(usesBefore(branch.values, s.index+1))
-			branch.values = slices.Insert(branch.values, at, use{step: s.index, by: id, found: true})
+			branch.values = slices.Insert(branch.values, at, use{step: s, by: id, found: true})
 		}
 	}
 }
@@ -134,4 +134,5 @@ func (p *Plan) Forget(id ID) {
 		branch.values = slices.DeleteFunc(branch.values, func(u use) bool { return u.found && u.by == id })
 	}
 	n.succeeded, n.outputs = false, nil
+	delete(p.spawned, id)
 }

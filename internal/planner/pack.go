@@ -67,10 +67,14 @@ func (b *Bundle) findFunctions(ctx context.Context, sources Sources) error {
 		if err != nil {
 			return err
 		}
-		// Each peer runs its own owner's command.
-		b.Functions = append(b.Functions, jobs.Function{Name: name, Params: f.Params})
+		b.Functions = append(b.Functions, interfaceOf(f))
 	}
 	return b.validateFunctions()
+}
+
+// interfaceOf leaves the command out: each peer runs its own owner's.
+func interfaceOf(f jobs.Function) jobs.Function {
+	return jobs.Function{Name: f.Name, Params: f.Params, Cost: f.Cost, Spawns: f.Spawns}
 }
 
 func (b *Bundle) placeItems(folder *disk) {

@@ -17,7 +17,6 @@ import (
 	"slices"
 
 	"github.com/moyai-net/moyai/internal/task"
-	"github.com/moyai-net/moyai/internal/wire"
 	"github.com/moyai-net/moyai/jobs"
 )
 
@@ -37,11 +36,14 @@ type Dep struct {
 	On ID
 	// Optional lets the node go on if On failed or was skipped.
 	Optional bool
+	// Stream says that the node reads only On's stdout, and so may start before On ends.
+	Stream bool
 }
 
-// Node is a task, or a gate: the moment from which a step can be planned.
+// Node is a task, or a gate: the moment from which a step, or those that it spawns, can be planned.
 type Node struct {
-	ID   ID
+	ID ID
+	// Step numbers the job's steps from 0, and then spawned ones as they come.
 	Step int
 	Gate bool
 	// Deps name only earlier IDs, each once. Nodes may share the slice.
@@ -50,11 +52,13 @@ type Node struct {
 
 // Plan is a job's tasks, and what those that succeeded wrote.
 type Plan struct {
+	catalog
 	bundle *Bundle
-	steps  []*step
-	needs  []task.Need
-	nodes  []node
-	tasks  int // how many exist now
+	// steps are in the job's order, and byID by their numbers.
+	steps, byID []*step
+	nodes       []node
+	spawned     map[ID]task.Spawned
+	tasks       int // how many exist now
 
 	local    index[int] // places in bundle.Local
 	writes   index[use] // by path
@@ -67,15 +71,21 @@ type Plan struct {
 	// These are in the job's order.
 	unplanned  []*step
 	incomplete []*step // planned, with a gap
+	ungrown    []*step // may yet spawn others
 }
 
 type node struct {
-	step      int32
-	task      int32 // within the step, from 0; -1 for a gate
+	step      *step
+	task      int32 // within the step, from 0, or a kind of gate
 	succeeded bool
 	gone      bool // its gate was shut
 	outputs   []task.File
 }
+
+const (
+	itemGate  = -1
+	stepsGate = -2
+)
 
 // progress is how far a step has been planned.
 type progress struct {
@@ -89,9 +99,14 @@ type progress struct {
 	// gap is a failed task without which some items of the step are missing.
 	gap     ID
 	indexed []*index[use]
+
+	spawnGate ID
+	// grown is set once that has opened, and children are then the steps that it added.
+	grown    bool
+	children []*step
 }
 
-func unstarted() progress { return progress{gate: none, gap: none} }
+func unstarted() progress { return progress{gate: none, gap: none, spawnGate: none} }
 
 // New plans a job as far as that can be done before anything has run.
 func New(b *Bundle) (*Plan, []Node, error) {
@@ -115,28 +130,37 @@ func New(b *Bundle) (*Plan, []Node, error) {
 
 // newPlan compiles the steps, and plans none.
 func newPlan(b *Bundle) (*Plan, error) {
-	p := &Plan{bundle: b}
+	p := &Plan{bundle: b, spawned: map[ID]task.Spawned{}}
 	for i, file := range b.Local {
 		p.local.branch(file.Entry.Path).values = []int{i}
 	}
-	names, values := sortedVars(&b.Job)
-	needs := map[string]int{}
-	for i := range b.Job.Steps {
-		s, err := compile(b, i, names, values)
-		if err != nil {
-			return nil, err
-		}
-		need := s.asks()
-		key := string(wire.Marshal(need))
-		if _, seen := needs[key]; !seen {
-			needs[key], p.needs = len(p.needs), append(p.needs, need)
-		}
-		s.need, p.steps = needs[key], append(p.steps, s)
+	steps, err := compileAll(b, &b.Job)
+	if err == nil {
+		p.insert(0, steps)
+	}
+	return p, err
+}
+
+// insert gives steps their numbers, and their places in the job's order.
+func (p *Plan) insert(at int, steps []*step) {
+	p.steps = slices.Insert(p.steps, at, steps...)
+	p.renumber(at)
+	for _, s := range steps {
+		s.id, p.byID = p.add(s.Step, s.asks()), append(p.byID, s)
 		if s.globs() {
 			p.indexShapes(s)
 		}
+		if s.spawns() {
+			p.ungrown = insertStep(p.ungrown, s)
+			s.countGrowing(+1)
+		}
 	}
-	return p, nil
+}
+
+func (p *Plan) renumber(from int) {
+	for i := from; i < len(p.steps); i++ {
+		p.steps[i].index = int32(i)
+	}
 }
 
 func sortedVars(job *jobs.Job) (names, values []string) {
@@ -147,23 +171,17 @@ func sortedVars(job *jobs.Job) (names, values []string) {
 	return names, values
 }
 
-// Needs lists what the steps ask of peers, each need once.
-func (p *Plan) Needs() []task.Need { return p.needs }
-
-// NeedOf is the place of a step's need in [Plan.Needs].
-func (p *Plan) NeedOf(step int) int { return p.steps[step].need }
-
-// Planned reports whether a step's tasks exist.
-func (p *Plan) Planned(step int) bool { return p.steps[step].planned }
+// Planned reports whether a step's tasks exist, or it is no longer part of the job.
+func (p *Plan) Planned(step int) bool { return p.byID[step].planned || p.byID[step].gone }
 
 // Task tells a task's step, its number from 1, and its item as its submitter
 // knows it. For a gate, or a task that no longer exists, it tells only the step.
 func (p *Plan) Task(id ID) (step, number int, item string) {
 	n := p.nodes[id]
 	if n.task < 0 || n.gone {
-		return int(n.step), 0, ""
+		return n.step.id, 0, ""
 	}
-	return int(n.step), int(n.task) + 1, p.steps[n.step].label(int(n.task))
+	return n.step.id, int(n.task) + 1, n.step.label(int(n.task))
 }
 
-func (p *Plan) stepOf(id ID) *step { return p.steps[p.nodes[id].step] }
+func (p *Plan) stepOf(id ID) *step { return p.nodes[id].step }

@@ -28,7 +28,7 @@ func (p *Plan) Resolve(id ID) (spec task.Spec, producers []ID, err error) {
 		return task.Spec{}, nil, err
 	}
 	values := s.values(i)
-	spec = task.Spec{Step: s.Name, Item: s.label(i), Env: fillAll(s.env, values), Timeout: s.Timeout}
+	spec = task.Spec{Step: s.Name, Item: s.label(i), Env: fillAll(s.env, values), Timeout: s.Timeout, From: s.From}
 	slices.Sort(spec.Env)
 	if spec.Command, err = s.command(values); err != nil {
 		return task.Spec{}, nil, err
@@ -40,15 +40,15 @@ func (p *Plan) Resolve(id ID) (spec task.Spec, producers []ID, err error) {
 	if err != nil {
 		return task.Spec{}, nil, err
 	}
-	room := task.MaxInlineTotal
 	for _, input := range inputs {
-		file := task.File{Entry: input.File.Entry}
-		if data := input.File.Data; len(data) <= room {
-			file.Data, room = data, room-len(data)
-		}
-		spec.Inputs, producers = append(spec.Inputs, file), append(producers, input.By)
+		spec.Inputs, producers = append(spec.Inputs, task.File{Entry: input.File.Entry, Data: input.File.Data}), append(producers, input.By)
 	}
-	return spec, producers, nil
+	if s.spawn != nil {
+		var file pattern
+		file, err = s.fill(s.spawn, values)
+		spec.Spawn = file.text
+	}
+	return spec, producers, err
 }
 
 func (s *step) specOutputs(values placeholder.Values) (outputs []task.Output, err error) {

@@ -67,7 +67,7 @@ func (x *shapeIndex) near(p pattern) iter.Seq2[*step, pattern] {
 	return func(yield func(*step, pattern) bool) {
 		for branch := range x.tree.near(p) {
 			for _, v := range slices.Backward(branch.values) {
-				if !yield(v.step, v.pattern) {
+				if !v.step.gone && !yield(v.step, v.pattern) {
 					return
 				}
 			}

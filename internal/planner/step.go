@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -17,9 +18,15 @@ import (
 // step is a step of the job, compiled, and how far it has been planned.
 type step struct {
 	*jobs.Step
+	id int
+	// index is its place in the job's order, which spawned steps shift.
 	index  int32
 	bundle *Bundle
-	need   int
+	// job is the job's own file, or the one that was spawned.
+	job *jobs.Job
+	// writers are the steps that write the stream that it reads.
+	writers []*step
+	lineage
 
 	scope   placeholder.Scope
 	columns int      // how many of the scope's names belong to an item
@@ -36,6 +43,7 @@ type step struct {
 	reads   []*template
 	writes  []*template
 	fetches []fetch
+	spawn   *template
 	shapes  *shapes // made when first needed
 	shaped  bool    // the plan has indexed them
 
@@ -52,8 +60,29 @@ func (f fetch) source(values placeholder.Values) jobs.Input {
 	return jobs.Input{Path: f.as.Fill(values), From: f.from.Fill(values), SHA256: f.sha256.Fill(values)}
 }
 
-func compile(b *Bundle, index int, varNames, varValues []string) (*step, error) {
-	s := &step{Step: &b.Job.Steps[index], index: int32(index), bundle: b, vars: varValues, progress: unstarted()}
+// compileAll compiles the steps of one file, and ties each to those above it.
+func compileAll(b *Bundle, job *jobs.Job) (steps []*step, err error) {
+	names, values := sortedVars(job)
+	writers := map[string][]*step{}
+	var lastSpawner *step
+	for i := range job.Steps {
+		s := &step{Step: &job.Steps[i], bundle: b, job: job, vars: values, progress: unstarted()}
+		if err := s.compile(names); err != nil {
+			return nil, err
+		}
+		s.writers, s.lastSpawner = writers[s.From], lastSpawner
+		if s.To != "" {
+			writers[s.To] = append(writers[s.To], s)
+		}
+		if s.spawns() {
+			lastSpawner = s
+		}
+		steps = append(steps, s)
+	}
+	return steps, nil
+}
+
+func (s *step) compile(varNames []string) error {
 	s.scope = placeholder.Scope{Item: s.Each != nil, Names: varNames}
 	if columns := columnNames(s.Each); len(columns) > 0 {
 		s.columns, s.scope.Names = len(columns), slices.Concat(columns, varNames)
@@ -63,10 +92,10 @@ func compile(b *Bundle, index int, varNames, varValues []string) (*step, error) 
 	}
 	for _, stage := range []func() error{s.compileEach, s.compileCommand, s.compileFiles} {
 		if err := stage(); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return s, nil
+	return nil
 }
 
 func (s *step) compileCommand() (err error) {
@@ -88,7 +117,7 @@ func (s *step) compileCommand() (err error) {
 	return err
 }
 
-func (s *step) compileFiles() error {
+func (s *step) compileFiles() (err error) {
 	for i, in := range s.In {
 		t, err := s.declare(template{text: in.Path, key: "in." + strconv.Itoa(i)}, in.From == "")
 		if err != nil {
@@ -107,7 +136,10 @@ func (s *step) compileFiles() error {
 		}
 		s.writes = append(s.writes, t)
 	}
-	return nil
+	if s.spawns() {
+		s.spawn, err = s.declare(template{text: cmp.Or(s.Spawn, ".moyai-spawn"), key: "spawn", writes: true}, false)
+	}
+	return err
 }
 
 // open reports whether the step lacks some or all of its tasks.
@@ -160,10 +192,8 @@ func fillAll(templates []placeholder.Template, values placeholder.Values) []stri
 
 // asks is what the step needs of a peer.
 func (s *step) asks() task.Need {
-	need := task.Need{
-		Function: task.FunctionRun, Programs: sortedSet(s.programs()), Where: s.Where,
-		CPUs: max(s.CPUs, 1), Memory: s.Memory, Uses: sortedSet(s.Uses), Network: s.Network,
-	}
+	need := resourcesOf(s.Step)
+	need.Function, need.Programs = task.FunctionRun, sortedSet(s.programs())
 	if s.Call != "" {
 		need.Function, need.Interface = s.Call, s.function.Digest()
 	} else if s.module != nil {

@@ -54,7 +54,7 @@ func (sv *survey) visit(ctx context.Context, s *step) error {
 		}
 	}
 	v := sv.declared(s)
-	if s.each != nil && (v.demand(s.each.pattern).unsure || sv.unplannedWriter(s, s.each.pattern) != nil) {
+	if s.each != nil && (v.demand(s.each.pattern).unsure || sv.unplannedWriter(s, s.each.pattern) != nil || s.awaitsSpawn()) {
 		return sv.visitBlind(s)
 	}
 	_, writes, err := sv.draft(s, v)
@@ -133,7 +133,8 @@ func (sv *survey) mayBeWritten(v view, p pattern) bool {
 	for range v.globbed(p, p.overlaps) {
 		return true
 	}
-	return sv.unplannedWriter(sv.steps[v.step], p) != nil
+	s := sv.steps[v.step]
+	return s.awaitsSpawn() || sv.unplannedWriter(s, p) != nil
 }
 
 // need takes what a read finds in the submitter's folder. If no earlier step

@@ -13,14 +13,14 @@ import (
 // use records that a step reads or writes the path, or a glob with the prefix,
 // under which it is indexed. The uses of one key are in the job's order.
 type use struct {
-	step  int32
+	step  *step
 	by    ID
 	found bool  // the path was not declared: an out glob matched it
 	glob  *glob // nil for a path
 }
 
 func usesBefore(uses []use, step int32) []use {
-	n, _ := slices.BinarySearchFunc(uses, step, func(u use, step int32) int { return cmp.Compare(u.step, step) })
+	n, _ := slices.BinarySearchFunc(uses, step, func(u use, step int32) int { return cmp.Compare(u.step.index, step) })
 	return uses[:n]
 }
 
@@ -87,7 +87,7 @@ func (v view) failed(id ID) bool { return v.hasEnded(id) && !v.nodes[id].succeed
 func (v view) latest(branch *index[use]) write {
 	for _, u := range slices.Backward(usesBefore(branch.values, v.step)) {
 		if !u.found || v.hasEnded(u.by) {
-			return write{branch.key, u.step, u.by}
+			return write{branch.key, u.step.index, u.by}
 		}
 	}
 	return unwritten
@@ -132,7 +132,7 @@ func (v view) globbed(p pattern, test func(pattern) bool) iter.Seq[ID] {
 				}
 				first, count := u.by, 1
 				if u.by == everyTask {
-					first, count = v.steps[u.step].first, v.steps[u.step].size()
+					first, count = u.step.first, u.step.size()
 				}
 				for i := range ID(count) {
 					if !yield(first + i) {

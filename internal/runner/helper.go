@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"time"
@@ -29,7 +30,7 @@ func startHelper(setup setup) (*helper, error) {
 	if err := h.start(setup.Mode, setup.Network); err != nil {
 		return nil, errors.Join(err, h.close())
 	}
-	if _, err := exchange(h, setup); err != nil {
+	if _, err := h.await(wire.Write(h.requests, setup), nil); err != nil {
 		_ = h.close()
 		return nil, err
 	}
@@ -68,20 +69,30 @@ func (h *helper) start(mode Mode, network bool) error {
 }
 
 // run leaves the helper fit only to be closed if it returns an error.
-func (h *helper) run(ctx context.Context, r request) (Result, error) {
+func (h *helper) run(ctx context.Context, r request, input io.ReadCloser, output io.Writer) (Result, error) {
 	stop := context.AfterFunc(ctx, func() { _ = h.orders.Close() })
-	result, err := exchange(h, r)
+	err := wire.Write(h.requests, r)
+	if input != nil {
+		defer sendInput(h.requests, input)()
+	}
+	result, err := h.await(err, output)
 	if !stop() {
 		return Result{}, context.Cause(ctx)
 	}
 	return result, err
 }
 
-func exchange[T setup | request](h *helper, message T) (Result, error) {
+// await reads the answer to a message whose sending gave err.
+func (h *helper) await(err error, output io.Writer) (Result, error) {
 	var answer reply
-	err := wire.Write(h.requests, message)
-	if err == nil {
-		answer, err = wire.Read[reply](h.reader, maxReply)
+	for err == nil {
+		if answer, err = wire.Read[reply](h.reader, maxReply); len(answer.Chunk) == 0 || output == nil {
+			break
+		}
+		if _, err := output.Write(answer.Chunk); err != nil {
+			_ = h.close()
+			return Result{}, fmt.Errorf("spool its stdout: %w", err)
+		}
 	}
 	switch {
 	case err != nil:

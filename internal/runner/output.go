@@ -4,6 +4,8 @@ import (
 	"errors"
 	"os"
 	"sync"
+
+	"github.com/moyai-net/moyai/internal/wire"
 )
 
 // tail is a writer that keeps the last [MaxStderr] bytes.
@@ -23,6 +25,7 @@ func (t *tail) bytes() []byte { return t.data[max(0, len(t.data)-MaxStderr):] }
 type output struct {
 	slot  *os.Root
 	limit int64
+	live  bool
 	// full is called, once, when the limit is passed or the disk fails.
 	full func()
 
@@ -45,6 +48,10 @@ func (o *output) add(p []byte, stderr bool) {
 	switch {
 	case stderr:
 		_, _ = o.stderr.Write(p)
+	case o.live:
+		if len(p) > 0 {
+			o.err = wire.Write(os.Stdout, reply{Chunk: p})
+		}
 	case o.spill != nil:
 		_, o.err = o.spill.Write(p)
 	default:

@@ -67,6 +67,8 @@ type request struct {
 	// Binds have sources relative to [setup.Bindable].
 	Binds  []Bind
 	Limits Limits
+	// Fed says that frames of input follow, and Live asks for stdout in replies of its own.
+	Fed, Live bool
 }
 
 type reply struct {
@@ -74,4 +76,6 @@ type reply struct {
 	// Error is a failure of the helper, and not of the task.
 	Error  string
 	Result Result
+	// Chunk is some of a live stdout. Another reply follows.
+	Chunk []byte
 }

@@ -14,6 +14,7 @@ package runner
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"time"
@@ -75,6 +76,10 @@ type Command struct {
 	Wasm bool
 	// Stdin and Stdout redirect from and to slash-separated paths in the task's folder.
 	Stdin, Stdout string
+	// Input, if set, is the task's stdin unless that is redirected. It is closed when the task has ended.
+	Input io.ReadCloser
+	// Output, if set, gets the task's stdout as it comes, in place of [Result.Stdout].
+	Output io.Writer
 	// Env holds NAME=VALUE pairs, of which a later one wins. They add to or
 	// replace PATH, PWD, HOME, TMPDIR, USER and LANG; nothing comes from the peer's environment.
 	Env    []string

@@ -124,11 +124,30 @@ func (s *server) serveRequests(requests *bufio.Reader) {
 	for err == nil {
 		var r request
 		if r, err = wire.Read[request](requests, maxRequest); err == nil {
-			answer(s.run(r))
+			s.serveRequest(r, requests)
 		} else {
 			answer(Result{}, err)
 		}
 	}
+}
+
+func (s *server) serveRequest(r request, requests *bufio.Reader) {
+	if !r.Fed {
+		answer(s.run(r, nil))
+		return
+	}
+	stdin, feed, err := os.Pipe()
+	if err != nil {
+		answer(Result{}, err)
+		s.shutDown() // the input that follows would be taken for requests
+		syscall.Exit(1)
+	}
+	var receiving sync.WaitGroup
+	receiving.Go(func() { receiveInput(requests, feed) })
+	result, err := s.run(r, stdin)
+	stdin.Close()
+	answer(result, err)
+	receiving.Wait()
 }
 
 // unconfined does what the thread that serves requests may not.
@@ -161,13 +180,13 @@ func (s *server) clearTemp() error {
 	return s.launcher.clearTemp(s.slot)
 }
 
-func (s *server) run(r request) (Result, error) {
+func (s *server) run(r request, stdin *os.File) (Result, error) {
 	if err := s.launcher.bind(r.Binds); err != nil {
 		return Result{}, err
 	}
 	task := &running{limits: r.Limits}
-	out := &output{slot: s.slot, limit: r.Limits.Output, full: func() { s.fail(task, OutputLimit) }}
-	if err := s.start(task, r, out); err != nil {
+	out := &output{slot: s.slot, limit: r.Limits.Output, live: r.Live, full: func() { s.fail(task, OutputLimit) }}
+	if err := s.start(task, r, stdin, out); err != nil {
 		if refused, ok := errors.AsType[*refusal](err); ok {
 			return Result{Reason: refused.reason, Exit: refused.exit, Stderr: []byte(refused.reason + "\n")}, s.clearTemp()
 		}
@@ -198,8 +217,8 @@ func refuse(exit int, verb, name string, err error) error {
 	return &refusal{exit, fmt.Sprintf("cannot %s %.200q: %v", verb, name, err)}
 }
 
-func (s *server) start(task *running, r request, out *output) (err error) {
-	l := launch{argv: r.Argv, env: r.Env, dir: s.task, output: out}
+func (s *server) start(task *running, r request, stdin *os.File, out *output) (err error) {
+	l := launch{argv: r.Argv, env: r.Env, dir: s.task, stdin: stdin, output: out}
 	if r.Stdin != "" {
 		if l.stdin, err = s.redirect(r.Stdin, os.O_RDONLY); err != nil {
 			return refuse(1, "read", r.Stdin, err)

@@ -86,7 +86,7 @@ func (s *Slot) Run(ctx context.Context, command Command) (Result, error) {
 		request.Binds = append(request.Binds, p.Bind)
 	}
 	s.spilled = true
-	result, err := h.run(ctx, request)
+	result, err := h.run(ctx, request, command.Input, command.Output)
 	if err != nil {
 		s.forget(h)
 		return Result{}, err

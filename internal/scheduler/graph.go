@@ -45,6 +45,12 @@ type task struct {
 	dependents []Dep
 	// waiting counts deps that have not passed, and doomed the required ones that failed.
 	waiting, doomed int32
+	// unfed counts the writers that it may start before, and that have not passed.
+	// They are not among waiting. flowing is set once any of them has started.
+	unfed   int32
+	flowing bool
+	// writes is set if any dependent reads its stream.
+	writes bool
 	// readers counts dependents that have not passed, or are made again.
 	readers int32
 
@@ -72,6 +78,8 @@ type Dep struct {
 	On TaskID
 	// Optional lets the dependent run even if that task fails.
 	Optional bool
+	// Stream says that the dependent reads that task's stdout as it is written.
+	Stream bool
 }
 
 // Input is data that has to be fetched from the holders of a task's outputs.
@@ -89,11 +97,13 @@ func (s *Scheduler) Add(step int, gate bool, deps []Dep) TaskID {
 	s.count(t, +1)
 	for _, dep := range deps {
 		on := s.tasks[dep.On]
-		on.dependents = append(on.dependents, Dep{On: t.id, Optional: dep.Optional})
+		on.dependents = append(on.dependents, Dep{On: t.id, Optional: dep.Optional, Stream: dep.Stream})
 		on.readers++
+		on.writes = on.writes || dep.Stream
 		switch {
 		case !on.passed:
-			t.waiting++
+			*s.awaiting(t, on, dep)++
+			t.flowing = t.flowing || dep.Stream && on.state == running
 		case on.bad() && !dep.Optional:
 			t.doomed++
 		}
@@ -119,12 +129,17 @@ func (s *Scheduler) Remove(ids []TaskID) {
 // Queue answers Prepare: the task has to run. The scheduler keeps inputs, and may reorder them.
 func (s *Scheduler) Queue(id TaskID, inputs []Input) {
 	if t := s.tasks[id]; t.state == preparing {
-		t.setInputs(inputs)
+		s.setInputs(t, inputs)
 		s.enqueue(t)
 	}
 }
 
-func (t *task) setInputs(inputs []Input) {
+func (s *Scheduler) setInputs(t *task, inputs []Input) {
+	for _, dep := range t.deps {
+		if on := s.tasks[dep.On]; dep.Stream && on.passed && on.stored() {
+			inputs = append(inputs, Input{From: on.id, Bytes: on.result.Bytes})
+		}
+	}
 	slices.SortFunc(inputs, byProducer)
 	t.inputs, t.bytes = inputs, 0
 	for _, input := range inputs {
@@ -134,9 +149,9 @@ func (t *task) setInputs(inputs []Input) {
 
 func byProducer(a, b Input) int { return cmp.Compare(a.From, b.From) }
 
-// Reject answers Prepare: the task cannot run.
+// Reject answers Prepare: the task cannot run. It also ends any other task that has not ended.
 func (s *Scheduler) Reject(id TaskID) {
-	if t := s.tasks[id]; t.state == preparing {
+	if t := s.tasks[id]; t.state < done {
 		s.fail(t, Rejected)
 	}
 }
@@ -146,7 +161,7 @@ func (t *task) bad() bool { return t.state == failed || t.state == skipped }
 // active reports whether a result for the task is welcome.
 func (t *task) active() bool { return t.state >= parked && t.state <= doubted }
 
-func (s *Scheduler) stepOf(t *task) *step { return &s.steps[t.step] }
+func (s *Scheduler) stepOf(t *task) *step { return s.steps[t.step] }
 func (s *Scheduler) poolOf(t *task) *pool { return s.steps[t.step].pool }
 
 func (s *Scheduler) setState(t *task, to state) {
@@ -182,6 +197,7 @@ func (s *Scheduler) unblock(t *task) {
 		s.setState(t, skipped)
 		s.emit(Skip, t, nil, 0)
 		s.pass(t)
+	case t.unfed > 0 && !t.flowing:
 	default:
 		s.setState(t, preparing)
 		s.ready.push(t)
@@ -193,12 +209,17 @@ func (s *Scheduler) pass(t *task) {
 	if t.passed {
 		return
 	}
-	t.passed = true
+	if t.passed = true; t.writes {
+		s.emit(Tell, t, nil, 0)
+	}
 	for _, edge := range t.dependents {
 		dependent := s.tasks[edge.On]
-		dependent.waiting--
+		*s.awaiting(dependent, t, edge)--
 		if t.bad() && !edge.Optional {
 			dependent.doomed++
+		}
+		if edge.Stream {
+			s.feed(dependent, t)
 		}
 		s.unblock(dependent)
 	}
@@ -217,7 +238,7 @@ func (s *Scheduler) retract(t *task) {
 	t.passed, t.parked = false, nil
 	for _, edge := range t.dependents {
 		dependent := s.tasks[edge.On]
-		dependent.waiting++
+		*s.awaiting(dependent, t, edge)++
 		if t.bad() && !edge.Optional {
 			dependent.doomed--
 		}

@@ -41,6 +41,8 @@ type peer struct {
 	seats []*seat
 	runs  []*run // in the order assigned
 	load  int    // the slots that runs add up to
+	// hungry is the part of load that waits for writers.
+	hungry int
 	// near holds queued tasks whose inputs are here.
 	near fifo[entry]
 	// holds and copies may name tasks that the peer no longer holds or copies.

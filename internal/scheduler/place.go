@@ -29,6 +29,8 @@ func (s *Scheduler) enqueue(t *task) {
 		s.resting = append(s.resting, e)
 	case s.stepOf(t).Verify > 1:
 		s.callForReplicas(t)
+	case t.hungry():
+		pl.hungry.push(e)
 	case t.picky():
 		pl.picky.push(e)
 	default:
@@ -102,14 +104,17 @@ func (s *Scheduler) place() {
 	for _, pl := range pools {
 		pl.touched = false
 		s.drawReplicas(pl)
-		s.placePicky(pl, freeSlot)
+		s.placePicky(pl, &pl.picky, freeSlot)
 		s.placeFresh(pl, freeSlot)
+	}
+	for _, pl := range pools {
+		s.placePicky(pl, &pl.hungry, freeSlot)
 	}
 	for _, p := range peers {
 		s.placeNear(p, ahead)
 	}
 	for _, pl := range pools {
-		s.placePicky(pl, ahead)
+		s.placePicky(pl, &pl.picky, ahead)
 		s.placeFresh(pl, ahead)
 		s.rebalance(pl)
 	}
@@ -191,16 +196,16 @@ func (s *Scheduler) endLingering() {
 	})
 }
 
-func (s *Scheduler) placePicky(pl *pool, l level) {
-	for looks := min(pl.picky.len(), maxLooks); looks > 0 && pl.picky.len() > 0 && pl.best(l) != nil; {
-		e, _ := pl.picky.pop()
+func (s *Scheduler) placePicky(pl *pool, line *fifo[entry], l level) {
+	for looks := min(line.len(), maxLooks); looks > 0 && line.len() > 0 && pl.best(l) != nil; {
+		e, _ := line.pop()
 		if e.stale() || s.park(e.task) {
 			continue
 		}
 		if p := s.suitable(e.task, l); p != nil {
 			s.assign(e.task, p)
 		} else {
-			pl.picky.push(e)
+			line.push(e)
 			looks--
 		}
 	}

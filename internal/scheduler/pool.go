@@ -27,8 +27,8 @@ type pool struct {
 
 	// fresh tasks may go to any peer, picky ones may not, and for ballots peers are drawn.
 	// Ballots that have votes are disputes, and go first: each may unmask a liar.
-	fresh                    ranking[entry]
-	picky, ballots, disputes fifo[entry]
+	fresh                            ranking[entry]
+	picky, ballots, disputes, hungry fifo[entry]
 
 	queued, running, recalls, replicas int
 	runtime                            average
@@ -75,6 +75,9 @@ const (
 func (st *seat) fits(l level) bool {
 	p, pl := st.peer, st.pool
 	limit := p.Slots
+	if l == ahead {
+		limit += p.hungry
+	}
 	if l == ahead && pl.runtime.samples > 0 {
 		depth := int((turnaround + 2*p.RTT) / max(pl.runtime.value, time.Microsecond))
 		limit += p.Slots * min(max(depth, 1), maxAhead)

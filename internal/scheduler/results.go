@@ -50,6 +50,8 @@ func (s *Scheduler) Succeeded(id PeerID, taskID TaskID, res Result) {
 	}
 	switch {
 	case !t.active() || p.record.distrusted:
+	case t.hungry():
+		s.requeue(t)
 	case s.stepOf(t).Verify <= 1:
 		s.credit(t, p)
 		s.accept(t, res, p)
@@ -71,7 +73,7 @@ func (s *Scheduler) Reuse(id TaskID, res Result, holders []PeerID, inputs []Inpu
 		s.ready.push(t)
 		return
 	}
-	t.setInputs(inputs)
+	s.setInputs(t, inputs)
 	t.result = &result{reused: true}
 	for _, holder := range holders {
 		s.addHolder(t, s.peer(holder))
@@ -102,6 +104,7 @@ func (s *Scheduler) accept(t *task, res Result, peers ...*peer) {
 	}
 	s.emit(Accept, t, peers[0], 0)
 	s.secure(t)
+	s.flow(t)
 }
 
 // secure completes a task that has a result, once that has its copies.

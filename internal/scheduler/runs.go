@@ -19,8 +19,8 @@ type run struct {
 	task *task
 	peer *peer
 	// since is when it was assigned or, once started, when it started.
-	since                      time.Duration
-	started, recalled, replica bool
+	since                              time.Duration
+	started, recalled, replica, hungry bool
 }
 
 func (t *task) runOn(p *peer) *run {
@@ -39,15 +39,20 @@ func (s *Scheduler) assign(t *task, p *peer) {
 
 func (s *Scheduler) beginRun(t *task, p *peer) *run {
 	pl := s.poolOf(t)
-	r := &run{task: t, peer: p, since: s.now, replica: t.ballot != nil}
+	r := &run{task: t, peer: p, since: s.now, replica: t.ballot != nil, hungry: t.hungry()}
 	t.runs, p.runs = append(t.runs, r), append(p.runs, r)
 	t.attempts++
-	p.load += pl.width
+	if p.load += pl.width; r.hungry {
+		p.hungry += pl.width
+	}
 	if r.replica {
 		pl.replicas++
 	}
 	if t.state != running {
 		s.setState(t, running)
+	}
+	if r.hungry { // others may now be sent to wait behind it
+		s.touchPeer(p)
 	}
 	if st := p.seatIn(pl); st != nil && p.load > p.Slots && !st.listedAsOverfull {
 		st.listedAsOverfull = true
@@ -59,6 +64,7 @@ func (s *Scheduler) beginRun(t *task, p *peer) *run {
 func (s *Scheduler) endRun(r *run) {
 	t, p, pl := r.task, r.peer, s.poolOf(r.task)
 	s.endRecall(r)
+	s.sate(r)
 	t.runs, p.runs = without(t.runs, r), without(p.runs, r)
 	p.load -= pl.width
 	if r.replica {
@@ -87,6 +93,7 @@ func (s *Scheduler) Adopt(id PeerID, taskID TaskID) bool {
 	}
 	s.beginRun(t, p).started = true
 	t.pardon(p)
+	s.flow(t)
 	return true
 }
 
@@ -95,6 +102,7 @@ func (s *Scheduler) Started(id PeerID, taskID TaskID) {
 	if r := s.tasks[taskID].runOn(s.peer(id)); r != nil && !r.started {
 		r.started, r.since = true, s.now
 		s.endRecall(r)
+		s.flow(r.task)
 	}
 }
 
@@ -110,7 +118,7 @@ func (s *Scheduler) Returned(id PeerID, taskID TaskID) {
 	}
 	wasRecalled := r.recalled
 	s.endRun(r)
-	if wasRecalled && len(t.runs) == 0 && !t.picky() {
+	if wasRecalled && len(t.runs) == 0 && !t.picky() && !t.hungry() {
 		// It was recalled for an idle peer, and must not drift back to its inputs.
 		s.setState(t, queued)
 		s.poolOf(t).fresh.push(entry{task: t, ticket: t.ticket, impatient: true}, t.priority())
@@ -185,7 +193,7 @@ func (s *Scheduler) chaseStragglers(pl *pool) {
 				if s.straggles(r) {
 					s.callForSpareReplica(t)
 				}
-			case len(t.runs) > 1:
+			case len(t.runs) > 1, t.hungry():
 			case r.recallable() && s.stuck(r) && pl.recalls < pl.idle.len():
 				if s.suitable(t, freeSlot) != nil {
 					t.shun(r.peer)

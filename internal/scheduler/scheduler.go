@@ -56,8 +56,8 @@ type Step struct {
 type Kind uint8
 
 const (
-	// Prepare says that Task's deps have ended. The driver answers at once with
-	// [Scheduler.Queue], [Scheduler.Reuse] or [Scheduler.Reject].
+	// Prepare says that Task's deps have ended. The driver answers with
+	// [Scheduler.Queue], [Scheduler.Reuse] or [Scheduler.Reject]: at once, unless Task is a gate.
 	Prepare Kind = iota
 	// Assign sends Task to Peer.
 	Assign
@@ -86,10 +86,12 @@ const (
 	Dismiss
 	// Bench says that Peer gets no tasks, for Cause.
 	Bench
+	// Tell says that Task, which writes a stream, has ended, for its readers to learn.
+	Tell
 )
 
 var kindNames = [...]string{"prepare", "assign", "recall", "cancel", "accept", "fail", "skip", "void",
-	"copy", "collect", "release", "expel", "dismiss", "bench"}
+	"copy", "collect", "release", "expel", "dismiss", "bench", "tell"}
 
 func (k Kind) String() string { return kindNames[k] }
 
@@ -99,7 +101,7 @@ type Cause uint8
 const (
 	// Failing means that runs failed: too many of the task's, or all of the peer's.
 	Failing Cause = iota + 1
-	// Rejected means that the driver could not prepare the task.
+	// Rejected means that the driver could not prepare the task, or gave it up.
 	Rejected
 	// Deadly means that peers keep vanishing while they run the task.
 	Deadly
@@ -136,7 +138,7 @@ type Scheduler struct {
 	// now leaves out the jumps in clock, which is the driver's last reading.
 	now, clock time.Duration
 
-	steps []step
+	steps []*step
 	pools []*pool
 	tasks []*task
 	peers []*peer
@@ -164,13 +166,23 @@ type Scheduler struct {
 // New returns a scheduler with no tasks and no peers, at time 0.
 func New(config Config) *Scheduler {
 	s := &Scheduler{lease: config.Lease, blind: config.Blind, random: rand.New(rand.NewPCG(config.Seed, 1))}
-	for need, width := range config.Widths {
-		s.pools = append(s.pools, &pool{need: need, width: max(width, 1)})
+	for _, width := range config.Widths {
+		s.AddNeed(width)
 	}
 	for _, rules := range config.Steps {
-		s.steps = append(s.steps, step{Step: rules, pool: s.pools[rules.Need]})
+		s.AddStep(rules)
 	}
 	return s
+}
+
+// AddNeed appends to [Config.Widths].
+func (s *Scheduler) AddNeed(width int) {
+	s.pools = append(s.pools, &pool{need: len(s.pools), width: max(width, 1)})
+}
+
+// AddStep appends to [Config.Steps].
+func (s *Scheduler) AddStep(rules Step) {
+	s.steps = append(s.steps, &step{Step: rules, pool: s.pools[rules.Need]})
 }
 
 // Next returns the next action, if there is one.

@@ -27,6 +27,8 @@ type identity struct {
 	Interface []byte            `cbor:"7,keyasint,omitempty"`
 	Where     map[string]string `cbor:"8,keyasint,omitempty"`
 	Uses      []string          `cbor:"9,keyasint,omitempty"`
+	From      string            `cbor:"10,keyasint,omitzero"`
+	Spawn     string            `cbor:"11,keyasint,omitzero"`
 }
 
 // KeyOf returns the key of a task. If a job has the same task again, each
@@ -34,7 +36,7 @@ type identity struct {
 func KeyOf(spec Spec, need Need) Key {
 	return sha256.Sum256(wire.Marshal(identity{
 		Item: spec.Item, Command: spec.Command, Env: spec.Env, Inputs: Entries(spec.Inputs), Outputs: spec.Outputs,
-		Function: need.Function, Interface: need.Interface, Where: need.Where, Uses: need.Uses,
+		Function: need.Function, Interface: need.Interface, Where: need.Where, Uses: need.Uses, From: spec.From, Spawn: spec.Spawn,
 	}))
 }
 

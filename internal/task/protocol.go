@@ -119,7 +119,8 @@ type Down struct {
 	Release []Key `cbor:"6,keyasint,omitempty"`
 	// End cancels every task, releases every output and closes the stream.
 	// The executor does not answer this run again.
-	End bool `cbor:"7,keyasint,omitzero"`
+	End  bool  `cbor:"7,keyasint,omitzero"`
+	Feed *Feed `cbor:"8,keyasint,omitzero"`
 }
 
 // Assign hands over a task. The executor starts fetching its inputs at once,
@@ -131,6 +132,10 @@ type Assign struct {
 	Attempt int     `cbor:"3,keyasint"`
 	Spec    Spec    `cbor:"4,keyasint"`
 	Sources Sources `cbor:"5,keyasint,omitzero"`
+	// Flow, if set, is the name under which others may follow the task's stdout.
+	Flow Flow `cbor:"6,keyasint,omitzero"`
+	// Writers is how many tasks write [Spec.From]. Once the task has started, a [Feed] tells of each.
+	Writers int `cbor:"7,keyasint,omitzero"`
 }
 
 // Keep asks a peer to fetch another's outputs and hold them until they are released.

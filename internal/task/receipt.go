@@ -23,6 +23,18 @@ type Receipt struct {
 	Tools []byte        `cbor:"6,keyasint,omitempty"`
 	Wall  time.Duration `cbor:"7,keyasint,omitzero"`
 	CPU   time.Duration `cbor:"8,keyasint,omitzero"`
+	// Read is the [StreamDigest] of the task's stdin. The key cannot cover
+	// that, since a reader starts before its writers end.
+	Read    []byte  `cbor:"9,keyasint,omitempty"`
+	Spawned Spawned `cbor:"10,keyasint,omitzero"`
+}
+
+// Spawned are the steps that a task adds to its job.
+type Spawned struct {
+	// File is the text of a job file.
+	File string `cbor:"1,keyasint,omitzero"`
+	// Steps, from a Go function, are an encoded list of jobs.Step.
+	Steps string `cbor:"2,keyasint,omitzero"`
 }
 
 // Domain implements wire.Statement.

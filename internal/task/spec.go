@@ -3,6 +3,7 @@
 package task
 
 import (
+	"context"
 	"time"
 
 	"github.com/moyai-net/moyai/blocks"
@@ -40,6 +41,10 @@ type Spec struct {
 	Inputs  []File        `cbor:"5,keyasint,omitempty"`
 	Outputs []Output      `cbor:"6,keyasint,omitempty"`
 	Timeout time.Duration `cbor:"7,keyasint,omitzero"`
+	// From names the stream that is the task's stdin.
+	From string `cbor:"8,keyasint,omitzero"`
+	// Spawn is the path of a job file that the task may write.
+	Spawn string `cbor:"9,keyasint,omitzero"`
 }
 
 // Command says what to run. The step's [Need] names the function; for
@@ -79,8 +84,10 @@ type Output struct {
 const (
 	// MaxInline is the size of the largest file that does.
 	MaxInline = 4 << 10
-	// MaxInlineTotal bounds the sum over one task's inputs, or its outputs.
+	// MaxInlineTotal bounds the sum over one task's outputs.
 	MaxInlineTotal = 256 << 10
+	// MaxSpawn bounds the steps that one task adds, in bytes.
+	MaxSpawn = 1 << 20
 )
 
 // File is an input or output: a file, folder or symlink.
@@ -96,4 +103,14 @@ type File struct {
 // Inline reports whether the file can be written out with nothing fetched.
 func (f File) Inline() bool {
 	return !f.Entry.CID.Defined() || f.Entry.Kind == blocks.File && int64(len(f.Data)) == f.Entry.Size
+}
+
+// Export writes a file that is inline or in the store to its path under dir.
+func (f File) Export(ctx context.Context, store *blocks.Store, pin *blocks.Pin, dir string) error {
+	if f.Entry.CID.Defined() && f.Inline() {
+		if _, err := store.PutBytes(pin, f.Data); err != nil {
+			return err
+		}
+	}
+	return store.Export(ctx, dir, f.Entry)
 }

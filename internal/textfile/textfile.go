@@ -28,6 +28,11 @@ func Read(path string, limit int64) (string, error) {
 		return "", err
 	}
 	defer file.Close()
+	return ReadFrom(file, limit)
+}
+
+// ReadFrom is [Read] for a file that is open.
+func ReadFrom(file io.Reader, limit int64) (string, error) {
 	data, err := io.ReadAll(io.LimitReader(file, limit+1))
 	if err != nil {
 		return "", err
