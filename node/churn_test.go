@@ -1,6 +1,7 @@
 package node_test
 
 import (
+	"context"
 	"fmt"
 	"testing"
 	"time"
@@ -232,6 +233,24 @@ func TestWhyNamesEachPeersReason(t *testing.T) {
 		failsWith(t, reasons["plain"], nil, "kind")
 		failsWith(t, reasons["paused"], nil, "paused")
 		Must(t, paused.Resume())
+		me.wait()
+	})
+}
+
+func TestSmallOutputsOutliveTheirMakerHoweverManyATaskReads(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		me, maker := w.add("me", 0), w.add("a", 1)
+		Must(t, node.Register(maker.Node, "small", func(_ context.Context, n int) (string, error) { return fmt.Sprintf("%4000d", n), nil }))
+		w.add("b", 1)
+		// So many readers leave each of them room for only some of the files in its message.
+		me.submit(`
+steps:
+  - {each: 1..100, call: small, with: {input: "{}", result: "small/{}"}}
+  - {call: make, with: {word: gate, takes: 20s, to: gate}, in: [small], where: {name: b}}
+  - {each: 1..90, call: make, with: {word: read, takes: 0s, to: "got{}"}, in: [gate, "small/*"], where: {name: b}}
+`, jobs.Options{})
+		w.awaitRun("gate", 1)
+		maker.crash()
 		me.wait()
 	})
 }

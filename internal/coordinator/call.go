@@ -83,9 +83,13 @@ func (c *Coordinator) announcement() discovery.Announcement {
 	return discovery.Announcement{Job: c.job.CID, Functions: c.call.functions, Detail: wire.Marshal(detail)}
 }
 
+// replaying holds the first call back while the journal's spawned steps are being
+// planned, since a task that a worker still runs is cancelled if it is not known.
+func (c *Coordinator) replaying() bool { return c.learning > 0 && !c.call.answered }
+
 func (c *Coordinator) repeatCall() {
 	now := time.Now()
-	if now.Before(c.call.next) {
+	if now.Before(c.call.next) || c.replaying() {
 		return
 	}
 	waiting := !c.call.viable()
@@ -122,7 +126,7 @@ func (c *Coordinator) publish(a discovery.Announcement, route func(context.Conte
 // Greet calls a member that has just connected, so that it need not wait for the next announcement.
 func (c *Coordinator) Greet(id peer.ID) {
 	c.post(func() {
-		if c.ending == nil {
+		if c.ending == nil && !c.replaying() {
 			c.publish(c.announcement(), func(ctx context.Context, a discovery.Announcement) error {
 				return c.Network.Discovery().Tell(ctx, id, a)
 			})

@@ -90,7 +90,9 @@ type Coordinator struct {
 	// verifies is set if any step is verified.
 	verifies bool
 	// fetching counts fetches that the scheduler does not know of.
-	fetching  int
+	fetching int
+	// learning counts the gates that wait for a function to be looked up.
+	learning  int
 	heartbeat time.Time
 	stall     stall
 	ending    *ending

@@ -53,6 +53,8 @@ func (c *Coordinator) Withdraw(b *Batch) {
 		for i := range planner.ID(len(b.Calls)) {
 			c.scheduler.Reject(b.first + i)
 		}
+		// Even if every call has run, and only a result is on its way.
+		b.Ended(0, Answer{TaskReport: jobs.TaskReport{State: jobs.Cancelled}})
 	})
 }
 

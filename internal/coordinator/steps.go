@@ -85,6 +85,7 @@ func (c *Coordinator) open(gate *taskState) {
 // learn looks up the functions that spawned steps call, and then tries their gate again.
 func (c *Coordinator) learn(gate *taskState, names []string) {
 	version := gate.collection
+	c.learning++
 	c.running.Go(func() {
 		var found []jobs.Function
 		var err error
@@ -94,7 +95,7 @@ func (c *Coordinator) learn(gate *taskState, names []string) {
 			found = append(found, f)
 		}
 		c.post(func() {
-			switch {
+			switch c.learning--; {
 			case gate.collection != version:
 			case err != nil:
 				c.reject(gate, err)

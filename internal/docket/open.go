@@ -153,12 +153,11 @@ func (d *Docket) tendOpenJob(id string, o *openJob) {
 }
 
 func (b *batch) hear(call int, answer coordinator.Answer) {
-	if b.left == 0 || b.ended[call] {
-		return
-	}
-	if b.ctx.Err() != nil {
+	if b.left > 0 && b.ctx.Err() != nil {
 		b.left = 0
 		b.Over(context.Cause(b.ctx), b.done) // it stays armed, to withdraw the other calls
+	}
+	if b.left == 0 || b.ended[call] {
 		return
 	}
 	var weight int64
