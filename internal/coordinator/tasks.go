@@ -107,7 +107,7 @@ func (c *Coordinator) assign(t *taskState, w *worker) {
 	t.started = time.Now()
 	w.send(task.Down{Assign: &task.Assign{Key: t.key, Need: c.graph.NeedOf(t.step), Attempt: c.scheduler.Attempts(t.id),
 		Spec: spec, Sources: c.sourcesFor(w, spec.Inputs, func(i int) planner.ID { return producers[i] }),
-		Flow: c.newFlow(t, w), Writers: len(c.writersOf(t))}})
+		Flow: c.newFlow(t, w), Writers: len(c.writersOf(t)), Unsigned: c.calls != nil}})
 }
 
 // lighten keeps a step's small inputs within what its messages may carry. The

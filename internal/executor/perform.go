@@ -37,7 +37,10 @@ func peerFault(format string, args ...any) *task.Failure {
 	return &task.Failure{Fault: task.PeerFault, Reason: clip(fmt.Sprintf(format, args...))}
 }
 
-func (e *Executor) sign(receipt task.Receipt) *wire.Signed[task.Receipt] {
+func (e *Executor) sign(r *run, receipt task.Receipt) *wire.Signed[task.Receipt] {
+	if r.unsigned {
+		return &wire.Signed[task.Receipt]{Body: wire.Marshal(receipt), Signer: e.self}
+	}
 	signed, err := wire.Sign(e.config.Key, receipt)
 	if err != nil { // an Ed25519 key always signs, and the coordinator refuses what is not signed
 		e.config.Logger.Error("cannot sign a receipt", "error", err)
@@ -59,10 +62,10 @@ func (e *Executor) perform(r *run) signedReceipt {
 	if r.ctx.Err() == nil {
 		e.collect(r, pin, result, &receipt)
 	}
-	signed := e.sign(receipt)
+	signed := e.sign(r, receipt)
 	if len(signed.Body) > maxReceipt {
 		receipt.Outputs, receipt.Failure = nil, taskFault("wrote too many files to list in %s; pack them into an archive", units.FormatSize(task.MaxMessage))
-		signed = e.sign(receipt)
+		signed = e.sign(r, receipt)
 	}
 	e.record(r, receipt)
 

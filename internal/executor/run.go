@@ -39,13 +39,14 @@ const (
 // run is one task on this peer, from its assignment until its slot is free again.
 type run struct {
 	origin
-	key     task.Key
-	job     *job
-	need    *need
-	spec    task.Spec
-	attempt int
-	weight  int
-	flow    task.Flow
+	key      task.Key
+	job      *job
+	need     *need
+	spec     task.Spec
+	attempt  int
+	weight   int
+	flow     task.Flow
+	unsigned bool
 	// merge is set if the task reads a stream.
 	merge  *stream.Merge
 	ctx    context.Context
@@ -88,7 +89,7 @@ func (e *Executor) assign(s *session, a *task.Assign, size int) error {
 	n := s.needs[a.Need]
 	r := &run{
 		origin: origin{assigner: s.from, genuine: a.Key == task.KeyOf(a.Spec, n.Need)},
-		key:    a.Key, job: s.job, need: n, spec: a.Spec, attempt: a.Attempt, flow: a.Flow,
+		key:    a.Key, job: s.job, need: n, spec: a.Spec, attempt: a.Attempt, flow: a.Flow, unsigned: a.Unsigned,
 		weight: size + fileWeight*(len(a.Spec.Inputs)+len(a.Spec.Outputs)),
 		inputs: e.config.Store.NewPin(),
 	}
@@ -134,7 +135,7 @@ func (e *Executor) assign(s *session, a *task.Assign, size int) error {
 }
 
 func (e *Executor) refuse(s *session, r *run, failure *task.Failure) {
-	s.send(task.Up{Receipt: e.sign(task.Receipt{Key: r.key, Failure: failure})})
+	s.send(task.Up{Receipt: e.sign(r, task.Receipt{Key: r.key, Failure: failure})})
 }
 
 // answerFromEarlier spares a task its run if it is under way, or was finished

@@ -136,6 +136,9 @@ type Assign struct {
 	Flow Flow `cbor:"6,keyasint,omitzero"`
 	// Writers is how many tasks write [Spec.From]. Once the task has started, a [Feed] tells of each.
 	Writers int `cbor:"7,keyasint,omitzero"`
+	// Unsigned spares the signature on a receipt that goes into no journal.
+	// The stream that carries it proves as well whose it is.
+	Unsigned bool `cbor:"8,keyasint,omitzero"`
 }
 
 // Keep asks a peer to fetch another's outputs and hold them until they are released.
