@@ -24,7 +24,8 @@ type workload struct {
 }
 
 var workloads = []workload{
-	{"tasks", manyTasks, false}, {"chain", chain, false}, {"one", oneTask, false}, {"handoff", handoff, false}, {"idle", idle, false},
+	{"tasks", manyTasks, false}, {"chain", chain, false}, {"one", oneTask, false}, {"handoff", handoff, false}, {"line", loneLine, false},
+	{"idle", idle, false},
 	{"scale", scale, true}, {"files", manyFiles, true}, {"huge", hugeFile, true},
 }
 
@@ -122,6 +123,22 @@ func copyOverTCP(from, to string) error {
 	}
 	_, err = io.Copy(target, receiver)
 	return errors.Join(err, target.Close(), <-sent)
+}
+
+// loneLine sends a line every tenth of a second, which holds the time of its writing.
+func loneLine(p *pool) ([]figure, error) {
+	err := p.write("line.yaml", `steps:
+- {run: "sleep 1; for i in $(seq 50); do echo ${EPOCHREALTIME/./}; sleep 0.1; done", to: s, where: {name: a}}
+- {run: "while read -r sent; do echo $((${EPOCHREALTIME/./} - sent)); done | sort -n | sed -n '25p;$p'", from: s, where: {name: b}}`)
+	if err != nil {
+		return nil, err
+	}
+	printed, err := output(p.command("me", "submit", "run", "line.yaml"))
+	var median, slowest float64
+	if err == nil {
+		_, err = fmt.Sscan(printed, &median, &slowest)
+	}
+	return []figure{{what: "a lone line of a stream, median", moyai: median / 1000, unit: "ms"}, {what: "  slowest of 50", moyai: slowest / 1000, unit: "ms"}}, err
 }
 
 func idle(p *pool) ([]figure, error) {

@@ -63,9 +63,24 @@ func read(path ...string) string { return string(must(os.ReadFile(filepath.Join(
 
 func TestWordCount(t *testing.T) {
 	dir, stdout := run(t, "wordcount", "--local", "3")
+	checkCounts(t, dir, stdout, read(dir, "roof.txt"))
+}
 
+func TestStreamedWordCount(t *testing.T) {
+	dir, stdout := run(t, "streamed", "--local", "3")
+	checkCounts(t, dir, stdout, read(dir, "job.yaml")+read(dir, "poem.txt"))
+}
+
+func TestSearch(t *testing.T) {
+	if _, stdout := run(t, "search", "--local", "3"); stdout != "92\n" {
+		t.Errorf("found %q ways to place eight queens, want 92", stdout)
+	}
+}
+
+func checkCounts(t *testing.T, dir, stdout, text string) {
+	t.Helper()
 	counts := map[string]int{}
-	for _, word := range regexp.MustCompile(`[a-z]+`).FindAllString(strings.ToLower(read(dir, "roof.txt")), -1) {
+	for _, word := range regexp.MustCompile(`[a-z]+`).FindAllString(strings.ToLower(text), -1) {
 		counts[word]++
 	}
 	words := slices.Sorted(maps.Keys(counts))

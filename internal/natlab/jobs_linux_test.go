@@ -21,6 +21,8 @@ type step struct {
 	Run   string            `json:"run"`
 	In    []string          `json:"in,omitempty"`
 	Out   []string          `json:"out,omitempty"`
+	To    string            `json:"to,omitempty"`
+	From  string            `json:"from,omitempty"`
 	Where map[string]string `json:"where"`
 }
 
