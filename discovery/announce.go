@@ -14,6 +14,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
 	"github.com/libp2p/go-libp2p/core/peerstore"
+	"github.com/libp2p/go-libp2p/core/protocol"
 
 	"github.com/moyai-net/moyai/internal/membership"
 	"github.com/moyai-net/moyai/internal/wire"
@@ -22,6 +23,8 @@ import (
 const (
 	jobsTopic    = "/moyai/jobs/1"
 	tellProtocol = "/moyai/announce/1"
+	// gossipProtocol is gossipsub 1.3, renamed so that a host can run another beside it.
+	gossipProtocol = "/moyai/gossip/1"
 
 	maxAnnouncement = 64 << 10
 	// gossipQueue replaces queues of 32, which drop a burst without a word.
@@ -104,6 +107,9 @@ func (d *Discovery) deliver(h heard) {
 func (d *Discovery) startGossip() error {
 	// Flood publish reaches a peer that has connected but is not in the mesh yet.
 	gossip, err := pubsub.NewGossipSub(d.ctx, d.host,
+		pubsub.WithGossipSubProtocols([]protocol.ID{gossipProtocol}, func(feature pubsub.GossipSubFeature, _ protocol.ID) bool {
+			return pubsub.GossipSubDefaultFeatures(feature, pubsub.GossipSubID_v13)
+		}),
 		pubsub.WithFloodPublish(true),
 		pubsub.WithMaxMessageSize(4*maxAnnouncement),
 		pubsub.WithPeerOutboundQueueSize(gossipQueue),

@@ -175,6 +175,7 @@ func TestLookupReachesProvidersThatAreNotConnected(t *testing.T) {
 	simulate(t, func(l *lab) {
 		provider := l.add("", network.Config{})
 		l.must(provider.Offer("upper", []byte("v1")))
+		provider.ServeObjects(func(name string) []byte { return map[string][]byte{"hits": []byte("here")}[name] }).Provide("hits")
 		asker := l.add("", network.Config{NoDHT: true, NoGossip: true})
 		directory, err := discovery.Start(discovery.Config{
 			Host: asker.network.Host(), MaySubmit: asker.network.MaySubmit, NoGossip: true,
@@ -185,6 +186,10 @@ func TestLookupReachesProvidersThatAreNotConnected(t *testing.T) {
 		time.Sleep(time.Second)
 		if found, err := directory.Lookup(l.Context(), "upper"); summary(found) != "upper:v1×1" || err != nil {
 			l.Errorf("Lookup gave %q, %v", summary(found), err)
+		}
+		objects := directory.ServeObjects(func(string) []byte { return nil })
+		if found, err := objects.Lookup(l.Context(), "hits"); summary(found) != "hits:here×1" || err != nil {
+			l.Errorf("looking for an object gave %q, %v", summary(found), err)
 		}
 	})
 }

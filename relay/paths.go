@@ -44,6 +44,9 @@ type Config struct {
 	Site string
 	// MaxRate caps the bytes a second relayed for others. Zero means no cap.
 	MaxRate int64
+	// AddrsChanged is set for a host that was built without [Paths.Options], and
+	// so does not advertise [Paths.Addrs] by itself. It must not block.
+	AddrsChanged func()
 	// Logger may be nil.
 	Logger *slog.Logger
 }
@@ -155,7 +158,15 @@ func (p *Paths) usesInterfaces() bool {
 	return !p.loopback && !p.config.Simulated
 }
 
-// Start begins the work on a host that was built with [Paths.Options].
+// Addrs returns the addresses that lead here, those through relays among them.
+func (p *Paths) Addrs() []ma.Multiaddr {
+	if addrs := p.advertised.Load(); addrs != nil {
+		return *addrs
+	}
+	return nil
+}
+
+// Start begins the work on a host: see [Paths.Options] and [Config.AddrsChanged].
 func (p *Paths) Start(h host.Host, members Members) error {
 	p.members = members
 	var err error

@@ -171,7 +171,11 @@ func (p *Paths) setConns(m *member, conns []network.Conn) {
 func (p *Paths) publishAddrs() {
 	addrs := slices.Concat(p.card.Local, p.card.Outer, p.circuitAddrs())
 	slices.SortFunc(addrs, ma.Multiaddr.Compare)
-	if old := p.advertised.Swap(&addrs); old == nil || !sameAddrs(*old, addrs) {
+	switch old := p.advertised.Swap(&addrs); {
+	case old != nil && sameAddrs(*old, addrs):
+	case p.config.AddrsChanged != nil:
+		p.config.AddrsChanged() // the event would wipe out the relays of the host's owner
+	default:
 		p.wg.Go(func() { _ = p.addrsChanged.Emit(event.EvtAutoRelayAddrsUpdated{}) }) // fails only once closed
 	}
 }

@@ -34,7 +34,13 @@ func (n *Network) isConnected(id peer.ID) bool {
 	return n.open.Network().Connectedness(id) == p2p.Connected
 }
 
+// hangUp ends this peer's dealings with another. On a borrowed host, the
+// connections may be of use to its owner.
 func (n *Network) hangUp(id peer.ID) {
+	if b, ok := n.open.(*borrowed); ok {
+		b.resetStreams(b.Network().ConnsToPeer(id))
+		return
+	}
 	_ = n.open.Network().ClosePeer(id) // the connections are gone either way
 }
 
@@ -58,12 +64,13 @@ func (n *Network) dial(ctx context.Context, id peer.ID) error {
 	ctx, cancel := n.within(ctx, dialTimeout)
 	defer cancel()
 	n.recall(id)
-	backoff := n.open.Network().(*swarm.Swarm).Backoff()
-	backoff.Clear(id)
-	for _, addr := range n.open.Peerstore().Addrs(id) {
-		if hop, err := addr.ValueForProtocol(ma.P_P2P); err == nil {
-			relay, _ := peer.Decode(hop) // the address has checked it
-			backoff.Clear(relay)
+	if dialer, ok := n.open.Network().(*swarm.Swarm); ok {
+		dialer.Backoff().Clear(id)
+		for _, addr := range n.open.Peerstore().Addrs(id) {
+			if hop, err := addr.ValueForProtocol(ma.P_P2P); err == nil {
+				relay, _ := peer.Decode(hop) // the address has checked it
+				dialer.Backoff().Clear(relay)
+			}
 		}
 	}
 	_, err := n.open.Network().DialPeer(ctx, id)

@@ -98,5 +98,5 @@ func (g guarded) NewStream(ctx context.Context, id peer.ID, protocols ...protoco
 // streams open to peers that they can do without.
 func isRouting(id protocol.ID) bool {
 	name := string(id)
-	return strings.HasPrefix(name, "/moyai/kad/") || strings.HasPrefix(name, "/meshsub/") || strings.HasPrefix(name, "/floodsub/")
+	return strings.HasPrefix(name, "/moyai/kad/") || strings.HasPrefix(name, "/moyai/gossip/")
 }

@@ -92,7 +92,7 @@ func TestStrangerGetsNoGuardedProtocol(t *testing.T) {
 		stranger := l.bareHost(member)
 		open := []protocol.ID{identify.ID, identify.IDPush, helloProtocol, joinProtocol, circuit.ProtoIDv2Hop, circuit.ProtoIDv2Stop}
 		closed := slices.DeleteFunc(member.open.Mux().Protocols(), func(id protocol.ID) bool { return slices.Contains(open, id) })
-		for _, id := range []protocol.ID{"/moyai/kad/1.0.0", pubsub.GossipSubID_v12, rosterProtocol, echoProtocol} {
+		for _, id := range []protocol.ID{"/moyai/kad/1.0.0", "/moyai/gossip/1", rosterProtocol, echoProtocol} {
 			if !slices.Contains(closed, id) {
 				l.Errorf("%s is not among the protocols served: %v", id, closed)
 			}
@@ -133,7 +133,10 @@ func TestDHTAndGossipNeedAMembership(t *testing.T) {
 				routes, err := dht.New(visitor, dht.Mode(dht.ModeServer), dht.ProtocolPrefix("/moyai"), dht.DisableValues())
 				l.must(err)
 				defer routes.Close()
-				gossip, err := pubsub.NewGossipSub(l.Context(), visitor)
+				gossip, err := pubsub.NewGossipSub(l.Context(), visitor,
+					pubsub.WithGossipSubProtocols([]protocol.ID{"/moyai/gossip/1"}, func(feature pubsub.GossipSubFeature, _ protocol.ID) bool {
+						return pubsub.GossipSubDefaultFeatures(feature, pubsub.GossipSubID_v13)
+					}))
 				l.must(err)
 				topic, err := gossip.Join("/moyai/jobs/1")
 				l.must(err)

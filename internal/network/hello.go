@@ -38,6 +38,8 @@ type hello struct {
 	Digest membership.Fingerprint `cbor:"3,keyasint,omitempty"`
 	// Grounds is the revocation that a refusal rests on, if any.
 	Grounds membership.News `cbor:"4,keyasint,omitzero"`
+	// Goodbye ends the run of a peer whose host and connections live on.
+	Goodbye bool `cbor:"5,keyasint,omitempty"`
 }
 
 // link is a connected member that has proved itself. Its fields need the lock.
@@ -72,13 +74,17 @@ func (n *Network) disconnected(_ p2p.Network, conn p2p.Conn) {
 		if l := n.links[id]; l != nil {
 			l.conns = slices.DeleteFunc(l.conns, p2p.Conn.IsClosed)
 			if len(l.conns) == 0 {
-				delete(n.links, id)
-				n.contacts[id].lost(time.Since(l.since))
+				n.unlinkLocked(l)
 			}
 		}
 		n.notifyLocked()
 	})
 	n.wake.raise()
+}
+
+func (n *Network) unlinkLocked(l *link) {
+	delete(n.links, l.id)
+	n.contacts[l.id].lost(time.Since(l.since))
 }
 
 // greetOrHangUp leaves a connection to a stranger open, since it may lead to an inviter.
@@ -92,7 +98,7 @@ func (n *Network) greetOrHangUp(conn p2p.Conn) {
 		return
 	}
 	n.log.Debug("no proof of membership", "peer", conn.RemotePeer(), "error", err)
-	if expected || errors.Is(err, membership.ErrRevoked) {
+	if !n.borrows() && (expected || errors.Is(err, membership.ErrRevoked)) {
 		conn.Close()
 	}
 }
@@ -111,7 +117,12 @@ func (n *Network) greet(ctx context.Context, conn p2p.Conn) error {
 		if err := s.SetProtocol(helloProtocol); err != nil {
 			return err
 		}
-		negotiated := multistream.NewMSSelect(s, helloProtocol)
+		var negotiated io.ReadWriter = s
+		if !n.borrows() {
+			negotiated = multistream.NewMSSelect(s, helloProtocol)
+		} else if err := multistream.SelectProtoOrFail(helloProtocol, s); err != nil {
+			return err // the owner's other peers are not shown the card
+		}
 		if err := wire.Write(negotiated, n.hello()); err != nil {
 			return err
 		}
@@ -136,6 +147,10 @@ func (n *Network) serveHello(s p2p.Stream, in *bufio.Reader) error {
 	if err != nil {
 		return err
 	}
+	if request.Goodbye {
+		n.hearGoodbye(s.Conn().RemotePeer(), request.Run)
+		return nil
+	}
 	refusal := n.admit(s.Conn().RemotePeer(), request.Card)
 	if refusal == nil {
 		n.establish(s.Conn(), request.Run, false)
@@ -144,7 +159,9 @@ func (n *Network) serveHello(s p2p.Stream, in *bufio.Reader) error {
 	if !errors.Is(refusal, membership.ErrRevoked) {
 		return wire.Write(s, hello{})
 	}
-	defer s.Conn().Close()
+	if !n.borrows() {
+		defer s.Conn().Close()
+	}
 	if err := wire.Write(s, hello{Grounds: n.roster.Grounds(request.Card)}); err != nil {
 		return err
 	}
@@ -183,7 +200,8 @@ func (n *Network) establish(conn p2p.Conn, run uint64, compare bool) {
 	var dead []p2p.Conn
 	var listeners []func(peer.ID)
 	if l == nil || l.run != run {
-		if l != nil {
+		// A new run on the same connection is a new peer on the same host.
+		if l != nil && !slices.Contains(l.conns, conn) {
 			dead = l.conns
 		}
 		l, listeners = &link{id: id, run: run, since: time.Now()}, n.onConnect

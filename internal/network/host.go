@@ -35,12 +35,16 @@ const (
 	maxExchangesPerPeer = 8
 )
 
-func (n *Network) buildHost(listen, announce []ma.Multiaddr) error {
-	n.paths = relay.New(relay.Config{
+func (n *Network) pathsConfig(listen, announce []ma.Multiaddr) relay.Config {
+	return relay.Config{
 		Listen: listen, Announce: announce, Public: n.config.Public,
 		Simulated: n.config.Transports != nil, Transient: n.config.Visitor,
 		Site: n.roster.Self().Labels["site"], MaxRate: n.config.MaxRelayRate, Logger: n.log,
-	})
+	}
+}
+
+func (n *Network) buildHost(listen, announce []ma.Multiaddr) error {
+	n.paths = relay.New(n.pathsConfig(listen, announce))
 	resources, err := newResourceManager()
 	if err != nil {
 		return err

@@ -123,7 +123,7 @@ func (n *Network) wakeUp() {
 	for id := range n.links {
 		n.spawnLocked(func() {
 			if asked := time.Now(); !n.ping(id) && n.LastHeard(id).Before(asked) {
-				n.hangUp(id)
+				_ = n.open.Network().ClosePeer(id) // dead to a borrowed host's owner too
 			}
 		})
 	}
@@ -189,6 +189,10 @@ func (n *Network) attempt(id peer.ID, c *contact) {
 	var due time.Time
 	n.locked(func() { due = c.due })
 	err := n.dial(n.ctx, id)
+	// The connection may be older than this peer, or than the other.
+	if conns := n.open.Network().ConnsToPeer(id); n.borrows() && len(conns) > 0 {
+		err = n.greet(n.ctx, conns[len(conns)-1])
+	}
 	if err != nil {
 		n.log.Debug("a member did not answer", "peer", id, "error", err)
 	} else {
@@ -211,6 +215,9 @@ func (n *Network) attempt(id peer.ID, c *contact) {
 
 // trim hangs up on strangers that stay or throng, and on surplus members.
 func (n *Network) trim() {
+	if n.borrows() {
+		return
+	}
 	var strangers, surplus []p2p.Conn
 	conns := n.open.Network().Conns()
 	n.locked(func() {

@@ -55,6 +55,9 @@ func (c Config) listenAddrs() ([]ma.Multiaddr, error) {
 }
 
 func (n *Network) listen(addrs []ma.Multiaddr) error {
+	if n.borrows() {
+		return nil
+	}
 	// By default IPv6 is a bonus, since many machines have none.
 	optional := func(addr ma.Multiaddr) bool { return len(n.config.Listen) == 0 && addr[0].Code() == ma.P_IP6 }
 	port := 0

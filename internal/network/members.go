@@ -9,6 +9,7 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/event"
 	"github.com/libp2p/go-libp2p/core/peer"
+	"github.com/libp2p/go-libp2p/core/protocol"
 
 	"github.com/moyai-net/moyai/internal/membership"
 	"github.com/moyai-net/moyai/relay"
@@ -171,15 +172,20 @@ func (n *Network) cutOff(id peer.ID) {
 	n.hangUp(id)
 	n.heard.forget(id)
 	n.store.forget(id)
-	n.open.Peerstore().ClearAddrs(id)
-	n.open.Peerstore().RemovePeer(id)
+	if n.borrows() {
+		n.spawn(func() { n.showRevocations(id) })
+	} else {
+		n.open.Peerstore().ClearAddrs(id)
+		n.open.Peerstore().RemovePeer(id)
+	}
 	n.reintroduce(id)
 }
 
 // reintroduce makes the DHT and gossip look at a peer again. They do so by
 // themselves only when it connects, which may be before it is a member.
 func (n *Network) reintroduce(id peer.ID) {
-	spoken, _ := n.open.Peerstore().GetProtocols(id)                             // a store in memory cannot fail
+	spoken, _ := n.open.Peerstore().GetProtocols(id) // a store in memory cannot fail
+	spoken = slices.DeleteFunc(spoken, func(name protocol.ID) bool { return !isRouting(name) })
 	_ = n.protocols.Emit(event.EvtPeerProtocolsUpdated{Peer: id, Added: spoken}) // fails only after Close
 }
 
@@ -189,6 +195,8 @@ func (n *Network) watchAddrs(changes event.Subscription) {
 	for {
 		select {
 		case <-changes.Out():
+			n.noteAddrs()
+		case <-n.moved:
 			n.noteAddrs()
 		case <-n.ctx.Done():
 			return

@@ -54,6 +54,9 @@ type Config struct {
 	MaxRelayRate int64
 	// Transports, if set, are the only ones, and no real socket is opened.
 	Transports []libp2p.Option
+	// Host, if set, is used in place of a new one, and has the home's key. It
+	// stays its owner's, with all its connections. Listen is then ignored.
+	Host host.Host
 	// NoGossip and NoDHT each turn one route of discovery off.
 	NoGossip, NoDHT bool
 	// Logger is nil for no logs.
@@ -72,6 +75,7 @@ type Network struct {
 
 	// open serves strangers too. Only this package may use it.
 	open      host.Host
+	notifiee  p2p.Notifiee
 	paths     *relay.Paths
 	discovery *discovery.Discovery
 	protocols event.Emitter
@@ -81,7 +85,7 @@ type Network struct {
 	running        sync.WaitGroup
 	closing        func() error
 	started, ready chan struct{}
-	wake           signal
+	wake, moved    signal
 	// moving is held for the length of a join or a leave.
 	moving chan struct{}
 
@@ -110,6 +114,7 @@ func Start(ctx context.Context, config Config) (*Network, error) {
 		started:  make(chan struct{}),
 		ready:    make(chan struct{}),
 		wake:     newSignal(),
+		moved:    newSignal(),
 		moving:   make(chan struct{}, 1),
 		changed:  make(chan struct{}),
 		links:    map[peer.ID]*link{},
@@ -135,7 +140,9 @@ func (n *Network) start() error {
 	if err := n.restore(); err != nil {
 		return err
 	}
-	if err := n.buildHost(listen, announce); err != nil {
+	if n.borrows() {
+		n.borrowHost(announce)
+	} else if err := n.buildHost(listen, announce); err != nil {
 		return err
 	}
 	if err := n.serve(); err != nil {
@@ -161,7 +168,7 @@ func (n *Network) start() error {
 	n.spawn(n.keepConnected)
 	n.spawn(n.becomeReady)
 	n.spawn(func() { n.store.keepSaved(n.ctx, n.log) })
-	if n.config.Transports == nil && !relay.LoopbackOnly(listen) {
+	if n.config.Transports == nil && !n.borrows() && !relay.LoopbackOnly(listen) {
 		n.spawn(n.watchLAN)
 	}
 	return nil
@@ -214,11 +221,14 @@ func (n *Network) serve() (err error) {
 	if n.protocols, err = n.open.EventBus().Emitter(new(event.EvtPeerProtocolsUpdated)); err != nil {
 		return err
 	}
-	n.open.Network().Notify(&p2p.NotifyBundle{ConnectedF: n.connected, DisconnectedF: n.disconnected})
+	n.notifiee = &p2p.NotifyBundle{ConnectedF: n.connected, DisconnectedF: n.disconnected}
+	n.open.Network().Notify(n.notifiee)
 	n.open.SetStreamHandler(helloProtocol, n.handler(n.serveHello))
 	n.open.SetStreamHandler(joinProtocol, n.handler(n.serveJoin))
 	n.Host().SetStreamHandler(rosterProtocol, n.handler(n.serveRoster))
-	ping.NewPingService(n.Host())
+	if !serves(n.open, ping.ID) {
+		ping.NewPingService(n.Host())
+	}
 	n.discovery, err = discovery.Start(discovery.Config{
 		Host: n.Host(), Connected: n.Connected, MaySubmit: n.MaySubmit,
 		Client: n.config.Visitor, NoGossip: n.config.NoGossip, NoDHT: n.config.NoDHT, Logger: n.log,
@@ -241,6 +251,10 @@ func (n *Network) shutDown() error {
 	}
 	n.running.Wait()
 	if n.open != nil {
+		n.open.Network().StopNotify(n.notifiee)
+		if n.borrows() {
+			n.sayGoodbye()
+		}
 		errs = append(errs, n.open.Close())
 	}
 	if n.protocols != nil {
