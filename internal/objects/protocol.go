@@ -40,6 +40,16 @@ type Place struct {
 	Ticket string `cbor:"3,keyasint,omitempty" json:"ticket,omitzero"`
 }
 
+func (p Place) check() error { return cmp.Or(checkPeer(p.Home), checkName(p.Ticket)) }
+
+// checkPeer catches an ID that was sent as text, which decoding does not check.
+func checkPeer(id peer.ID) (err error) {
+	if id != "" {
+		_, err = peer.IDFromBytes([]byte(id))
+	}
+	return err
+}
+
 // Ref names an object for good. Its place is only where to look first.
 type Ref struct {
 	ID    string `cbor:"1,keyasint" json:"id,omitzero"`
@@ -54,7 +64,7 @@ func (r Ref) check() error {
 	if r.ID == "" || r.Type == "" || r.Place.Home == "" {
 		return errors.New("the reference is empty: get one from Publish or Lookup")
 	}
-	return cmp.Or(checkName(r.ID), checkName(r.Type), checkName(r.Name), checkName(r.Place.Ticket))
+	return cmp.Or(checkName(r.ID), checkName(r.Type), checkName(r.Name), r.Place.check())
 }
 
 func checkName(name string) error {
@@ -97,7 +107,7 @@ func (r request) check() error {
 	if r.Verb < verbCall || r.Verb > verbCancel || r.Verb == verbMove && r.To == "" {
 		return errors.New("the request makes no sense")
 	}
-	return cmp.Or(checkName(r.Method), checkSize("argument", r.Value, maxValue))
+	return cmp.Or(checkName(r.Method), checkPeer(r.To), checkSize("argument", r.Value, maxValue))
 }
 
 // weight is about what a request costs in memory while it waits.
@@ -129,7 +139,7 @@ func (r reply) check() error {
 	if r.Outcome < done || r.Outcome > removed || r.Outcome == elsewhere && r.Place.Home == "" || max(len(r.Text), len(r.Stack)) > maxText {
 		return errors.New("the reply makes no sense")
 	}
-	return cmp.Or(checkName(r.Place.Ticket), checkSize("result", r.Value, maxValue))
+	return cmp.Or(r.Place.check(), checkSize("result", r.Value, maxValue))
 }
 
 func clip(text string) string { return text[:min(len(text), maxText)] }
