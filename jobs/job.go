@@ -11,6 +11,10 @@ type Job struct {
 	Dir   string            `cbor:"2,keyasint,omitzero"`
 	Vars  map[string]string `cbor:"3,keyasint,omitempty"`
 	Steps []Step            `cbor:"4,keyasint"`
+	// Scorer names how peers score themselves: "soonest", which empty means too,
+	// "steadiest", "roomiest", or one that their programs have. With any but the
+	// first, the peers with the best scores get the tasks.
+	Scorer string `cbor:"5,keyasint,omitzero"`
 }
 
 // Step is one command, run once or once for each item. Exactly one of Run,
@@ -60,6 +64,9 @@ type Step struct {
 	// Spawn is the path of a job file that each task may write. Its steps run
 	// as if they stood right after this one.
 	Spawn string `cbor:"28,keyasint,omitzero"`
+
+	// GPUs is how many NVIDIA cards each task has to itself.
+	GPUs int `cbor:"29,keyasint,omitzero"`
 
 	// Origin says where the step was written, for error messages.
 	Origin Origin `cbor:"25,keyasint,omitzero"`

@@ -89,7 +89,7 @@ func (r *jobReader) read(root *node, set map[string]string) {
 		r.fail(root.at, "the job has no steps", stepsRemedy)
 		return
 	}
-	known := []string{"name", "vars", "steps"}
+	known := []string{"name", "vars", "scorer", "steps"}
 	// Anchors need somewhere to stand.
 	root.fields = slices.DeleteFunc(root.fields, func(f field) bool {
 		return !slices.Contains(known, f.key) && (f.value.anchored || strings.HasPrefix(f.key, "x-"))
@@ -110,6 +110,9 @@ func (r *jobReader) read(root *node, set map[string]string) {
 			for _, v := range r.pairs(f.value, f.key) {
 				r.check(v.at, checkPlaceholderName("var", v.key))
 			}
+		case "scorer":
+			r.job.Scorer = r.text(f.value, f.key)
+			r.check(f.value.at, checkWord("scorer", r.job.Scorer))
 		case "steps":
 			steps = f.value.entries()
 		}
@@ -196,7 +199,7 @@ func (r *jobReader) step(n *node) Step {
 	step := Step{Origin: Origin{Step: n.at, Keys: map[string]Position{}}}
 	for _, f := range r.fields(n, "a step", "name", "run", "call", "with", "wasm", "args", "in", "out", "each", "keep", "env",
 		"needs", "uses", "where", "network", "cpus", "memory", "timeout", "retries", "allow_failure", "copies", "verify",
-		"to", "from", "spawn") {
+		"to", "from", "spawn", "gpus") {
 		step.Origin.record(f)
 		r.stepKey(&step, f.key, f.value)
 	}
@@ -296,6 +299,8 @@ func (r *jobReader) resourceKey(step *Step, key string, n *node) {
 		step.Network = r.flag(n, key)
 	case "cpus":
 		step.CPUs = r.number(n, key, 1)
+	case "gpus":
+		step.GPUs = r.number(n, key, 0)
 	case "memory":
 		step.Memory, err = units.ParseSize(r.text(n, key))
 	case "timeout":

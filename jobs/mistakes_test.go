@@ -33,7 +33,7 @@ var stepMistakes = []struct{ keys, place, part string }{
 	{"run: a\n  to: lines\n- run: b\n  from: line", "6:9", `did you mean "lines"?`},
 	{"run: a\n  to: b\n- run: b\n  from: b\n  to: b", "7:7", `has read already`},
 	{"run: a\n  spawn: ../b", "4:10", `outside the job's folder`},
-	{"run: a\n  gpus: 1", "4:3", `unknown key "gpus"`},
+	{"run: a\n  gpus: 65", "4:9", `up to the limit of 64`},
 	{"run: a\n  run: b", "4:3", "given twice"},
 	{"out: a", "2:3", "nothing to run"},
 	{"run: a\n  call: b", "3", "more than one"},

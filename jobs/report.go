@@ -77,6 +77,9 @@ type Report struct {
 	Coordinator string         `json:"coordinator"`
 	Steps       []StepProgress `json:"steps"`
 	Tasks       []TaskReport   `json:"tasks"`
+	// After gives, by a step's name, the steps that it reads from or was spawned by.
+	// It grows as steps are planned. Steps that spawn each other form a cycle.
+	After map[string][]string `json:"after,omitempty"`
 	// Results are the paths that were written, relative to Dir.
 	Results []string `json:"results"`
 	// Intermediates are the outputs that did not come back.
@@ -96,6 +99,8 @@ type StepProgress struct {
 	Skipped int  `json:"skipped"`
 	// Bytes is the size of the outputs so far.
 	Bytes int64 `json:"bytes"`
+	// SecondsLeft estimates how long its open tasks would take with its peers to themselves. It is 0 if that is not known.
+	SecondsLeft int `json:"seconds_left,omitempty"`
 }
 
 // TaskReport describes one task. Peer, Error and Stderr come from other

@@ -69,6 +69,9 @@ func (j *Job) Validate() error {
 		r.check(j.Steps[MaxSteps].Origin.Step, tooManySteps())
 	}
 	r.check(Position{}, checkTitle("the job", j.Name))
+	if j.Scorer != "" {
+		r.check(Position{}, checkWord("scorer", j.Scorer))
+	}
 	r.check(Position{}, checkNameCount("vars", len(j.Vars)))
 	vars := slices.Sorted(maps.Keys(j.Vars))
 	for _, name := range vars {

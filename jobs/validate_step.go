@@ -17,6 +17,7 @@ import (
 
 const (
 	maxCPUs     = 4096
+	maxGPUs     = 64
 	maxRetries  = 100
 	maxReplicas = 16
 	minMemory   = 1 << 20
@@ -240,6 +241,7 @@ func (c stepChecker) resources() {
 		}
 	}
 	within("cpus", s.CPUs, maxCPUs)
+	within("gpus", s.GPUs, maxGPUs)
 	within("copies", s.Copies, maxReplicas)
 	within("verify", s.Verify, maxReplicas)
 	if s.Retries != nil {

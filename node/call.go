@@ -24,6 +24,7 @@ import (
 type Func[In, Out any] struct {
 	Where   map[string]string
 	CPUs    int
+	GPUs    int
 	Memory  int64
 	Timeout time.Duration
 	// Retries is how often a failed call is tried again. Nil means twice.
@@ -108,7 +109,7 @@ func (f *Func[In, Out]) lookUp(ctx context.Context) (_ *planner.Routine, forget 
 	if routine != nil {
 		return routine, f.forget, nil
 	}
-	rules := jobs.Step{Name: f.name, Call: f.name, Where: f.Where, CPUs: f.CPUs, Memory: f.Memory, Timeout: f.Timeout, Retries: f.Retries, Verify: f.Verify}
+	rules := jobs.Step{Name: f.name, Call: f.name, Where: f.Where, CPUs: f.CPUs, GPUs: f.GPUs, Memory: f.Memory, Timeout: f.Timeout, Retries: f.Retries, Verify: f.Verify}
 	if err := (&jobs.Job{Steps: []jobs.Step{rules}}).Validate(); err != nil {
 		return nil, nil, err
 	}

@@ -5,6 +5,8 @@ import (
 
 	"github.com/libp2p/go-libp2p"
 	"github.com/libp2p/go-libp2p/core/host"
+
+	"github.com/moyai-net/moyai/scoring"
 )
 
 // Config describes a peer. The zero value is a peer in the user's standard
@@ -67,6 +69,10 @@ type Config struct {
 	Shares, Programs map[string]string
 	// NoCommands limits the peer to the Go functions that are registered with it.
 	NoCommands bool
+	// NoGPUs keeps the machine's NVIDIA cards from the steps that ask for one.
+	NoGPUs bool
+	// Scorers are those that a job may name, beside the built-in ones.
+	Scorers map[string]scoring.Scorer
 	// AllowNetwork lets the steps that ask for it use the network.
 	AllowNetwork bool
 	// TrustMembers runs members' commands even where there is no sandbox.

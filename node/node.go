@@ -18,6 +18,7 @@ import (
 	"github.com/moyai-net/moyai/internal/coordinator"
 	"github.com/moyai-net/moyai/internal/docket"
 	"github.com/moyai-net/moyai/internal/executor"
+	"github.com/moyai-net/moyai/internal/experience"
 	"github.com/moyai-net/moyai/internal/home"
 	"github.com/moyai-net/moyai/internal/journal"
 	"github.com/moyai-net/moyai/internal/network"
@@ -27,7 +28,6 @@ import (
 	"github.com/moyai-net/moyai/internal/task"
 	"github.com/moyai-net/moyai/internal/wire"
 	"github.com/moyai-net/moyai/jobs"
-	"github.com/moyai-net/moyai/scoring"
 )
 
 // handOverWithin bounds the time that Close gives others to fetch this peer's only copies.
@@ -45,8 +45,7 @@ var (
 // Node is a running peer. It is safe for concurrent use.
 type Node struct {
 	config Config
-	// sensors is nil for a simulated peer.
-	sensors *scoring.Sensors
+	senses senses
 
 	home     *home.Home
 	store    *blocks.Store
@@ -79,9 +78,6 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 		return nil, err
 	}
 	n := &Node{config: config}
-	if len(config.Transports) == 0 {
-		n.sensors = scoring.NewSensors()
-	}
 	for _, start := range []func(context.Context) error{n.openHome, n.connect, n.takeUpJobs, n.hostObjects, n.takeTasks} {
 		if err := start(ctx); err != nil {
 			return nil, errors.Join(err, n.Close())
@@ -114,6 +110,9 @@ func (n *Node) openHome(context.Context) (err error) {
 		return err
 	}
 	n.onClose(n.home.Close)
+	if len(n.config.Transports) == 0 {
+		n.senses = newSenses(n.home.Dir())
+	}
 	if n.store, err = blocks.Open(n.home.Path("blocks"), blocks.Options{MaxBytes: n.config.MaxDisk}); err != nil {
 		return err
 	}
@@ -144,13 +143,17 @@ func (n *Node) connect(ctx context.Context) (err error) {
 }
 
 func (n *Node) takeUpJobs(context.Context) (err error) {
+	learned := experience.Open(n.home.Dir())
 	n.onClose(func() error {
 		n.settling.Wait()
+		if err := learned.Save(); err != nil {
+			n.config.Logger.Warn("the next jobs will start with no estimates", "error", err)
+		}
 		return nil
 	})
 	n.docket, err = docket.Open(docket.Config{
 		Services: coordinator.Services{Network: n.network, Store: n.store, Exchange: n.exchange, Journal: n.journal,
-			Logger: n.config.Logger, FindFunction: n.interfaceOf},
+			Logger: n.config.Logger, Experience: learned, FindFunction: n.interfaceOf},
 		Key: n.home.Key(), Visitor: n.config.Visitor,
 	})
 	if err == nil {
@@ -174,7 +177,7 @@ func (n *Node) takeTasks(context.Context) error {
 		Key: n.home.Key(), Name: self.Name, Labels: self.Labels, Slots: c.Slots, MaxMemory: c.MaxMemory,
 		Home: n.home.Dir(), Store: n.store, Exchange: n.exchange, Streams: streams,
 		Functions: functions, Shares: c.Shares, Programs: c.Programs,
-		AllowNetwork: c.AllowNetwork, TrustMembers: c.TrustMembers, Sandbox: c.Sandbox, NoCommands: c.NoCommands,
+		AllowNetwork: c.AllowNetwork, TrustMembers: c.TrustMembers, Sandbox: c.Sandbox, NoCommands: c.NoCommands, NoGPUs: c.NoGPUs,
 		Dial: n.dialCoordinator, Learn: n.network.Learn, MaySubmit: n.network.MaySubmit, LastHeard: n.network.LastHeard,
 		KeepPriority: c.KeepPriority, NameOf: n.nameOf, Score: n.score, Logger: c.Logger,
 	})
@@ -182,7 +185,7 @@ func (n *Node) takeTasks(context.Context) error {
 		return err
 	}
 	n.onClose(n.stopExecutor)
-	rules := owner.Config{Home: n.home.Dir(), When: c.When, Hours: c.Hours, Sensors: n.sensors, Logger: c.Logger}
+	rules := owner.Config{Home: n.home.Dir(), When: c.When, Hours: c.Hours, Sensors: n.senses.Sensors, Logger: c.Logger}
 	if c.Slots > 0 {
 		rules.Tasks = n.executor
 	}
@@ -190,6 +193,9 @@ func (n *Node) takeTasks(context.Context) error {
 		return err
 	}
 	n.onClose(n.rules.Close)
+	if c.Slots > 0 {
+		n.score("", &task.Offer{}) // so that the first job does not wait for the machine to be measured
+	}
 	n.network.OnRemoved(n.executor.Drop)
 	n.network.Discovery().OnAnnouncement(n.hear)
 	return n.advertiseFunctions(functions)
@@ -240,11 +246,4 @@ func (n *Node) nameOf(id peer.ID) string {
 		return member.Name
 	}
 	return id.String()
-}
-
-func (n *Node) score() float32 {
-	if n.sensors == nil {
-		return 1
-	}
-	return n.sensors.Score()
 }

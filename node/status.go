@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"time"
+
+	"github.com/moyai-net/moyai/internal/task"
 )
 
 // Status describes this peer.
@@ -23,6 +25,8 @@ type Status struct {
 	Sandbox     string `json:"sandbox"`
 	SandboxNote string `json:"sandbox_note,omitempty"`
 	Slots       int    `json:"slots"`
+	// GPUs names the cards that it lends.
+	GPUs []string `json:"gpus,omitempty"`
 	// When is the owner's rule, "idle" or "always".
 	When string `json:"when"`
 	// Busy says why the peer takes no tasks just now.
@@ -75,20 +79,24 @@ type Finding struct {
 // Status describes this peer as it is now.
 func (n *Node) Status() Status {
 	self, work, rules, disk := n.network.Self(), n.executor.Status(), n.rules.Status(), n.store.Usage()
+	var offer task.Offer
+	if n.config.Slots > 0 {
+		n.score("", &offer)
+	}
 	s := Status{
 		ID: self.ID.String(), Name: self.Name, Labels: self.Labels,
 		Reachability: n.network.Reachability(), Peers: len(n.network.Connected()),
 		Sandbox: work.Sandbox, SandboxNote: work.SandboxNote, Slots: n.config.Slots,
 		When: rules.When, Busy: cmp.Or(rules.Busy, work.Busy), MissingSensors: rules.MissingSensors,
-		Score: float64(n.score()), Tasks: []RunningTask{}, Functions: append([]string{}, work.Functions...),
+		Score: float64(offer.Score), GPUs: work.GPUs, Tasks: []RunningTask{}, Functions: append([]string{}, work.Functions...),
 		DiskUsed: disk.Bytes + disk.Reserved, DiskLimit: disk.Limit,
 		CPUSecondsGiven: work.CPUGiven.Seconds(), CPUSecondsReceived: n.journal.CPU().Seconds(),
 	}
 	if id, err := n.network.Standing(); err == nil {
 		s.Network, s.Role = id.String(), string(self.Role)
 	}
-	if n.sensors != nil {
-		s.Load = n.sensors.Load()
+	if n.senses.Sensors != nil {
+		s.Load = n.senses.Load()
 	}
 	for _, addr := range n.network.Host().Addrs() {
 		s.Addrs = append(s.Addrs, addr.String())

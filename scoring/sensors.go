@@ -3,11 +3,11 @@
 package scoring
 
 import (
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/shirou/gopsutil/v4/disk"
 	"github.com/shirou/gopsutil/v4/mem"
 
 	"github.com/moyai-net/moyai/internal/sensor"
@@ -16,7 +16,9 @@ import (
 const (
 	// shortestSpan keeps a sample well above the system's clock tick.
 	shortestSpan = 400 * time.Millisecond
-	historySpan  = 30 * time.Second
+	// Samples that are no longer recent are thinned to one in sampleEvery.
+	sampleEvery = 5 * time.Second
+	maxSamples  = 600
 	// Below quietLoad it matters little whose the load is, and finding out is the dearest reading.
 	quietLoad = 0.1
 )
@@ -25,80 +27,90 @@ const (
 // is asked and the last one is old, so it costs nothing in between. It is safe
 // for concurrent use.
 type Sensors struct {
-	read    func() (counters, error)
-	readOwn func() (time.Duration, error)
-	latest  atomic.Pointer[summary]
+	read         func() (counters, error)
+	readOwn      func() (time.Duration, error)
+	latest       atomic.Pointer[summary]
+	ownerPresent atomic.Bool
 
 	sampling sync.Mutex
 	previous counters
-	history  []sample
 	// own is the CPU time of this process tree, and ownFresh says that the last sample read it.
 	own      time.Duration
 	ownFresh bool
 	ownErr   error
 }
 
-// counters are raw readings.
+// counters are raw readings. The sample has those that are not running totals.
 type counters struct {
-	cpu        sensor.CPUTimes
-	freeMemory float64
+	cpu sensor.CPUTimes
+	Sample
 }
 
-// sample describes the time since the sample before it, in shares of the whole machine.
-type sample struct {
-	at         time.Time
-	load       float64
-	otherLoad  float64
-	freeMemory float64
-}
-
-// summary is what callers get, worked out once for each sample.
+// summary is what callers get. It never changes.
 type summary struct {
-	sample
-	score      float32
+	Sample
+	history    []Sample
 	otherKnown bool
 }
 
-// NewSensors returns this machine's sensors. It reads nothing until it is asked.
-func NewSensors() *Sensors { return newSensors(readCounters, sensor.OwnCPU) }
+// NewSensors returns this machine's sensors, with the disk of a folder. It reads nothing until it is asked.
+func NewSensors(dir string) *Sensors {
+	var slow Sample
+	return newSensors(func() (counters, error) {
+		// Some firmware is slow to answer, and neither changes fast.
+		if now := time.Now(); now.Sub(slow.At) >= recent {
+			slow.At = now
+			slow.OnBattery, _ = sensor.OnBattery() // a machine that does not tell has none
+			if usage, err := disk.Usage(dir); err == nil {
+				slow.FreeDisk = int64(usage.Free)
+			}
+		}
+		return readCounters(slow)
+	}, sensor.OwnCPU)
+}
 
 func newSensors(read func() (counters, error), readOwn func() (time.Duration, error)) *Sensors {
 	s := &Sensors{read: read, readOwn: readOwn}
-	s.latest.Store(&summary{score: unknownScore})
+	s.latest.Store(&summary{})
 	return s
 }
 
-func readCounters() (counters, error) {
-	cpu, err := sensor.CPU()
-	if err != nil {
-		return counters{}, err
-	}
-	now := counters{cpu: cpu, freeMemory: unknownScore}
+func readCounters(slow Sample) (now counters, err error) {
+	now.Sample = slow
 	if memory, err := mem.VirtualMemory(); err == nil {
-		now.freeMemory = share(memory.Available, memory.Total)
+		now.Memory, now.FreeMemory = int64(memory.Total), int64(memory.Available)
 	}
-	return now, nil
+	now.cpu, err = sensor.CPU()
+	return now, err
 }
 
-// Score runs from 0, for a machine with nothing to spare, to 1 for an empty one.
-func (s *Sensors) Score() float32 { return s.summary().score }
+// NoteOwner says whether the machine's owner is at it, for the samples that follow.
+func (s *Sensors) NoteOwner(present bool) { s.ownerPresent.Store(present) }
+
+// Samples returns the history, which must not be changed. It reads no sensor unless the last sample is old.
+func (s *Sensors) Samples() []Sample {
+	if latest := s.latest.Load(); time.Since(latest.At) < 2*sampleEvery {
+		return latest.history
+	}
+	return s.summary().history
+}
 
 // Load is the share of the machine's CPU time in use, from 0 to 1.
-func (s *Sensors) Load() float64 { return s.summary().load }
+func (s *Sensors) Load() float64 { return s.summary().Load }
 
 // OtherLoad is the part of [Sensors.Load] that is due neither to this process
 // and its descendants nor to programs of low priority. The first sample after a
 // quiet spell may count this process too.
 func (s *Sensors) OtherLoad() (load float64, known bool) {
 	latest := s.summary()
-	return latest.otherLoad, latest.otherKnown
+	return latest.OtherLoad, latest.otherKnown
 }
 
 // summary never waits for another caller's reading.
 func (s *Sensors) summary() *summary {
 	if s.sampling.TryLock() {
 		defer s.sampling.Unlock()
-		if now := time.Now(); now.Sub(s.latest.Load().at) >= shortestSpan {
+		if now := time.Now(); now.Sub(s.latest.Load().At) >= shortestSpan {
 			s.latest.Store(s.takeSample(now))
 		}
 	}
@@ -108,18 +120,29 @@ func (s *Sensors) summary() *summary {
 func (s *Sensors) takeSample(at time.Time) *summary {
 	now, err := s.read()
 	if err != nil {
-		return &summary{sample: sample{at: at}, score: unknownScore}
+		return &summary{Sample: Sample{At: at}}
 	}
 	before := s.previous.cpu
 	spent := sensor.CPUTimes{Total: now.cpu.Total - before.Total, Busy: now.cpu.Busy - before.Busy, Background: now.cpu.Background - before.Background}
-	latest := sample{at: at, load: share(spent.Busy, spent.Total), otherLoad: s.otherLoad(spent), freeMemory: now.freeMemory}
+	latest := now.Sample
+	latest.At, latest.Load, latest.OtherLoad, latest.OwnerPresent = at, share(spent.Busy, spent.Total), s.otherLoad(spent), s.ownerPresent.Load()
 	s.previous = now
-	s.history = append(slices.DeleteFunc(s.history, func(old sample) bool { return at.Sub(old.at) > historySpan }), latest)
-	return &summary{sample: latest, score: headroom(s.history), otherKnown: s.ownErr == nil}
+	return &summary{Sample: latest, history: extend(s.latest.Load().history, latest), otherKnown: s.ownErr == nil}
+}
+
+// extend returns a new history, since scorers may still be reading the old.
+func extend(history []Sample, latest Sample) []Sample {
+	kept := make([]Sample, 0, len(history)+1)
+	for _, old := range history {
+		if n := len(kept); n == 0 || latest.At.Sub(old.At) <= recent || old.At.Sub(kept[n-1].At) >= sampleEvery {
+			kept = append(kept, old)
+		}
+	}
+	return append(kept[max(len(kept)+1-maxSamples, 0):], latest)
 }
 
 func (s *Sensors) otherLoad(spent sensor.CPUTimes) float64 {
-	first, atMost := len(s.history) == 0, share(spent.Busy-spent.Background, spent.Total)
+	first, atMost := len(s.latest.Load().history) == 0, share(spent.Busy-spent.Background, spent.Total)
 	if atMost < quietLoad && !first {
 		s.ownFresh = false
 		return atMost
@@ -138,7 +161,7 @@ func (s *Sensors) otherLoad(spent sensor.CPUTimes) float64 {
 	return min(atMost, share(spent.Busy-(s.own-before), spent.Total))
 }
 
-func share[N time.Duration | uint64](part, whole N) float64 {
+func share[N time.Duration | int64](part, whole N) float64 {
 	if whole <= 0 {
 		return 0
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"path/filepath"
@@ -20,6 +21,7 @@ type launch struct {
 	follower
 	options jobs.Options
 	vars    map[string]string
+	scorer  string
 	dryRun  bool
 	local   int
 	offers  []string
@@ -39,6 +41,7 @@ func newLaunch(env *command.Env, cmd *cobra.Command, resultsByDefault string) *l
 	f.BoolVar(&l.options.Resume, "resume", false, "reuse the work of earlier jobs from this folder that is still right (default: run afresh)")
 	f.BoolVar(&l.options.Detach, "detach", false, "hand the job to other members, print its ID and exit (default: wait)")
 	f.BoolVar(&l.options.WaitForPeers, "wait-for-peers", false, "wait even if no known peer could run a step (default: exit 3)")
+	f.StringVar(&l.scorer, "scorer", "", "the `NAME` by which peers score themselves: soonest, steadiest or roomiest (default: as the job has it, or soonest)")
 	f.BoolVar(&l.dryRun, "dry-run", false, "print the plan and run nothing (default: run)")
 	f.Var(flagvalue.Count(&l.local, 1, maxLocalPeers), "local", "run on this many throw-away peers on this machine (default: the home's network)")
 	f.Var(flagvalue.Func("FILE_OR_DIR", func(path string) error {
@@ -69,6 +72,7 @@ func (l *launch) start(ctx context.Context, job *jobs.Job) (err error) {
 	if err := l.check(); err != nil {
 		return err
 	}
+	job.Scorer = cmp.Or(l.scorer, job.Scorer)
 	if err := job.Validate(); err != nil {
 		return err
 	}

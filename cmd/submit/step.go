@@ -19,6 +19,7 @@ func addStepFlags(f *pflag.FlagSet, step *jobs.Step) {
 	f.StringSliceVar(&step.Uses, "uses", nil, "the `NAME` of a folder that the peer must share (repeats; default: none)")
 	f.BoolVar(&step.Network, "network", false, "ask for a peer that lets tasks use the network (default: no network)")
 	f.Var(count(&step.CPUs, 1), "cpus", "slots that a task takes (default: 1)")
+	f.Var(count(&step.GPUs, 0), "gpus", "NVIDIA cards that a task has to itself (default: 0)")
 	f.Var(flagvalue.Size(&step.Memory), "memory", "memory that a task needs and may use (default: the peer's limit)")
 	f.Var(flagvalue.Duration(&step.Timeout), "timeout", "fail a task that runs longer (default: no limit)")
 	f.Var(flagvalue.Func("N", func(text string) error {

@@ -58,6 +58,7 @@ func New() *Settings {
 	f.Var(flagvalue.Choice(&c.When, "idle", "always"), "when", "when to take tasks (default: idle on a desktop, always elsewhere)")
 	f.Var(flagvalue.Func("HOURS", s.setHours), "hours", `take tasks only at these hours, such as "mon-fri 19:00-07:00, sat-sun" (default: any)`)
 	f.BoolVar(&c.KeepPriority, "keep-priority", false, "run tasks at the daemon's own priority, for a machine that does nothing else (default: the lowest)")
+	f.BoolVar(&c.NoGPUs, "no-gpus", false, "keep the NVIDIA cards from steps that ask for one (default: lend them)")
 	f.Var(flagvalue.Size(&c.MaxMemory), "max-memory", "memory for all tasks together (default: the machine's)")
 	f.Var(flagvalue.Size(&c.MaxDisk), "max-disk", "disk for blocks and tasks (default: what is free)")
 	f.Var(flagvalue.Rate(&c.MaxUpload), "max-upload", "bytes a second to send or relay (default: no limit)")

@@ -20,6 +20,8 @@ const (
 	callEvery, quietCallEvery = time.Second, 5 * time.Second
 	// The DHT is asked once gossip has had its chance, and then now and again.
 	solicitAfter, solicitEvery = 400 * time.Millisecond, 20 * time.Second
+	// minChoosing is the time that members get to score themselves, beside the way there and back.
+	minChoosing = 20 * time.Millisecond
 	// offersWithin is how long the first offers are waited for.
 	offersWithin = 2 * time.Second
 	// A step that nobody takes ends the job: early if every member has said
@@ -60,7 +62,7 @@ func (cl *call) add(need task.Need) {
 
 // writeCall fixes what every announcement of this run says.
 func (c *Coordinator) writeCall(name string) {
-	c.call.Call = task.Call{Job: c.job.ID, Name: name, Submitter: c.job.Submitter, Run: rand.Uint64()}
+	c.call.Call = task.Call{Job: c.job.ID, Name: name, Submitter: c.job.Submitter, Scorer: c.job.Scorer, Run: rand.Uint64()}
 	c.call.nextSolicit = c.began.Add(solicitAfter)
 	room := maxCallNeeds
 	for _, need := range c.graph.Needs() {
@@ -147,6 +149,17 @@ func (c *Coordinator) connectedHaveAnswered() bool {
 	}
 	return c.hasAnswered(c.self) &&
 		!slices.ContainsFunc(c.Network.Connected(), func(id peer.ID) bool { return !c.hasAnswered(id) })
+}
+
+// timeToChoose is how long the first tasks wait for better offers, unless every member has answered before.
+func (c *Coordinator) timeToChoose() time.Duration {
+	trips := []time.Duration{0}
+	for _, id := range c.Network.Connected() {
+		member, _ := c.Network.Member(id)
+		trips = append(trips, member.RTT)
+	}
+	slices.Sort(trips)
+	return min(minChoosing+3*trips[len(trips)/2]/2, offersWithin)
 }
 
 // reviewCall notes when the first offers are in, and ends a job that no peer could ever run.

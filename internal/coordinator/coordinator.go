@@ -16,6 +16,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/moyai-net/moyai/blocks"
+	"github.com/moyai-net/moyai/internal/experience"
 	"github.com/moyai-net/moyai/internal/journal"
 	"github.com/moyai-net/moyai/internal/network"
 	"github.com/moyai-net/moyai/internal/planner"
@@ -28,11 +29,12 @@ const tickEvery = 200 * time.Millisecond
 
 // Services are the parts of a peer that its coordinators share.
 type Services struct {
-	Network  *network.Network
-	Store    *blocks.Store
-	Exchange *blocks.Exchange
-	Journal  *journal.Journal
-	Logger   *slog.Logger
+	Network    *network.Network
+	Store      *blocks.Store
+	Exchange   *blocks.Exchange
+	Journal    *journal.Journal
+	Logger     *slog.Logger
+	Experience *experience.Experience
 	// FindFunction looks up what a spawned step calls.
 	FindFunction func(ctx context.Context, name string, patient bool) (jobs.Function, error)
 }
@@ -44,6 +46,10 @@ type Job struct {
 	Submitter peer.ID
 	Bundle    *planner.Bundle
 	KeepAll   bool
+	// Scorer is empty for the default.
+	Scorer string
+	// Continued is set if an earlier coordinator may have left tasks running.
+	Continued bool
 	// Patient waits even if no peer could ever run a step.
 	Patient bool
 	// Records are the job's own journal so far, and Earlier those of jobs to resume from, oldest first.
@@ -76,7 +82,7 @@ type Coordinator struct {
 	plan      *planner.Plan
 	calls     *planner.Calls
 	scheduler *scheduler.Scheduler
-	// first holds the first nodes back until a resumed job knows its workers' programs.
+	// first holds the first nodes back until there are offers to choose among, and a resumed job knows its workers' programs.
 	first    []planner.Node
 	tasks    []*taskState
 	keys     keys
@@ -84,6 +90,7 @@ type Coordinator struct {
 	workers  workers
 	call     call
 	spread   map[cid.Cid]*spread
+	blobs    map[cid.Cid]scheduler.Blob
 	steps    []*stepState
 	// rows numbers the steps' names, which is what progress is counted by.
 	rows map[string]int
@@ -103,6 +110,7 @@ type graph interface {
 	Steps() []*jobs.Step
 	Needs() []task.Need
 	NeedOf(step int) int
+	CostOf(step int) string
 	Resolve(planner.ID) (task.Spec, []planner.ID, error)
 	Check(planner.ID, []task.File) error
 	Succeed(planner.ID, []task.File)
@@ -128,9 +136,10 @@ func newCoordinator(services Services, job Job) *Coordinator {
 		Services: services, job: job, self: services.Network.Host().ID(), feed: newFeed(),
 		events: make(chan func(), 256), viable: make(chan struct{}), done: make(chan struct{}),
 		transfers: make(chan struct{}, 32), began: time.Now(),
-		scheduler: scheduler.New(scheduler.Config{Lease: task.Lease, Seed: rand.Uint64()}),
-		keys:      newKeys(), receipts: newReceipts(job.Records, job.Earlier), workers: newWorkers(),
-		spread: map[cid.Cid]*spread{}, rows: map[string]int{},
+		scheduler: scheduler.New(scheduler.Config{Lease: task.Lease, Seed: rand.Uint64(), Site: services.Network.Self().Site,
+			ByScore: job.Scorer != "" && job.Scorer != "soonest"}),
+		keys: newKeys(), receipts: newReceipts(job.Records, job.Earlier), workers: newWorkers(),
+		spread: map[cid.Cid]*spread{}, blobs: map[cid.Cid]scheduler.Blob{}, rows: map[string]int{},
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	return c
@@ -179,8 +188,10 @@ func (c *Coordinator) run() {
 	defer ticker.Stop()
 
 	c.scheduler.Expect(true)
-	if !c.receipts.resuming() {
+	if c.job.Continued {
 		c.addFirstNodes()
+	} else if !c.receipts.resuming() {
+		defer time.AfterFunc(c.timeToChoose(), func() { c.post(c.addFirstNodes) }).Stop()
 	}
 	c.drain()
 	c.tick()
@@ -197,8 +208,11 @@ func (c *Coordinator) run() {
 }
 
 func (c *Coordinator) addFirstNodes() {
-	c.addNodes(c.first)
-	c.first = nil
+	if c.first != nil {
+		c.Logger.Debug("choosing peers", "job", c.job.ID, "offers", len(c.workers.connected), "after", time.Since(c.began))
+		c.addNodes(c.first)
+		c.first = nil
+	}
 }
 
 func (c *Coordinator) tick() {

@@ -28,6 +28,7 @@ func (c *Coordinator) end(how ending) {
 		return
 	}
 	c.ending = &how
+	c.remember()
 	for w := range c.workers.connected {
 		w.send(task.Down{End: true})
 	}
@@ -62,7 +63,7 @@ func (c *Coordinator) end(how ending) {
 		}
 	}
 	for i := range outcome.Steps {
-		outcome.Steps[i].Running = 0
+		outcome.Steps[i].Running, outcome.Steps[i].SecondsLeft = 0, 0
 	}
 	for _, t := range c.tasks {
 		if t.accepted != nil {

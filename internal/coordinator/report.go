@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/moyai-net/moyai/internal/journal"
 	"github.com/moyai-net/moyai/internal/scheduler"
@@ -38,7 +39,7 @@ func (c *Coordinator) Inspect(ctx context.Context) (*journal.Outcome, []jobs.Hol
 }
 
 func (c *Coordinator) snapshot() *journal.Outcome {
-	outcome := &journal.Outcome{State: jobs.Waiting, Steps: c.progress(), Coordinator: c.Network.Self().Name}
+	outcome := &journal.Outcome{State: jobs.Waiting, Steps: c.progress(), After: c.predecessors(), Coordinator: c.Network.Self().Name}
 	for _, t := range c.tasks {
 		if phase := c.scheduler.Phase(t.id); phase != scheduler.Removed && (!t.gate || phase == scheduler.Failed) {
 			outcome.Tasks = append(outcome.Tasks, c.describe(t))
@@ -138,6 +139,7 @@ func (s *stepState) count(a *attempt, by int) {
 
 func (c *Coordinator) progress() []jobs.StepProgress {
 	progress := slices.Repeat([]jobs.StepProgress{{Planned: c.first == nil}}, len(c.rows))
+	left := c.scheduler.TimeLeft()
 	for i, counts := range c.scheduler.Counts() {
 		step := c.steps[i]
 		row := &progress[step.row]
@@ -149,6 +151,7 @@ func (c *Coordinator) progress() []jobs.StepProgress {
 		row.Skipped += counts.Skipped
 		row.Cached += min(step.cached, counts.Done)
 		row.Bytes += step.bytes
+		row.SecondsLeft = max(row.SecondsLeft, int(left[i].Round(time.Second).Seconds()))
 	}
 	return progress
 }

@@ -2,8 +2,10 @@ package coordinator
 
 import (
 	"errors"
+	"slices"
 	"time"
 
+	"github.com/moyai-net/moyai/internal/cost"
 	"github.com/moyai-net/moyai/internal/planner"
 	"github.com/moyai-net/moyai/internal/scheduler"
 	"github.com/moyai-net/moyai/internal/task"
@@ -17,9 +19,12 @@ type stepState struct {
 	*jobs.Step
 	row   int
 	added time.Time
+	cost  *cost.Formula
 
 	tasks, cached int
 	bytes         int64
+	// after names the steps that it reads from or was spawned by.
+	after map[string]bool
 	// listeners are the runs that read the stream that it writes.
 	listeners map[listener]struct{}
 }
@@ -42,13 +47,14 @@ func (c *Coordinator) addSteps() {
 		if step.Retries != nil {
 			rules.Retries = *step.Retries
 		}
+		rules.Model, _ = c.Experience.Models.Get(recipeOf(step))
 		c.scheduler.AddStep(rules)
 		if _, named := c.rows[step.Name]; !named {
 			c.rows[step.Name] = len(c.rows)
 		}
 		c.verifies = c.verifies || step.Verify > 1
 		c.call.unserved = append(c.call.unserved, len(c.steps))
-		c.steps = append(c.steps, &stepState{Step: step, row: c.rows[step.Name], added: time.Now()})
+		c.steps = append(c.steps, &stepState{Step: step, row: c.rows[step.Name], added: time.Now(), cost: cost.Parse(c.graph.CostOf(len(c.steps)))})
 	}
 }
 

@@ -40,6 +40,8 @@ type taskState struct {
 	key     task.Key
 	started time.Time
 	flow    *flow
+	// blobs are its large inputs from the submitter.
+	blobs []cid.Cid
 
 	// offered are the results that the scheduler has not yet decided on.
 	offered           []*attempt
@@ -72,23 +74,11 @@ func (c *Coordinator) prepare(t *taskState) {
 		return
 	}
 	c.keys.give(t, spec, c.graph.Needs()[c.graph.NeedOf(t.step)])
-	var inputs []scheduler.Input
-	for i, input := range spec.Inputs {
-		switch last := len(inputs) - 1; {
-		case input.Inline():
-		case last >= 0 && inputs[last].From == producers[i]:
-			inputs[last].Bytes += weight(input)
-		default:
-			inputs = append(inputs, scheduler.Input{From: producers[i], Bytes: weight(input)})
-		}
-	}
+	inputs := c.weigh(t, spec, producers)
 	if !c.reuse(t, inputs) {
 		c.scheduler.Queue(t.id, inputs)
 	}
 }
-
-// weight is never 0, since even a folder of empty files has a manifest to fetch.
-func weight(file task.File) int64 { return max(file.Entry.Size, 1) }
 
 func (c *Coordinator) reject(t *taskState, err error) {
 	t.problem = err.Error()
@@ -245,7 +235,8 @@ func (c *Coordinator) producersOf(t *taskState, missing []cid.Cid) []planner.ID 
 }
 
 func (c *Coordinator) resultOf(t *taskState, receipt task.Receipt) scheduler.Result {
-	result := scheduler.Result{Digest: Digest(receipt, c.stepOf(t).Verify > 1 || c.stepOf(t).To != ""), Took: max(receipt.Wall, 0)}
+	result := scheduler.Result{Digest: Digest(receipt, c.stepOf(t).Verify > 1 || c.stepOf(t).To != ""), Took: max(receipt.Wall, 0),
+		Fetched: receipt.Fetched, Fetching: receipt.Fetching}
 	for _, file := range bulkOf(receipt) {
 		result.Bytes += weight(file)
 	}
@@ -282,6 +273,7 @@ func (c *Coordinator) accept(t *taskState, w *worker) {
 	c.setAccepted(t, a)
 	t.offered, t.failure = nil, nil
 	c.succeed(t, a.receipt)
+	c.noteHolder(t, w.id)
 	c.record(a.record)
 	c.reportIfCollected(t)
 }

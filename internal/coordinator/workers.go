@@ -150,12 +150,7 @@ func (c *Coordinator) join(id peer.ID, offer task.Offer, s *session) *worker {
 	}
 
 	w.session, c.workers.connected[w] = s, struct{}{}
-	score := offer.Score
-	if !(score >= 0 && score <= 1) { // also for NaN
-		score = 0
-	}
-	c.scheduler.Join(w.number, scheduler.Offer{Slots: w.slots, Score: score, RTT: member.RTT,
-		Site: member.Site, Invite: member.Invite, Submitter: id == c.self})
+	c.scheduler.Join(w.number, c.offerOf(w, offer, member))
 	c.scheduler.SetBusy(w.number, w.busy != "")
 	if rest := c.graph.Needs()[len(c.call.Needs):]; len(rest) > 0 {
 		w.send(task.Down{Ask: rest})
@@ -199,7 +194,7 @@ func (c *Coordinator) takeVerdicts(w *worker, verdicts []task.Verdict) {
 	w.addVerdicts(verdicts[:min(len(verdicts), len(c.graph.Needs())-first)])
 	for need := first; need < len(w.verdicts); need++ {
 		if w.meets(need) {
-			c.scheduler.Meets(w.number, need)
+			c.scheduler.MeetsUpTo(w.number, need, w.verdicts[need].AtOnce)
 			c.call.takers[need][w.invite] = struct{}{}
 		}
 	}

@@ -154,7 +154,7 @@ func (d *Docket) Logs(ctx context.Context, name string, watcher jobs.Watcher) er
 
 func reportOf(summary jobs.Summary, outcome *journal.Outcome) *jobs.Report {
 	summary.State = outcome.State
-	report := &jobs.Report{Summary: summary, Coordinator: outcome.Coordinator, Steps: outcome.Steps,
+	report := &jobs.Report{Summary: summary, Coordinator: outcome.Coordinator, Steps: outcome.Steps, After: outcome.After,
 		Intermediates: outcome.Intermediates, Tasks: make([]jobs.TaskReport, len(outcome.Tasks))}
 	for i, t := range outcome.Tasks {
 		report.Tasks[i] = t.Report

@@ -184,14 +184,14 @@ func (t *tender) restart() (_ *coordinator.Coordinator, err error) {
 		return nil, err
 	}
 	run := t.runOf(t.papers)
-	run.Records, run.Patient = records, true
+	run.Records, run.Patient, run.Continued = records, true, true
 	run.Keepers = slices.DeleteFunc(holders(header), func(id peer.ID) bool { return id == t.d.self })
 	return coordinator.New(t.d.Services, run)
 }
 
 func (j *job) runOf(p *papers) coordinator.Job {
 	return coordinator.Job{ID: j.id, CID: p.entries[0].CID, Submitter: j.submitter, Bundle: p.bundle,
-		KeepAll: p.charter.KeepAll, Pin: j.pin}
+		Scorer: p.bundle.Job.Scorer, KeepAll: p.charter.KeepAll, Pin: j.pin}
 }
 
 // stopLeading stops the coordinator, and records its outcome if it has one.

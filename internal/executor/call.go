@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -111,12 +112,16 @@ func (e *Executor) answer(s *session, call task.Call) {
 		defer e.mu.Unlock()
 		e.lose(s)
 	}()
-	verdicts, err := e.judgeAll(s, call.Needs)
-	if err != nil || !slices.ContainsFunc(verdicts, isMet) && !call.Everyone {
+	offer := task.Offer{Job: call.Job, Slots: e.config.Slots}
+	if e.config.Slots > 0 && !e.config.Score(call.Scorer, &offer) {
+		s.lacks = clip(fmt.Sprintf("has no scorer %q", call.Scorer))
+	}
+	var err error
+	offer.Verdicts, err = e.judgeAll(s, call.Needs)
+	if err != nil || !slices.ContainsFunc(offer.Verdicts, isMet) && !call.Everyone {
 		return
 	}
-	score := e.config.Score()
-	if call.Spread > 0 && !e.waitTurn(s, min(call.Spread, maxSpread), score) {
+	if call.Spread > 0 && !e.waitTurn(s, min(call.Spread, maxSpread), offer.Score) {
 		return
 	}
 	ctx, cancel := context.WithTimeout(s.ctx, dialWithin)
@@ -132,7 +137,7 @@ func (e *Executor) answer(s *session, call task.Call) {
 		outbox.Close()
 		<-outbox.Done()
 	}()
-	if e.offer(s, outbox, task.Offer{Job: call.Job, Slots: e.config.Slots, Score: score, Verdicts: verdicts}) {
+	if e.offer(s, outbox, offer) {
 		e.work.Go(func() { e.watch(s, stream) })
 		e.read(s, stream)
 	}

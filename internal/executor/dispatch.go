@@ -2,6 +2,7 @@ package executor
 
 import (
 	"cmp"
+	"slices"
 	"time"
 )
 
@@ -57,12 +58,13 @@ func (e *Executor) startNext() *run {
 		return nil
 	}
 	r := next.queue[0]
-	if e.cpusInUse+r.need.CPUs > e.config.Slots || e.memoryInUse+r.need.reserved > e.memory {
+	if e.cpusInUse+r.need.CPUs > e.config.Slots || e.memoryInUse+r.need.reserved > e.memory || r.need.GPUs > len(e.freeGPUs) {
 		return nil
 	}
 	next.queue[0], next.queue = nil, next.queue[1:]
 	e.clock, next.account.clock = max(e.clock, next.account.share.used), max(next.account.clock, next.share.used)
 	e.occupy(r, +1)
+	r.gpus, e.freeGPUs = slices.Clone(e.freeGPUs[:r.need.GPUs]), e.freeGPUs[r.need.GPUs:]
 	r.state, r.since, e.running = running, time.Now(), append(e.running, r)
 	r.slot = e.takeSlot(r)
 	for _, s := range r.claims {
@@ -108,6 +110,7 @@ func (e *Executor) serve(r *run) {
 func (e *Executor) vacate(r *run, reusable bool) {
 	e.running = without(e.running, r)
 	e.occupy(r, -1)
+	e.freeGPUs = append(e.freeGPUs, r.gpus...)
 	// Even a task that takes no time must cost its job a turn.
 	spent := max(time.Since(r.since), time.Microsecond) * time.Duration(r.need.CPUs)
 	r.job.share.used += spent

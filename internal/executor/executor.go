@@ -25,6 +25,7 @@ import (
 	"github.com/shirou/gopsutil/v4/mem"
 
 	"github.com/moyai-net/moyai/blocks"
+	"github.com/moyai-net/moyai/internal/gpu"
 	"github.com/moyai-net/moyai/internal/runner"
 	"github.com/moyai-net/moyai/internal/stream"
 	"github.com/moyai-net/moyai/internal/task"
@@ -59,6 +60,7 @@ type Config struct {
 	Sandbox string
 	// KeepPriority runs tasks at the peer's own priority, not the lowest.
 	KeepPriority bool
+	NoGPUs       bool
 	// NoCommands runs only registered Go functions. No process is started, and nothing is probed.
 	NoCommands bool
 
@@ -70,7 +72,8 @@ type Config struct {
 	// LastHeard says when any byte last came from a peer.
 	LastHeard func(peer.ID) time.Time
 	NameOf    func(peer.ID) string
-	Score     func() float32
+	// Score fills in an offer's scores, and reports whether the peer has the scorer.
+	Score func(scorer string, offer *task.Offer) bool
 	// Logger may be nil.
 	Logger *slog.Logger
 }
@@ -83,6 +86,7 @@ type Executor struct {
 	runner *runner.Runner
 	// memory is what all tasks may reserve together, or 0 if it is not known.
 	memory  int64
+	gpus    func() ([]gpu.GPU, error)
 	digests digests
 	disk    freeDisk
 	log     *taskLog
@@ -105,6 +109,7 @@ type Executor struct {
 	// cpusInUse and memoryInUse add up the running tasks.
 	cpusInUse   int
 	memoryInUse int64
+	freeGPUs    []gpu.GPU
 	// clock is the slot time that the last submitter to be served had used.
 	clock time.Duration
 	// backlog is the weight of the sessions' needs, and of the tasks and copies that are not finished.
@@ -128,6 +133,7 @@ func Start(config Config) (*Executor, error) {
 		functions: map[string]*function{}, jobs: map[jobKey]*job{}, accounts: map[peer.ID]*account{},
 		sessionsOf: map[peer.ID]int{}, over: overRuns{set: map[callKey]bool{}},
 	}
+	e.gpus = sync.OnceValues(e.detectGPUs)
 	var err error
 	if e.self, err = peer.IDFromPrivateKey(config.Key); err != nil {
 		return nil, err

@@ -3,6 +3,7 @@ package executor
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/ipfs/go-cid"
 	"github.com/libp2p/go-libp2p/core/peer"
@@ -62,9 +63,16 @@ func (e *Executor) fetch(ctx context.Context, pin *blocks.Pin, files []task.File
 
 // prefetch gets a task its inputs and its room while others run, and queues it.
 func (e *Executor) prefetch(r *run, sources task.Sources) {
+	for _, input := range r.spec.Inputs {
+		if !input.Inline() && !e.config.Store.Has(input.Entry) {
+			r.fetched += input.Entry.Size
+		}
+	}
 	var err error
 	for again := true; again; again = errors.Is(err, blocks.ErrNoSpace) && e.awaitSpace(r) {
+		began := time.Now()
 		if err = e.fetch(r.ctx, r.inputs, r.spec.Inputs, sources); err == nil {
+			r.fetching += time.Since(began)
 			err = e.reserve(r)
 		}
 	}

@@ -53,7 +53,9 @@ func (e *Executor) judgeAll(s *session, asked []task.Need) ([]task.Verdict, erro
 		}
 		n := &need{Need: a}
 		n.CPUs = max(n.CPUs, 1)
-		n.verdict.Lacks = clip(e.judge(n))
+		if n.verdict.Lacks = s.lacks; s.lacks == "" {
+			n.verdict.Lacks = clip(e.judge(n))
+		}
 		s.needs, verdicts = append(s.needs, n), append(verdicts, n.verdict)
 	}
 	e.mu.Lock()
@@ -89,7 +91,7 @@ func (e *Executor) judge(n *need) string {
 	if len(n.Programs)+len(n.Uses) > maxNeedNames {
 		return fmt.Sprintf("takes no step that names more than %d programs and shares", maxNeedNames)
 	}
-	for _, check := range []func(*need) string{e.checkLabels, e.checkFunction, e.checkSize, e.checkView, e.checkTools} {
+	for _, check := range []func(*need) string{e.checkLabels, e.checkFunction, e.checkSize, e.checkGPUs, e.checkView, e.checkTools} {
 		if lacks := check(n); lacks != "" {
 			return lacks
 		}
@@ -141,6 +143,9 @@ func (e *Executor) checkSize(n *need) string {
 	default:
 		n.reserved = e.config.MaxMemory / int64(e.config.Slots) * int64(n.CPUs)
 		n.limit = cmp.Or(n.reserved, e.memory)
+	}
+	if n.verdict.AtOnce = e.config.Slots / n.CPUs; n.reserved > 0 {
+		n.verdict.AtOnce = int(min(int64(n.verdict.AtOnce), e.memory/n.reserved))
 	}
 	return ""
 }

@@ -133,6 +133,7 @@ type Status struct {
 	Tasks                []Running
 	// Functions names all that the peer takes, the built-in ones too.
 	Functions []string
+	GPUs      []string
 	// CPUGiven is the CPU time of all tasks that ever ran here for other peers.
 	CPUGiven time.Duration
 }
@@ -145,6 +146,12 @@ func (e *Executor) Status() Status {
 		status.Sandbox, status.SandboxNote = string(mode), note
 		if !e.takesCommands() {
 			status.SandboxNote += "; so only wasm and offered functions run, unless you give --trust-members"
+		}
+	}
+	if e.runner != nil {
+		found, _ := e.gpus() // a job that asks for one is told why there is none
+		for _, g := range found {
+			status.GPUs = append(status.GPUs, g.Name)
 		}
 	}
 	e.mu.Lock()

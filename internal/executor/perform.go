@@ -57,7 +57,7 @@ func (e *Executor) perform(r *run) signedReceipt {
 	defer release()
 	// What the task wrote is about to be counted again, in the store.
 	r.releaseSpace()
-	receipt := task.Receipt{Key: r.key, Failure: failure, Tools: r.need.verdict.Tools, Read: read,
+	receipt := task.Receipt{Key: r.key, Failure: failure, Tools: r.need.verdict.Tools, Read: read, Fetched: r.fetched, Fetching: r.fetching,
 		Stderr: result.Stderr[max(len(result.Stderr)-task.MaxStderr, 0):], Wall: result.Wall, CPU: result.CPU}
 	if r.ctx.Err() == nil {
 		e.collect(r, pin, result, &receipt)
@@ -79,7 +79,7 @@ func (e *Executor) perform(r *run) signedReceipt {
 }
 
 func (e *Executor) execute(ctx context.Context, r *run, p pipes) (runner.Result, *task.Failure) {
-	if err := e.openSlot(r.slot, r.need); err != nil {
+	if err := e.openSlot(r); err != nil {
 		return runner.Result{}, peerFault("could not make its folder: %v", err)
 	}
 	if r.direct {
@@ -131,7 +131,11 @@ func failureOf(result runner.Result, n *need, limits runner.Limits) *task.Failur
 }
 
 func (e *Executor) environment(r *run) []string {
-	return slices.Concat(r.spec.Env, r.need.env,
+	var gpus []string
+	if len(r.gpus) > 0 {
+		gpus = []string{"CUDA_VISIBLE_DEVICES=" + r.visibleGPUs()}
+	}
+	return slices.Concat(r.spec.Env, r.need.env, gpus,
 		[]string{"MOYAI_PEER=" + e.config.Name, "MOYAI_JOB=" + r.job.id, "MOYAI_ATTEMPT=" + strconv.Itoa(r.attempt)})
 }
 

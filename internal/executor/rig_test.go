@@ -93,7 +93,7 @@ func newRig(t testing.TB, adjust func(*rig, *Config)) *rig {
 			return time.Time{}
 		},
 		NameOf: func(id peer.ID) string { return string(id) },
-		Score:  func() float32 { return 0.5 },
+		Score:  func(_ string, offer *task.Offer) bool { offer.Score = 0.5; return true },
 	}
 	if adjust != nil {
 		adjust(r, &r.setup)

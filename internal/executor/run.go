@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/moyai-net/moyai/blocks"
+	"github.com/moyai-net/moyai/internal/gpu"
 	"github.com/moyai-net/moyai/internal/stream"
 	"github.com/moyai-net/moyai/internal/task"
 )
@@ -57,6 +58,9 @@ type run struct {
 	room   *blocks.Room
 	// copied is the size of the inputs that are staged as copies.
 	copied int64
+	// fetched is the size of those that had to be fetched, which took fetching.
+	fetched  int64
+	fetching time.Duration
 	// direct says that it is in memory, and values are then its outputs.
 	direct  bool
 	values  []task.File
@@ -74,6 +78,7 @@ type run struct {
 	grace *time.Timer
 	since time.Time
 	slot  *slot
+	gpus  []gpu.GPU
 }
 
 func (r *run) describe() Running {

@@ -34,8 +34,9 @@ type session struct {
 	began      time.Time
 	sinceBegan atomic.Int64
 
-	// needs belongs to the goroutine that reads the stream.
+	// These belong to the goroutine that reads the stream. lacks is set if the peer meets no need of the job.
 	needs []*need
+	lacks string
 
 	// The rest is guarded by Executor.mu. The outbox is nil until the offer is made.
 	outbox         *wire.Outbox[task.Up]

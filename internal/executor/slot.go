@@ -22,14 +22,15 @@ type slot struct {
 }
 
 func (e *Executor) takeSlot(r *run) *slot {
+	viewKey := r.need.viewKey + r.visibleGPUs()
 	for i, s := range slices.Backward(e.idle) {
-		if s.job == r.job && s.viewKey == r.need.viewKey {
+		if s.job == r.job && s.viewKey == viewKey {
 			e.idle = slices.Delete(e.idle, i, i+1)
 			s.setSuspended(false)
 			return s
 		}
 	}
-	return &slot{job: r.job, viewKey: r.need.viewKey}
+	return &slot{job: r.job, viewKey: viewKey}
 }
 
 // returnSlot keeps enough idle slots that two jobs can take turns and start no new helper.
@@ -61,18 +62,19 @@ func (e *Executor) closeSlot(s *slot) {
 	})
 }
 
-func (e *Executor) openSlot(s *slot, n *need) (err error) {
+func (e *Executor) openSlot(r *run) (err error) {
+	s := r.slot
 	if s.dir != "" {
 		return nil
 	}
-	if n.inGo() {
+	if r.need.inGo() {
 		if err := os.MkdirAll(e.goFolders(), 0o700); err != nil {
 			return err
 		}
 		s.dir, err = os.MkdirTemp(e.goFolders(), "")
 		return err
 	}
-	commands, err := e.runner.Open(n.view)
+	commands, err := e.runner.Open(r.view())
 	if err != nil {
 		return err
 	}

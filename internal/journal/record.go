@@ -67,6 +67,8 @@ type Outcome struct {
 	Coordinator   string      `cbor:"8,keyasint,omitzero"`
 	// Unforeseen are the results whose paths only a spawned step named.
 	Unforeseen []string `cbor:"9,keyasint,omitempty"`
+	// After is [jobs.Report.After].
+	After map[string][]string `cbor:"10,keyasint,omitempty"`
 }
 
 // Task is one task of an [Outcome].

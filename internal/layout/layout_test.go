@@ -18,7 +18,7 @@ var layers = [][]string{
 	{"node"},
 	{"internal/docket"},
 	{"internal/coordinator", "internal/executor", "internal/inputs", "internal/journal", "internal/objects"},
-	{"internal/planner", "internal/network", "internal/owner", "internal/stream"},
+	{"internal/planner", "internal/network", "internal/owner", "internal/stream", "internal/experience"},
 	{"jobs", "internal/shell", "internal/task", "internal/value"},
 	{"blocks", "discovery", "relay", "scoring"},
 }

@@ -57,6 +57,8 @@ type Status struct {
 	// Busy says why no tasks are taken. It is empty if they are.
 	Busy           string
 	MissingSensors []string
+
+	stays stays
 }
 
 // Rules watches the machine and the clock, and tells the tasks when to make way.
@@ -70,10 +72,11 @@ type Rules struct {
 	stopped  chan struct{}
 
 	// The rest belongs to the goroutine of run.
-	idle      *idleWatch
-	pause     pause
-	heldSince time.Time
-	givenBack bool
+	idle                 *idleWatch
+	pause                pause
+	stays                stays
+	heldSince, ownerRead time.Time
+	givenBack            bool
 }
 
 type request struct {
@@ -124,7 +127,7 @@ func start(config Config, m *machine) (*Rules, error) {
 		r.idle = &idleWatch{machine: m}
 	}
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
-	r.config = config
+	r.config, r.stays = config, loadStays(config.Home)
 	r.status.Store(&Status{})
 	r.judge(time.Now())
 	go r.run(stop)
@@ -139,6 +142,7 @@ func (r *Rules) run(stop <-chan struct{}) {
 	for {
 		select {
 		case <-stop:
+			r.noteStay(time.Now(), false)
 			return
 		case <-r.nextLook():
 			r.judge(time.Now())
@@ -168,6 +172,11 @@ func (r *Rules) judge(now time.Time) {
 		found   objection
 		missing []string
 	)
+	if r.machine != nil && r.machine.desktop && r.config.Sensors != nil && now.Sub(r.ownerRead) >= sampleEvery {
+		idle, err := r.machine.keyboardIdle()
+		r.config.Sensors.NoteOwner(err == nil && idle < awayAfter)
+		r.ownerRead = now
+	}
 	if r.idle != nil {
 		found, missing = r.idle.look(now)
 	} else if r.machine != nil {
@@ -183,7 +192,20 @@ func (r *Rules) judge(now time.Time) {
 		r.config.Logger.Warn("--when idle goes by the remaining sensors", "missing", missing)
 	}
 	r.apply(found, before.Busy, now)
-	r.status.Store(&Status{When: r.config.When, Busy: found.reason, MissingSensors: missing})
+	r.noteStay(now, found.reason == "")
+	r.status.Store(&Status{When: r.config.When, Busy: found.reason, MissingSensors: missing, stays: r.stays})
+}
+
+func (r *Rules) noteStay(now time.Time, taking bool) {
+	if err := r.stays.note(r.config.Home, now, taking && r.machine != nil); err != nil {
+		r.config.Logger.Debug("cannot store how long the peer has stayed", "error", err)
+	}
+}
+
+// Stays returns the lengths of the last spells in which the peer took tasks, and of the present one.
+func (r *Rules) Stays() (past []time.Duration, present time.Duration) {
+	s := &r.status.Load().stays
+	return s.past, s.length()
 }
 
 func (r *Rules) apply(found objection, before string, now time.Time) {

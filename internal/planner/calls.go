@@ -82,7 +82,7 @@ func (p *Calls) stepFor(r *Routine) int {
 	if _, seen := p.stepOf[key]; !seen {
 		need := resourcesOf(&r.Rules)
 		need.Function, need.Interface = r.Function.Name, r.Function.Digest()
-		p.stepOf[key] = p.add(&r.Rules, need)
+		p.stepOf[key] = p.add(&r.Rules, need, r.Function.Cost)
 	}
 	return p.stepOf[key]
 }

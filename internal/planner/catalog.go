@@ -10,11 +10,13 @@ import (
 type catalog struct {
 	specs  []*jobs.Step
 	needOf []int
+	costs  []string
 	needs  []task.Need
 	places map[string]int
 }
 
-func (c *catalog) add(spec *jobs.Step, need task.Need) (step int) {
+func (c *catalog) add(spec *jobs.Step, need task.Need, cost string) (step int) {
+	c.costs = append(c.costs, cost)
 	key := string(wire.Marshal(need))
 	if c.places == nil {
 		c.places = map[string]int{}
@@ -35,7 +37,10 @@ func (c *catalog) Needs() []task.Need { return c.needs }
 // NeedOf is the place of a step's need among the needs.
 func (c *catalog) NeedOf(step int) int { return c.needOf[step] }
 
+// CostOf is the cost of the function that a step calls, if it has one.
+func (c *catalog) CostOf(step int) string { return c.costs[step] }
+
 // resourcesOf is the part of a step's need that does not depend on its command.
 func resourcesOf(s *jobs.Step) task.Need {
-	return task.Need{Where: s.Where, CPUs: max(s.CPUs, 1), Memory: s.Memory, Uses: sortedSet(s.Uses), Network: s.Network}
+	return task.Need{Where: s.Where, CPUs: max(s.CPUs, 1), Memory: s.Memory, Uses: sortedSet(s.Uses), Network: s.Network, GPUs: s.GPUs}
 }

@@ -146,7 +146,7 @@ func (p *Plan) insert(at int, steps []*step) {
 	p.steps = slices.Insert(p.steps, at, steps...)
 	p.renumber(at)
 	for _, s := range steps {
-		s.id, p.byID = p.add(s.Step, s.asks()), append(p.byID, s)
+		s.id, p.byID = p.add(s.Step, s.asks(), s.function.Cost), append(p.byID, s)
 		if s.globs() {
 			p.indexShapes(s)
 		}

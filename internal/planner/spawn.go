@@ -124,6 +124,9 @@ func (p *Plan) checkRights(job *jobs.Job) error {
 		if s.Network && !slices.ContainsFunc(own, func(o jobs.Step) bool { return o.Network }) {
 			return s.mistake("network", "asks for the network, which no step of the job's own file does", "give the spawning step network: true")
 		}
+		if s.GPUs > 0 && !slices.ContainsFunc(own, func(o jobs.Step) bool { return o.GPUs > 0 }) {
+			return s.mistake("gpus", "asks for a GPU, which no step of the job's own file does", "give the spawning step gpus: 1")
+		}
 		for _, share := range s.Uses {
 			if !slices.ContainsFunc(own, func(o jobs.Step) bool { return slices.Contains(o.Uses, share) }) {
 				return s.mistake("uses", fmt.Sprintf("uses %q, which no step of the job's own file does", share), "list it in the spawning step's uses")

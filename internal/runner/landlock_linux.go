@@ -89,7 +89,7 @@ func newRuleset(setup setup, abi int, scratch []string) (int, error) {
 	for _, dir := range scratch {
 		errs = append(errs, r.add(dir, attributes.HandledAccessFS&^(ll.AccessFSMakeChar|ll.AccessFSMakeBlock)))
 	}
-	for _, path := range devices {
+	for _, path := range slices.Concat(devices, setup.Devices) {
 		errs = append(errs, r.add(path, deviceRights))
 	}
 	if shared, err := realPath(sharedMemory); err == nil && !within(setup.Dir, shared) {

@@ -61,7 +61,7 @@ func enterPrivateRoot(setup setup) (*privateRoot, error) {
 		do   func() error
 	}{
 		{"make a private root", func() error { return r.mountScratch(setup.Dir) }},
-		{"mount the devices", r.mountDevices},
+		{"mount the devices", func() error { return r.mountDevices(setup.Devices) }},
 		{"mount the readable folders", func() error { return r.mountGrants(setup) }},
 		{"mount /proc", func() error { return r.mountProc(setup.Bindable) }},
 		{"enter the private root", r.enter},
@@ -97,8 +97,8 @@ func (r *privateRoot) mountScratch(slot string) error {
 	)
 }
 
-func (r *privateRoot) mountDevices() error {
-	for _, path := range devices {
+func (r *privateRoot) mountDevices(more []string) error {
+	for _, path := range slices.Concat(devices, more) {
 		if err := r.mount(path, path, device); err != nil {
 			return err
 		}

@@ -38,6 +38,7 @@ type setup struct {
 	Grants []grant
 	// Links are other names of granted paths.
 	Links        []link
+	Devices      []string
 	Network      bool
 	KeepPriority bool
 	LandlockABI  int

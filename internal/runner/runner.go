@@ -61,6 +61,8 @@ type View struct {
 	Path []string
 	// Programs maps names to files. Each file is readable, and on the PATH by its name.
 	Programs map[string]string
+	// Devices are device files that commands may use, beside those that all may.
+	Devices []string
 	// Network lets commands use the machine's network. Modules never can.
 	Network bool
 }

@@ -122,7 +122,7 @@ func (s sight) changes() []grant {
 func (s *Slot) setup(mode Mode) (setup, error) {
 	config := s.runner.config
 	result := setup{
-		Mode: mode, Dir: s.dir, Bindable: config.Bindable, Network: s.view.Network,
+		Mode: mode, Dir: s.dir, Bindable: config.Bindable, Network: s.view.Network, Devices: s.view.Devices,
 		KeepPriority: config.KeepPriority, LandlockABI: config.landlockABI,
 	}
 	if mode == None {

@@ -25,9 +25,11 @@ const (
 
 type step struct {
 	Step
-	pool    *pool
-	counts  [states]int
-	runtime average
+	pool   *pool
+	counts [states]int
+	// ended counts its receipts in this job, and openCost adds up its tasks that wait or run.
+	ended    int
+	openCost float64
 }
 
 type task struct {
@@ -56,6 +58,7 @@ type task struct {
 
 	inputs []Input
 	bytes  int64
+	cost   float64
 	// ticket tells the task's current entry in a queue from stale ones.
 	ticket int32
 	// home holds most of the inputs, and homeBytes is how much.
@@ -86,7 +89,12 @@ type Dep struct {
 type Input struct {
 	From  TaskID
 	Bytes int64
+	// Blob is set for one large file from the submitter.
+	Blob Blob
 }
+
+// Blob numbers from 1 the inputs that peers may have cached.
+type Blob int32
 
 // Add adds the next task, whose number is the count of those added before. A
 // gate never runs: it lets the driver add further tasks once its deps have
@@ -145,6 +153,7 @@ func (s *Scheduler) setInputs(t *task, inputs []Input) {
 	for _, input := range inputs {
 		t.bytes += input.Bytes
 	}
+	t.cost = cmp.Or(t.cost, float64(t.bytes))
 }
 
 func byProducer(a, b Input) int { return cmp.Compare(a.From, b.From) }
@@ -181,7 +190,9 @@ func (s *Scheduler) count(t *task, by int) {
 	if t.gate {
 		return
 	}
-	s.stepOf(t).counts[t.state] += by
+	if s.stepOf(t).counts[t.state] += by; t.active() {
+		s.stepOf(t).openCost += float64(by) * t.cost
+	}
 	switch t.state {
 	case queued:
 		s.poolOf(t).queued += by
@@ -260,7 +271,7 @@ func (s *Scheduler) reset(t *task, cause Cause) {
 	s.retract(t)
 	s.reread(t, false)
 	s.setState(t, blocked)
-	t.inputs, t.trouble, t.ballot = nil, nil, nil
+	t.inputs, t.cost, t.trouble, t.ballot = nil, 0, nil, nil
 }
 
 func (s *Scheduler) fail(t *task, cause Cause) {

@@ -1,5 +1,7 @@
 package scheduler
 
+import "time"
+
 // Phase is where a task stands.
 type Phase uint8
 
@@ -65,6 +67,24 @@ func (s *Scheduler) Holders(id TaskID) []PeerID {
 // Counts are a step's tasks. Running leaves out those that wait on a peer for a slot.
 type Counts struct {
 	Total, Queued, Running, Done, Failed, Skipped int
+}
+
+// TimeLeft estimates, for each step, how long its open tasks would take by
+// themselves, or gives 0. Its cost follows the number of slots and steps.
+func (s *Scheduler) TimeLeft() []time.Duration {
+	done := make([]float64, len(s.steps))
+	for _, p := range s.live {
+		for _, r := range p.runs {
+			if work, _ := s.workSoFar(r); r == r.task.runs[0] {
+				done[r.task.step] += min(work, s.workOf(r.task))
+			}
+		}
+	}
+	left := make([]time.Duration, len(s.steps))
+	for i, st := range s.steps {
+		left[i] = st.timeLeft(done[i])
+	}
+	return left
 }
 
 // Counts returns the counts of each step. Its cost follows the number of slots, not of tasks.

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -9,7 +10,13 @@ import (
 type Offer struct {
 	Slots int
 	Score float32
-	RTT   time.Duration
+	// Speed is by the peer's own measure, and Stay how long it expects to go on taking tasks. Either may be 0.
+	Speed   float64
+	Stay    time.Duration
+	RTT     time.Duration
+	Relayed bool
+	// Rates are what earlier jobs have measured.
+	Rates Rates
 	Site  string
 	// Invite is the same for peers that one person may control.
 	Invite string
@@ -51,6 +58,9 @@ type peer struct {
 	handovers int
 
 	record record
+	// speed starts as the offer's, and follows its receipts.
+	speed, receipts float64
+	blobs           map[Blob]bool
 }
 
 // takes reports whether the peer may be given tasks.
@@ -69,7 +79,7 @@ func (p *peer) seatIn(pl *pool) *seat {
 
 func (s *Scheduler) peer(id PeerID) *peer {
 	for int(id) >= len(s.peers) {
-		s.peers = append(s.peers, &peer{id: PeerID(len(s.peers))})
+		s.peers = append(s.peers, &peer{id: PeerID(len(s.peers)), speed: 1})
 	}
 	return s.peers[id]
 }
@@ -79,6 +89,9 @@ func (s *Scheduler) peer(id PeerID) *peer {
 func (s *Scheduler) Join(id PeerID, offer Offer) {
 	p := s.peer(id)
 	s.depart(p)
+	if offer.Rates = cmp.Or(p.Rates, offer.Rates); p.receipts == 0 && offer.Speed > 0 && !s.naive {
+		p.speed = offer.Speed
+	}
 	p.Offer, p.presence, p.heard, p.busy, p.quiet = offer, present, s.now, false, false
 	p.livePlace, s.live = len(s.live), append(s.live, p)
 	for _, t := range p.holds {
@@ -87,12 +100,15 @@ func (s *Scheduler) Join(id PeerID, offer Offer) {
 }
 
 // Meets says that a peer can run the tasks of a need.
-func (s *Scheduler) Meets(id PeerID, need int) {
+func (s *Scheduler) Meets(id PeerID, need int) { s.MeetsUpTo(id, need, 0) }
+
+// MeetsUpTo is Meets for a peer that has the memory or the GPUs for only so many at once, unless that is 0.
+func (s *Scheduler) MeetsUpTo(id PeerID, need, most int) {
 	p, pl := s.peer(id), s.pools[need]
 	if p.presence != present || p.Slots < pl.width {
 		return
 	}
-	st := &seat{peer: p, pool: pl}
+	st := &seat{peer: p, pool: pl, most: min(cmp.Or(max(most, 0), p.Slots), p.Slots)}
 	p.seats, pl.seats = append(p.seats, st), append(pl.seats, st)
 	s.touchPeer(p)
 }

@@ -8,10 +8,10 @@ import (
 )
 
 const (
-	// Assumed transfer rates in bytes a second, inside a site and between sites.
-	siteRate, wideRate = 100e6, 10e6
-	// unknownRuntime stands in until a task of the pool has ended.
-	unknownRuntime = time.Second
+	// maxCandidates is how many of the best peers with room are weighed for a task.
+	maxCandidates = 8
+	// A task leaves its inputs only to end in less than worthMoving of the time.
+	worthMoving = 0.8
 	// maxLooks bounds the search for a match, in tasks and in peers.
 	maxLooks = 32
 )
@@ -38,7 +38,7 @@ func (s *Scheduler) enqueue(t *task) {
 			t.home.near.push(e)
 			s.touchPeer(t.home)
 		}
-		pl.fresh.push(e, t.priority())
+		pl.fresh.push(e, s.priority(t))
 	}
 }
 
@@ -53,33 +53,48 @@ func (s *Scheduler) requeue(t *task) {
 	}
 }
 
-// priority puts first what others wait for, then later steps, which free
-// intermediates and give results early, then the order of the items.
-func (t *task) priority() float64 {
-	rank := float64(t.step)*(1<<31) - float64(t.id)
+// priority puts first what others wait for; then later steps, which free intermediates and
+// give results early; then much larger tasks, which must not start last; then the order of the items.
+func (s *Scheduler) priority(t *task) float64 {
+	rank := float64(t.step)*(1<<34) - float64(t.id)
+	if _, magnitude := math.Frexp(t.cost); !s.naive {
+		rank += float64(max(magnitude, 0)) * (1 << 26)
+	}
 	if t.passed {
-		rank += 1 << 50
+		rank += 1 << 51
 	}
 	return rank
 }
 
-// homeOf finds the peer that could run the task with the least fetched.
+// homeOf finds the peer that could run the task with the least fetched, unless moving pays.
 func (s *Scheduler) homeOf(t *task) (home *peer, most int64) {
-	if s.blind || len(t.inputs) == 0 {
+	if s.naive || len(t.inputs) == 0 {
 		return nil, 0
 	}
-	held := map[*peer]int64{}
+	pl, held := s.poolOf(t), map[*peer]int64{}
+	var candidates []*peer
 	for _, input := range t.inputs {
-		if input.From == Submitter {
-			continue
+		holders := s.blobs[input.Blob]
+		if input.From != Submitter {
+			holders = s.tasks[input.From].result.holders
 		}
-		for _, p := range s.tasks[input.From].result.holders {
-			held[p] += input.Bytes
-			better := held[p] > most || held[p] == most && home != nil && p.load*home.Slots < home.load*p.Slots
-			if better && p.takes() && p.seatIn(s.poolOf(t)) != nil {
-				home, most = p, held[p]
+		for _, p := range holders {
+			if held[p] == 0 {
+				candidates = append(candidates, p)
 			}
+			held[p] += input.Bytes
 		}
+	}
+	for _, p := range candidates {
+		better := held[p] > most || held[p] == most && home != nil && p.load*home.Slots < home.load*p.Slots
+		if better && p.takes() && p.seatIn(pl) != nil {
+			home, most = p, held[p]
+		}
+	}
+	// A home with no free slot is weighed when another peer is about to get the task.
+	if other := pl.best(freeSlot); home != nil && other != nil && home.seatIn(pl).fits(freeSlot) &&
+		s.finish(t, other.peer) < worthMoving*s.finish(t, home) {
+		return nil, 0
 	}
 	return home, most
 }
@@ -142,43 +157,61 @@ func (s *Scheduler) placeNear(p *peer, l level) {
 }
 
 func (s *Scheduler) placeFresh(pl *pool, l level) {
-	for pl.fresh.len() > 0 {
-		st := pl.best(l)
-		if st == nil {
-			return
-		}
+	for pl.fresh.len() > 0 && pl.best(l) != nil {
 		e := pl.fresh.pop()
-		if e.stale() || s.park(e.task) || !e.impatient && s.linger(e.task, st.peer, l) {
+		if e.stale() || s.park(e.task) {
 			continue
 		}
-		pl.unlistBest(l)
-		s.assign(e.task, st.peer)
+		st := s.soonest(e.task, l)
+		if e.impatient || !s.linger(e.task, st.peer) {
+			s.assign(e.task, st.peer)
+		}
 		s.list(st, l)
 	}
 }
 
-// linger leaves a task to the peer that holds its inputs, if that should start
-// it sooner than they could be moved. In case the guess is wrong, the task
-// waits no longer than the move would take.
-func (s *Scheduler) linger(t *task, instead *peer, l level) bool {
+// soonest takes off the list, of the best few seats with room, the one where a task would end first.
+func (s *Scheduler) soonest(t *task, l level) *seat {
+	pl := s.poolOf(t)
+	var seen [maxCandidates]*seat
+	count := 0
+	for st := pl.best(l); st != nil && count < maxCandidates && (count == 0 || !s.naive && !s.byScore); st = pl.best(l) {
+		pl.unlistBest(l)
+		seen[count] = st
+		count++
+	}
+	best, least := seen[0], math.Inf(1)
+	for _, st := range seen[:count] {
+		if count > 1 {
+			// Of peers that are about as good, the emptier goes first.
+			if finish := s.finish(t, st.peer); finish < 0.95*least {
+				best, least = st, finish
+			}
+		}
+	}
+	for _, st := range seen[:count] {
+		if st != best {
+			s.list(st, l)
+		}
+	}
+	return best
+}
+
+// linger leaves a task to the peer that holds its inputs, if it should end
+// sooner there. In case the guess is wrong, it waits no longer than it stands to gain.
+func (s *Scheduler) linger(t *task, instead *peer) bool {
 	home := t.home
 	if home == nil || home == instead || !home.takes() {
 		return false
 	}
-	rate := wideRate
-	if home.Site == instead.Site {
-		rate = siteRate
-	}
-	move := time.Duration(float64(t.homeBytes) / rate * float64(time.Second))
-	each := cmp.Or(s.poolOf(t).runtime.value, unknownRuntime)
-	wait := each * time.Duration(max(home.load-home.Slots, 0)+home.near.len()) / time.Duration(home.Slots)
-	if l == ahead {
-		move += each // the other peer has no free slot either
-	}
-	if wait > move {
+	// A slot there may fall free at any moment, so only the tasks that are ahead in line count.
+	each := s.workOf(t) / home.pace()
+	atHome := each*float64(max(home.load-home.Slots, 0)+home.near.len())/float64(home.Slots) + s.transfer(t, home) + each
+	elsewhere := s.finish(t, instead)
+	if atHome > elsewhere {
 		return false
 	}
-	t.until = s.now + move
+	t.until = s.now + time.Duration(min(elsewhere-each, 1e9)*float64(time.Second))
 	s.lingering = append(s.lingering, t)
 	return true
 }
@@ -191,7 +224,7 @@ func (s *Scheduler) endLingering() {
 		if s.now < t.until && t.home.takes() {
 			return false
 		}
-		s.poolOf(t).fresh.push(entry{task: t, ticket: t.ticket, impatient: true}, t.priority())
+		s.poolOf(t).fresh.push(entry{task: t, ticket: t.ticket, impatient: true}, s.priority(t))
 		return true
 	})
 }

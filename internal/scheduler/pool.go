@@ -36,8 +36,10 @@ type pool struct {
 
 // seat is a peer's place in a pool.
 type seat struct {
-	peer                              *peer
-	pool                              *pool
+	peer *peer
+	pool *pool
+	// runs counts the pool's tasks on the peer, of which most can run at once.
+	runs, most                        int
 	vacated                           bool
 	inIdle, inSpare, listedAsOverfull bool
 }
@@ -74,15 +76,26 @@ const (
 // fits reports whether the peer has room for one more of the pool's tasks.
 func (st *seat) fits(l level) bool {
 	p, pl := st.peer, st.pool
-	limit := p.Slots
-	if l == ahead {
-		limit += p.hungry
+	if st.vacated || !p.takes() {
+		return false
 	}
-	if l == ahead && pl.runtime.samples > 0 {
-		depth := int((turnaround + 2*p.RTT) / max(pl.runtime.value, time.Microsecond))
-		limit += p.Slots * min(max(depth, 1), maxAhead)
+	if l == freeSlot {
+		return p.load+pl.width <= p.Slots && st.runs < st.most
 	}
-	return !st.vacated && p.takes() && p.load+pl.width <= limit
+	// Narrow tasks would take each slot as it falls free. Executors let none overtake a wide one that waits.
+	if pl.width > 1 && st.runs == 0 {
+		return true
+	}
+	rounds := 1
+	if pl.runtime.samples > 0 {
+		rounds += min(max(int((turnaround+2*p.RTT)/max(pl.runtime.value, time.Microsecond)), 1), maxAhead)
+	}
+	return p.load+pl.width <= rounds*p.Slots+p.hungry && st.runs < rounds*st.most+p.hungry
+}
+
+// excess is the slots that the peer's waiting tasks add up to, as far as this pool can tell.
+func (st *seat) excess() int {
+	return max(st.peer.load-st.peer.Slots, (st.runs-st.most)*st.pool.width)
 }
 
 func (pl *pool) roomy(l level) *ranking[*seat] {
@@ -99,16 +112,20 @@ func (st *seat) listed(l level) *bool {
 	return &st.inIdle
 }
 
-// list enters a seat among those with room. Emptier peers come first, so
-// that tasks spread out, and the score weighs how much emptier.
+// list enters a seat among those with room. Faster and emptier peers come first.
 func (s *Scheduler) list(st *seat, l level) {
 	if *st.listed(l) || !st.fits(l) {
 		return
 	}
 	p := st.peer
-	rank := (0.5 + float64(p.Score)) / (1 + float64(p.load)/float64(p.Slots))
-	if s.blind {
+	rank := p.pace() / (1 + float64(p.load)/float64(p.Slots))
+	switch {
+	case s.blind:
 		rank = s.random.Float64()
+	case s.naive:
+		rank = -float64(p.id)
+	case s.byScore:
+		rank = float64(p.Score)
 	}
 	*st.listed(l) = true
 	st.pool.roomy(l).push(st, rank)

@@ -14,6 +14,9 @@ type Result struct {
 	// Wanted says that the submitter has to fetch some of it.
 	Wanted bool
 	Took   time.Duration
+	// Fetched is how much of its inputs the peer had to fetch, and Fetching how long that took.
+	Fetched  int64
+	Fetching time.Duration
 }
 
 type result struct {
@@ -45,8 +48,11 @@ func (s *Scheduler) Succeeded(id PeerID, taskID TaskID, res Result) {
 	r := t.runOn(p)
 	if r != nil {
 		s.endRun(r)
-		s.stepOf(t).runtime.add(res.Took)
-		s.poolOf(t).runtime.add(res.Took)
+		s.learn(t, p, res)
+		s.stepOf(t).ended++
+		for _, input := range t.inputs {
+			s.Cached(id, input.Blob)
+		}
 	}
 	switch {
 	case !t.active() || p.record.distrusted:

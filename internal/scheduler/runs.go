@@ -5,19 +5,12 @@ import (
 	"time"
 )
 
-const (
-	// A task is a straggler once it has run for minStraggle, and stragglerFactor times the step's average.
-	minStraggle     = 3 * time.Second
-	stragglerFactor = 2
-	// A task is stuck once it has not started for minStuck plus the time to fetch its inputs at slowRate.
-	minStuck = time.Second
-	slowRate = 100e3
-)
-
 // run is one task on one peer.
 type run struct {
 	task *task
 	peer *peer
+	// seat is nil for a run that was adopted before its peer had one.
+	seat *seat
 	// since is when it was assigned or, once started, when it started.
 	since                              time.Duration
 	started, recalled, replica, hungry bool
@@ -39,7 +32,7 @@ func (s *Scheduler) assign(t *task, p *peer) {
 
 func (s *Scheduler) beginRun(t *task, p *peer) *run {
 	pl := s.poolOf(t)
-	r := &run{task: t, peer: p, since: s.now, replica: t.ballot != nil, hungry: t.hungry()}
+	r := &run{task: t, peer: p, seat: p.seatIn(pl), since: s.now, replica: t.ballot != nil, hungry: t.hungry()}
 	t.runs, p.runs = append(t.runs, r), append(p.runs, r)
 	t.attempts++
 	if p.load += pl.width; r.hungry {
@@ -54,9 +47,11 @@ func (s *Scheduler) beginRun(t *task, p *peer) *run {
 	if r.hungry { // others may now be sent to wait behind it
 		s.touchPeer(p)
 	}
-	if st := p.seatIn(pl); st != nil && p.load > p.Slots && !st.listedAsOverfull {
-		st.listedAsOverfull = true
-		pl.overfull.push(st)
+	if st := r.seat; st != nil {
+		if st.runs++; st.excess() > 0 && !st.listedAsOverfull {
+			st.listedAsOverfull = true
+			pl.overfull.push(st)
+		}
 	}
 	return r
 }
@@ -66,7 +61,9 @@ func (s *Scheduler) endRun(r *run) {
 	s.endRecall(r)
 	s.sate(r)
 	t.runs, p.runs = without(t.runs, r), without(p.runs, r)
-	p.load -= pl.width
+	if p.load -= pl.width; r.seat != nil {
+		r.seat.runs--
+	}
 	if r.replica {
 		pl.replicas--
 	}
@@ -121,7 +118,7 @@ func (s *Scheduler) Returned(id PeerID, taskID TaskID) {
 	if wasRecalled && len(t.runs) == 0 && !t.picky() && !t.hungry() {
 		// It was recalled for an idle peer, and must not drift back to its inputs.
 		s.setState(t, queued)
-		s.poolOf(t).fresh.push(entry{task: t, ticket: t.ticket, impatient: true}, t.priority())
+		s.poolOf(t).fresh.push(entry{task: t, ticket: t.ticket, impatient: true}, s.priority(t))
 		return
 	}
 	s.requeue(t)
@@ -163,7 +160,7 @@ func (s *Scheduler) rebalance(pl *pool) {
 // for a slot and moving its inputs is no great loss.
 func (s *Scheduler) lastInLine(st *seat) *run {
 	p := st.peer
-	excess := p.load - p.Slots
+	excess := st.excess()
 	for _, r := range slices.Backward(p.runs) {
 		if excess <= 0 {
 			break
@@ -176,49 +173,4 @@ func (s *Scheduler) lastInLine(st *seat) *run {
 		excess -= s.poolOf(t).width
 	}
 	return nil
-}
-
-// chaseStragglers uses idle slots on tasks that are late: those that a peer
-// has not started move, and those that run long get a second copy.
-func (s *Scheduler) chaseStragglers(pl *pool) {
-	if pl.running == 0 || pl.best(freeSlot) == nil {
-		return
-	}
-	for _, st := range pl.seats {
-		for _, r := range st.peer.runs {
-			t := r.task
-			switch {
-			case s.poolOf(t) != pl:
-			case r.replica:
-				if s.straggles(r) {
-					s.callForSpareReplica(t)
-				}
-			case len(t.runs) > 1, t.hungry():
-			case r.recallable() && s.stuck(r) && pl.recalls < pl.idle.len():
-				if s.suitable(t, freeSlot) != nil {
-					t.shun(r.peer)
-					s.recall(r)
-				}
-			case r.started && pl.fresh.len() == 0 && s.straggles(r) && s.lostInput(t) == nil:
-				if p := s.suitable(t, freeSlot); p != nil {
-					s.assign(t, p)
-				}
-			}
-		}
-	}
-}
-
-func (s *Scheduler) stuck(r *run) bool {
-	fetched := r.task.bytes
-	if r.task.home == r.peer {
-		fetched -= r.task.homeBytes
-	}
-	// Each move doubles the patience, so that a task settles when every peer is busy with other jobs.
-	patience := minStuck << min(r.task.shunCount(), 10)
-	return (s.now - r.since - patience).Seconds() > max(float64(fetched)/slowRate, float64(r.task.bytes)/siteRate)
-}
-
-func (s *Scheduler) straggles(r *run) bool {
-	usual := s.stepOf(r.task).runtime
-	return usual.samples > 0 && s.now-r.since > max(minStraggle, stragglerFactor*usual.value)
 }

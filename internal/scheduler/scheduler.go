@@ -38,8 +38,12 @@ type Config struct {
 	// Lease is how long a peer may be silent.
 	Lease time.Duration
 	Seed  uint64
-	// Blind places tasks at random, as a baseline for simulations.
-	Blind bool
+	// Site is the submitter's.
+	Site string
+	// ByScore prefers the peers with the best scores, however soon others would finish.
+	ByScore bool
+	// Blind places tasks at random, and FirstFree on the first peer with room. They are baselines for simulations.
+	Blind, FirstFree bool
 }
 
 // Step holds the rules for one step's tasks.
@@ -50,6 +54,8 @@ type Step struct {
 	// Copies and Verify have no effect below 2.
 	Copies int
 	Verify int
+	// Model is what earlier jobs have learned of the step.
+	Model Model
 }
 
 // Kind says what the driver must do.
@@ -131,9 +137,10 @@ const maxStep = 2 * time.Second
 
 // Scheduler holds the state of one job.
 type Scheduler struct {
-	lease  time.Duration
-	blind  bool
-	random *rand.Rand
+	lease time.Duration
+	// naive is set for either baseline.
+	blind, naive, byScore bool
+	random                *rand.Rand
 
 	// now leaves out the jumps in clock, which is the driver's last reading.
 	now, clock time.Duration
@@ -143,6 +150,9 @@ type Scheduler struct {
 	tasks []*task
 	peers []*peer
 	live  []*peer
+	// origin stands for the submitter as a source, and blobs has a few holders of each.
+	origin peer
+	blobs  map[Blob][]*peer
 
 	actions fifo[Action]
 	ready   fifo[*task]
@@ -165,7 +175,8 @@ type Scheduler struct {
 
 // New returns a scheduler with no tasks and no peers, at time 0.
 func New(config Config) *Scheduler {
-	s := &Scheduler{lease: config.Lease, blind: config.Blind, random: rand.New(rand.NewPCG(config.Seed, 1))}
+	s := &Scheduler{lease: config.Lease, blind: config.Blind, naive: config.Blind || config.FirstFree, byScore: config.ByScore,
+		origin: peer{Offer: Offer{Site: config.Site}}, blobs: map[Blob][]*peer{}, random: rand.New(rand.NewPCG(config.Seed, 1))}
 	for _, width := range config.Widths {
 		s.AddNeed(width)
 	}

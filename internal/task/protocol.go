@@ -58,6 +58,8 @@ type Call struct {
 	Spread time.Duration `cbor:"7,keyasint,omitzero"`
 	// Enough tells peers that have not yet offered to stay quiet.
 	Enough bool `cbor:"8,keyasint,omitzero"`
+	// Scorer names the scorer for [Offer.Score]. Empty is the default.
+	Scorer string `cbor:"9,keyasint,omitzero"`
 }
 
 // Offer opens the stream.
@@ -73,6 +75,9 @@ type Offer struct {
 	// Running are tasks of this job that still run from an earlier stream.
 	// The coordinator cancels those that it does not want.
 	Running []Key `cbor:"6,keyasint,omitempty"`
+	// Speed is that of one core, and Steadiness the score of that scorer. Either is 0 if it is not known.
+	Speed      float32 `cbor:"7,keyasint,omitzero"`
+	Steadiness float32 `cbor:"8,keyasint,omitzero"`
 }
 
 // Verdict says whether a peer meets a need.
@@ -83,6 +88,8 @@ type Verdict struct {
 	// Tools is a digest of the content of the need's programs, or of the
 	// offered function and its programs, as installed on this peer.
 	Tools []byte `cbor:"2,keyasint,omitempty"`
+	// AtOnce is how many such tasks the peer has the slots, memory and GPUs for.
+	AtOnce int `cbor:"3,keyasint,omitzero"`
 }
 
 // Up is a message to the coordinator. The zero value is a heartbeat.

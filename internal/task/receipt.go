@@ -27,6 +27,9 @@ type Receipt struct {
 	// that, since a reader starts before its writers end.
 	Read    []byte  `cbor:"9,keyasint,omitempty"`
 	Spawned Spawned `cbor:"10,keyasint,omitzero"`
+	// Fetched is the size of the inputs that the peer lacked, and Fetching how long they took to come.
+	Fetched  int64         `cbor:"11,keyasint,omitzero"`
+	Fetching time.Duration `cbor:"12,keyasint,omitzero"`
 }
 
 // Spawned are the steps that a task adds to its job.

@@ -28,6 +28,7 @@ type Need struct {
 	Memory  int64    `cbor:"6,keyasint,omitzero"`
 	Uses    []string `cbor:"7,keyasint,omitempty"`
 	Network bool     `cbor:"8,keyasint,omitzero"`
+	GPUs    int      `cbor:"9,keyasint,omitzero"`
 }
 
 // Spec is one task with every placeholder filled in.

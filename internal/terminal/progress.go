@@ -113,5 +113,19 @@ func Counts(step jobs.StepProgress) string {
 	if step.Bytes > 0 {
 		parts = append(parts, Bytes(step.Bytes))
 	}
+	if step.SecondsLeft > 0 {
+		parts = append(parts, "about "+timeLeft(time.Duration(step.SecondsLeft)*time.Second)+" left")
+	}
 	return strings.Join(parts, ", ")
+}
+
+// timeLeft is no more exact than an estimate can be.
+func timeLeft(d time.Duration) string {
+	switch {
+	case d < 2*time.Minute:
+		return fmt.Sprintf("%.0f s", d.Seconds())
+	case d < 2*time.Hour:
+		return fmt.Sprintf("%.0f min", d.Minutes())
+	}
+	return fmt.Sprintf("%.1f h", d.Hours())
 }

@@ -29,6 +29,8 @@ var (
 		IndefLength:      cbor.IndefLengthForbidden,
 		// File names and items are bytes, not always UTF-8.
 		UTF8: cbor.UTF8DecodeInvalid,
+		// Or any text could pass for a peer ID, and then not be read back from disk.
+		TextUnmarshaler: cbor.TextUnmarshalerTextString,
 	}.DecMode())
 )
 

@@ -1,0 +1,101 @@
+package scheduler
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+const (
+	// A task is a straggler once it has run for minStraggle, and stragglerFactor times what was expected.
+	minStraggle     = 3 * time.Second
+	stragglerFactor = 2
+	// A task is stuck once it has not started for minStuck plus the time to fetch its inputs at slowRate.
+	minStuck = time.Second
+	slowRate = 100e3
+)
+
+// chaseStragglers uses idle slots on tasks that are late, or that would end much
+// sooner there: those that a peer has not started move, and the others get a second copy.
+func (s *Scheduler) chaseStragglers(pl *pool) {
+	if pl.running == 0 || pl.best(freeSlot) == nil {
+		return
+	}
+	var runs []ranked[*run]
+	for _, st := range pl.seats {
+		for _, r := range st.peer.runs {
+			switch t := r.task; {
+			case s.poolOf(t) != pl:
+			case r.replica:
+				if s.straggles(r) {
+					s.callForSpareReplica(t)
+				}
+			case len(t.runs) == 1 && !t.hungry():
+				runs = append(runs, ranked[*run]{s.remaining(r), r})
+			}
+		}
+	}
+	// The task that would end last has the first pick.
+	slices.SortStableFunc(runs, func(a, b ranked[*run]) int { return cmp.Compare(b.rank, a.rank) })
+	for _, next := range runs {
+		idle := pl.best(freeSlot)
+		if idle == nil {
+			return
+		}
+		r, t := next.item, next.item.task
+		outrun := pl.fresh.len() == 0 && s.outruns(idle.peer, r, next.rank)
+		switch {
+		case r.recallable() && (outrun || s.stuck(r)) && pl.recalls < pl.idle.len():
+			if s.suitable(t, freeSlot) != nil {
+				t.shun(r.peer)
+				s.recall(r)
+			}
+		case r.started && pl.fresh.len() == 0 && (outrun || s.straggles(r)) && s.lostInput(t) == nil:
+			if p := s.suitable(t, freeSlot); p != nil {
+				s.assign(t, p)
+			}
+		}
+	}
+}
+
+// workSoFar is what a run has done, and likely what its whole task comes to.
+func (s *Scheduler) workSoFar(r *run) (done, whole float64) {
+	if r.started {
+		done = (s.now - r.since).Seconds() * r.peer.pace()
+	}
+	return done, max(s.workOf(r.task), 1.5*done)
+}
+
+// remaining estimates the seconds until a run ends.
+func (s *Scheduler) remaining(r *run) float64 {
+	done, whole := s.workSoFar(r)
+	seconds := (whole - done) / r.peer.pace()
+	if !r.started {
+		seconds += max(s.transfer(r.task, r.peer)-(s.now-r.since).Seconds(), 0)
+	}
+	return seconds
+}
+
+// outruns reports whether a peer would finish a task well before the run that has so many seconds left.
+func (s *Scheduler) outruns(p *peer, r *run, remaining float64) bool {
+	if s.naive || s.stepOf(r.task).Model.Weight == 0 {
+		return false
+	}
+	_, whole := s.workSoFar(r)
+	return remaining > 1.25*(s.transfer(r.task, p)+whole/p.pace())+minStraggle.Seconds()
+}
+
+func (s *Scheduler) stuck(r *run) bool {
+	fetched := r.task.bytes
+	if r.task.home == r.peer {
+		fetched -= r.task.homeBytes
+	}
+	// Each move doubles the patience, so that a task settles when every peer is busy with other jobs.
+	patience := minStuck << min(r.task.shunCount(), 10)
+	return (s.now - r.since - patience).Seconds() > max(float64(fetched)/slowRate, float64(r.task.bytes)/siteRate)
+}
+
+func (s *Scheduler) straggles(r *run) bool {
+	took := s.now - r.since
+	return s.stepOf(r.task).ended > 0 && took > minStraggle && took.Seconds() > stragglerFactor*s.workOf(r.task)/r.peer.pace()
+}
