@@ -66,11 +66,35 @@ func (c *Coordinator) addNodes(nodes []planner.Node) {
 			if deps[i] = scheduler.Dep(dep); dep.Stream {
 				c.tasks[dep.On].readers++
 			}
+			c.steps[node.Step].follow(c.stepOf(c.tasks[dep.On]))
 		}
 		c.tasks = append(c.tasks, &taskState{standing: standing{id: node.ID, step: node.Step, gate: node.Gate, independent: len(deps) == 0}})
 		c.steps[node.Step].tasks++
 		c.scheduler.Add(node.Step, node.Gate, deps)
 	}
+}
+
+func (s *stepState) follow(earlier *stepState) {
+	if s.after == nil {
+		s.after = map[string]bool{}
+	}
+	if earlier.row != s.row {
+		s.after[earlier.Name] = true
+	}
+}
+
+func (c *Coordinator) predecessors() map[string][]string {
+	after := map[string][]string{}
+	for _, step := range c.steps {
+		for name := range step.after {
+			after[step.Name] = append(after[step.Name], name)
+		}
+	}
+	for name, earlier := range after {
+		slices.Sort(earlier)
+		after[name] = slices.Compact(earlier)
+	}
+	return after
 }
 
 func (c *Coordinator) open(gate *taskState) {
@@ -84,7 +108,11 @@ func (c *Coordinator) open(gate *taskState) {
 		return
 	}
 	// The new tasks come first, so that the gate's inputs are never left without a reader.
+	known := len(c.steps)
 	c.addNodes(nodes)
+	for _, spawned := range c.steps[known:] {
+		spawned.follow(c.stepOf(gate))
+	}
 	c.scheduler.Reuse(gate.id, scheduler.Result{}, nil, nil)
 }
 
