@@ -68,8 +68,22 @@ type Step struct {
 	// GPUs is how many NVIDIA cards each task has to itself.
 	GPUs int `cbor:"29,keyasint,omitzero"`
 
+	// AtOnce is the most tasks of the step that run at a time. Zero means any number.
+	AtOnce int  `cbor:"30,keyasint,omitzero"`
+	Halt   Halt `cbor:"31,keyasint,omitzero"`
+
 	// Origin says where the step was written, for error messages.
 	Origin Origin `cbor:"25,keyasint,omitzero"`
+}
+
+// Halt ends a job early, once so many of a step's tasks have failed, succeeded,
+// or done either. Set one count. A job that reaches Succeeded is done, whatever failed.
+type Halt struct {
+	// Now ends the running tasks too, which otherwise may finish.
+	Now       bool `cbor:"1,keyasint,omitzero"`
+	Failed    int  `cbor:"2,keyasint,omitzero"`
+	Succeeded int  `cbor:"3,keyasint,omitzero"`
+	Ended     int  `cbor:"4,keyasint,omitzero"`
 }
 
 // Input is a path or glob that a step reads.
@@ -87,7 +101,7 @@ type Each struct {
 	Glob string `cbor:"1,keyasint,omitzero"`
 	// Values makes a task for each value. A range in a job file becomes its values.
 	Values []string `cbor:"2,keyasint,omitempty"`
-	// SendFiles makes each of Values that names a file or folder an input of its task.
+	// SendFiles makes each of Values, or each value in Table, that names a file or folder an input of its task.
 	SendFiles bool `cbor:"3,keyasint,omitzero"`
 	// Grid makes a task for every combination; the last axis changes fastest.
 	Grid []Axis `cbor:"4,keyasint,omitempty"`

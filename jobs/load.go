@@ -199,7 +199,7 @@ func (r *jobReader) step(n *node) Step {
 	step := Step{Origin: Origin{Step: n.at, Keys: map[string]Position{}}}
 	for _, f := range r.fields(n, "a step", "name", "run", "call", "with", "wasm", "args", "in", "out", "each", "keep", "env",
 		"needs", "uses", "where", "network", "cpus", "memory", "timeout", "retries", "allow_failure", "copies", "verify",
-		"to", "from", "spawn", "gpus") {
+		"to", "from", "spawn", "gpus", "at_once") {
 		step.Origin.record(f)
 		r.stepKey(&step, f.key, f.value)
 	}
@@ -301,6 +301,8 @@ func (r *jobReader) resourceKey(step *Step, key string, n *node) {
 		step.CPUs = r.number(n, key, 1)
 	case "gpus":
 		step.GPUs = r.number(n, key, 0)
+	case "at_once":
+		step.AtOnce = r.number(n, key, 1)
 	case "memory":
 		step.Memory, err = units.ParseSize(r.text(n, key))
 	case "timeout":

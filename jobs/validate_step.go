@@ -242,6 +242,7 @@ func (c stepChecker) resources() {
 	}
 	within("cpus", s.CPUs, maxCPUs)
 	within("gpus", s.GPUs, maxGPUs)
+	within("at_once", s.AtOnce, MaxTasks)
 	within("copies", s.Copies, maxReplicas)
 	within("verify", s.Verify, maxReplicas)
 	if s.Retries != nil {

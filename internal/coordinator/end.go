@@ -57,7 +57,7 @@ func (c *Coordinator) end(how ending) {
 		case jobs.Waiting, jobs.Running:
 			report.State = jobs.Cancelled
 		case jobs.Failed:
-			if outcome.State == jobs.Done {
+			if outcome.State == jobs.Done && c.scheduler.Halted().Succeeded == 0 {
 				outcome.State = jobs.Failed
 			}
 		}

@@ -47,6 +47,7 @@ func (c *Coordinator) addSteps() {
 		if step.Retries != nil {
 			rules.Retries = *step.Retries
 		}
+		rules.AtOnce, rules.Halt = step.AtOnce, scheduler.Halt(step.Halt)
 		rules.Model, _ = c.Experience.Models.Get(recipeOf(step))
 		c.scheduler.AddStep(rules)
 		if _, named := c.rows[step.Name]; !named {

@@ -64,6 +64,11 @@ func (c *Coordinator) reasonFor(t *taskState) string {
 		return "waits for the tasks that write its inputs"
 	case scheduler.Parked:
 		return "waits for a lost input to be made again"
+	case scheduler.Held:
+		if c.scheduler.Halted() != (scheduler.Halt{}) {
+			return "will not run, since the job halts"
+		}
+		return fmt.Sprintf("waits its turn: the step runs at most %d at once", c.stepOf(t).AtOnce)
 	case scheduler.Sent:
 		return "is on a peer, fetching its inputs or waiting for a slot"
 	case scheduler.Copying:

@@ -119,6 +119,9 @@ func randomWorld(seed uint64) *world {
 		if !r.random && oneIn(3) {
 			r.Verify = 2
 		}
+		if seed%4 == 0 {
+			r.AtOnce = 1 + i%3
+		}
 		recipes[i] = r
 	}
 	slots := make([]int, steady+random.IntN(5))

@@ -12,6 +12,7 @@ const (
 	blocked   state = iota // its deps have not all ended
 	preparing              // waits for the driver's answer to Prepare
 	parked                 // an input was lost and is being made again
+	held                   // its step runs its most tasks at once, or the job has halted
 	queued
 	running
 	doubted // out of retries, but perhaps only because of a bad peer
@@ -30,6 +31,7 @@ type step struct {
 	// ended counts its receipts in this job, and openCost adds up its tasks that wait or run.
 	ended    int
 	openCost float64
+	held     fifo[entry]
 }
 
 type task struct {

@@ -10,6 +10,8 @@ const (
 	Blocked Phase = iota
 	// Parked tasks wait for a lost input to be made again.
 	Parked
+	// Held tasks wait for others of their step to end, or are left over from a halt.
+	Held
 	// Queued tasks lack only a peer.
 	Queued
 	// Sent tasks are on a peer, fetching inputs or waiting for a slot.
@@ -24,7 +26,7 @@ const (
 )
 
 var phases = [states]Phase{
-	blocked: Blocked, preparing: Blocked, parked: Parked, queued: Queued, doubted: Queued, running: Sent,
+	blocked: Blocked, preparing: Blocked, parked: Parked, held: Held, queued: Queued, doubted: Queued, running: Sent,
 	copying: Copying, done: Done, failed: Failed, skipped: Skipped, removed: Removed,
 }
 

@@ -71,7 +71,7 @@ func (s *Scheduler) awaited(t *task) bool {
 			return !reader.gate && reader.doomed == 0
 		}
 		_, reads := slices.BinarySearchFunc(reader.inputs, Input{From: t.id}, byProducer)
-		return reads && (reader.state == queued || reader.state == parked)
+		return reads && (reader.state == queued || reader.state == parked || reader.state == held)
 	})
 }
 

@@ -18,7 +18,7 @@ const (
 
 // enqueue makes a prepared task wait for a peer, or for its lost inputs.
 func (s *Scheduler) enqueue(t *task) {
-	if s.park(t) {
+	if s.park(t) || s.hold(t) {
 		return
 	}
 	s.setState(t, queued)

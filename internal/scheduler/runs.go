@@ -115,7 +115,7 @@ func (s *Scheduler) Returned(id PeerID, taskID TaskID) {
 	}
 	wasRecalled := r.recalled
 	s.endRun(r)
-	if wasRecalled && len(t.runs) == 0 && !t.picky() && !t.hungry() {
+	if wasRecalled && len(t.runs) == 0 && !t.picky() && !t.hungry() && !s.barred(t) {
 		// It was recalled for an idle peer, and must not drift back to its inputs.
 		s.setState(t, queued)
 		s.poolOf(t).fresh.push(entry{task: t, ticket: t.ticket, impatient: true}, s.priority(t))

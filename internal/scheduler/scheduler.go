@@ -54,6 +54,9 @@ type Step struct {
 	// Copies and Verify have no effect below 2.
 	Copies int
 	Verify int
+	// AtOnce, unless 0, is the most tasks that are queued or run. They get no spare copies.
+	AtOnce int
+	Halt   Halt
 	// Model is what earlier jobs have learned of the step.
 	Model Model
 }
@@ -154,6 +157,10 @@ type Scheduler struct {
 	origin peer
 	blobs  map[Blob][]*peer
 
+	// limited are the steps that have a cap or a halt.
+	limited []*step
+	halted  Halt
+
 	actions fifo[Action]
 	ready   fifo[*task]
 	// Placement looks only at what changed since it last ran.
@@ -194,6 +201,9 @@ func (s *Scheduler) AddNeed(width int) {
 // AddStep appends to [Config.Steps].
 func (s *Scheduler) AddStep(rules Step) {
 	s.steps = append(s.steps, &step{Step: rules, pool: s.pools[rules.Need]})
+	if rules.AtOnce > 0 || rules.Halt != (Halt{}) {
+		s.limited = append(s.limited, s.steps[len(s.steps)-1])
+	}
 }
 
 // Next returns the next action, if there is one.
@@ -206,6 +216,9 @@ func (s *Scheduler) Next() (Action, bool) {
 			if t.state == preparing {
 				return Action{Kind: Prepare, Task: t.id, Peer: nobody}, true
 			}
+			continue
+		}
+		if s.admit() {
 			continue
 		}
 		if len(s.touchedPeers)+len(s.touchedPools) == 0 {
@@ -246,9 +259,9 @@ func (s *Scheduler) Expect(more bool) {
 	}
 }
 
-// Finished reports whether every task has ended and been collected.
+// Finished reports whether every task has ended, or is barred by a halt, and all have been collected.
 func (s *Scheduler) Finished() bool {
-	return s.open == 0 && s.uncollected == 0
+	return (s.open == 0 || s.drained()) && s.uncollected == 0
 }
 
 func (s *Scheduler) emit(kind Kind, t *task, p *peer, cause Cause) {

@@ -19,7 +19,7 @@ var update = flag.Bool("update", false, "rewrite the traces in testdata")
 // indented, an action that the event above must cause. Prepare is answered
 // silently, and every peer sends heartbeats until it is silenced.
 //
-//	step [retries=N] [copies=N] [verify=N] [width=N]    before all other lines
+//	step [retries=N] [copies=N] [verify=N] [width=N] [atonce=N] [halt=FAILURES] [now=1]    before all other lines
 //	add STEP [COUNT] [reads=T,T] [after=T,T]            after= makes optional deps
 //	journal TASK DIGEST PEER [wanted=1]                 Prepare will reuse this receipt
 //	join PEER [slots=N] [site=S] [invite=I] [submitter=1] [running=T]
@@ -134,7 +134,8 @@ func (s *script) run(line string) {
 	}
 	if s.words[0] == "step" {
 		s.config.Steps = append(s.config.Steps, Step{Need: len(s.config.Widths),
-			Retries: s.option("retries", 2), Copies: s.option("copies", 0), Verify: s.option("verify", 0)})
+			Retries: s.option("retries", 2), Copies: s.option("copies", 0), Verify: s.option("verify", 0),
+			AtOnce: s.option("atonce", 0), Halt: Halt{Failed: s.option("halt", 0), Now: s.option("now", 0) == 1}})
 		s.config.Widths = append(s.config.Widths, s.option("width", 1))
 		return
 	}

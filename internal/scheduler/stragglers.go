@@ -50,7 +50,7 @@ func (s *Scheduler) chaseStragglers(pl *pool) {
 				t.shun(r.peer)
 				s.recall(r)
 			}
-		case r.started && pl.fresh.len() == 0 && (outrun || s.straggles(r)) && s.lostInput(t) == nil:
+		case r.started && pl.fresh.len() == 0 && s.stepOf(t).AtOnce == 0 && !s.barred(t) && (outrun || s.straggles(r)) && s.lostInput(t) == nil:
 			if p := s.suitable(t, freeSlot); p != nil {
 				s.assign(t, p)
 			}
