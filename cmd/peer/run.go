@@ -13,6 +13,7 @@ import (
 	"github.com/moyai-net/moyai/internal/config"
 	"github.com/moyai-net/moyai/internal/control"
 	"github.com/moyai-net/moyai/internal/terminal"
+	"github.com/moyai-net/moyai/internal/web"
 	"github.com/moyai-net/moyai/node"
 )
 
@@ -57,6 +58,14 @@ func run(ctx context.Context, env *command.Env, settings *config.Settings) error
 	if err != nil {
 		return err
 	}
+	page := web.New(n, c)
+	if settings.Metrics != "" {
+		addr, err := page.Metrics(settings.Metrics)
+		if err != nil {
+			return errors.Join(err, n.Close())
+		}
+		env.Say("metrics are at http://%s/metrics", addr)
+	}
 
 	ctx, cancel := context.WithCancel(ctx)
 	var greeting sync.WaitGroup
@@ -67,7 +76,8 @@ func run(ctx context.Context, env *command.Env, settings *config.Settings) error
 		case <-ctx.Done():
 		}
 	})
-	err = claim.Serve(ctx, n)
+	err = claim.Serve(ctx, n, page)
+	page.Close()
 	cancel()
 	greeting.Wait()
 	defer env.SayIfSlow("handing work over to other peers; Ctrl-C again stops at once")()

@@ -8,12 +8,14 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 
 	"github.com/spf13/pflag"
 
 	"github.com/moyai-net/moyai/internal/command"
 	"github.com/moyai-net/moyai/internal/control"
+	"github.com/moyai-net/moyai/internal/web"
 	"github.com/moyai-net/moyai/jobs"
 	"github.com/moyai-net/moyai/node"
 )
@@ -26,10 +28,12 @@ type follower struct {
 	// terse leaves out the closing summary when there is nothing to report but success.
 	terse      bool
 	reportFile string
+	// ended, if set, is told of every task that ends.
+	ended func(jobs.TaskReport)
 }
 
 func (f *follower) addFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&f.reportFile, "report", "", "write a JSON report of every task to this `FILE` (default: none)")
+	flags.StringVar(&f.reportFile, "report", "", "write a report to this `FILE`: a web page if it ends in .html, or else every task as JSON (default: none)")
 }
 
 // checkReportFile finds a mistyped path before the job has run, not after.
@@ -53,6 +57,13 @@ func (f *follower) follow(ctx context.Context, session *command.Session, id stri
 	progress := f.env.Progress()
 	watcher := newWatcher(f.env, stdout)
 	watcher.Progress = progress.Update
+	if show := watcher.Task; f.ended != nil {
+		session.EveryTask = true
+		watcher.Task = func(task jobs.TaskReport) {
+			f.ended(task)
+			show(task)
+		}
+	}
 
 	wait := session.Wait
 	if f.owner {
@@ -118,7 +129,11 @@ func (h *haltingWriter) Write(p []byte) (int, error) {
 }
 
 func writeReport(path string, report *jobs.Report) error {
-	data, err := json.MarshalIndent(withEmptyLists(*report), "", "  ")
+	encode := func(r *jobs.Report) ([]byte, error) { return json.MarshalIndent(withEmptyLists(*r), "", "  ") }
+	if extension := strings.ToLower(filepath.Ext(path)); extension == ".html" || extension == ".htm" {
+		encode = web.Report
+	}
+	data, err := encode(report)
 	if err != nil {
 		return err
 	}

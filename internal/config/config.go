@@ -8,9 +8,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"os"
 	"path/filepath"
 	"runtime"
+	"strconv"
 	"strings"
 
 	"github.com/multiformats/go-multiaddr"
@@ -29,6 +31,8 @@ type Settings struct {
 	Node node.Config
 	// LogLevel is nil unless it was chosen.
 	LogLevel slog.Leveler
+	// Metrics is the host and port at which the daemon serves them. Empty is nowhere.
+	Metrics string
 
 	flags *pflag.FlagSet
 	// repeats names the flags that may be given several times.
@@ -70,6 +74,7 @@ func New() *Settings {
 	f.BoolVar(&c.AllowNetwork, "allow-network", false, "let steps that ask for it use the network (default: no)")
 	f.BoolVar(&c.TrustMembers, "trust-members", false, "run members' commands even where there is no sandbox (default: no)")
 	f.Var(flagvalue.Choice(&c.Sandbox, "namespaces", "landlock", "none"), "sandbox", "insist on one sandbox (default: the strongest that works)")
+	f.Var(flagvalue.Func("[HOST:]PORT", s.setMetrics), "metrics", "serve Prometheus metrics; a port alone is on loopback (default: none)")
 	f.Var(flagvalue.Func("LEVEL", s.setLogLevel), "log-level", "debug, info, warn or error (default: info)")
 	return s
 }
@@ -148,6 +153,18 @@ func (s *Settings) addLabel(text string) error {
 func (s *Settings) setHours(text string) error {
 	s.Node.Hours = text
 	return owner.Check("", text)
+}
+
+func (s *Settings) setMetrics(text string) error {
+	if !strings.Contains(text, ":") {
+		text = "127.0.0.1:" + text
+	}
+	_, port, _ := net.SplitHostPort(text)
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
+		return errors.New("write a port, such as 9464, or an address, such as 0.0.0.0:9464")
+	}
+	s.Metrics = text
+	return nil
 }
 
 func (s *Settings) setLogLevel(text string) error {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/ipfs/go-cid"
 
+	"github.com/moyai-net/moyai/internal/web"
 	"github.com/moyai-net/moyai/jobs"
 	"github.com/moyai-net/moyai/node"
 )
@@ -55,6 +56,11 @@ func (c *Client) Log(ctx context.Context, limit int) ([]node.LogEntry, error) {
 
 func (c *Client) Doctor(ctx context.Context) ([]node.Finding, error) {
 	return callDoctor.call(ctx, c, none{})
+}
+
+// OpenPage is [web.Server.Open].
+func (c *Client) OpenPage(ctx context.Context, port int) (web.Links, error) {
+	return callOpenPage.call(ctx, c, port)
 }
 
 func (c *Client) Functions(ctx context.Context, name string) ([]node.Offered, error) {

@@ -32,7 +32,7 @@ func daemon(t *testing.T, home string) (n *node.Node, client *Client, stop func(
 	check(t, err)
 	ctx, cancel := context.WithCancel(t.Context())
 	served := make(chan error, 1)
-	go func() { served <- claim.Serve(ctx, n) }()
+	go func() { served <- claim.Serve(ctx, n, nil) }()
 	stop = sync.OnceFunc(func() {
 		cancel()
 		check(t, errors.Join(<-served, n.Close(), claim.Close()))

@@ -2,11 +2,13 @@ package control
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/fxamacker/cbor/v2"
 	"github.com/ipfs/go-cid"
 
+	"github.com/moyai-net/moyai/internal/web"
 	"github.com/moyai-net/moyai/internal/wire"
 	"github.com/moyai-net/moyai/jobs"
 	"github.com/moyai-net/moyai/node"
@@ -50,6 +52,7 @@ const (
 	callJobs      method[none, []jobs.Summary]                = "jobs"
 	callReport    method[string, *jobs.Report]                = "report"
 	callWhy       method[string, []jobs.Hold]                 = "why"
+	callOpenPage  method[int, web.Links]                      = "page"
 	callLogs      method[string, none]                        = "logs"
 )
 
@@ -57,6 +60,8 @@ const (
 type served struct {
 	*node.Node
 	watcher jobs.Watcher
+	// page is nil except in a daemon.
+	page *web.Server
 }
 
 type handler func(context.Context, served, cbor.RawMessage) (cbor.RawMessage, error)
@@ -144,6 +149,12 @@ var handlers = func() map[string]handler {
 	})
 	handle(t, callWhy, func(ctx context.Context, s served, job string) ([]jobs.Hold, error) {
 		return s.Why(ctx, job)
+	})
+	handle(t, callOpenPage, func(_ context.Context, s served, port int) (web.Links, error) {
+		if s.page == nil {
+			return web.Links{}, errors.New("only a daemon serves the page")
+		}
+		return s.page.Open(port)
 	})
 	handle(t, callLogs, func(ctx context.Context, s served, job string) (none, error) {
 		return none{}, s.Logs(ctx, job, s.watcher)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/fxamacker/cbor/v2"
 
+	"github.com/moyai-net/moyai/internal/web"
 	"github.com/moyai-net/moyai/internal/wire"
 	"github.com/moyai-net/moyai/jobs"
 	"github.com/moyai-net/moyai/node"
@@ -25,7 +26,7 @@ const (
 )
 
 // Serve answers calls on a node until ctx ends, and returns when the last call has.
-func (c *Claim) Serve(ctx context.Context, n *node.Node) error {
+func (c *Claim) Serve(ctx context.Context, n *node.Node, page *web.Server) error {
 	l, err := c.listen()
 	if err != nil {
 		return fmt.Errorf("open the control socket: %w", err)
@@ -38,7 +39,7 @@ func (c *Claim) Serve(ctx context.Context, n *node.Node) error {
 	})
 	for {
 		if conn, err := l.Accept(); err == nil {
-			running.Go(func() { serve(ctx, n, conn, l.secret) })
+			running.Go(func() { serve(ctx, n, page, conn, l.secret) })
 		} else if Pause(ctx) != nil {
 			return nil
 		}
@@ -46,7 +47,7 @@ func (c *Claim) Serve(ctx context.Context, n *node.Node) error {
 }
 
 // serve answers the one call on a connection.
-func serve(serving context.Context, n *node.Node, conn net.Conn, secret string) {
+func serve(serving context.Context, n *node.Node, page *web.Server, conn net.Conn, secret string) {
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	defer conn.Close()
@@ -73,7 +74,7 @@ func serve(serving context.Context, n *node.Node, conn net.Conn, secret string) 
 	out := eventWriter{conn}
 	var result cbor.RawMessage
 	if handle, ok := handlers[req.Method]; ok {
-		result, err = handle(ctx, served{n, out.watcher()}, args)
+		result, err = handle(ctx, served{n, out.watcher(), page}, args)
 	} else {
 		err = fmt.Errorf("the daemon does not know the call %q\n  restart it with this release of peer", req.Method)
 	}

@@ -61,6 +61,9 @@ func (c *Coordinator) addSteps() {
 
 func (c *Coordinator) addNodes(nodes []planner.Node) {
 	c.addSteps()
+	if len(c.tasks) == 0 && c.plan != nil {
+		c.foresee(nodes)
+	}
 	for _, node := range nodes {
 		deps := make([]scheduler.Dep, len(node.Deps))
 		for i, dep := range node.Deps {
@@ -84,6 +87,25 @@ func (s *stepState) follow(earlier *stepState) {
 	}
 }
 
+// foresee asks the plan what comes before the steps that start with no node,
+// and so with no deps. That walks every task again, so other jobs skip it.
+func (c *Coordinator) foresee(first []planner.Node) {
+	known := make([]bool, len(c.steps))
+	for _, node := range first {
+		known[node.Step] = true
+	}
+	if !slices.Contains(known, false) {
+		return
+	}
+	for i, info := range c.plan.Describe(true) {
+		for _, name := range info.After {
+			// Nothing has been spawned yet, so a row is a step.
+			c.steps[i].follow(c.steps[c.rows[name]])
+		}
+	}
+}
+
+// predecessors is [jobs.Report.After].
 func (c *Coordinator) predecessors() map[string][]string {
 	after := map[string][]string{}
 	for _, step := range c.steps {

@@ -14,7 +14,7 @@ const module = "github.com/moyai-net/moyai/"
 // below. One that is not listed is at the bottom.
 var layers = [][]string{
 	{"cmd", "simulations", "examples", "benchmarks", "internal/natlab", "internal/nodetest"},
-	{"internal/command", "internal/control", "internal/config", "internal/terminal"},
+	{"internal/command", "internal/control", "internal/config", "internal/terminal", "internal/web"},
 	{"node"},
 	{"internal/docket"},
 	{"internal/coordinator", "internal/executor", "internal/inputs", "internal/journal", "internal/objects"},

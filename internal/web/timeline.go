@@ -1,0 +1,124 @@
+package web
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/moyai-net/moyai/jobs"
+)
+
+const (
+	maxLanes = 60
+	maxRows  = 16
+	// maxBars must leave each row of each lane at least one.
+	maxBars = 1500
+	// slack is the share of a task that may overlap the one before it in a row.
+	// Its start and its length come from the clocks of two machines.
+	slack = 0.25
+)
+
+// timeline shows which peer ran what when. Times are seconds from the first task's start.
+type timeline struct {
+	Seconds float64 `json:"seconds"`
+	// Lanes are those of the peers that ran the most tasks, by name.
+	Lanes     []lane `json:"lanes"`
+	PeerCount int    `json:"peer_count"`
+}
+
+// lane has a row for each task that a peer ran at one time.
+type lane struct {
+	Peer  string  `json:"peer"`
+	Tasks int     `json:"tasks"`
+	Rows  [][]bar `json:"rows"`
+}
+
+// bar is a task, or in a large job the tasks that started at about one time. Step and Item are then the first one's.
+type bar struct {
+	Start   float64 `json:"start"`
+	End     float64 `json:"end"`
+	Step    int     `json:"step"`
+	Item    string  `json:"item,omitempty"`
+	Tasks   int     `json:"tasks"`
+	Failed  int     `json:"failed,omitempty"`
+	Running bool    `json:"running,omitempty"`
+}
+
+func timelineOf(tasks []jobs.TaskReport, steps map[string]int, now time.Time) timeline {
+	ranHere := func(t *jobs.TaskReport) bool { return t.Peer != "" && !t.Started.IsZero() && !t.Cached }
+	var origin time.Time
+	for i := range tasks {
+		if t := &tasks[i]; ranHere(t) && (origin.IsZero() || t.Started.Before(origin)) {
+			origin = t.Started
+		}
+	}
+	line, byPeer := timeline{Lanes: []lane{}}, map[string][]bar{}
+	for i := range tasks {
+		t := &tasks[i]
+		if !ranHere(t) {
+			continue
+		}
+		b := bar{Start: t.Started.Sub(origin).Seconds(), Step: steps[t.Step], Item: t.Item, Tasks: 1, Running: t.State == jobs.Running}
+		b.End = b.Start + t.Seconds
+		switch t.State {
+		case jobs.Running, jobs.Cancelled:
+			b.End = max(b.Start, now.Sub(origin).Seconds())
+		case jobs.Failed:
+			b.Failed = 1
+		}
+		byPeer[t.Peer], line.Seconds = append(byPeer[t.Peer], b), max(line.Seconds, b.End)
+	}
+
+	peers := slices.SortedFunc(maps.Keys(byPeer), func(a, b string) int { return cmp.Or(len(byPeer[b])-len(byPeer[a]), cmp.Compare(a, b)) })
+	line.PeerCount, peers = len(peers), peers[:min(len(peers), maxLanes)]
+	slices.Sort(peers)
+	bars, rows := 0, 0
+	for _, peer := range peers {
+		l := lane{Peer: peer, Tasks: len(byPeer[peer]), Rows: stack(byPeer[peer])}
+		line.Lanes, bars, rows = append(line.Lanes, l), bars+l.Tasks, rows+len(l.Rows)
+	}
+	if bars > maxBars {
+		for _, l := range line.Lanes {
+			for i, row := range l.Rows {
+				l.Rows[i] = merge(row, maxBars/rows, line.Seconds)
+			}
+		}
+	}
+	return line
+}
+
+// stack puts each bar in the first row that is free by then, or else in the one that will be soonest.
+func stack(bars []bar) (rows [][]bar) {
+	slices.SortStableFunc(bars, func(a, b bar) int { return cmp.Compare(a.Start, b.Start) })
+	var ends []float64
+	for _, b := range bars {
+		row := slices.IndexFunc(ends, func(end float64) bool { return end <= b.Start })
+		if row < 0 && len(ends) > 0 {
+			row = slices.Index(ends, slices.Min(ends))
+			if last := rows[row][len(rows[row])-1]; len(rows) < maxRows && last.End-b.Start > slack*min(b.End-b.Start, last.End-last.Start) {
+				row = -1
+			}
+		}
+		if row < 0 {
+			row, rows, ends = len(rows), append(rows, nil), append(ends, 0)
+		}
+		rows[row], ends[row] = append(rows[row], b), max(ends[row], b.End)
+	}
+	return rows
+}
+
+// merge cuts a span of seconds into cells, and makes one bar of those that start in each.
+func merge(row []bar, cells int, span float64) (merged []bar) {
+	cell := func(b bar) int { return min(cells-1, int(b.Start/cmp.Or(span, 1)*float64(cells))) }
+	for _, b := range row {
+		if len(merged) == 0 || cell(b) != cell(merged[len(merged)-1]) {
+			merged = append(merged, b)
+			continue
+		}
+		last := &merged[len(merged)-1]
+		last.End, last.Running = max(last.End, b.End), last.Running || b.Running
+		last.Tasks, last.Failed = last.Tasks+b.Tasks, last.Failed+b.Failed
+	}
+	return merged
+}
