@@ -22,6 +22,8 @@ type Options struct {
 	WaitForPeers bool
 	// KeepOrder prints the tasks' stdout in the order of steps and items.
 	KeepOrder bool
+	// Tag starts each line that a task printed with its item and a tab.
+	Tag bool
 }
 
 // Watcher follows a job. It is called from one goroutine at a time, and a
@@ -35,6 +37,19 @@ type Watcher struct {
 	Progress func([]StepProgress)
 	// Notice is called with a sentence for the user, such as why the job waits.
 	Notice func(string)
+	// Output, if set, receives what tasks print while they run, and the rest
+	// when they end. It then takes the place of Stdout and of [TaskReport.Stderr].
+	Output func(Output)
+}
+
+// Output is a piece of a task's stdout or stderr. Of a running task only the
+// last 16 KiB of each are passed on, every 0.4 s.
+type Output struct {
+	Step, Item, Peer string
+	Stderr           bool
+	// Skipped counts the bytes just before Data that were not passed on.
+	Skipped int64
+	Data    []byte
 }
 
 // Why a job did not succeed. Test for them with [errors.Is].
@@ -106,18 +121,21 @@ type StepProgress struct {
 // TaskReport describes one task. Peer, Error and Stderr come from other
 // machines: clean them before showing them on a terminal.
 type TaskReport struct {
-	Step  string `json:"step"`
-	Item  string `json:"item"`
-	State State  `json:"state"`
+	Step string `json:"step"`
+	Item string `json:"item"`
+	// Number counts the step's tasks from 1.
+	Number int   `json:"number"`
+	State  State `json:"state"`
 	// Peer is the name of the peer whose result was used, or where the task last failed.
 	Peer     string `json:"peer"`
 	Exit     int    `json:"exit"`
 	Attempts int    `json:"attempts"`
 	Cached   bool   `json:"cached"`
 	// Started is by the coordinator's clock.
-	Started time.Time `json:"started,omitzero"`
-	Seconds float64   `json:"seconds"`
-	Error   string    `json:"error,omitempty"`
+	Started     time.Time `json:"started,omitzero"`
+	Seconds     float64   `json:"seconds"`
+	Error       string    `json:"error,omitempty"`
+	StdoutBytes int64     `json:"stdout_bytes"`
 	// Stderr is the end of the task's stderr.
 	Stderr string `json:"stderr,omitempty"`
 }

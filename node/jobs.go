@@ -51,7 +51,8 @@ func (n *Node) Why(ctx context.Context, job string) ([]jobs.Hold, error) {
 	return n.docket.Why(ctx, job)
 }
 
-// Logs tells a watcher of the tasks of a job that have ended so far.
+// Logs tells a watcher of the tasks of a job that have ended so far. With
+// [jobs.Watcher.Output] it follows the job to its end, and writes no results.
 func (n *Node) Logs(ctx context.Context, job string, watcher jobs.Watcher) error {
 	return n.docket.Logs(ctx, job, watcher)
 }

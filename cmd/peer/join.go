@@ -30,8 +30,13 @@ func joinCommand(env *command.Env) *cobra.Command {
 has no other member, even while the daemon runs. A TOKEN of - is read from stdin.`,
 		Example: `  peer join --dry-run TOKEN        # see what joining would mean
   peer join TOKEN && peer run`,
-		Args: command.Args("TOKEN"),
-		RunE: func(cmd *cobra.Command, args []string) error { return join(cmd.Context(), env, args[0], dryRun) },
+		// A token that mail has wrapped arrives in pieces.
+		Args: func(cmd *cobra.Command, args []string) error {
+			return command.Args("TOKEN")(cmd, args[:min(1, len(args))])
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return join(cmd.Context(), env, strings.Join(args, " "), dryRun)
+		},
 	}
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "contact nobody; show the invite and what it would let others do here (default: join)")
 	return cmd
@@ -39,11 +44,11 @@ has no other member, even while the daemon runs. A TOKEN of - is read from stdin
 
 func join(ctx context.Context, env *command.Env, token string, dryRun bool) error {
 	if token == "-" {
-		text, err := command.ReadAll(ctx, io.LimitReader(os.Stdin, maxTokenBytes))
+		text, err := io.ReadAll(io.LimitReader(command.Interruptible(ctx, os.Stdin), maxTokenBytes))
 		if err != nil {
 			return err
 		}
-		token = strings.TrimSpace(text)
+		token = string(text)
 	}
 	info, err := node.InspectToken(token)
 	if err != nil {

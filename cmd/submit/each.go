@@ -3,7 +3,8 @@ package main
 import (
 	"cmp"
 	"context"
-	"maps"
+	"errors"
+	"os"
 	"slices"
 	"strings"
 
@@ -12,11 +13,13 @@ import (
 	"github.com/moyai-net/moyai/internal/command"
 	"github.com/moyai-net/moyai/internal/flagvalue"
 	"github.com/moyai-net/moyai/internal/placeholder"
+	"github.com/moyai-net/moyai/internal/shell"
 	"github.com/moyai-net/moyai/jobs"
 )
 
 type eachOptions struct {
 	*launch
+	parallelOptions
 	step jobs.Step
 	name string
 	// null is true when NULs, not newlines, end the items in a file.
@@ -25,7 +28,7 @@ type eachOptions struct {
 
 func eachCommand(env *command.Env) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "each COMMAND [::: ITEM... | :::: FILE]",
+		Use:   "each COMMAND [::: ITEM... | :::: FILE...]...",
 		Short: "Run a command once for each item, as GNU parallel does",
 		Long: `Run a bash command once for each item, and print each task's stdout whole. Items
 follow :::, or are the lines of the file after ::::, or of stdin. An item that
@@ -35,13 +38,18 @@ what should come back with --out.
   {}    the item            {/}   its base name      {//}  its folder
   {.}   without extension   {/.}  both               {#}   its number, from 1
 
+Several sources give every combination; :::+ pairs a source with the one before.
+{1}, {2.}, {-1/} and so on are the value of one source, or of one column.
 A command with no placeholder gets the item as its last argument.
 
 Flags may stand before or after a command in quotes. In an unquoted command the
-long flags below are still this program's; put -- first to give them to the
-command. Everything after ::: is an item.`,
+long flags below, down to --report, are still this program's; put -- first to
+give them to the command. Everything after ::: is an item.`,
 		Example: `  submit each 'ffmpeg -i {} mp3/{/.}.mp3' --out 'mp3/{/.}.mp3' ::: wav/*.wav
   submit each -k wc -l ::: *.txt
+  submit each -j 8 --tag 'python3 sim.py {1} {2}' --in sim.py ::: 0.1 0.2 ::: $(seq 10)
+  submit each --header : --colsep , --joblog log 'gzip -{level} < {file} | wc -c' :::: runs.csv
+  submit each -k --pipe --block 10M 'grep ERROR' < big.log
   seq 100 | submit each --in sim.py 'python3 sim.py --seed {}'
   find . -name '*.log' -print0 | submit each -0 'grep -c ERROR'`,
 		// Only the order of the words tells the command's flags from ours.
@@ -60,6 +68,7 @@ command. Everything after ::: is an item.`,
 	f.BoolVar(&o.step.AllowFailure, "allow-failure", false, "as in a job file; the other items run either way (default: no)")
 	addStepFlags(f, &o.step)
 	o.launch = newLaunch(env, cmd, "the working folder")
+	o.addParallelFlags(f)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		f.AddFlagSet(cmd.InheritedFlags())
@@ -81,24 +90,81 @@ command. Everything after ::: is an item.`,
 	return cmd
 }
 
-func each(ctx context.Context, o *eachOptions, line eachLine) error {
+func each(ctx context.Context, o *eachOptions, line eachLine) (err error) {
 	script := strings.TrimSpace(strings.Join(line.words, " "))
 	if script == "" {
 		return command.Usage("COMMAND is missing\n  for example: submit each 'wc -l {}' ::: *.txt")
 	}
-	items, err := readItems(ctx, o.env, line.sources, o.null)
-	if err != nil {
+	if err := o.checkParallel(line.sources); err != nil {
 		return err
 	}
-	if len(items) == 0 {
+	name := cmp.Or(o.name, defaultName(script))
+	var list items
+	if o.pipe {
+		dir, err := os.MkdirTemp("", "moyai-blocks-")
+		if err != nil {
+			return err
+		}
+		defer os.RemoveAll(dir)
+		blocks, err := writeBlocks(command.Interruptible(ctx, os.Stdin), dir, cmp.Or(o.block, defaultBlock), o.header)
+		if err != nil {
+			return err
+		}
+		script, list.rows = list.respell(script), make([][]string, len(blocks))
+		o.step.Run, o.step.Each = "exec < {}; "+script, &jobs.Each{Values: blocks, SendFiles: true}
+	} else {
+		if list, err = o.readItems(ctx, line.sources); err != nil {
+			return err
+		}
+		if !list.usedBy(script) {
+			script += " {}"
+		}
+		script = list.respell(script)
+		o.step.Run, o.step.Each = script, list.each()
+	}
+	if len(list.rows) == 0 {
 		o.env.Warn("there are no items, so nothing runs")
 	}
-	scope := placeholder.Scope{Item: true, Names: slices.Collect(maps.Keys(o.vars))}
-	if !placeholder.Compile(script, scope).UsesItem() {
-		script += " {}"
+	o.respellFiles(list)
+	o.step.Halt = o.halt.of(len(list.rows))
+	if o.joblog != "" && !o.dryRun {
+		log, openErr := openJoblog(o.joblog, o.commands(script, list))
+		if openErr != nil {
+			return openErr
+		}
+		defer func() { err = errors.Join(err, log.close()) }()
+		o.ended = log.add
 	}
-	o.step.Run, o.step.Each = script, &jobs.Each{Values: items, SendFiles: true}
-	return o.startStep(ctx, cmp.Or(o.name, defaultName(script)), o.step)
+	return o.startStep(ctx, name, o.step)
+}
+
+func (o *eachOptions) respellFiles(list items) {
+	for i, in := range o.step.In {
+		o.step.In[i].Path = list.respell(in.Path)
+	}
+	for i, out := range o.step.Out {
+		o.step.Out[i] = list.respell(out)
+	}
+	for name, value := range o.step.Env {
+		o.step.Env[name] = list.respell(value)
+	}
+}
+
+// commands gives the command of a task, by its number, with the items as they were typed.
+func (o *eachOptions) commands(script string, list items) func(int) string {
+	scope, vars := placeholder.Scope{Item: true, Names: list.numbers()}, []string{}
+	for name, value := range o.vars {
+		scope.Names, vars = append(scope.Names, name), append(vars, value)
+	}
+	compiled, err := shell.Compile(script, scope)
+	return func(number int) string {
+		if err != nil || number < 1 || number > len(list.rows) {
+			return script
+		}
+		row := list.rows[number-1]
+		text, _ := compiled.Text(placeholder.Values{Item: strings.Join(row, " "), Number: number, CPUs: o.step.CPUs, Named: slices.Concat(row, vars)})
+		return cmp.Or(text, script)
+	}
 }
 
 func defaultName(script string) string {

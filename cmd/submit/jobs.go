@@ -2,10 +2,13 @@ package main
 
 import (
 	"context"
+	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/moyai-net/moyai/internal/command"
+	"github.com/moyai-net/moyai/internal/control"
 	"github.com/moyai-net/moyai/internal/terminal"
 )
 
@@ -49,6 +52,12 @@ func aboutJob(env *command.Env, standIn command.StandIn, cmd *cobra.Command, run
 	cmd.Use += " JOB"
 	cmd.Long += "\n\nJOB is an ID, the start of one, or \"last\"."
 	cmd.Args = command.Args("JOB")
+	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		if len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return completeJobs(cmd.Context(), env), cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder
+	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if args[0] == "" {
 			return command.Usage("JOB is empty\n  give an ID from submit jobs, or last")
@@ -56,4 +65,18 @@ func aboutJob(env *command.Env, standIn command.StandIn, cmd *cobra.Command, run
 		return env.With(cmd.Context(), standIn, func(session *command.Session) error { return run(cmd.Context(), session, args[0]) })
 	}
 	return cmd
+}
+
+// completeJobs asks only a daemon that is up: a press of Tab must start no peer.
+func completeJobs(ctx context.Context, env *command.Env) []cobra.Completion {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	choices := []cobra.Completion{"last"}
+	if client, err := control.Dial(ctx, env.Home()); err == nil {
+		list, _ := client.Jobs(ctx)
+		for _, job := range slices.Backward(list) {
+			choices = append(choices, cobra.CompletionWithDesc(job.ID, terminal.Clean(job.Name)+", "+string(job.State)))
+		}
+	}
+	return choices
 }

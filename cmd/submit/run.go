@@ -18,6 +18,8 @@ the job on every peer and keeps the results that are finished.`,
   submit run pipeline.yaml --local 3
   submit run pipeline.yaml --detach`,
 		Args: command.Args("JOB.yaml"),
+
+		ValidArgsFunction: cobra.FixedCompletions([]string{"yaml", "yml", "json"}, cobra.ShellCompDirectiveFilterFileExt),
 	}
 	l := newLaunch(env, cmd, "beside the job file")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

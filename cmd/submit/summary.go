@@ -29,7 +29,7 @@ func newWatcher(env *command.Env, stdout io.Writer) jobs.Watcher {
 		Task: func(task jobs.TaskReport) {
 			if task.State == jobs.Failed {
 				env.Fail("%s", describeFailure(task))
-			} else {
+			} else if task.Stderr != "" {
 				env.Say("%s", task.Stderr)
 			}
 		},
@@ -100,11 +100,17 @@ func headline(r *jobs.Report) string {
 	}
 	total.Planned = true
 	text := fmt.Sprintf("job %s (%s) %s after %s: %s", r.ID, terminal.Clean(r.Name), r.State, terminal.Duration(elapsed(r.Summary)), terminal.Counts(total))
-	peers := map[string]bool{}
+	peers, dropped := map[string]bool{}, 0
 	for _, task := range r.Tasks {
+		if task.State == jobs.Cancelled {
+			dropped++
+		}
 		if task.Peer != "" && !task.Cached {
 			peers[task.Peer] = true
 		}
+	}
+	if dropped > 0 && r.State != jobs.Cancelled {
+		text += ", " + terminal.Count(dropped, "task") + " given up"
 	}
 	if len(peers) > 0 {
 		text += ", on " + terminal.Few(slices.Sorted(maps.Keys(peers)), shortList)

@@ -10,9 +10,11 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/moyai-net/moyai/internal/terminal"
 	"github.com/moyai-net/moyai/jobs"
@@ -44,6 +46,13 @@ func Main(root *cobra.Command, subcommands ...func(*Env) *cobra.Command) int {
 	cobra.EnableCommandSorting = false
 	for _, subcommand := range subcommands {
 		root.AddCommand(subcommand(env))
+	}
+	for _, cmd := range root.Commands() {
+		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+			if words := strings.Split(flag.Value.Type(), "|"); len(words) > 1 {
+				_ = cmd.RegisterFlagCompletionFunc(flag.Name, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp))
+			}
+		})
 	}
 	env.addFlags(root.PersistentFlags())
 	root.SilenceErrors, root.SilenceUsage = true, true
@@ -131,21 +140,13 @@ func JSONFlag(cmd *cobra.Command, to *bool) {
 	cmd.Flags().BoolVar(to, "json", false, "print JSON (default: text for people)")
 }
 
-// ReadAll reads a file that may never end, such as stdin, without making the process deaf to Ctrl-C.
-func ReadAll(ctx context.Context, r io.Reader) (string, error) {
-	var (
-		data []byte
-		done = make(chan error, 1)
-	)
+// Interruptible reads a file that may never end, such as stdin, without making the process deaf to Ctrl-C.
+func Interruptible(ctx context.Context, r io.Reader) io.Reader {
+	out, in := io.Pipe()
+	context.AfterFunc(ctx, func() { in.CloseWithError(ctx.Err()) })
 	go func() {
-		var err error
-		data, err = io.ReadAll(r)
-		done <- err
+		_, err := io.Copy(in, r)
+		in.CloseWithError(err)
 	}()
-	select {
-	case err := <-done:
-		return string(data), err
-	case <-ctx.Done():
-		return "", ctx.Err()
-	}
+	return out
 }

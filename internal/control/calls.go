@@ -87,7 +87,7 @@ func (c *Client) Submit(ctx context.Context, job *jobs.Job, options jobs.Options
 	return callSubmit.call(ctx, c, jobArgs{job, options})
 }
 
-// Wait tells the watcher only of tasks that failed or wrote to stderr; the report has them all.
+// Wait tells the watcher only of tasks that failed or wrote to stderr, unless [Client.EveryTask] is set.
 func (c *Client) Wait(ctx context.Context, job string, watcher jobs.Watcher) (*jobs.Report, error) {
 	return callWait.watch(ctx, c, job, watcher)
 }

@@ -14,6 +14,9 @@ import (
 
 // Client drives a node. Its methods are those of [node.Node], and are safe for concurrent use.
 type Client struct {
+	// EveryTask tells watchers of the tasks that succeed quietly, too. Set it before any call.
+	EveryTask bool
+
 	dial   func(context.Context) (net.Conn, error)
 	secret string
 	// serving counts the calls that a node in this process is answering.
@@ -54,7 +57,8 @@ func (m method[A, R]) watch(ctx context.Context, c *Client, args A, watcher jobs
 		return result, broken()
 	}
 	defer conn.Close()
-	if _, err := conn.Write(wire.Append(wire.Append(nil, request{Secret: c.secret, Method: string(m)}), args)); err != nil {
+	req := request{Secret: c.secret, Method: string(m), EveryTask: c.EveryTask, Output: watcher.Output != nil}
+	if _, err := conn.Write(wire.Append(wire.Append(nil, req), args)); err != nil {
 		return result, broken()
 	}
 	defer context.AfterFunc(ctx, func() {
@@ -94,6 +98,8 @@ func deliver(e event, to jobs.Watcher) (err error) {
 		to.Task(*e.Task)
 	case e.Progress != nil && to.Progress != nil:
 		to.Progress(e.Progress)
+	case e.Output != nil && to.Output != nil:
+		to.Output(*e.Output)
 	case e.Notice != "" && to.Notice != nil:
 		to.Notice(e.Notice)
 	}

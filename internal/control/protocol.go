@@ -33,6 +33,9 @@ const (
 type request struct {
 	Secret string `cbor:"1,keyasint"`
 	Method string `cbor:"2,keyasint"`
+	// EveryTask and Output ask for events that cost something to send.
+	EveryTask bool `cbor:"3,keyasint,omitzero"`
+	Output    bool `cbor:"4,keyasint,omitzero"`
 }
 
 // event has exactly one field set.
@@ -42,6 +45,7 @@ type event struct {
 	Progress []jobs.StepProgress `cbor:"3,keyasint,omitempty"`
 	Notice   string              `cbor:"4,keyasint,omitzero"`
 	Outcome  *outcome            `cbor:"5,keyasint,omitzero"`
+	Output   *jobs.Output        `cbor:"6,keyasint,omitzero"`
 }
 
 // outcome may hold both a result and a failure: a failed job has a report.

@@ -74,7 +74,7 @@ func serve(serving context.Context, n *node.Node, page *web.Server, conn net.Con
 	out := eventWriter{conn}
 	var result cbor.RawMessage
 	if handle, ok := handlers[req.Method]; ok {
-		result, err = handle(ctx, served{n, out.watcher(), page}, args)
+		result, err = handle(ctx, served{n, out.watcher(req), page}, args)
 	} else {
 		err = fmt.Errorf("the daemon does not know the call %q\n  restart it with this release of peer", req.Method)
 	}
@@ -96,16 +96,20 @@ func (w eventWriter) Write(stdout []byte) (int, error) {
 	return len(stdout), nil
 }
 
-func (w eventWriter) watcher() jobs.Watcher {
-	return jobs.Watcher{
+func (w eventWriter) watcher(req request) jobs.Watcher {
+	watcher := jobs.Watcher{
 		Stdout: w,
 		Task: func(task jobs.TaskReport) {
 			// Waking the client for each quiet task would slow a job of many small ones.
-			if task.State == jobs.Failed || task.Stderr != "" {
+			if req.EveryTask || task.State == jobs.Failed || task.Stderr != "" {
 				w.send(event{Task: &task})
 			}
 		},
 		Progress: func(steps []jobs.StepProgress) { w.send(event{Progress: steps}) },
 		Notice:   func(text string) { w.send(event{Notice: text}) },
 	}
+	if req.Output {
+		watcher.Output = func(output jobs.Output) { w.send(event{Output: &output}) }
+	}
+	return watcher
 }

@@ -229,6 +229,7 @@ func (c *Coordinator) tick() {
 	c.repeatCall()
 	if c.plan != nil {
 		c.publishProgress()
+		c.peek()
 	}
 }
 

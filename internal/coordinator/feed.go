@@ -3,6 +3,7 @@ package coordinator
 import (
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/moyai-net/moyai/internal/journal"
 	"github.com/moyai-net/moyai/internal/task"
@@ -18,6 +19,11 @@ type Feed struct {
 	mu      sync.Mutex
 	view    View
 	changed chan struct{}
+
+	followers map[chan<- Glimpse]struct{}
+	// newcomer is set if a follower has come since peeked, when workers were last asked.
+	newcomer bool
+	peeked   time.Time
 }
 
 // View is a feed's state at one moment. Ended and Notices only ever grow.
@@ -38,7 +44,7 @@ type Ended struct {
 	Results []task.File
 }
 
-func newFeed() *Feed { return &Feed{} }
+func newFeed() *Feed { return &Feed{followers: map[chan<- Glimpse]struct{}{}} }
 
 // FeedOf returns a closed feed that replays an outcome.
 func FeedOf(outcome *journal.Outcome) *Feed {
@@ -48,7 +54,9 @@ func FeedOf(outcome *journal.Outcome) *Feed {
 			view.Ended = append(view.Ended, Ended{Task: t})
 		}
 	}
-	return &Feed{view: view}
+	feed := newFeed()
+	feed.view = view
+	return feed
 }
 
 // View returns the current state, which must not be changed, and a channel

@@ -60,7 +60,7 @@ func (c *Coordinator) describe(t *taskState) journal.Task {
 	report.Step, report.State, report.Attempts = c.stepOf(t).Name, jobs.Waiting, c.scheduler.Attempts(t.id)
 	if c.plan != nil {
 		_, described.Number, report.Item = c.plan.Task(t.id)
-		described.Branch = c.plan.Branch(t.step)
+		report.Number, described.Branch = described.Number, c.plan.Branch(t.step)
 	}
 	last := t.accepted
 	switch phase := c.scheduler.Phase(t.id); {
@@ -84,6 +84,7 @@ func (c *Coordinator) describe(t *taskState) journal.Task {
 	if receipt.Failure != nil {
 		report.Exit, report.Error = receipt.Failure.Exit, cmp.Or(t.problem, receipt.Failure.Reason)
 	}
+	report.StdoutBytes = receipt.Stdout.Entry.Size
 	if stdout := c.printed(t, last); len(c.absent([]task.File{stdout})) == 0 {
 		described.Stdout = stdout
 	}

@@ -220,6 +220,9 @@ func (c *Coordinator) hear(w *worker, s *session, message task.Up) {
 			c.connectStreams(t, w)
 		}
 	}
+	if message.Glimpse != nil {
+		c.glimpse(w, *message.Glimpse)
+	}
 	if message.Receipt != nil {
 		if err := c.receive(w, *message.Receipt); err != nil {
 			c.Logger.Warn("dropping a worker", "peer", w.name, "error", err)

@@ -131,8 +131,11 @@ func (d *Docket) Why(ctx context.Context, name string) (holds []jobs.Hold, err e
 	return holds, err
 }
 
-// Logs tells a watcher of the tasks that have ended so far.
+// Logs tells a watcher of the tasks that have ended so far or, if it takes output, follows the job to its end.
 func (d *Docket) Logs(ctx context.Context, name string, watcher jobs.Watcher) error {
+	if watcher.Output != nil {
+		return d.followLogs(ctx, name, watcher)
+	}
 	return d.inspect(ctx, name, func(ctx context.Context, s sight) error {
 		if s.where != d.self && s.where != "" {
 			printed := &journal.Outcome{Tasks: s.outcome.Tasks}
@@ -141,6 +144,7 @@ func (d *Docket) Logs(ctx context.Context, name string, watcher jobs.Watcher) er
 			}
 		}
 		out := newPrinter(d.Store, watcher, false)
+		out.tagged = s.job.snapshot().Tag
 		view, _ := coordinator.FeedOf(s.outcome).View()
 		for _, ended := range view.Ended {
 			if ctx.Err() != nil {

@@ -1,11 +1,13 @@
 package docket
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"io"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/journal"
@@ -19,15 +21,18 @@ type place struct {
 	branch       uint64
 }
 
+func placeOf(t journal.Task) place { return place{t.Step, t.Number, t.Branch} }
+
 // printer tells a watcher of each task once, though a task may end again
 // after its outputs were lost or its coordinator changed.
 type printer struct {
-	store   *blocks.Store
-	watcher jobs.Watcher
-	ordered bool
+	store           *blocks.Store
+	watcher         jobs.Watcher
+	ordered, tagged bool
 
 	steps []jobs.StepProgress
 	told  map[place]jobs.State
+	shown map[place]map[runID]shown
 	// held are the tasks that ended before the one at next.
 	held map[place]journal.Task
 	next place
@@ -36,7 +41,7 @@ type printer struct {
 
 func newPrinter(store *blocks.Store, watcher jobs.Watcher, ordered bool) *printer {
 	return &printer{store: store, watcher: watcher, ordered: ordered,
-		told: map[place]jobs.State{}, held: map[place]journal.Task{}, next: place{number: 1}}
+		told: map[place]jobs.State{}, shown: map[place]map[runID]shown{}, held: map[place]journal.Task{}, next: place{number: 1}}
 }
 
 func (p *printer) notice(text string) {
@@ -57,7 +62,7 @@ func (p *printer) progress(steps []jobs.StepProgress) {
 }
 
 func (p *printer) add(t journal.Task) {
-	at := place{t.Step, t.Number, t.Branch}
+	at := placeOf(t)
 	if _, again := p.told[at]; again || !p.ordered || t.Number == 0 || t.Branch != 0 {
 		p.tell(t)
 		return
@@ -91,14 +96,14 @@ func (p *printer) finish() error {
 }
 
 func (p *printer) tell(t journal.Task) {
-	at := place{t.Step, t.Number, t.Branch}
+	at := placeOf(t)
 	before := p.told[at]
 	if before == t.Report.State {
 		return
 	}
 	p.told[at] = t.Report.State
-	if before != jobs.Done && p.watcher.Stdout != nil {
-		if err := p.write(t.Stdout); err != nil && p.err == nil {
+	if before != jobs.Done {
+		if err := p.print(&t); err != nil && p.err == nil {
 			p.err = fmt.Errorf("cannot print the stdout of step %q: %w", t.Report.Step, explainLoss(err))
 		}
 	}
@@ -107,12 +112,29 @@ func (p *printer) tell(t journal.Task) {
 	}
 }
 
-func (p *printer) write(stdout task.File) error {
-	if stdout.Entry.Size == 0 {
+// print writes a task's stdout, and leaves its stderr as the watcher is to get it.
+func (p *printer) print(t *journal.Task) error {
+	if p.watcher.Output != nil {
+		return p.tellRest(t)
+	}
+	stdout := p.watcher.Stdout
+	if p.tagged {
+		var stderr strings.Builder
+		_, _ = io.WriteString(&tagger{w: &stderr, tag: t.Report.Item}, t.Report.Stderr)
+		t.Report.Stderr, stdout = stderr.String(), &tagger{w: stdout, tag: t.Report.Item}
+	}
+	if p.watcher.Stdout == nil {
+		return nil
+	}
+	return p.write(stdout, t.Stdout, 0)
+}
+
+func (p *printer) write(w io.Writer, stdout task.File, from int64) error {
+	if stdout.Entry.Size <= from {
 		return nil
 	}
 	if stdout.Inline() {
-		_, err := p.watcher.Stdout.Write(stdout.Data)
+		_, err := w.Write(stdout.Data[from:])
 		return err
 	}
 	content, err := p.store.Open(stdout.Entry.CID)
@@ -120,6 +142,27 @@ func (p *printer) write(stdout task.File) error {
 		return err
 	}
 	defer content.Close()
-	_, err = io.Copy(p.watcher.Stdout, content)
+	if _, err = io.CopyN(io.Discard, content, from); err == nil {
+		_, err = io.Copy(w, content)
+	}
 	return err
+}
+
+// tagger starts each line with a tag and a tab.
+type tagger struct {
+	w       io.Writer
+	tag     string
+	midLine bool
+}
+
+func (t *tagger) Write(p []byte) (int, error) {
+	var tagged []byte
+	for line := range bytes.Lines(p) {
+		if !t.midLine {
+			tagged = append(append(tagged, t.tag...), '\t')
+		}
+		tagged, t.midLine = append(tagged, line...), line[len(line)-1] != '\n'
+	}
+	_, err := t.w.Write(tagged)
+	return len(p), err
 }

@@ -100,6 +100,7 @@ func (j *job) begin(ctx context.Context, spec *jobs.Job, options jobs.Options, s
 		return nil, err
 	}
 	j.header.Job, j.header.Bundle, j.header.KeepOrder = p.entries[0].CID, p.entries[1].CID, options.KeepOrder
+	j.header.Tag = options.Tag
 	run := j.runOf(p)
 	run.Patient = options.WaitForPeers
 	if options.Resume {

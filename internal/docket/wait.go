@@ -7,6 +7,7 @@ import (
 
 	"github.com/moyai-net/moyai/internal/coordinator"
 	"github.com/moyai-net/moyai/internal/journal"
+	"github.com/moyai-net/moyai/internal/task"
 	"github.com/moyai-net/moyai/jobs"
 )
 
@@ -22,25 +23,16 @@ func (d *Docket) Wait(ctx context.Context, name string, watcher jobs.Watcher) (*
 	if err != nil {
 		return nil, err
 	}
-	j.update(func() { j.watchers++ })
-	defer j.update(func() {
-		if j.watchers--; j.watchers == 0 && j.coordinator == nil {
-			j.feed = nil
-		}
-	})
+	defer j.watch()()
 
 	header := j.snapshot()
 	out := newPrinter(d.Store, watcher, header.KeepOrder)
+	out.tagged = header.Tag
 	results := newDelivery(d.Store, header.Summary.Dir)
 	defer results.close()
-	var outcome *journal.Outcome
-	for feed := (*coordinator.Feed)(nil); outcome == nil; {
-		if feed, err = j.nextFeed(ctx, feed); err != nil {
-			return nil, err
-		}
-		if outcome, err = relayFeed(ctx, feed, out, results); err != nil {
-			return nil, err
-		}
+	outcome, err := j.relay(ctx, out, func(files []task.File) { results.writeEarly(ctx, files) })
+	if err != nil {
+		return nil, err
 	}
 	j.conclude(outcome)
 	allowed, refusal := j.vet(outcome)
@@ -52,6 +44,28 @@ func (d *Docket) Wait(ctx context.Context, name string, watcher jobs.Watcher) (*
 	report := reportOf(j.snapshot().Summary, outcome)
 	report.Results = results.paths
 	return report, errors.Join(verdict(outcome), problem)
+}
+
+// watch makes this peer willing to lead the job, until stop is called.
+func (j *job) watch() (stop func()) {
+	j.update(func() { j.watchers++ })
+	return func() {
+		j.update(func() {
+			if j.watchers--; j.watchers == 0 && j.coordinator == nil {
+				j.feed = nil
+			}
+		})
+	}
+}
+
+// relay passes the job on to its end, and each task's results to early.
+func (j *job) relay(ctx context.Context, out *printer, early func([]task.File)) (outcome *journal.Outcome, err error) {
+	for feed := (*coordinator.Feed)(nil); outcome == nil && err == nil; {
+		if feed, err = j.nextFeed(ctx, feed); err == nil {
+			outcome, err = relayFeed(ctx, feed, out, early)
+		}
+	}
+	return outcome, err
 }
 
 // nextFeed waits until this peer coordinates the job anew, or knows its end.
@@ -81,7 +95,13 @@ func (j *job) storedOutcome() (*journal.Outcome, error) {
 }
 
 // relayFeed passes a feed on until it closes. The outcome is nil if the job goes on.
-func relayFeed(ctx context.Context, feed *coordinator.Feed, out *printer, results *delivery) (*journal.Outcome, error) {
+func relayFeed(ctx context.Context, feed *coordinator.Feed, out *printer, early func([]task.File)) (*journal.Outcome, error) {
+	var glimpses <-chan coordinator.Glimpse
+	if out.watcher.Output != nil {
+		var stop func()
+		glimpses, stop = feed.Follow()
+		defer stop()
+	}
 	var seen coordinator.View
 	for {
 		view, changed := feed.View()
@@ -93,7 +113,7 @@ func relayFeed(ctx context.Context, feed *coordinator.Feed, out *printer, result
 			if ctx.Err() != nil {
 				return nil, context.Cause(ctx)
 			}
-			results.writeEarly(ctx, ended.Results)
+			early(ended.Results)
 			out.add(ended.Task)
 		}
 		if seen = view; view.Closed {
@@ -101,6 +121,8 @@ func relayFeed(ctx context.Context, feed *coordinator.Feed, out *printer, result
 		}
 		select {
 		case <-changed:
+		case g := <-glimpses:
+			out.glimpse(g)
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
 		}

@@ -106,6 +106,7 @@ func (e *Executor) execute(ctx context.Context, r *run, p pipes) (runner.Result,
 		Script: command.Script, Lenient: command.Lenient, Argv: command.Argv, Wasm: r.need.Function == task.FunctionWasm,
 		Stdin: command.Stdin, Stdout: command.Stdout, Input: p.stdin, Output: p.stdout,
 		Env: e.environment(r), Binds: binds, Limits: limits,
+		Peeked: func(stdout, stderr runner.Tail) { e.sendGlimpse(r, stdout, stderr) },
 	})
 	stop()
 	if err != nil {

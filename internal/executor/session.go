@@ -37,6 +37,9 @@ type session struct {
 	// These belong to the goroutine that reads the stream. lacks is set if the peer meets no need of the job.
 	needs []*need
 	lacks string
+	// peek is yet to be answered, and peeked is when the last was.
+	peek   task.Peek
+	peeked time.Time
 
 	// The rest is guarded by Executor.mu. The outbox is nil until the offer is made.
 	outbox         *wire.Outbox[task.Up]
@@ -186,6 +189,9 @@ func (e *Executor) obey(s *session, message task.Down, size int) error {
 			e.forgetResult(s.job, key)
 		}
 		e.mu.Unlock()
+	}
+	if message.Peek != 0 {
+		e.peek(s, message.Peek)
 	}
 	if message.Keep != nil {
 		e.keep(s, message.Keep, size)

@@ -30,6 +30,8 @@ type Header struct {
 	Unattended bool `cbor:"9,keyasint,omitzero"`
 	// KeepOrder prints the tasks' stdout in the order of steps and items.
 	KeepOrder bool `cbor:"10,keyasint,omitzero"`
+	// Tag is [jobs.Options.Tag].
+	Tag bool `cbor:"11,keyasint,omitzero"`
 }
 
 // Record is one fact about a task. Receipts are filed under what the task

@@ -11,7 +11,8 @@ import (
 
 // Scope says which placeholders a text may hold, apart from {cpus}, which any text may.
 type Scope struct {
-	// Item allows {}, {.}, {/}, {//}, {/.}, {#} and the escape {{}}.
+	// Item allows {}, {.}, {/}, {//}, {/.}, {#} and the escape {{}}. It also
+	// allows the same pieces of a name's value: {NAME.}, {NAME/} and so on.
 	Item bool
 	// Names are written {NAME}. Of two equal names, the first counts.
 	Names []string
@@ -41,9 +42,16 @@ const (
 	Named                 // {NAME}
 )
 
+var suffixes = []string{"", ".", "/", "//", "/.", "#"}
+
+// Suffix is what stands between the braces of a kind from Item to Number.
+func (k Kind) Suffix() string { return suffixes[k-Item] }
+
 // Part is a run of text or one placeholder.
 type Part struct {
 	Kind Kind
+	// Piece is NoExt, Base, Folder or BaseNoExt if a Named part stands for that of its value.
+	Piece Kind
 	// Index is the place of a Named part in [Scope.Names].
 	Index int
 	// Text is the text itself, or the placeholder as it was written.
@@ -96,13 +104,19 @@ func (s Scope) leading(text string) (Part, bool) {
 		return Part{}, false
 	}
 	name, part := text[1:end], Part{Text: text[:end+1]}
-	if i := slices.Index([]string{"", ".", "/", "//", "/.", "#"}, name); i >= 0 {
+	if i := slices.Index(suffixes, name); i >= 0 {
 		part.Kind = Item + Kind(i)
 		return part, s.Item
 	}
 	if i := slices.Index(s.Names, name); i >= 0 {
 		part.Kind, part.Index = Named, i
 		return part, true
+	}
+	for _, piece := range []Kind{Folder, BaseNoExt, Base, NoExt} {
+		if whole, cut := strings.CutSuffix(name, piece.Suffix()); cut && s.Item && slices.Contains(s.Names, whole) {
+			part.Kind, part.Piece, part.Index = Named, piece, slices.Index(s.Names, whole)
+			return part, true
+		}
 	}
 	part.Kind = CPUs
 	return part, name == "cpus"
@@ -129,6 +143,9 @@ func (p Part) Value(v Values) string {
 	case CPUs:
 		return strconv.Itoa(max(v.CPUs, 1))
 	case Named:
+		if p.Piece != Literal {
+			return Part{Kind: p.Piece}.Value(Values{Item: v.Named[p.Index]})
+		}
 		return v.Named[p.Index]
 	default:
 		return p.Text

@@ -176,7 +176,7 @@ type read struct {
 
 // ownReads is what task i reads that the others of its step may not.
 func (s *step) ownReads(i int) (reads []read, err error) {
-	if name, ok := s.itemPath(i); ok {
+	for _, name := range s.itemPaths(i) {
 		reads = append(reads, read{pattern{text: name}, &template{text: name, key: "each"}})
 	}
 	values := s.values(i)

@@ -118,27 +118,44 @@ func (s *step) values(i int) placeholder.Values {
 		values.Item = s.matches[i]
 	case s.columns > 0:
 		row := s.row(i)
-		values.Item, values.Named = strings.Join(row, " "), slices.Concat(row, s.vars)
-	default:
-		values.Item = s.Each.Values[i]
-		// ./a and a/ still name their file in the task's folder; b/../a might not.
-		if inside, ok := s.itemPath(i); ok && (inside != path.Clean(values.Item) || slices.Contains(strings.Split(values.Item, "/"), "..")) {
-			values.Item = inside
+		values.Named = slices.Concat(row, s.vars)
+		for at, value := range row {
+			values.Named[at] = s.asPlaced(value)
 		}
+		values.Item = strings.Join(values.Named[:len(row)], " ")
+	default:
+		values.Item = s.asPlaced(s.Each.Values[i])
 	}
 	return values
 }
 
-// itemPath is the file or folder that task i reads by being its item.
-func (s *step) itemPath(i int) (string, bool) {
+// asPlaced names in the task's folder the file that a value names, if that is sent.
+func (s *step) asPlaced(value string) string {
+	// ./a and a/ still name their file there; b/../a might not.
+	if inside, ok := s.bundle.Placed[value]; ok && s.Each.SendFiles && (inside != path.Clean(value) || slices.Contains(strings.Split(value, "/"), "..")) {
+		return inside
+	}
+	return value
+}
+
+// itemPaths are the files and folders that task i reads because its item names them.
+func (s *step) itemPaths(i int) (paths []string) {
+	var values []string
 	switch {
 	case s.each != nil:
-		return s.matches[i], true
-	case s.sendsFiles():
-		inside, ok := s.bundle.Placed[s.Each.Values[i]]
-		return inside, ok
+		return s.matches[i : i+1]
+	case !s.sendsFiles():
+	case s.columns > 0:
+		values = s.row(i)
+	default:
+		values = s.Each.Values[i : i+1]
 	}
-	return "", false
+	for _, value := range values {
+		if inside, ok := s.bundle.Placed[value]; ok && !slices.Contains(paths, inside) {
+			paths = append(paths, inside)
+		}
+	}
+	return paths
 }
 
 func (s *step) usesNumber() bool {
@@ -151,7 +168,9 @@ func (s *step) usesNumber() bool {
 	})
 }
 
-func (s *step) sendsFiles() bool { return s.Each != nil && s.Each.SendFiles && len(s.Each.Values) > 0 }
+func (s *step) sendsFiles() bool {
+	return s.Each != nil && s.Each.SendFiles && (len(s.Each.Values) > 0 || s.Each.Table != nil)
+}
 
 // label is the item of task i as its submitter knows it.
 func (s *step) label(i int) string {

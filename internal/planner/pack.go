@@ -89,7 +89,11 @@ func (b *Bundle) placeItems(folder *disk) {
 				}
 			}
 		case s.Each.SendFiles:
-			for _, item := range s.Each.Values {
+			items := s.Each.Values
+			if s.Each.Table != nil {
+				items = slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.Each.Table.Rows...))))
+			}
+			for _, item := range items {
 				// A lone / is a sign more often than a wish to send the whole disk.
 				if inside, ok := folder.place(item); ok && inside != outside {
 					b.Placed[item] = inside

@@ -26,7 +26,7 @@ func (s *step) shape() *shapes {
 	}
 	if s.sendsFiles() {
 		for i := range s.size() {
-			if name, ok := s.itemPath(i); ok {
+			for _, name := range s.itemPaths(i) {
 				s.shapes.reads = append(s.shapes.reads, pattern{text: name})
 			}
 		}

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"time"
@@ -30,7 +29,7 @@ func startHelper(setup setup) (*helper, error) {
 	if err := h.start(setup.Mode, setup.Network); err != nil {
 		return nil, errors.Join(err, h.close())
 	}
-	if _, err := h.await(wire.Write(h.requests, setup), nil); err != nil {
+	if _, err := h.await(wire.Write(h.requests, setup), Command{}); err != nil {
 		_ = h.close()
 		return nil, err
 	}
@@ -69,13 +68,13 @@ func (h *helper) start(mode Mode, network bool) error {
 }
 
 // run leaves the helper fit only to be closed if it returns an error.
-func (h *helper) run(ctx context.Context, r request, input io.ReadCloser, output io.Writer) (Result, error) {
+func (h *helper) run(ctx context.Context, r request, command Command) (Result, error) {
 	stop := context.AfterFunc(ctx, func() { _ = h.orders.Close() })
 	err := wire.Write(h.requests, r)
-	if input != nil {
-		defer sendInput(h.requests, input)()
+	if command.Input != nil {
+		defer sendInput(h.requests, command.Input)()
 	}
-	result, err := h.await(err, output)
+	result, err := h.await(err, command)
 	if !stop() {
 		return Result{}, context.Cause(ctx)
 	}
@@ -83,13 +82,19 @@ func (h *helper) run(ctx context.Context, r request, input io.ReadCloser, output
 }
 
 // await reads the answer to a message whose sending gave err.
-func (h *helper) await(err error, output io.Writer) (Result, error) {
+func (h *helper) await(err error, command Command) (Result, error) {
 	var answer reply
 	for err == nil {
-		if answer, err = wire.Read[reply](h.reader, maxReply); len(answer.Chunk) == 0 || output == nil {
+		if answer, err = wire.Read[reply](h.reader, maxReply); answer.Tails != nil {
+			if command.Peeked != nil {
+				command.Peeked(answer.Tails[0], answer.Tails[1])
+			}
+			continue
+		}
+		if len(answer.Chunk) == 0 || command.Output == nil {
 			break
 		}
-		if _, err := output.Write(answer.Chunk); err != nil {
+		if _, err := command.Output.Write(answer.Chunk); err != nil {
 			_ = h.close()
 			return Result{}, fmt.Errorf("spool its stdout: %w", err)
 		}

@@ -14,6 +14,8 @@ const (
 const (
 	orderSuspend = 's'
 	orderResume  = 'r'
+	orderPeekNew = 'n'
+	orderPeekAll = 'a'
 )
 
 const (
@@ -79,4 +81,6 @@ type reply struct {
 	Result Result
 	// Chunk is some of a live stdout. Another reply follows.
 	Chunk []byte
+	// Tails, of stdout and stderr, answer an order to peek. Another reply follows.
+	Tails *[2]Tail
 }

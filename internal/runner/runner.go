@@ -82,6 +82,8 @@ type Command struct {
 	Input io.ReadCloser
 	// Output, if set, gets the task's stdout as it comes, in place of [Result.Stdout].
 	Output io.Writer
+	// Peeked gets the answers to [Slot.Peek].
+	Peeked func(stdout, stderr Tail)
 	// Env holds NAME=VALUE pairs, of which a later one wins. They add to or
 	// replace PATH, PWD, HOME, TMPDIR, USER and LANG; nothing comes from the peer's environment.
 	Env    []string

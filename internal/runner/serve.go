@@ -96,7 +96,20 @@ func serve() {
 			s.shutDown()
 			return
 		}
-		s.setSuspended(order[0] == orderSuspend)
+		if order[0] == orderPeekNew || order[0] == orderPeekAll {
+			s.peek(order[0] == orderPeekAll)
+		} else {
+			s.setSuspended(order[0] == orderSuspend)
+		}
+	}
+}
+
+func (s *server) peek(all bool) {
+	s.mu.Lock()
+	task := s.current
+	s.mu.Unlock()
+	if task != nil {
+		task.output.peek(all)
 	}
 }
 

@@ -20,7 +20,7 @@ const (
 	stdoutFile = "stdout"
 )
 
-// Slot runs one job's tasks, one at a time. Suspend and Resume may be called
+// Slot runs one job's tasks, one at a time. Suspend, Resume and Peek may be called
 // from any goroutine at any time; the other methods from one at a time.
 type Slot struct {
 	runner *Runner
@@ -86,7 +86,7 @@ func (s *Slot) Run(ctx context.Context, command Command) (Result, error) {
 		request.Binds = append(request.Binds, p.Bind)
 	}
 	s.spilled = true
-	result, err := h.run(ctx, request, command.Input, command.Output)
+	result, err := h.run(ctx, request, command)
 	if err != nil {
 		s.forget(h)
 		return Result{}, err
@@ -113,6 +113,22 @@ func (s *Slot) setSuspended(suspended bool) {
 	for _, h := range []*helper{s.commands, s.modules} {
 		if h != nil {
 			h.setSuspended(suspended)
+		}
+	}
+}
+
+// Peek has [Command.Peeked] called if the running task has printed anything
+// since the last peek or, with all, anything at all. It does not wait.
+func (s *Slot) Peek(all bool) {
+	order := byte(orderPeekNew)
+	if all {
+		order = orderPeekAll
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, h := range []*helper{s.commands, s.modules} {
+		if h != nil {
+			_, _ = h.orders.Write([]byte{order}) // a helper that is gone runs nothing
 		}
 	}
 }

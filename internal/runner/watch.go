@@ -27,6 +27,7 @@ const (
 type running struct {
 	limits  Limits
 	process *process
+	output  *output
 	// since is the start, moved on by each suspension.
 	since  time.Time
 	passed Limit
@@ -48,7 +49,7 @@ func (s *server) spawn(task *running, l launch) (err error) {
 	if task.process, err = s.launcher.start(l); err != nil {
 		return err
 	}
-	s.current = task
+	s.current, task.output = task, l.output
 	if !s.suspended.IsZero() {
 		s.suspended = task.since
 		task.process.suspend()

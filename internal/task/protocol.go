@@ -109,7 +109,8 @@ type Up struct {
 	Busy *string `cbor:"7,keyasint,omitzero"`
 	// Leaving gives up all tasks. The peer serves its blocks until
 	// [Down.End], so that the coordinator can have its only copies moved.
-	Leaving bool `cbor:"8,keyasint,omitzero"`
+	Leaving bool     `cbor:"8,keyasint,omitzero"`
+	Glimpse *Glimpse `cbor:"9,keyasint,omitzero"`
 }
 
 // Down is a message to the executor. The zero value is a heartbeat.
@@ -128,6 +129,7 @@ type Down struct {
 	// The executor does not answer this run again.
 	End  bool  `cbor:"7,keyasint,omitzero"`
 	Feed *Feed `cbor:"8,keyasint,omitzero"`
+	Peek Peek  `cbor:"9,keyasint,omitzero"`
 }
 
 // Assign hands over a task. The executor starts fetching its inputs at once,

@@ -43,14 +43,18 @@ func ReadFrom(file io.Reader, limit int64) (string, error) {
 	return Decode(data)
 }
 
-// Decode turns UTF-8, or UTF-16 with a byte-order mark, into UTF-8 with no
-// mark and with lines that end in \n.
-func Decode(data []byte) (string, error) {
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil {
-		return "", err
+// Normalize turns UTF-8, or UTF-16 with a byte-order mark, into UTF-8 with no
+// mark and with lines that end in \n. Other bytes stay as they are.
+func Normalize(data []byte) string {
+	if decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data); err == nil {
+		data = decoded
 	}
-	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
+}
+
+// Decode is [Normalize] for what must be text.
+func Decode(data []byte) (string, error) {
+	text := Normalize(data)
 	number := 0
 	for line := range strings.Lines(text) {
 		number++

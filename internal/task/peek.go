@@ -1,0 +1,30 @@
+package task
+
+// MaxTail bounds the data of a [Tail].
+const MaxTail = 16 << 10
+
+// Peek asks for a [Glimpse] of each running command that has printed something.
+type Peek uint8
+
+const (
+	// PeekNew leaves out what earlier glimpses held, and PeekAll does not.
+	PeekNew Peek = iota + 1
+	PeekAll
+)
+
+// Glimpse answers a [Peek].
+type Glimpse struct {
+	Key     Key  `cbor:"1,keyasint"`
+	Attempt int  `cbor:"2,keyasint"`
+	Stdout  Tail `cbor:"3,keyasint,omitzero"`
+	Stderr  Tail `cbor:"4,keyasint,omitzero"`
+}
+
+// Tail is the last of the End bytes that a task has written to stdout or stderr.
+type Tail struct {
+	Data []byte `cbor:"1,keyasint,omitempty"`
+	End  int64  `cbor:"2,keyasint,omitzero"`
+}
+
+// Valid reports whether a peer that keeps to the protocol could have sent the tail.
+func (t Tail) Valid() bool { return len(t.Data) <= MaxTail && int64(len(t.Data)) <= t.End }
