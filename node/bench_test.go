@@ -2,7 +2,10 @@ package node_test
 
 import (
 	"context"
+	"fmt"
 	"io"
+	"log/slog"
+	"slices"
 	"testing"
 	"time"
 
@@ -11,7 +14,9 @@ import (
 	"github.com/libp2p/go-libp2p/core/network"
 
 	. "github.com/moyai-net/moyai/internal/nodetest"
+	"github.com/moyai-net/moyai/jobs"
 	"github.com/moyai-net/moyai/node"
+	"github.com/moyai-net/moyai/scoring"
 )
 
 // bareRoundTrip returns a way to send one byte there and back on an open stream between two plain hosts.
@@ -76,4 +81,50 @@ func BenchmarkCall(b *testing.B) {
 	b.ReportMetric(bare/float64(b.N), "µs/round-trip")
 	b.ReportMetric(one/bare, "round-trips/warm-call")
 	b.ReportMetric(many/bare, "round-trips/call-in-flight")
+}
+
+// choices hears how long each job took from its announcement to choosing among the offers.
+type choices struct {
+	slog.Handler
+	took chan time.Duration
+}
+
+func (choices) Enabled(context.Context, slog.Level) bool { return true }
+
+func (c choices) Handle(_ context.Context, record slog.Record) error {
+	for attr := range record.Attrs {
+		if record.Message == "choosing peers" && attr.Key == "after" {
+			c.took <- attr.Value.Duration()
+		}
+	}
+	return nil
+}
+
+// BenchmarkChoice repeats the experiment of Ino et al.: 8 peers each score a history, and the best is chosen.
+func BenchmarkChoice(b *testing.B) {
+	heard, config := choices{slog.DiscardHandler, make(chan time.Duration, 1)}, Config(b, "me", 0)
+	config.Logger = slog.New(heard)
+	me, lengths := Start(b, config), []int{10, 600}
+	for i := range 8 {
+		config := Config(b, fmt.Sprint("p", i), 1)
+		config.NoCommands, config.Scorers = true, map[string]scoring.Scorer{}
+		for _, length := range lengths {
+			samples := slices.Repeat([]scoring.Sample{{FreeMemory: int64(i) << 30, FreeDisk: 1 << 40}}, length)
+			config.Scorers[fmt.Sprint(length)] = func(scoring.History) float64 { return scoring.Roomiest(scoring.History{Samples: samples}) }
+		}
+		Must(b, node.Register(Join(b, me, config), "nothing", func(context.Context, none) (none, error) { return none{}, nil }))
+	}
+	took := map[int][]time.Duration{}
+	for b.Loop() {
+		for _, length := range lengths {
+			time.Sleep(50 * time.Millisecond) // the last job's gossip and goodbyes
+			_, _, err := Run(b, me, &jobs.Job{Dir: b.TempDir(), Scorer: fmt.Sprint(length), Steps: []jobs.Step{{Name: "s", Call: "nothing"}}}, jobs.Options{})
+			Must(b, err)
+			took[length] = append(took[length], <-heard.took)
+		}
+	}
+	b.ReportMetric(0, "ns/op")
+	for length, times := range took {
+		b.ReportMetric(slices.Sorted(slices.Values(times))[b.N/2].Seconds()*1000, fmt.Sprintf("ms/%d-samples", length))
+	}
 }

@@ -23,6 +23,8 @@ type world struct {
 	t     *testing.T
 	net   *simnet.Net
 	peers []*simPeer
+	// link is that of the peers that are added next.
+	link simnet.Link
 
 	mu sync.Mutex
 	// started and ended list the peers that ran the task with each word.
@@ -67,7 +69,7 @@ func (w *world) settle() { time.Sleep(5 * time.Second) }
 // place starts a peer that has not joined.
 func (w *world) place(name string, slots int, adjust ...func(*node.Config)) *simPeer {
 	w.t.Helper()
-	m := w.net.Add(simnet.Link{})
+	m := w.net.Add(w.link)
 	p := &simPeer{world: w, machine: m, config: node.Config{Home: w.t.TempDir(), Name: name, Slots: slots, NoCommands: true,
 		Listen: m.Listen, Transports: m.Transports, Public: m.Public}}
 	for _, change := range adjust {

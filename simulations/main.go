@@ -84,7 +84,7 @@ bad scenario.`,
 	flags.StringVar(&s.engine, "engine", modelEngine, "model (the scheduler among modelled peers), nodes (real nodes in virtual time) or both")
 	flags.IntVar(&s.seeds, "seeds", 1, "run `N` seeds, counting up from the first, and report the median run")
 	flags.Uint64Var(&s.seed, "seed", 0, "the first `SEED` (default: the scenario's, or 1)")
-	flags.BoolVar(&s.baselines, "baselines", false, "also model all data through a master, no replication, and random placement")
+	flags.BoolVar(&s.baselines, "baselines", false, "also model all data through a master, no replication, and random and first-free placement")
 	flags.IntSliceVar(&s.cores, "cores", nil, "also model the speed-up on steady pools of `N,N,...` cores")
 	flags.StringVar(&s.out, "out", "", "the `DIR` for CSV files and plots (default: SCENARIO-results)")
 	cmd.SetArgs(args)

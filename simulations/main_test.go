@@ -82,12 +82,12 @@ func TestSummaryTablesAndPlots(t *testing.T) {
 	e := simulate(t, small, "--seed", "7", "--seeds", "3", "--baselines", "--cores", "2,1")
 	e.expect(t, 0, "pool: 4 peers, 14 tasks, the median of 3 seeds")
 	seeds, ends := e.column(t, "runs.csv", "seed"), e.column(t, "runs.csv", "seconds")
-	if !slices.Equal(seeds, slices.Repeat([]float64{7, 8, 9}, 6)) {
+	if !slices.Equal(seeds, slices.Repeat([]float64{7, 8, 9}, 7)) {
 		t.Fatalf("the runs have the seeds %v", seeds)
 	}
 	sorted := slices.Sorted(slices.Values(ends[:3]))
 	e.expect(t, 0, fmt.Sprintf("%.1f s   %.1f s to %.1f s", sorted[1], sorted[0], sorted[2]))
-	if oneCore := ends[12]; oneCore < 122 || oneCore > 124 {
+	if oneCore := ends[15]; oneCore < 122 || oneCore > 124 {
 		t.Errorf("one core took %v s over 122 s of work", oneCore)
 	}
 	if done := e.column(t, "timeline.csv", "done"); done[0] != 0 || done[len(done)-1] != 14 {

@@ -16,8 +16,9 @@ const (
 	unknownWork = 1.0
 	// memory is about how many receipts a model or a speed follows.
 	memory = 32
-	// A peer's own claim to speed weighs as much as speedPrior receipts.
-	speedPrior = 4
+	// These are variances on a log scale: that of a peer's claim to speed, and
+	// that of a step's tasks until they have shown their own.
+	claimNoise, taskNoise = 0.25 * 0.25, 0.5 * 0.5
 )
 
 // Model predicts a step's work from a task's cost, as a straight line fitted to
@@ -49,7 +50,7 @@ func (m *Model) predict(cost float64) float64 {
 	// Work is taken to be in proportion to cost, until costs have differed enough to show otherwise.
 	proportion, doubt := m.Work/m.Cost, m.Cost*m.Cost/100/m.Weight
 	slope := (m.Covariance + doubt*proportion) / (m.Variance + doubt)
-	return m.Work + min(max(slope, 0), proportion)*(cost-m.Cost)
+	return max(m.Work+min(max(slope, 0), proportion)*(cost-m.Cost), 1e-6)
 }
 
 // Rates are the measured speeds of a peer's fetches, in bytes a second, from
@@ -79,10 +80,12 @@ func (s *Scheduler) learn(t *task, p *peer, res Result) {
 	if model.Weight > 0 && !s.naive {
 		// One task may be unlike the rest, so it moves the speed only so far.
 		surprise := min(max(model.predict(t.cost)/p.pace()/took, 0.25), 4)
+		// The more alike a step's tasks are, the more a receipt weighs against the peer's claim.
 		p.receipts = min(p.receipts+1, memory)
-		p.speed *= math.Pow(surprise, 1/(speedPrior+p.receipts))
+		p.speed *= math.Pow(surprise, 1/(s.stepOf(t).noise(p, t, took)/claimNoise+p.receipts))
 	}
 	model.add(t.cost, took*p.pace())
+	p.last.step, p.last.cost, p.last.took = t.step, t.cost, took
 	if res.Fetched < minMeasured || res.Fetching <= 0 {
 		return
 	}
@@ -92,6 +95,15 @@ func (s *Scheduler) learn(t *task, p *peer, res Result) {
 	}
 	measured := float64(res.Fetched) / res.Fetching.Seconds()
 	*rate = math.Sqrt(cmp.Or(*rate, measured) * measured)
+}
+
+// noise tells how much the step's tasks differ beyond their costs, from pairs that one peer has run in a row.
+func (st *step) noise(p *peer, t *task, took float64) float64 {
+	if p.last.step == t.step && p.last.took > 0 {
+		off := math.Log(took / st.Model.predict(t.cost) / (p.last.took / st.Model.predict(p.last.cost)))
+		st.pairs, st.squares = st.pairs+1, st.squares+min(off*off/2, 4)
+	}
+	return (taskNoise + st.squares) / (1 + st.pairs)
 }
 
 // pace is how fast a peer works just now. A machine with nothing to spare gives a task about half.

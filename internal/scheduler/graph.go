@@ -29,9 +29,10 @@ type step struct {
 	pool   *pool
 	counts [states]int
 	// ended counts its receipts in this job, and openCost adds up its tasks that wait or run.
-	ended    int
-	openCost float64
-	held     fifo[entry]
+	ended          int
+	openCost       float64
+	pairs, squares float64
+	held           fifo[entry]
 }
 
 type task struct {

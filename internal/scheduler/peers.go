@@ -60,7 +60,11 @@ type peer struct {
 	record record
 	// speed starts as the offer's, and follows its receipts.
 	speed, receipts float64
-	blobs           map[Blob]bool
+	last            struct {
+		step       int32
+		cost, took float64
+	}
+	blobs map[Blob]bool
 }
 
 // takes reports whether the peer may be given tasks.

@@ -92,9 +92,11 @@ func (s *Scheduler) homeOf(t *task) (home *peer, most int64) {
 		}
 	}
 	// A home with no free slot is weighed when another peer is about to get the task.
-	if other := pl.best(freeSlot); home != nil && other != nil && home.seatIn(pl).fits(freeSlot) &&
-		s.finish(t, other.peer) < worthMoving*s.finish(t, home) {
-		return nil, 0
+	if home != nil && home.seatIn(pl).fits(freeSlot) && s.stepOf(t).Model.Weight > 0 && pl.best(freeSlot) != nil {
+		other := s.soonest(t, freeSlot)
+		if s.list(other, freeSlot); s.finish(t, other.peer) < worthMoving*s.finish(t, home) {
+			return nil, 0
+		}
 	}
 	return home, most
 }

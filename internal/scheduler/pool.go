@@ -123,7 +123,7 @@ func (s *Scheduler) list(st *seat, l level) {
 	case s.blind:
 		rank = s.random.Float64()
 	case s.naive:
-		rank = -float64(p.id)
+		rank = -float64(p.livePlace)
 	case s.byScore:
 		rank = float64(p.Score)
 	}

@@ -147,7 +147,8 @@ func (s *Scheduler) rebalance(pl *pool) {
 		if !ok {
 			return
 		}
-		if r := s.lastInLine(st); r != nil {
+		// A task that stays is looked at again with the stragglers.
+		if r := s.lastInLine(st); r != nil && !s.betterStaying(r, pl.best(freeSlot).peer) {
 			s.recall(r)
 			pl.overfull.push(st)
 		} else {

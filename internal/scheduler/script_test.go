@@ -19,14 +19,14 @@ var update = flag.Bool("update", false, "rewrite the traces in testdata")
 // indented, an action that the event above must cause. Prepare is answered
 // silently, and every peer sends heartbeats until it is silenced.
 //
-//	step [retries=N] [copies=N] [verify=N] [width=N] [atonce=N] [halt=FAILURES] [now=1]    before all other lines
-//	add STEP [COUNT] [reads=T,T] [after=T,T]            after= makes optional deps
+//	step [retries=N] [copies=N] [verify=N] [width=N] [atonce=N] [halt=FAILURES] [now=1] [takes=D]    before all other lines
+//	add STEP [COUNT] [reads=T,T] [after=T,T] [cost=N]   after= makes optional deps
 //	journal TASK DIGEST PEER [wanted=1]                 Prepare will reuse this receipt
-//	join PEER [slots=N] [site=S] [invite=I] [submitter=1] [running=T]
+//	join PEER [slots=N] [site=S] [invite=I] [submitter=1] [running=T] [speed=N] [stay=D] [most=N] [far=BYTES/S]
 //	ok PEER TASK [DIGEST] [wanted=1] [inline=1] [took=D]
 //	start|return|fail|fault|copied|uncopied PEER TASK, missing PEER TASK PRODUCERS
 //	collected|uncollected TASK, gone|leave|silence|speak|busy|idle PEER
-//	wait DURATION, jump DURATION, expect true|false, status
+//	wait DURATION, jump DURATION, expect true|false, status, left
 func TestScripts(t *testing.T) {
 	paths, err := filepath.Glob("testdata/*.txt")
 	if err != nil || len(paths) == 0 {
@@ -136,6 +136,9 @@ func (s *script) run(line string) {
 		s.config.Steps = append(s.config.Steps, Step{Need: len(s.config.Widths),
 			Retries: s.option("retries", 2), Copies: s.option("copies", 0), Verify: s.option("verify", 0),
 			AtOnce: s.option("atonce", 0), Halt: Halt{Failed: s.option("halt", 0), Now: s.option("now", 0) == 1}})
+		if takes := s.options["takes"]; takes != "" {
+			s.config.Steps[len(s.config.Widths)].Model.add(0, s.duration(takes).Seconds())
+		}
 		s.config.Widths = append(s.config.Widths, s.option("width", 1))
 		return
 	}
@@ -180,6 +183,8 @@ func (s *script) event() {
 		s.Tick()
 	case "wait":
 		s.wait(s.duration(s.words[1]))
+	case "left":
+		s.trace = append(s.trace, fmt.Sprint("  ", s.TimeLeft()))
 	case "status":
 		s.trace = append(s.trace, fmt.Sprintf("  finished: %v", s.Finished()))
 	default:
@@ -208,12 +213,13 @@ func (s *script) join() {
 	id := s.peerAt(1)
 	s.silent[id] = false
 	s.Join(id, Offer{Slots: s.option("slots", 1), Site: s.options["site"],
-		Invite: cmp.Or(s.options["invite"], s.words[1]), Submitter: s.option("submitter", 0) == 1})
+		Invite: cmp.Or(s.options["invite"], s.words[1]), Submitter: s.option("submitter", 0) == 1,
+		Score: 1, Speed: float64(s.option("speed", 1)), Stay: s.duration(cmp.Or(s.options["stay"], "0s")), Rates: Rates{Far: float64(s.option("far", 0))}})
 	for _, running := range s.list(s.options["running"]) {
 		s.trace = append(s.trace, fmt.Sprintf("  adopted %d: %v", running, s.Adopt(id, running)))
 	}
 	for need := range s.config.Widths {
-		s.Meets(id, need)
+		s.MeetsUpTo(id, need, s.option("most", 0))
 	}
 }
 
@@ -257,6 +263,7 @@ func (s *script) prepare(id TaskID) {
 	for _, from := range s.reads[id] {
 		inputs = append(inputs, Input{From: from, Bytes: bulk})
 	}
+	s.SetCost(id, float64(s.option("cost", 0)))
 	if reuse := s.journal[id]; reuse != nil {
 		delete(s.journal, id)
 		reuse(inputs)

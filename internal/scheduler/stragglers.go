@@ -13,6 +13,8 @@ const (
 	// A task is stuck once it has not started for minStuck plus the time to fetch its inputs at slowRate.
 	minStuck = time.Second
 	slowRate = 100e3
+	// maxRuns bounds the copies of a task that run at once.
+	maxRuns = 3
 )
 
 // chaseStragglers uses idle slots on tasks that are late, or that would end much
@@ -30,8 +32,9 @@ func (s *Scheduler) chaseStragglers(pl *pool) {
 				if s.straggles(r) {
 					s.callForSpareReplica(t)
 				}
-			case len(t.runs) == 1 && !t.hungry():
-				runs = append(runs, ranked[*run]{s.remaining(r), r})
+			case len(t.runs) < maxRuns && !t.hungry() && r == t.runs[0]:
+				soonest := slices.MinFunc(t.runs, func(a, b *run) int { return cmp.Compare(s.remaining(a), s.remaining(b)) })
+				runs = append(runs, ranked[*run]{s.remaining(soonest), soonest})
 			}
 		}
 	}
@@ -45,12 +48,12 @@ func (s *Scheduler) chaseStragglers(pl *pool) {
 		r, t := next.item, next.item.task
 		outrun := pl.fresh.len() == 0 && s.outruns(idle.peer, r, next.rank)
 		switch {
-		case r.recallable() && (outrun || s.stuck(r)) && pl.recalls < pl.idle.len():
+		case len(t.runs) == 1 && r.recallable() && (outrun || s.stuck(r) && !s.betterStaying(r, idle.peer)) && pl.recalls < pl.idle.len():
 			if s.suitable(t, freeSlot) != nil {
 				t.shun(r.peer)
 				s.recall(r)
 			}
-		case r.started && pl.fresh.len() == 0 && s.stepOf(t).AtOnce == 0 && !s.barred(t) && (outrun || s.straggles(r)) && s.lostInput(t) == nil:
+		case r.started && pl.fresh.len() == 0 && s.stepOf(t).AtOnce == 0 && !s.barred(t) && (outrun || len(t.runs) == 1 && s.straggles(r)) && s.lostInput(t) == nil:
 			if p := s.suitable(t, freeSlot); p != nil {
 				s.assign(t, p)
 			}
@@ -71,9 +74,27 @@ func (s *Scheduler) remaining(r *run) float64 {
 	done, whole := s.workSoFar(r)
 	seconds := (whole - done) / r.peer.pace()
 	if !r.started {
-		seconds += max(s.transfer(r.task, r.peer)-(s.now-r.since).Seconds(), 0)
+		seconds += max(s.transfer(r.task, r.peer)-(s.now-r.since).Seconds(), s.slotWait(r))
 	}
 	return seconds
+}
+
+// slotWait estimates the seconds until a run that has not started gets its slots.
+func (s *Scheduler) slotWait(r *run) float64 {
+	p, load, work := r.peer, s.poolOf(r.task).width, 0.0
+	for _, earlier := range p.runs[:slices.Index(p.runs, r)] {
+		done, whole := s.workSoFar(earlier)
+		load, work = load+s.poolOf(earlier.task).width, work+whole-done
+	}
+	if load <= p.Slots {
+		return 0
+	}
+	return work / p.pace() / float64(p.Slots)
+}
+
+// betterStaying reports whether a task that waits behind others of this job would end later on an idle peer.
+func (s *Scheduler) betterStaying(r *run, idle *peer) bool {
+	return !s.naive && s.stepOf(r.task).ended > 0 && s.slotWait(r) > 0 && s.finish(r.task, idle) > s.remaining(r)+minStraggle.Seconds()
 }
 
 // outruns reports whether a peer would finish a task well before the run that has so many seconds left.

@@ -5,6 +5,7 @@ package model
 import (
 	"context"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"time"
 
@@ -87,7 +88,8 @@ func Run(ctx context.Context, w *scenario.World, policy outcome.Policy) (*outcom
 }
 
 func (m *model) addScheduler() {
-	config := scheduler.Config{Lease: task.Lease, Seed: m.Seed, Blind: m.policy == outcome.Random}
+	config := scheduler.Config{Lease: task.Lease, Seed: m.Seed, Site: m.Submitter.Name,
+		Blind: m.policy == outcome.Random, FirstFree: m.policy == outcome.FirstFree}
 	// Steps that need the same share a queue, as they do when they call the same function.
 	needs := map[int]int{}
 	for _, step := range m.Steps {
@@ -103,6 +105,9 @@ func (m *model) addScheduler() {
 	m.scheduler, m.needs = scheduler.New(config), len(needs)
 }
 
+// speedError is how far, on a log scale, a peer's measure of its own speed is from its speed at the job's tasks.
+const speedError = 0.25
+
 func (m *model) addPeers() {
 	wans := map[*scenario.Site]*duplex{}
 	for i := range m.Peers {
@@ -110,6 +115,7 @@ func (m *model) addPeers() {
 		if wans[p.Site] == nil {
 			wans[p.Site] = newDuplex(p.Site.Up, p.Site.Down)
 		}
+		p.claimedSpeed = p.Speed * math.Exp(speedError*m.random.NormFloat64())
 		p.lan, p.wan = newDuplex(p.Site.LAN, p.Site.LAN), wans[p.Site]
 		if m.peers = append(m.peers, p); !p.Firewalled {
 			m.reachable = append(m.reachable, p)
@@ -216,7 +222,7 @@ func (m *model) takeOffers() {
 
 func (m *model) join(p *peer) {
 	p.stream = p.life
-	m.scheduler.Join(p.id, scheduler.Offer{Slots: p.Slots, Score: 1, RTT: 2 * p.latency, Site: p.Site.Name,
+	m.scheduler.Join(p.id, scheduler.Offer{Slots: p.Slots, Score: 1, Speed: p.claimedSpeed, RTT: 2 * p.latency, Site: p.Site.Name,
 		Invite: p.Name, Submitter: p == m.submitter})
 	for need := range m.needs {
 		m.scheduler.Meets(p.id, need)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"testing"
 
 	"github.com/moyai-net/moyai/simulations/internal/outcome"
@@ -144,5 +145,23 @@ func TestTheChurnReplayMeetsItsTarget(t *testing.T) {
 	r := complete(t, s.Draw(1), outcome.Moyai)
 	if r.End().At.Seconds() > 11_200 || r.ViaSubmitter*100 >= r.Intermediate {
 		t.Errorf("ended at %v, with %d of %d bytes of intermediates through the submitter", r.End().At, r.ViaSubmitter, r.Intermediate)
+	}
+}
+
+func TestPlacementOnAMixedPoolMeetsItsTarget(t *testing.T) {
+	s, err := scenario.Load("../../scenarios/mixed.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	median := func(policy outcome.Policy) float64 {
+		var ends []float64
+		for seed := range uint64(9) {
+			ends = append(ends, complete(t, s.Draw(seed+1), policy).End().At.Seconds())
+		}
+		return slices.Sorted(slices.Values(ends))[4]
+	}
+	placed, naive, bound := median(outcome.Moyai), min(median(outcome.Random), median(outcome.FirstFree)), s.Draw(1).Bound().Seconds()
+	if placed > 0.75*naive || placed > 1.15*bound || placed < bound {
+		t.Errorf("ended after %.0f s; the better baseline takes %.0f s, and the bound is %.0f s", placed, naive, bound)
 	}
 }

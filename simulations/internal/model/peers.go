@@ -19,8 +19,9 @@ const (
 // peer plays an executor.
 type peer struct {
 	*scenario.Peer
-	id       scheduler.PeerID
-	lan, wan *duplex
+	id           scheduler.PeerID
+	claimedSpeed float64
+	lan, wan     *duplex
 	// latency is one way, to the submitter.
 	latency time.Duration
 	relay   *peer
@@ -38,8 +39,10 @@ type peer struct {
 
 // run is one task on one peer.
 type run struct {
-	task  *taskState
-	began time.Duration
+	fetched  int64
+	fetching time.Duration
+	task     *taskState
+	began    time.Duration
 	// end is set once it has started.
 	end     *entry[time.Duration, func()]
 	dropped bool
@@ -139,8 +142,14 @@ func (m *model) take(p *peer, t *taskState) {
 	r := &run{task: t}
 	p.runs = append(p.runs, r)
 	producers, files := m.inputsOf(t)
+	for _, f := range files {
+		if f.on(p) == nil {
+			r.fetched += f.size
+		}
+	}
+	asked := m.now
 	m.fetchAll(files, p, func() bool { return !r.dropped }, func(missing []int) {
-		if len(missing) == 0 {
+		if r.fetching = m.now - asked; len(missing) == 0 {
 			p.ready = append(p.ready, r)
 			m.dispatch(p)
 			return
@@ -168,7 +177,7 @@ func (m *model) dispatch(p *peer) {
 func (m *model) finish(p *peer, r *run) {
 	t, life := r.task, p.life
 	t.output.put(p)
-	result := scheduler.Result{Took: m.now - r.began}
+	result := scheduler.Result{Took: m.now - r.began, Fetched: r.fetched, Fetching: r.fetching}
 	report := func(ok bool) {
 		switch {
 		case !p.alive(life):

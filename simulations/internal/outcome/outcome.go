@@ -19,10 +19,12 @@ const (
 	NoReplication Policy = "no-replication"
 	// Random gives a task to any peer with room, wherever its inputs are.
 	Random Policy = "random"
+	// FirstFree gives it to the first peer with room.
+	FirstFree Policy = "first-free"
 )
 
 // Baselines returns the policies to compare Moyai with.
-func Baselines() []Policy { return []Policy{Master, NoReplication, Random} }
+func Baselines() []Policy { return []Policy{Master, NoReplication, Random, FirstFree} }
 
 // Path is the way that data takes between two peers.
 type Path int

@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"sort"
 	"time"
 )
 
@@ -98,16 +99,32 @@ func (w *World) Work() float64 {
 	return work
 }
 
-// Bound returns a time before which no scheduler could finish: the later of when
-// the pool has given enough core-seconds, and the longest chain of tasks on the
-// fastest peer. It is at most the scenario's limit.
+// Bound returns a time before which no scheduler could finish: the latest of when
+// the pool has given enough core-seconds, the longest chain of tasks on the fastest
+// peer, and when whole tasks could be through. It is at most the scenario's limit.
 func (w *World) Bound() time.Duration {
 	// Sessions may never run out, so look only as far as is needed.
 	for horizon := time.Minute; ; horizon *= 2 {
 		if bound := w.boundWithin(horizon); bound < horizon || horizon >= w.Limit {
-			return min(bound, w.Limit)
+			return min(max(bound, w.wholeTasksBound()), w.Limit)
 		}
 	}
+}
+
+// wholeTasksBound is when the slots could have got through any one step, given that none can share a task.
+func (w *World) wholeTasksBound() (bound time.Duration) {
+	for _, times := range w.Times {
+		shortest := max(slices.Min(times).Seconds(), 1e-9)
+		tenths := sort.Search(int(w.Limit/(time.Second/10)), func(tenths int) bool {
+			var done float64
+			for _, p := range w.Peers[1:] {
+				done += float64(p.Slots) * math.Floor(float64(tenths+1)/10*p.Speed/shortest)
+			}
+			return done >= float64(len(times))
+		})
+		bound = max(bound, time.Duration(tenths)*time.Second/10)
+	}
+	return bound
 }
 
 func (w *World) boundWithin(horizon time.Duration) time.Duration {
