@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
 	ma "github.com/multiformats/go-multiaddr"
 	manet "github.com/multiformats/go-multiaddr/net"
@@ -22,6 +23,10 @@ func notLoopback(addr ma.Multiaddr) bool {
 func isCircuit(addr ma.Multiaddr) bool {
 	return hasProtocol(addr, ma.P_CIRCUIT)
 }
+
+// IsRelayed reports whether a connection passes a relay. It does not ask for
+// the connection's address, which a circuit encodes anew each time.
+func IsRelayed(conn network.Conn) bool { return conn.ConnState().Transport == "p2p-circuit" }
 
 func isTCP(addr ma.Multiaddr) bool {
 	return hasProtocol(addr, ma.P_TCP)

@@ -281,7 +281,7 @@ func (p *Paths) Path(id peer.ID) Path {
 func pathOf(conns []network.Conn) Path {
 	path := None
 	for _, conn := range conns {
-		if !isCircuit(conn.RemoteMultiaddr()) {
+		if !IsRelayed(conn) {
 			return Direct
 		}
 		path = Relayed

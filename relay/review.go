@@ -50,9 +50,7 @@ type member struct {
 
 // direct returns the member's connections that pass no relay.
 func (m *member) direct() []network.Conn {
-	return slices.DeleteFunc(slices.Clone(m.conns), func(conn network.Conn) bool {
-		return isCircuit(conn.RemoteMultiaddr())
-	})
+	return slices.DeleteFunc(slices.Clone(m.conns), IsRelayed)
 }
 
 func (p *Paths) member(id peer.ID) *member {
@@ -144,8 +142,9 @@ func (p *Paths) trackConnections(isMember map[peer.ID]bool) {
 func fingerprintOf(conns []network.Conn) string {
 	var text strings.Builder
 	for _, conn := range conns {
-		text.WriteString(conn.ID())
-		text.Write(origin(conn).Bytes())
+		if text.WriteString(conn.ID()); !IsRelayed(conn) {
+			text.Write(origin(conn).Bytes())
+		}
 	}
 	return text.String()
 }

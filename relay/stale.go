@@ -27,7 +27,7 @@ const (
 func (p *Paths) doubtSuperseded(before, now []network.Conn) {
 	for _, old := range before {
 		supersedes := func(fresh network.Conn) bool {
-			shortcut := isCircuit(old.RemoteMultiaddr()) && !isCircuit(fresh.RemoteMultiaddr())
+			shortcut := IsRelayed(old) && !IsRelayed(fresh)
 			return !shortcut && !slices.Contains(before, fresh) && fresh.Stat().Opened.Sub(old.Stat().Opened) > twinWindow
 		}
 		if slices.ContainsFunc(now, supersedes) {

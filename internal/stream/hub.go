@@ -21,11 +21,11 @@ import (
 	"github.com/libp2p/go-libp2p/core/host"
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
-	"github.com/multiformats/go-multiaddr"
 
 	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/task"
 	"github.com/moyai-net/moyai/internal/wire"
+	"github.com/moyai-net/moyai/relay"
 )
 
 // protocol carries one request. The answer is chunks, each after its length as
@@ -225,11 +225,8 @@ func (h *Hub) pullFrom(ctx context.Context, id peer.ID, r request, to io.Writer)
 }
 
 func (h *Hub) hasShorterPath(s network.Stream) bool {
-	direct := func(conn network.Conn) bool {
-		_, err := conn.RemoteMultiaddr().ValueForProtocol(multiaddr.P_CIRCUIT)
-		return err != nil
-	}
-	return !direct(s.Conn()) && slices.ContainsFunc(h.host.Network().ConnsToPeer(s.Conn().RemotePeer()), direct)
+	return relay.IsRelayed(s.Conn()) &&
+		slices.ContainsFunc(h.host.Network().ConnsToPeer(s.Conn().RemotePeer()), func(conn network.Conn) bool { return !relay.IsRelayed(conn) })
 }
 
 // leased gives up on a stream that misses its heartbeats.
