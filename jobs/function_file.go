@@ -80,7 +80,7 @@ func parseFunction(path, text string) (Function, error) {
 		function = Function{Name: strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))}
 		origin   = Origin{Step: root.at, Keys: map[string]Position{}}
 	)
-	for _, f := range r.fields(root, "a function", "name", "version", "doc", "params", "run", "cost") {
+	for _, f := range r.fields(root, "a function", functionKeys...) {
 		origin.record(f)
 		switch f.key {
 		case "name":
@@ -113,7 +113,7 @@ func parseFunction(path, text string) (Function, error) {
 func (r *reader) param(n *node, key string, origin Origin) Param {
 	origin.Keys[key] = n.at
 	param := Param{Mode: ModeIn}
-	for _, f := range r.fields(n, "a parameter", "name", "mode", "type", "doc") {
+	for _, f := range r.fields(n, "a parameter", paramKeys...) {
 		origin.Keys[key+"."+f.key] = f.value.at
 		switch text := r.text(f.value, f.key); f.key {
 		case "name":

@@ -16,6 +16,17 @@ import (
 	"github.com/moyai-net/moyai/internal/units"
 )
 
+// A test holds the schemas to these.
+var (
+	jobKeys  = []string{"name", "vars", "scorer", "steps"}
+	stepKeys = []string{"name", "run", "call", "with", "wasm", "args", "in", "out", "each", "keep", "env",
+		"needs", "uses", "where", "network", "cpus", "memory", "timeout", "retries", "allow_failure", "copies", "verify",
+		"to", "from", "spawn", "gpus", "at_once"}
+	inputKeys    = []string{"from", "as", "sha256"}
+	functionKeys = []string{"name", "version", "doc", "params", "run", "cost"}
+	paramKeys    = []string{"name", "mode", "type", "doc"}
+)
+
 // Load reads and validates a job file. The values in set replace those of its
 // vars. A mistake in the file, or in a table that it names, is an [*Error].
 func Load(path string, set map[string]string) (*Job, error) {
@@ -89,13 +100,12 @@ func (r *jobReader) read(root *node, set map[string]string) {
 		r.fail(root.at, "the job has no steps", stepsRemedy)
 		return
 	}
-	known := []string{"name", "vars", "scorer", "steps"}
 	// Anchors need somewhere to stand.
 	root.fields = slices.DeleteFunc(root.fields, func(f field) bool {
-		return !slices.Contains(known, f.key) && (f.value.anchored || strings.HasPrefix(f.key, "x-"))
+		return !slices.Contains(jobKeys, f.key) && (f.value.anchored || strings.HasPrefix(f.key, "x-"))
 	})
 	var steps []*node
-	for _, f := range r.fields(root, "the job", known...) {
+	for _, f := range r.fields(root, "the job", jobKeys...) {
 		switch f.key {
 		case "name":
 			r.job.Name = r.text(f.value, f.key)
@@ -197,9 +207,7 @@ func (r *jobReader) fillVars(n *node) string {
 
 func (r *jobReader) step(n *node) Step {
 	step := Step{Origin: Origin{Step: n.at, Keys: map[string]Position{}}}
-	for _, f := range r.fields(n, "a step", "name", "run", "call", "with", "wasm", "args", "in", "out", "each", "keep", "env",
-		"needs", "uses", "where", "network", "cpus", "memory", "timeout", "retries", "allow_failure", "copies", "verify",
-		"to", "from", "spawn", "gpus", "at_once") {
+	for _, f := range r.fields(n, "a step", stepKeys...) {
 		step.Origin.record(f)
 		r.stepKey(&step, f.key, f.value)
 	}
@@ -343,7 +351,7 @@ func (r *jobReader) input(n *node) Input {
 		return Input{Path: r.text(n, "in")}
 	}
 	var in Input
-	for _, f := range r.fields(n, "an input", "from", "as", "sha256") {
+	for _, f := range r.fields(n, "an input", inputKeys...) {
 		switch text := r.text(f.value, f.key); f.key {
 		case "from":
 			in.From = text

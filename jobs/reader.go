@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/moyai-net/moyai/internal/labels"
+	"github.com/moyai-net/moyai/internal/suggest"
 )
 
 // reader takes typed values out of nodes. It keeps the first mistake and then
@@ -64,11 +66,7 @@ func (r *reader) fields(n *node, what string, known ...string) []field {
 	var set []field
 	for _, f := range n.fields {
 		if !slices.Contains(known, f.key) {
-			remedy := oneOf(f.key, known)
-			if strings.ContainsAny(f.key, oddSpaces) {
-				remedy = oddSpaceRemedy
-			}
-			r.fail(f.at, fmt.Sprintf("unknown key %.80q in %s", f.key, what), remedy)
+			r.fail(f.at, fmt.Sprintf("unknown key %.80q in %s", f.key, what), cmp.Or(suggest.ForLine("", f.key), oneOf(f.key, known)))
 		} else if !f.value.unset() || f.key == "each" {
 			set = append(set, f)
 		}

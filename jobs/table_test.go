@@ -1,6 +1,7 @@
 package jobs_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/moyai-net/moyai/jobs"
@@ -72,5 +73,17 @@ func TestMistakesInATable(t *testing.T) {
 	} {
 		_, err := loadTable(t, "a {id}", c.text)
 		wantMistake(t, err, c.place, c.part)
+	}
+}
+
+func TestAColumnThatIsMissingIsNamed(t *testing.T) {
+	for script, want := range map[string]string{
+		"echo {id} {dose}.txt":                                  "uses {dose}, but its table's columns are",
+		"echo {id} {cpus} {a,b} ${HOME} | awk '{print}' {fd}>x": "",
+	} {
+		job := jobs.Job{Steps: []jobs.Step{{Name: "s", Run: script, Each: &jobs.Each{Table: &jobs.Table{Columns: []string{"id"}, Rows: [][]string{{"1"}}}}}}}
+		if err := job.Validate(); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", script, err, want)
+		}
 	}
 }

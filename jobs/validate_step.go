@@ -13,6 +13,7 @@ import (
 	"github.com/ipfs/go-cid"
 
 	"github.com/moyai-net/moyai/internal/placeholder"
+	"github.com/moyai-net/moyai/internal/shell"
 )
 
 const (
@@ -157,7 +158,7 @@ var braced = regexp.MustCompile(`(?:^|[^$])\{([^{}]+)\}`)
 // The braces would be left alone, and every task would quietly do the wrong thing.
 func (c stepChecker) columnsAreUsed() {
 	s := c.step
-	if s.Each == nil || s.Each.Table == nil {
+	if s.Each == nil || s.Each.Table == nil || s.Each.SendFiles {
 		return
 	}
 	columns, used := s.Each.Table.Columns, false
@@ -177,6 +178,10 @@ func (c stepChecker) columnsAreUsed() {
 	if !used {
 		c.failAt("each", fmt.Sprintf("uses none of its table's columns, which are %.60q", columns[:min(len(columns), 10)]),
 			"write a column as {NAME}; the table's first line must name the columns, with commas, semicolons or tabs between them")
+	}
+	if stray, found := shell.Stray(s.Run, c.scope); found {
+		c.failAt("each", fmt.Sprintf("uses %s, but its table's columns are %.60q", stray, columns[:min(len(columns), 10)]),
+			"add the column; if the braces are plain text, put them in quotes")
 	}
 }
 

@@ -8,12 +8,8 @@ import (
 	"unicode"
 
 	"go.yaml.in/yaml/v4"
-)
 
-// Text copied from a web page, or typed with an input method, brings these.
-const (
-	oddSpaces      = "\u00a0\u3000"
-	oddSpaceRemedy = "there is a no-break or full-width space here or on the line above; type a plain one in its place"
+	"github.com/moyai-net/moyai/internal/suggest"
 )
 
 // needsQuotes finds a placeholder, a leading wildcard, a second colon, or text after a closing quote.
@@ -37,15 +33,11 @@ func (c *converter) syntaxError(err error) error {
 		remedy = `remove it, or write it like "\e" between double quotes`
 	}
 	line := string(c.from(mark.Line, 1))
-	switch {
+	switch pasted := suggest.ForLine(string(c.from(mark.Line-1, 1)), line); {
 	case strings.Contains(broken.Message, "escape"):
 		remedy = `between double quotes YAML takes \ for an escape; use single quotes, or write the command below "run: |"`
-	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
-		remedy = "indent with spaces, not tabs"
-	case strings.HasPrefix(line, "```"):
-		remedy = "remove the lines of backquotes, which came with the text from a chat or a web page"
-	case strings.ContainsAny(string(c.from(mark.Line-1, 1))+line, oddSpaces):
-		remedy = oddSpaceRemedy
+	case pasted != "":
+		remedy = pasted
 	case strings.Contains(broken.Message, "expected ':'"):
 		remedy = "write KEY: VALUE, with a space after the colon; the lines of a command stand further in than its key"
 	case needsQuotes.MatchString(line):

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -116,6 +117,9 @@ func each(ctx context.Context, o *eachOptions, line eachLine) (err error) {
 		if list, err = o.readItems(ctx, line.sources); err != nil {
 			return err
 		}
+		if err := o.checkNames(script, list); err != nil {
+			return err
+		}
 		if !list.usedBy(script) {
 			script += " {}"
 		}
@@ -136,6 +140,20 @@ func each(ctx context.Context, o *eachOptions, line eachLine) (err error) {
 		o.ended = log.add
 	}
 	return o.startStep(ctx, name, o.step)
+}
+
+// checkNames catches a header that is not what the command expects, whose braces would be left alone.
+func (o *eachOptions) checkNames(script string, list items) error {
+	if o.header == 0 {
+		return nil
+	}
+	scope := list.scope()
+	scope.Names = slices.AppendSeq(scope.Names, maps.Keys(o.vars))
+	if stray, found := shell.Stray(script, scope); found {
+		return command.Usage("the command uses %s, but the header names %.60q\n"+
+			"  check --colsep, and that the names stand on the first line with no quotes", stray, list.names[:min(len(list.names), shortList)])
+	}
+	return nil
 }
 
 func (o *eachOptions) respellFiles(list items) {

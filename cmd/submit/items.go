@@ -124,7 +124,7 @@ func (o *eachOptions) readLines(ctx context.Context, from source) ([]string, err
 	return strings.Split(strings.TrimSuffix(text, end), end), nil
 }
 
-// splitColumns gives a row that is shorter than the others empty values.
+// splitColumns drops the blank rows of a table, and gives a row that is shorter than the others empty values.
 func (o *eachOptions) splitColumns(lines []string) (items, error) {
 	separator := o.colsep
 	if separator == nil && o.header > 0 {
@@ -141,6 +141,9 @@ func (o *eachOptions) splitColumns(lines []string) (items, error) {
 		if width = max(width, len(rows[i])); width*len(lines) > maxValues {
 			return items{}, tooManyItems()
 		}
+	}
+	if separator != nil {
+		rows = slices.DeleteFunc(rows, func(row []string) bool { return strings.Join(row, "") == "" })
 	}
 	for i, row := range rows {
 		rows[i] = append(row, make([]string, width-len(row))...)

@@ -64,6 +64,8 @@ func TestMistakesInTheFile(t *testing.T) {
 		"slots: many":              `:1:8: slots cannot be "many"`,
 		"slots: 1\nslots: 2":       ":2:1: slots is given twice",
 		"slots: [1, 2]":            ":1:8: slots takes a plain value here",
+		"```yaml\nslots: 4\n```":   "remove the lines of backquotes",
+		"name: a\nslots:\u00a04":   "no-break",
 		"slots=4":                  ":1:1: this is not a setting",
 		"label:\n\troom: 1":        ":2:1: broken YAML",
 		"public: perhaps":          "true or false",
@@ -86,8 +88,8 @@ func TestFlagBeatsEnvironmentBeatsFile(t *testing.T) {
 	t.Setenv("MOYAI_LABEL", `a=1, "b=2,3"`)
 	t.Setenv("MOYAI_ALLOW_NETWORK", "no")
 	home := t.TempDir()
-	got, err := load(t, home, "name: file\nlabel: c=4\nallow-network: true\nslots: 7\nmax-upload: 1M/s", "--name", "flag")
-	want := node.Config{Home: home, Name: "flag", Labels: map[string]string{"a": "1", "b": "2,3"}, Slots: 7, MaxUpload: 1 << 20}
+	got, err := load(t, home, "name: file\nlabel: c=4\nallow-network: true\nslots: 7\nmax-upload: 1M/s", "--name", "flag", "--when", "Always")
+	want := node.Config{Home: home, Name: "flag", When: "always", Labels: map[string]string{"a": "1", "b": "2,3"}, Slots: 7, MaxUpload: 1 << 20}
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v\nwant %+v", got, err, want)
 	}

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -44,6 +45,9 @@ func (s *Settings) loadFile(path string) error {
 	}
 	if mistake := s.parse(text); mistake != nil {
 		mistake.Position.File = path
+		if lines, at := strings.Split("\n"+text+"\n", "\n"), mistake.Position.Line; at > 0 && at < len(lines) {
+			mistake.Remedy = cmp.Or(suggest.ForLine(lines[at-1], lines[at]), mistake.Remedy)
+		}
 		return mistake
 	}
 	return nil

@@ -62,10 +62,10 @@ func Count(to *int, least, most int) pflag.Value {
 	})
 }
 
-// Choice takes one of a few words.
+// Choice takes one of a few lower-case words, in any case.
 func Choice(to *string, words ...string) pflag.Value {
 	return Func(strings.Join(words, "|"), func(text string) error {
-		if !slices.Contains(words, text) {
+		if text = strings.ToLower(text); !slices.Contains(words, text) {
 			return fmt.Errorf("it must be one of %s", strings.Join(words, ", "))
 		}
 		*to = text

@@ -7,6 +7,7 @@ package shell
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -54,6 +55,28 @@ func Compile(text string, scope placeholder.Scope) (*Script, error) {
 		return nil, err
 	}
 	return &Script{texts: texts, sites: sites, direct: source.direct(file), programs: programs(file)}, nil
+}
+
+var bracedWord = regexp.MustCompile(`\{(\pL[\pL\pN_-]*)\}(?:[^<>]|$)`)
+
+// Stray returns the first {NAME} that scope lacks and that stands outside quotes,
+// where it means nothing to bash or to awk and so was meant as a placeholder.
+func Stray(text string, scope placeholder.Scope) (stray string, found bool) {
+	known := len(scope.Names)
+	scope.Names = slices.Clone(scope.Names)
+	for _, match := range bracedWord.FindAllStringSubmatch(text, maxMarkers) {
+		if match[1] != "cpus" {
+			scope.Names = append(scope.Names, match[1])
+		}
+	}
+	if script, err := Compile(text, scope); err == nil {
+		for _, site := range script.sites {
+			if site.part.Kind == placeholder.Named && site.part.Index >= known && site.quoting == bare {
+				return site.part.Text, true
+			}
+		}
+	}
+	return "", false
 }
 
 // Programs lists, in order, what must be on the PATH for the script to run.
