@@ -1,6 +1,7 @@
 package coordinator
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -102,7 +103,7 @@ func (c *Coordinator) peerReason(member network.Member, need int) string {
 	case member.ID == c.self || slices.Contains(c.Network.Connected(), member.ID):
 		return "has not answered"
 	default:
-		return "is not connected"
+		return cmp.Or(c.Network.Mismatch(member.ID), "is not connected")
 	}
 	standing := c.scheduler.Standing(w.number)
 	switch {

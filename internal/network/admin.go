@@ -37,12 +37,14 @@ var errBrokeOff = errors.New("the inviter stopped answering: join again with the
 // plea is what a guest sends to its inviter.
 type plea struct {
 	Secret membership.Secret `cbor:"1,keyasint"`
+	Speaks generations       `cbor:"2,keyasint,omitzero"`
 }
 
 // admission answers a plea with a chain, or with a reason for the guest to read.
 type admission struct {
 	Chain   membership.Chain `cbor:"1,keyasint,omitempty"`
 	Refusal string           `cbor:"2,keyasint,omitempty"`
+	Speaks  generations      `cbor:"3,keyasint,omitzero"`
 }
 
 // Invite returns a token, and a warning if that can work only nearby. Zero
@@ -75,6 +77,9 @@ func (n *Network) serveJoin(s p2p.Stream, in *bufio.Reader) error {
 	request, err := wire.Read[plea](in, maxPlea)
 	if err != nil {
 		return err
+	}
+	if n.mismatch(request.Speaks) != "" {
+		return wire.Write(s, admission{Speaks: n.speaks()})
 	}
 	guest := s.Conn().RemotePeer()
 	chain, err := n.roster.Redeem(guest, request.Secret)
@@ -152,13 +157,16 @@ func (n *Network) redeem(ctx context.Context, token membership.Token) (membershi
 	}
 	var answer admission
 	err := n.call(ctx, token.Inviter, joinProtocol, func(s p2p.Stream, in *bufio.Reader) (err error) {
-		if err = wire.Write(s, plea{token.Secret}); err == nil {
+		if err = wire.Write(s, plea{token.Secret, n.speaks()}); err == nil {
 			answer, err = wire.Read[admission](in, maxAdmission)
 		}
 		return err
 	})
 	if err != nil {
 		return nil, fmt.Errorf("%w (%w)", errBrokeOff, err)
+	}
+	if mismatch := n.mismatch(answer.Speaks); mismatch != "" {
+		return nil, fmt.Errorf("%s %s", token.InviterName, mismatch)
 	}
 	if len(answer.Chain) == 0 {
 		return nil, fmt.Errorf("%s refused: %s", token.InviterName, printable(answer.Refusal))

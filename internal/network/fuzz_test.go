@@ -17,7 +17,7 @@ import (
 func FuzzMessages(f *testing.F) {
 	forged := membership.Card{Chain: membership.Chain{{Body: []byte{0xa0}}}}
 	f.Add(wire.Append(nil, hello{Card: forged, Run: 1}))
-	f.Add(wire.Append(nil, plea{membership.Secret{1}}))
+	f.Add(wire.Append(nil, plea{Secret: membership.Secret{1}}))
 	f.Add(wire.Append(nil, update{News: membership.News{Cards: []membership.Card{forged}, Revocations: []membership.Revocation{{}}}}))
 	f.Add(wire.Append(wire.Append(nil, update{Digest: 1}), update{Inventory: []membership.Fingerprint{1}}))
 	f.Add([]byte{0xff, 0xff, 0xff, 0xff, 0x7f})

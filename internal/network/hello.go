@@ -39,7 +39,8 @@ type hello struct {
 	// Grounds is the revocation that a refusal rests on, if any.
 	Grounds membership.News `cbor:"4,keyasint,omitzero"`
 	// Goodbye ends the run of a peer whose host and connections live on.
-	Goodbye bool `cbor:"5,keyasint,omitempty"`
+	Goodbye bool        `cbor:"5,keyasint,omitempty"`
+	Speaks  generations `cbor:"6,keyasint,omitzero"`
 }
 
 // link is a connected member that has proved itself. Its fields need the lock.
@@ -58,7 +59,7 @@ type link struct {
 }
 
 func (n *Network) hello() hello {
-	return hello{Card: n.roster.Card(), Run: n.run, Digest: n.roster.Digest()}
+	return hello{Card: n.roster.Card(), Run: n.run, Digest: n.roster.Digest(), Speaks: n.speaks()}
 }
 
 func (n *Network) connected(_ p2p.Network, conn p2p.Conn) {
@@ -132,6 +133,9 @@ func (n *Network) greet(ctx context.Context, conn p2p.Conn) error {
 	if err != nil {
 		return err
 	}
+	if err := n.compare(conn.RemotePeer(), answer.Speaks); err != nil {
+		return err
+	}
 	if len(answer.Card.Chain) == 0 {
 		return errors.Join(errRefused, n.absorb(conn.RemotePeer(), membership.News{Revocations: answer.Grounds.Revocations}, 0))
 	}
@@ -150,6 +154,9 @@ func (n *Network) serveHello(s p2p.Stream, in *bufio.Reader) error {
 	if request.Goodbye {
 		n.hearGoodbye(s.Conn().RemotePeer(), request.Run)
 		return nil
+	}
+	if n.compare(s.Conn().RemotePeer(), request.Speaks) != nil {
+		return wire.Write(s, hello{Speaks: n.speaks()})
 	}
 	refusal := n.admit(s.Conn().RemotePeer(), request.Card)
 	if refusal == nil {

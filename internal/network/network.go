@@ -61,6 +61,9 @@ type Config struct {
 	NoGossip, NoDHT bool
 	// Logger is nil for no logs.
 	Logger *slog.Logger
+
+	// generations lets a test stand for another release.
+	generations generations
 }
 
 // Network is one peer's presence in its network. It is safe for concurrent use.
@@ -94,6 +97,8 @@ type Network struct {
 	changed  chan struct{}
 	links    map[peer.ID]*link
 	contacts map[peer.ID]*contact
+	// mismatches has the members whose release cannot work with this one.
+	mismatches map[peer.ID]string
 	// inNetwork and published are the standing and the card that were last acted on.
 	inNetwork            bool
 	published            []byte
@@ -107,18 +112,19 @@ func Start(ctx context.Context, config Config) (*Network, error) {
 		return nil, err
 	}
 	n := &Network{
-		config:   config,
-		log:      cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
-		heard:    &hearing{epoch: time.Now()},
-		run:      rand.Uint64(),
-		started:  make(chan struct{}),
-		ready:    make(chan struct{}),
-		wake:     newSignal(),
-		moved:    newSignal(),
-		moving:   make(chan struct{}, 1),
-		changed:  make(chan struct{}),
-		links:    map[peer.ID]*link{},
-		contacts: map[peer.ID]*contact{},
+		config:     config,
+		log:        cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
+		heard:      &hearing{epoch: time.Now()},
+		mismatches: map[peer.ID]string{},
+		run:        rand.Uint64(),
+		started:    make(chan struct{}),
+		ready:      make(chan struct{}),
+		wake:       newSignal(),
+		moved:      newSignal(),
+		moving:     make(chan struct{}, 1),
+		changed:    make(chan struct{}),
+		links:      map[peer.ID]*link{},
+		contacts:   map[peer.ID]*contact{},
 	}
 	n.ctx, n.stop = context.WithCancel(context.Background())
 	n.closing = sync.OnceValue(func() error { return errors.Join(n.shutDown(), n.store.flush()) })
@@ -278,4 +284,6 @@ func (n *Network) Ready() <-chan struct{} { return n.ready }
 func (n *Network) Reachability() string { return n.paths.Reachability() }
 
 // Findings says what keeps members from reaching this peer, if anything.
-func (n *Network) Findings(ctx context.Context) []relay.Finding { return n.paths.Findings(ctx) }
+func (n *Network) Findings(ctx context.Context) []relay.Finding {
+	return n.withMismatches(n.paths.Findings(ctx))
+}
