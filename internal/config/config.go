@@ -94,8 +94,13 @@ func (s *Settings) Load(home string) error {
 	return s.loadFile(filepath.Join(home, FileName))
 }
 
+// Variable is the name of a flag's twin in the environment.
+func Variable(flag string) string {
+	return "MOYAI_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
 func (s *Settings) loadVariable(flag *pflag.Flag) error {
-	name := "MOYAI_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+	name := Variable(flag.Name)
 	text := strings.TrimSpace(os.Getenv(name))
 	if flag.Changed || text == "" {
 		return nil

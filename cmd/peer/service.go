@@ -1,0 +1,104 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"log/slog"
+	"os"
+	"runtime"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/moyai-net/moyai/internal/command"
+	"github.com/moyai-net/moyai/internal/config"
+	"github.com/moyai-net/moyai/internal/control"
+	"github.com/moyai-net/moyai/internal/home"
+	"github.com/moyai-net/moyai/internal/service"
+)
+
+func serviceCommand(env *command.Env) *cobra.Command {
+	return &cobra.Command{
+		Use:   "service install|uninstall",
+		Short: "Have the daemon start when you log in, or no longer",
+		Long: `Have the daemon of this home start when you log in: as a systemd user unit, a
+launchd agent, or from the Startup folder on Windows. None needs an administrator.
+
+Its settings come from ` + config.FileName + ` in the home. It also keeps the PATH, and any
+MOYAI_ settings, that "install" ran with. Install it again to take up a change.
+"uninstall" leaves the home as it is.`,
+		Example: `  peer join TOKEN && peer service install
+  peer service uninstall`,
+		ValidArgs: []string{"install", "uninstall"},
+		Args:      cobra.MatchAll(command.Args("install or uninstall"), cobra.OnlyValidArgs),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if args[0] == "install" {
+				return install(cmd.Context(), env)
+			}
+			return uninstall(cmd.Context(), env)
+		},
+	}
+}
+
+func daemonOf(env *command.Env) service.Daemon {
+	d := service.Daemon{Name: "moyai", Home: env.Home()}
+	if d.Home != home.Default() {
+		d.Name += fmt.Sprintf("-%08x", crc32.ChecksumIEEE([]byte(d.Home)))
+	}
+	return d
+}
+
+func install(ctx context.Context, env *command.Env) (err error) {
+	settings := config.New()
+	if _, err := env.NodeConfig(settings, slog.LevelInfo); err != nil {
+		return err
+	}
+	d := daemonOf(env)
+	if d.Program, err = os.Executable(); err != nil {
+		return err
+	} else if strings.Contains(d.Program, "go-build") {
+		return command.Usage("this peer is the temporary one of go run\n  install it first: go install ./cmd/...")
+	}
+	kept := []string{"PATH"}
+	settings.Flags().VisitAll(func(flag *pflag.Flag) {
+		if name := config.Variable(flag.Name); os.Getenv(name) != "" {
+			kept = append(kept, name)
+		}
+	})
+	for _, name := range kept {
+		d.Env = append(d.Env, name+"="+os.Getenv(name))
+	}
+	s, err := service.For(runtime.GOOS, d)
+	if err != nil {
+		return err
+	}
+	_, absent := os.Stat(s.Path)
+	byHand, _ := control.Claimed(d.Home)
+	if err := s.Install(ctx); err != nil {
+		return err
+	}
+	env.Say("wrote %s, which keeps your %s\n%s", s.Path, strings.Join(kept, ", "), s.Installed)
+	if byHand && absent != nil {
+		env.Warn("a daemon already runs in this home: stop it, so that the service can take its place")
+	}
+	return nil
+}
+
+func uninstall(ctx context.Context, env *command.Env) error {
+	s, err := service.For(runtime.GOOS, daemonOf(env))
+	if err != nil {
+		return err
+	}
+	switch err := s.Uninstall(ctx); {
+	case errors.Is(err, os.ErrNotExist):
+		env.Say("no service is installed for %s", env.Home())
+	case err != nil:
+		return err
+	default:
+		env.Say("removed %s; %s", s.Path, s.Uninstalled)
+	}
+	return nil
+}
