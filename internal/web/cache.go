@@ -6,8 +6,11 @@ import (
 	"time"
 )
 
-// restFactor is how many times longer an answer is kept than it took to make.
-const restFactor = 9
+// An answer is kept restFactor times as long as it took to make, up to longestRest.
+const (
+	restFactor  = 9
+	longestRest = 30 * time.Second
+)
 
 // cache keeps the work on any one answer to a tenth of the time, however large
 // a job is and however many pages ask. A report holds up the job's coordinator.
@@ -17,39 +20,45 @@ type cache struct {
 }
 
 type answer struct {
-	get func() ([]byte, error)
+	made chan struct{}
+	body []byte
+	err  error
 	// stale is zero while the answer is being made.
 	stale time.Time
 }
 
 // get returns the answer under a key, and keeps a new one for at least keep.
 func (c *cache) get(key string, keep time.Duration, produce func() ([]byte, error)) ([]byte, error) {
+	a, found := c.find(key)
+	if found {
+		<-a.made
+		return a.body, a.err
+	}
+	defer close(a.made)
+	began := time.Now()
+	a.body, a.err = produce()
 	c.mu.Lock()
+	defer c.mu.Unlock()
+	if a.stale = time.Now(); a.err == nil {
+		a.stale = a.stale.Add(max(keep, min(restFactor*time.Since(began), longestRest)))
+	}
+	return a.body, a.err
+}
+
+// find adds an answer for the caller to make, if there is none.
+func (c *cache) find(key string) (a *answer, found bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	maps.DeleteFunc(c.answers, func(_ string, a *answer) bool { return !a.stale.IsZero() && !time.Now().Before(a.stale) })
-	a := c.answers[key]
-	if a == nil {
-		a = new(answer)
-		a.get = sync.OnceValues(func() ([]byte, error) {
-			began := time.Now()
-			body, err := produce()
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			if a.stale = time.Now(); err == nil {
-				a.stale = a.stale.Add(max(keep, min(restFactor*time.Since(began), requestTimeout)))
-			}
-			return body, err
-		})
-		if c.answers == nil {
-			c.answers = map[string]*answer{}
-		}
+	if a, found = c.answers[key]; !found {
+		a = &answer{made: make(chan struct{})}
 		c.answers[key] = a
 	}
-	c.mu.Unlock()
-	return a.get()
+	return a, found
 }
 
 func (c *cache) clear() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.answers = nil
+	clear(c.answers)
 }

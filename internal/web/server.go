@@ -55,7 +55,7 @@ type Server struct {
 
 // New returns the server of a node that was started with config. Close it before the node.
 func New(n *node.Node, config node.Config) *Server {
-	s := &Server{node: n, config: config, token: rand.Text()}
+	s := &Server{node: n, config: config, token: rand.Text(), recent: cache{answers: map[string]*answer{}}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s
 }
