@@ -16,7 +16,7 @@ function timeline({lanes, seconds}, steps, room) {
   const lane = ({peer, tasks, rows}) => {
     const pitch = Math.max(6, Math.min(20, Math.floor(64 / rows.length)));
     return [
-      html('.who', {title: peer}, html('b', peer), html('span.dim', number(tasks))),
+      html('.who', {title: peer}, html('b', peer), html('span.dim.optional', number(tasks))),
       svg('svg.lane', {height: rows.length * pitch + 10, role: 'img', 'aria-label': `${count(tasks, 'task')} on ${peer}`},
         ticks.map(tick => svg('line', {x1: percent(tick / span), x2: percent(tick / span), y2: '100%'})),
         rows.map((row, i) => row.map(bar => svg(`rect.bar.${bar.failed ? 'failed' : colourOf(bar.step)}.${bar.running ? 'running' : ''}`, {

@@ -38,9 +38,9 @@ function machineView(self, {to = [], latest = [], since} = {}) {
         latest.length > 0 && card('Lately', 'more with: peer log', table(['When?', 'For', 'Task', 'Outcome', 'Took?'], latest.map(entry =>
           [moment(entry.since), entry.submitter, html('span', {'data-tip': entry.command.slice(0, 600)}, taskName(entry)), entry.outcome, duration(entry.seconds)])))),
       html('.stack',
-        card('My limits', '', table(['Limit', 'Now', 'To change, such as'], self.limits.map(({title, value, example}) => [title, html('b', value), html('code', example)])),
-          note('Put such a line in ', html('code', self.config_file), ' and restart the daemon. A flag of ', html('code', 'peer run'), ' beats the file.')),
+        card('My limits', '', table(['Limit', 'Now', 'Example'], self.limits.map(({title, value, example}) => [title, html('b', value), html('code', example)])),
+          note('To change one, put such a line in ', html('code', self.config_file), ' and restart the daemon. A flag of ', html('code', 'peer run'), ' beats the file.')),
         self.slots > 0 && card('Sandbox', self.sandbox,
-          note(self.sandbox_note || 'A task sees its own folder, the system’s programs and the folders that you share.'),
+          note(self.sandbox_note || 'A task can write only its own folder, and read the system’s files and the folders that you share.'),
           self.missing_sensors && note(`This machine cannot sense: ${self.missing_sensors.join(', ')}.`)))));
 }
