@@ -9,7 +9,7 @@ builds:
     env: [CGO_ENABLED=0]
     goos: [linux, darwin, windows]
     goarch: [amd64, arm64]
-    flags: [-trimpath]
+    flags: [-trimpath, -buildvcs=true]
     # Go stamps the version from the git tag.
     ldflags: [-s -w]
     mod_timestamp: "{{ .CommitTimestamp }}"
