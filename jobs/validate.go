@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
 
@@ -113,10 +114,11 @@ func checkTitle(of, name string) *problem {
 	return nil
 }
 
-var word = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN_.-]{0,127}$`)
+// The length is checked apart, since a counted repeat of these classes takes milliseconds to compile.
+var word = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN_.-]*$`)
 
 func checkWord(what, name string) *problem {
-	if !word.MatchString(name) {
+	if utf8.RuneCountInString(name) > 128 || !word.MatchString(name) {
 		return &problem{fmt.Sprintf("%.80q cannot be the name of a %s", name, what), "use up to 128 letters, digits and _ - . with neither - nor . first"}
 	}
 	return nil
