@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -51,6 +52,12 @@ func TestTimelineCountsEveryTaskInFewBars(t *testing.T) {
 		if tasks != c.tasks || failed != (c.tasks+96)/97 || bars > maxBars || c.tasks <= maxBars && bars != tasks {
 			t.Errorf("%v: %d bars hold %d tasks, of which %d failed", c, bars, tasks, failed)
 		}
+	}
+}
+
+func TestShortTasksThatWereHeardOfTogetherShareARow(t *testing.T) {
+	if rows := stack(slices.Repeat([]bar{{Start: 1, End: 1.002}}, 12)); len(rows) != 1 {
+		t.Errorf("they take %d rows", len(rows))
 	}
 }
 

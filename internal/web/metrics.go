@@ -57,7 +57,7 @@ func (s metrics) Collect(out chan<- prometheus.Metric) {
 	one(gauge, "tasks_running", "Tasks that run on this peer.", float64(len(status.Tasks)))
 	one(gauge, "disk_used_bytes", "Disk that blocks and tasks take.", float64(status.DiskUsed))
 	one(gauge, "disk_limit_bytes", "The limit on that, or 0.", float64(status.DiskLimit))
-	one(counter, "cpu_given_seconds_total", "CPU time of the tasks that ran here.", status.CPUSecondsGiven)
+	one(counter, "cpu_given_seconds_total", "CPU time of the tasks that ran here for other peers.", status.CPUSecondsGiven)
 	one(counter, "cpu_received_seconds_total", "CPU time of this peer's jobs.", status.CPUSecondsReceived)
 	one(counter, "blocks_sent_bytes_total", "Blocks sent to other peers.", float64(status.BytesSent))
 	one(counter, "blocks_received_bytes_total", "Blocks fetched from other peers.", float64(status.BytesReceived))

@@ -161,8 +161,11 @@ steps:
 	_, err := n.Submit(nodetest.Context(t), job, jobs.Options{WaitForPeers: true})
 	nodetest.Must(t, err)
 	var view jobView
-	_, text := v.ask("api/jobs/last", "")
-	nodetest.Must(t, json.Unmarshal([]byte(text), &view))
+	nodetest.Until(t, "the first step's plan", func() bool {
+		_, text := v.ask("api/jobs/last", "")
+		nodetest.Must(t, json.Unmarshal([]byte(text), &view))
+		return view.Total.Total > 0
+	})
 	if !slices.EqualFunc(view.Steps, [][]int{{}, {}, {0}, {2}}, func(s stepView, after []int) bool { return slices.Equal(s.After, after) }) {
 		t.Errorf("the steps are %+v", view.Steps)
 	}

@@ -14,9 +14,9 @@ const (
 	maxRows  = 16
 	// maxBars must leave each row of each lane at least one.
 	maxBars = 1500
-	// slack is the share of a task that may overlap the one before it in a row.
-	// Its start and its length come from the clocks of two machines.
-	slack = 0.25
+	// A task's start is when the coordinator heard of it, so it may seem to overlap
+	// the one before it in a row: by jitter seconds, or by slack of its length.
+	jitter, slack = 0.05, 0.25
 )
 
 // timeline shows which peer ran what when. Times are seconds from the first task's start.
@@ -96,7 +96,7 @@ func stack(bars []bar) (rows [][]bar) {
 		row := slices.IndexFunc(ends, func(end float64) bool { return end <= b.Start })
 		if row < 0 && len(ends) > 0 {
 			row = slices.Index(ends, slices.Min(ends))
-			if last := rows[row][len(rows[row])-1]; len(rows) < maxRows && last.End-b.Start > slack*min(b.End-b.Start, last.End-last.Start) {
+			if last := rows[row][len(rows[row])-1]; len(rows) < maxRows && last.End-b.Start > max(jitter, slack*min(b.End-b.Start, last.End-last.Start)) {
 				row = -1
 			}
 		}

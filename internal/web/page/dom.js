@@ -54,7 +54,7 @@ function bytes(n) {
 }
 
 function duration(seconds) {
-  if (seconds > 0 && seconds < 0.1) return `${Math.ceil(seconds * 1000)}ms`;
+  if (seconds > 0 && seconds < 1) return `${+(seconds * 1000).toPrecision(2)}ms`;
   if (seconds < 10) return `${+seconds.toFixed(1)}s`;
   const whole = Math.round(seconds);
   const parts = [[whole / 86400, 'd'], [whole / 3600 % 24, 'h'], [whole / 60 % 60, 'm'], [whole % 60, 's']];

@@ -59,7 +59,8 @@ function graph(steps, room) {
   const box = (step, i) => {
     const [x, y] = xy(...places[i]);
     const state = step.failed ? 'failed' : step.running ? 'running' : step.done ? 'begun' : 'waiting';
-    const tip = `${step.name}\n${phrases(progressText(step), step.bytes && `${bytes(step.bytes)} written`)}`;
+    const tip = `${step.name}\n${phrases(progressText(step), step.bytes && `${bytes(step.bytes)} written`,
+      step.running && step.seconds_left && `about ${duration(step.seconds_left)} left`)}`;
     return svg('foreignObject', {x, y, width, height}, html(`.step.${state}`, {'data-tip': tip},
       html('b', html(`i.swatch.${colourOf(i)}`), step.name), html('span.dim', progressText(step)),
       meter(step.total, progressParts(step, colourOf(i)))));

@@ -21,7 +21,7 @@ function timeline({lanes, seconds}, steps, room) {
         ticks.map(tick => svg('line', {x1: percent(tick / span), x2: percent(tick / span), y2: '100%'})),
         rows.map((row, i) => row.map(bar => svg(`rect.bar.${bar.failed ? 'failed' : colourOf(bar.step)}.${bar.running ? 'running' : ''}`, {
           x: percent(Math.min(bar.start / span, 0.996)), width: percent(Math.max((bar.end - bar.start) / span, 0.004)),
-          y: 6 + i * pitch, height: pitch - 2, rx: 3, 'data-tip': describe(bar),
+          y: 6 + i * pitch, height: pitch - 2, rx: bar.tasks > 1 ? 0 : 3, 'data-tip': describe(bar),
         })))),
     ];
   };
@@ -51,7 +51,7 @@ function jobView(job, room, buttons) {
       html('.heading', html('h1', job.name), badge(job.state), html('.buttons', buttons)),
       note(phrases(job.id, `submitted ${moment(job.submitted)}`, job.coordinator && `coordinated by ${job.coordinator}`)),
       meter(total.total, progressParts(total, 'done')),
-      figures(['Tasks done', `${number(total.done)} of ${number(total.total)}${total.planned ? '' : '+'}`],
+      figures(['Tasks done', [number(total.done), ' ', html('span.dim', `of ${number(total.total)}${total.planned ? '' : '+'}`)]],
         job.over ? ['Cached', number(total.cached)] : ['Running', number(total.running)], ['Failed', number(total.failed)],
         [job.over ? 'Took' : 'So far', duration(job.seconds)], ['Peers', number(peers)], ['Written', bytes(total.bytes)])),
     job.steps.length > 0 && card('Steps', part(job.steps.length, job.step_count, 'the first'), graph(job.steps, room)),
