@@ -19,7 +19,7 @@ function timeline({lanes, seconds}, steps, room) {
       html('.who', {title: peer}, html('b', peer), html('span.dim.optional', number(tasks))),
       svg('svg.lane', {height: rows.length * pitch + 10, role: 'img', 'aria-label': `${count(tasks, 'task')} on ${peer}`},
         ticks.map(tick => svg('line', {x1: percent(tick / span), x2: percent(tick / span), y2: '100%'})),
-        rows.map((row, i) => row.map(bar => svg(`rect.bar.${bar.failed ? 'failed' : colourOf(bar.step)}.${bar.running ? 'running' : ''}`, {
+        rows.map((row, i) => row.map(bar => svg(`rect.bar.${bar.failed ? 'failed' : colourOf(bar.step)}.${bar.running ? 'running' : ''}.${bar.end - bar.start < span / 200 ? 'thin' : ''}`, {
           x: percent(Math.min(bar.start / span, 0.996)), width: percent(Math.max((bar.end - bar.start) / span, 0.004)),
           y: 6 + i * pitch, height: pitch - 2, rx: bar.tasks > 1 ? 0 : 3, 'data-tip': describe(bar),
         })))),
