@@ -92,6 +92,9 @@ func workerRows(s node.Status) [][]string {
 		{"sandbox", sandbox},
 		{"functions", strings.Join(s.Functions, ", ")},
 	}
+	if len(s.GPUs) > 0 {
+		rows = append(rows, []string{"GPUs", strings.Join(s.GPUs, ", ")})
+	}
 	if len(s.MissingSensors) > 0 {
 		rows = append(rows, []string{"cannot sense", strings.Join(s.MissingSensors, ", ")})
 	}
