@@ -12,9 +12,6 @@ import (
 // Submit stores a job's inputs and starts it. The job goes on when ctx ends,
 // and [Node.Wait] writes its results. A mistake in it is a [*jobs.Error].
 func (n *Node) Submit(ctx context.Context, job *jobs.Job, options jobs.Options) (jobs.Summary, error) {
-	if err := job.Validate(); err != nil {
-		return jobs.Summary{}, err
-	}
 	return n.docket.Submit(ctx, job, options, func(pin *blocks.Pin) planner.Sources {
 		gather := n.gatherer(pin)
 		return planner.Sources{Import: gather.Import, Fetch: gather.Fetch,

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"runtime"
 	"sync"
 
 	"github.com/spf13/cobra"
@@ -40,6 +41,8 @@ environment, which beats the file. "peer join" and "submit" honour the twins too
 	return cmd
 }
 
+const heapFloor = 8 << 20
+
 func run(ctx context.Context, env *command.Env, settings *config.Settings) error {
 	c, err := env.NodeConfig(settings, slog.LevelInfo)
 	if err != nil {
@@ -58,6 +61,8 @@ func run(ctx context.Context, env *command.Env, settings *config.Settings) error
 	if err != nil {
 		return err
 	}
+	// With a heap this small, the collector would otherwise run every few hundred tasks. Untouched, it takes no memory.
+	defer runtime.KeepAlive(make([]byte, heapFloor))
 	page := web.New(n, c)
 	if settings.Metrics != "" {
 		addr, err := page.Metrics(settings.Metrics)

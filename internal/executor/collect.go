@@ -80,22 +80,41 @@ func (e *Executor) collectOutputs(r *run, pin *blocks.Pin) (outputs []task.File,
 	}
 	room := int64(task.MaxInlineTotal)
 	for _, name := range outermost(slices.Concat(found...)) {
-		var file task.File
-		var err error
-		file.Entry, file.Contents, err = e.config.Store.Adopt(r.ctx, pin, r.slot.dir, name)
-		if size := file.Entry.Size; err == nil && file.Entry.Kind == blocks.File && size > 0 && size <= min(task.MaxInline, room) {
-			file.Data, err = e.config.Store.ReadFile(file.Entry.CID)
-			room -= size
+		file, small := readInline(r.slot.dir, name, room)
+		if !small {
+			var err error
+			if file.Entry, file.Contents, err = e.config.Store.Adopt(r.ctx, pin, r.slot.dir, name); err != nil {
+				return nil, nil, outputFailure(name, err)
+			}
 		}
-		if err != nil {
-			return nil, nil, outputFailure(name, err)
-		}
+		room -= int64(len(file.Data))
 		outputs = append(outputs, file)
 	}
 	if r.spec.Item != "" && slices.ContainsFunc(r.spec.Outputs, func(output task.Output) bool { return output.Glob }) {
 		outputs = withoutBystanders(outputs, found, r.spec.Inputs)
 	}
 	return outputs, printed, nil
+}
+
+// readInline takes a plain file that fits in the receipt. It is not stored, since from then on the coordinator has it.
+func readInline(dir, name string, room int64) (task.File, bool) {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return task.File{}, false
+	}
+	defer root.Close()
+	for parent := path.Dir(name); parent != "."; parent = path.Dir(parent) {
+		if info, err := root.Lstat(parent); err != nil || !info.IsDir() {
+			return task.File{}, false
+		}
+	}
+	info, err := root.Lstat(name)
+	if err != nil || !info.Mode().IsRegular() || info.Size() > min(task.MaxInline, room) {
+		return task.File{}, false
+	}
+	data, err := root.ReadFile(name)
+	entry := blocks.Entry{Path: name, Exec: info.Mode()&0o100 != 0, CID: blocks.Sum(data), Size: int64(len(data))}
+	return task.File{Entry: entry, Data: data}, err == nil && entry.Size == info.Size() && entry.Validate() == nil
 }
 
 func outputFailure(name string, err error) *task.Failure {

@@ -18,11 +18,13 @@ func (r *run) inMemory() bool {
 	if !r.need.inGo() || slices.ContainsFunc(r.need.function.Params, func(p jobs.Param) bool { return p.Type.IsPath() }) {
 		return false
 	}
-	writes := 0
+	reads, writes := 0, 0
 	for i, param := range r.need.function.Params {
 		path := r.spec.Command.Args[i].Path
-		if path != "" && param.Mode.Reads() && r.valueInput(path) == nil {
-			return false
+		if path != "" && param.Mode.Reads() {
+			if reads++; r.valueInput(path) == nil {
+				return false
+			}
 		}
 		if param.Mode.Writes() {
 			if writes++; !slices.Contains(r.spec.Outputs, task.Output{Path: path}) {
@@ -30,7 +32,7 @@ func (r *run) inMemory() bool {
 			}
 		}
 	}
-	return writes == len(r.spec.Outputs)
+	return reads >= len(r.spec.Inputs) && writes == len(r.spec.Outputs)
 }
 
 // valueInput returns the input that is just the file at a path, or nil.

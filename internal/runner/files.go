@@ -2,6 +2,7 @@ package runner
 
 import (
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"slices"
@@ -12,6 +13,30 @@ import (
 
 // maxDepth bounds the files that a walk holds open.
 const maxDepth = 512
+
+// scratch is a folder that is emptied after each task, and that most tasks leave empty.
+type scratch struct {
+	root *os.Root
+	name string
+	keep []string
+	// fixed says that a task cannot put another folder in its place, so that it may stay open.
+	fixed bool
+	open  *os.File
+}
+
+func (s *scratch) empty() error {
+	if s.fixed && s.open == nil {
+		s.open, _ = s.root.Open(s.name) // it is only a short cut
+	}
+	if s.open != nil {
+		info, statErr := s.open.Stat()
+		_, seekErr := s.open.Seek(0, io.SeekStart)
+		if _, err := s.open.Readdirnames(1); errors.Is(err, io.EOF) && statErr == nil && seekErr == nil && info.Mode()&0o700 == 0o700 {
+			return nil
+		}
+	}
+	return empty(s.root, s.name, s.keep)
+}
 
 // empty makes name a folder that holds nothing but the entries in keep.
 func empty(root *os.Root, name string, keep []string) error {

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -49,6 +50,9 @@ type privateRoot struct {
 	// unsealed are mounts to make read-only once all mount points exist.
 	unsealed []string
 	top      *os.Root
+	// clearing guards these two, since a shutdown may come as a task ends.
+	clearing     sync.Mutex
+	temp, shared *scratch
 }
 
 func enterPrivateRoot(setup setup) (*privateRoot, error) {
@@ -153,15 +157,15 @@ func (r *privateRoot) mountGrants(setup setup) error {
 
 // fix makes a read-only place for a path that lies in a scratch folder.
 func (r *privateRoot) fix(path string) error {
-	for _, scratch := range []string{privateTemp, sharedMemory} {
-		rest, ok := strings.CutPrefix(path, scratch+"/")
+	for _, dir := range []string{privateTemp, sharedMemory} {
+		rest, ok := strings.CutPrefix(path, dir+"/")
 		entry, _, deeper := strings.Cut(rest, "/")
-		if !ok || slices.Contains(r.fixed[scratch], entry) {
+		if !ok || slices.Contains(r.fixed[dir], entry) {
 			continue
 		}
-		r.fixed[scratch] = append(r.fixed[scratch], entry)
+		r.fixed[dir] = append(r.fixed[dir], entry)
 		if deeper {
-			return r.mountEmpty(scratch + "/" + entry)
+			return r.mountEmpty(dir + "/" + entry)
 		}
 	}
 	return nil
@@ -274,7 +278,13 @@ func (r *privateRoot) bindOne(task int, bind Bind) error {
 }
 
 func (r *privateRoot) clearTemp(slot *os.Root) error {
-	return errors.Join(empty(slot, tempDir, r.fixed[privateTemp]), empty(r.top, "shm", r.fixed[sharedMemory]))
+	r.clearing.Lock()
+	defer r.clearing.Unlock()
+	if r.temp == nil {
+		r.temp = &scratch{root: slot, name: tempDir, keep: r.fixed[privateTemp], fixed: true}
+		r.shared = &scratch{root: r.top, name: "shm", keep: r.fixed[sharedMemory], fixed: true}
+	}
+	return errors.Join(r.temp.empty(), r.shared.empty())
 }
 
 func sharedMemoryUsed() int64 {

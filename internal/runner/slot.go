@@ -27,6 +27,7 @@ type Slot struct {
 	view   View
 	dir    string
 	root   *os.Root
+	task   scratch
 	env    []string
 	// bash is found when the first script needs it.
 	bash string
@@ -51,7 +52,7 @@ func (r *Runner) Open(view View) (*Slot, error) {
 	if err != nil {
 		return nil, errors.Join(err, os.Remove(dir))
 	}
-	s := &Slot{runner: r, view: view, dir: dir, root: root}
+	s := &Slot{runner: r, view: view, dir: dir, root: root, task: scratch{root: root, name: taskDir, fixed: r.mode == Namespaces}}
 	s.env = s.baseEnv()
 	if err := errors.Join(root.Mkdir(taskDir, 0o700), root.Mkdir(tempDir, 0o700), s.linkPrograms()); err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -141,7 +142,7 @@ func (s *Slot) Wipe() error {
 		}
 		s.spilled = false
 	}
-	return empty(s.root, taskDir, nil)
+	return s.task.empty()
 }
 
 // Close ends the slot's helpers and removes its folder. Run must have returned.
@@ -151,6 +152,7 @@ func (s *Slot) Close() error {
 			s.forget(h)
 		}
 	}
+	_ = s.task.open.Close() // it may never have been opened
 	return errors.Join(empty(s.root, ".", nil), s.root.Close(), os.Remove(s.dir))
 }
 
