@@ -84,6 +84,8 @@ func (c *call) bind(ctx context.Context, pin *blocks.Pin, i int, given any) erro
 		return c.bindPath(ctx, pin, i, string(given))
 	case Output:
 		return c.bindOutput(i, given)
+	case interface{ isFuture() }:
+		return errors.New("a future cannot be an argument; give the handle that Add returned, or the value that Wait does")
 	case nil:
 		if param.Mode.Reads() {
 			return errors.New("it is missing")

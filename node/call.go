@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"fmt"
+	"maps"
 	"strings"
 	"sync"
 	"time"
@@ -92,8 +93,9 @@ func (f *Func[In, Out]) Map(ctx context.Context, inputs []In) ([]Out, error) {
 	return results, nil
 }
 
-// Add puts a call into a sequence. Nothing runs until [Sequence.Run].
-func (f *Func[In, Out]) Add(s *Sequence, args Args) *Handle[Out] { return f.add(s, args) }
+// Add puts a call into a sequence. Nothing runs until [Sequence.Run], and the
+// slices, maps and files among the arguments must not change before that.
+func (f *Func[In, Out]) Add(s *Sequence, args Args) *Handle[Out] { return f.add(s, maps.Clone(args)) }
 
 func (f *Func[In, Out]) add(s *Sequence, in any) *Handle[Out] {
 	c := &call{sequence: s, place: len(s.calls), lookUp: f.lookUp, progress: f.Progress, in: in}

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/big"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -44,6 +46,58 @@ func TestValuesComeBackAsTheyWent(t *testing.T) {
 	echoes(t, me, workers[0], "time", time.Date(2020, 1, 2, 3, 4, 5, 6, time.UTC))
 	echoes(t, me, workers[0], "bytes", []byte{0, 255}, nil)
 	echoes(t, me, workers[0], "record", record{"x", []int{1, 2}}, record{})
+	echoes(t, me, workers[0], "big", *big.NewInt(7))
+	echoes(t, me, workers[0], "address", netip.MustParseAddr("127.0.0.1"))
+	echoes(t, me, workers[0], "loose", struct{ Value any }{"x"}, struct{ Value any }{})
+}
+
+func TestAnArgumentThatWouldBeLostIsRefused(t *testing.T) {
+	type hidden struct{ a, b int }
+	type embedding struct {
+		pair
+		C int
+	}
+	me, workers := Pool(t, "a")
+	err := node.Register(workers[0], "hidden", func(_ context.Context, in hidden) (int, error) { return in.a + in.b, nil })
+	failsWith(t, err, nil, "no exported field")
+	err = node.Register(workers[0], "embedding", func(_ context.Context, in embedding) (int, error) { return in.A + in.C, nil })
+	failsWith(t, err, nil, "embeds pair")
+
+	Must(t, node.Register(workers[0], "same", func(_ context.Context, in map[string]int) (map[string]int, error) { return in, nil }))
+	same, s := node.Function[node.Args, map[string]int](me, "same"), me.Sequence()
+	same.Add(s, node.Args{"input": same.Add(s, node.Args{"input": map[string]int{"x": 1}}).Want()})
+	failsWith(t, s.Run(Context(t)), nil, "give the handle")
+}
+
+func TestArgsMayBeUsedAgain(t *testing.T) {
+	me, workers := Pool(t, "a")
+	Must(t, node.Register(workers[0], "add", add))
+	sum, s, args := node.Function[pair, int](me, "add"), me.Sequence(), node.Args{"a": 1, "b": 1}
+	first := sum.Add(s, args).Want()
+	args["b"] = 2
+	sum.Add(s, args)
+	Must(t, s.Run(Context(t)))
+	got, err := first.Wait(Context(t))
+	Must(t, err)
+	equal(t, "the first sum", got, 2)
+}
+
+func TestAResultThatDoesNotFitFailsItsWholeSequence(t *testing.T) {
+	me, workers := Pool(t, "a")
+	Must(t, node.Register(workers[0], "add", add))
+	Must(t, node.Register(workers[0], "write", func(_ context.Context, in struct {
+		To node.File `moyai:"to,out"`
+	},
+	) (string, error) {
+		return "text", os.WriteFile(string(in.To), nil, 0o644)
+	}))
+	dir, s := t.TempDir(), me.Sequence()
+	sum := node.Function[pair, int](me, "add").Add(s, node.Args{"a": 1, "b": 1}).Want()
+	node.Function[node.Args, int](me, "write").Add(s, node.Args{"to": node.File(filepath.Join(dir, "out"))}).Want()
+	failsWith(t, s.Run(Context(t)), nil, "does not fit")
+	_, err := sum.Wait(Context(t))
+	failsWith(t, err, nil, "does not fit")
+	equal(t, "a file was written", exists(&jobs.Job{Dir: dir}, "out"), false)
 }
 
 type pair struct{ A, B int }
@@ -224,6 +278,10 @@ func TestACallEndsWithItsContextOrItsNode(t *testing.T) {
 	}
 	_, err := block.Call(Context(t), none{})
 	failsWith(t, err, node.ErrClosed)
+	_, err = node.Function[none, none](me, "block").Call(Context(t), none{})
+	failsWith(t, err, node.ErrClosed)
+	Must(t, workers[0].Close())
+	failsWith(t, node.Register(workers[0], "add", add), node.ErrClosed)
 }
 
 func TestACallOutlivesItsPeer(t *testing.T) {

@@ -78,11 +78,13 @@ func (n *Node) interfaceOf(ctx context.Context, name string, patient bool) (jobs
 	if err := n.awaitReady(ctx); err != nil {
 		return jobs.Function{}, err
 	}
-	for {
+	for !n.closed.Load() {
 		offered, err := n.Functions(ctx, name)
 		switch {
 		case len(offered) > 0:
 			return offered[0].Function, nil
+		case n.closed.Load():
+			continue
 		case err != nil:
 			return jobs.Function{}, err
 		case !patient:
@@ -94,6 +96,7 @@ func (n *Node) interfaceOf(ctx context.Context, name string, patient bool) (jobs
 			return jobs.Function{}, context.Cause(ctx)
 		}
 	}
+	return jobs.Function{}, ErrClosed
 }
 
 func (n *Node) notOffered(ctx context.Context, name string) error {

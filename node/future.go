@@ -18,6 +18,8 @@ func (f *Future[T]) resolve(value T, err error) {
 	close(f.done)
 }
 
+func (*Future[T]) isFuture() {}
+
 // Done is closed once the call has ended, well or badly.
 func (f *Future[T]) Done() <-chan struct{} { return f.done }
 

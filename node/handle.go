@@ -47,6 +47,9 @@ func Spawn(ctx context.Context, steps ...jobs.Step) error {
 
 // Handle is [Register] for an interface that is known only at run time.
 func (n *Node) Handle(f jobs.Function, run func(context.Context, *Task) error) error {
+	if n.closed.Load() {
+		return ErrClosed
+	}
 	if n.config.Slots == 0 {
 		return errors.New("a node with no slots runs no functions; set Config.Slots")
 	}

@@ -9,6 +9,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/peer"
@@ -63,6 +64,8 @@ type Node struct {
 	stops     []func() error
 	closeOnce sync.Once
 	closeErr  error
+	// closed is set once Close has come as far as ending the calls.
+	closed atomic.Bool
 }
 
 // Start starts a peer, and founds a network if its home has none. It does not
@@ -157,7 +160,10 @@ func (n *Node) takeUpJobs(context.Context) (err error) {
 		Key: n.home.Key(), Visitor: n.config.Visitor,
 	})
 	if err == nil {
-		n.onClose(n.docket.Close)
+		n.onClose(func() error {
+			n.closed.Store(true)
+			return n.docket.Close()
+		})
 	}
 	return err
 }

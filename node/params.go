@@ -2,6 +2,7 @@ package node
 
 import (
 	"cmp"
+	"encoding"
 	"encoding/json"
 	"fmt"
 	"reflect"
@@ -41,17 +42,25 @@ func (f field) in(v reflect.Value) reflect.Value {
 
 // hasFields leaves out structs with an encoding of their own, such as time.Time.
 func hasFields(t reflect.Type) bool {
-	return t.Kind() == reflect.Struct && !reflect.PointerTo(t).Implements(reflect.TypeFor[json.Marshaler]())
+	pointer := reflect.PointerTo(t)
+	return t.Kind() == reflect.Struct && !pointer.Implements(reflect.TypeFor[json.Marshaler]()) && !pointer.Implements(reflect.TypeFor[encoding.TextMarshaler]())
 }
 
 func fieldsOf(t reflect.Type) (fields []field, err error) {
 	if !hasFields(t) {
 		return []field{{jobs.Param{Name: inputName, Mode: jobs.ModeIn, Type: typeOf(t)}, -1}}, nil
 	}
+	hidden := false
 	for i := range t.NumField() {
 		member := t.Field(i)
 		name, mode, _ := strings.Cut(member.Tag.Get("moyai"), ",")
-		if !member.IsExported() || name == "-" {
+		switch {
+		case name == "-" || member.Name == "_":
+			continue
+		case !member.IsExported() && member.Anonymous:
+			return nil, fmt.Errorf("%s embeds %s, which would not be sent; make it an exported field, or tag it `moyai:\"-\"`", t, member.Name)
+		case !member.IsExported():
+			hidden = true
 			continue
 		}
 		param := jobs.Param{Name: cmp.Or(name, strings.ToLower(member.Name)), Mode: cmp.Or(jobs.Mode(mode), jobs.ModeIn), Type: typeOf(member.Type)}
@@ -59,6 +68,9 @@ func fieldsOf(t reflect.Type) (fields []field, err error) {
 			return nil, fmt.Errorf("the field %s has a mode, which only a node.File or node.Dir may; return a value instead", member.Name)
 		}
 		fields = append(fields, field{param, i})
+	}
+	if hidden && len(fields) == 0 {
+		return nil, fmt.Errorf("%s has no exported field, so nothing of it would be sent; start its fields' names with capitals", t)
 	}
 	return fields, nil
 }
@@ -90,7 +102,10 @@ func encode(v reflect.Value, kind jobs.Type) (string, error) {
 		}
 		return v.String(), nil
 	}
-	data, err := json.Marshal(v.Interface())
+	// JSON finds a method on a pointer, such as that of big.Int, only where it can take the address.
+	addressable := reflect.New(v.Type())
+	addressable.Elem().Set(v)
+	data, err := json.Marshal(addressable.Interface())
 	if err != nil || kind == jobs.TypeJSON {
 		return string(data), err
 	}
@@ -133,7 +148,9 @@ func argsOf(in any, f jobs.Function) (Args, error) {
 	fields, err := fieldsOf(v.Type())
 	args := Args{}
 	for _, field := range fields {
-		args[field.Name] = field.in(v).Interface()
+		if args[field.Name] = field.in(v).Interface(); args[field.Name] == nil {
+			args[field.Name] = json.RawMessage("null") // and not an argument that is missing
+		}
 	}
 	return args, err
 }

@@ -49,7 +49,9 @@ type call struct {
 // result is a future whose type a call does not know.
 type result interface {
 	takesValue() bool
-	settle(text string, kind jobs.Type, err error) error
+	// take decodes the value, which nobody sees before settle.
+	take(text string, kind jobs.Type) error
+	settle(err error)
 }
 
 // Handle stands for a call in a sequence. As an argument it is the call's
@@ -74,7 +76,7 @@ func (h *Handle[T]) Want() *Future[T] {
 	}
 	wanted := typedResult[T]{newFuture[T]()}
 	if h.call.sequence.started {
-		_ = wanted.settle("", "", errors.New("a result was wanted after its sequence had started"))
+		wanted.settle(errors.New("a result was wanted after its sequence had started"))
 	} else {
 		h.call.result = wanted
 	}
@@ -85,15 +87,19 @@ type typedResult[T any] struct{ *Future[T] }
 
 func (typedResult[T]) takesValue() bool { return reflect.TypeFor[T]() != reflect.TypeFor[struct{}]() }
 
-func (r typedResult[T]) settle(text string, kind jobs.Type, err error) error {
+func (r typedResult[T]) take(text string, kind jobs.Type) error {
+	if err := decode(text, kind, reflect.ValueOf(&r.value).Elem()); err != nil {
+		return fmt.Errorf("the result does not fit a %T: %w", r.value, err)
+	}
+	return nil
+}
+
+func (r typedResult[T]) settle(err error) {
 	var value T
-	if err == nil && r.takesValue() {
-		if err = decode(text, kind, reflect.ValueOf(&value).Elem()); err != nil {
-			err = fmt.Errorf("the result does not fit a %T: %w", value, err)
-		}
+	if err == nil {
+		value = r.value
 	}
 	r.resolve(value, err)
-	return err
 }
 
 // Sequence returns an empty sequence, for [Func.Add].
@@ -101,6 +107,7 @@ func (n *Node) Sequence() *Sequence { return &Sequence{node: n, done: make(chan 
 
 // Run runs the calls and waits. It is all or nothing: the first error, which is
 // as for [Func.Call], ends the other calls, and then no file is written and every future has that error.
+// Only if a file cannot be written do those that were written before it stay.
 func (s *Sequence) Run(ctx context.Context) error {
 	if s.started {
 		return errors.New("the sequence has been run already")
@@ -189,19 +196,23 @@ func (c *call) light() bool {
 	return c.answer == nil || len(c.exports) == 0 && (c.returned < 0 || c.output(c.returned).Inline())
 }
 
-// settle writes the files and resolves the futures.
+// settle writes the files and resolves the futures, once every value is known to fit.
 func (s *Sequence) settle(ctx context.Context) {
+	for _, c := range s.calls {
+		if s.err() == nil && c.returned >= 0 {
+			text, kind, err := c.read()
+			if err == nil {
+				err = c.result.take(text, kind)
+			}
+			s.fail(err)
+		}
+	}
 	for i := 0; i < len(s.calls) && s.err() == nil; i++ {
 		s.fail(s.calls[i].export(ctx))
 	}
-	err := s.err()
 	for _, c := range s.calls {
 		if c.result != nil {
-			text, kind, readErr := "", jobs.Type(""), err
-			if err == nil && c.returned >= 0 {
-				text, kind, readErr = c.read()
-			}
-			s.fail(c.result.settle(text, kind, readErr))
+			c.result.settle(s.err())
 		}
 	}
 }

@@ -65,7 +65,8 @@ func (d *Docket) checkRole() error {
 // checkResultsDir finds a mistake before the work is done, and not after.
 func checkResultsDir(dir string) error {
 	if !filepath.IsAbs(dir) {
-		return &jobs.Error{Message: fmt.Sprintf("the job's folder %q is not an absolute path", dir)}
+		return &jobs.Error{Message: fmt.Sprintf("the job's folder %q is not an absolute path", dir),
+			Remedy: "make Job.Dir and any Options.Dir absolute, with filepath.Abs"}
 	}
 	for at := dir; ; at = filepath.Dir(at) {
 		info, err := os.Stat(at)
