@@ -58,17 +58,18 @@ func TestSpawnedStepsStandRightAfterTheirSpawner(t *testing.T) {
 func TestSpawnedStepsGetNoMoreRightsThanTheirJob(t *testing.T) {
 	me, _ := Pool(t, "a")
 	for step, words := range map[string]string{
-		`{run: a, network: true}`:                            "asks for the network",
-		`{run: a, uses: [data]}`:                             `uses "data"`,
-		`{run: a, in: [{from: "http://localhost/", as: x}]}`: "did not come with the job",
-		`{run: cat secret, in: [secret]}`:                    `reads "secret"`,
-		`{run: "echo {a}", each: {table: secret}}`:           "no folder to read a table from",
-		`{run: a, out: [../x]}`:                              "outside the job's folder",
-		`{run: a, colour: red}`:                              `more.yaml:1:18: unknown key "colour"`,
-		`{call: nothing}`:                                    `no peer offers the function "nothing"`,
-		`{run: echo mine > secret, out: [secret]}`:           "may not replace a file that no job wrote",
-		`{run: echo > .git/config, out: [.git/config]}`:      "may write no hidden file",
-		`{run: "true", where: {os: plan9}}`:                  "no peer can run",
+		`{run: a, network: true}`:                                  "asks for the network",
+		`{run: a, uses: [data]}`:                                   `uses "data"`,
+		`{run: a, in: [{from: "http://localhost/", as: x}]}`:       "did not come with the job",
+		`{run: cat secret, in: [secret]}`:                          `reads "secret"`,
+		`{run: "echo {a}", each: {table: secret}}`:                 "no folder to read a table from",
+		`{run: a, out: [../x]}`:                                    "outside the job's folder",
+		`{run: a, colour: red}`:                                    `more.yaml:1:18: unknown key "colour"`,
+		`{call: nothing}`:                                          `no peer offers the function "nothing"`,
+		`{run: echo mine > secret, out: [secret]}`:                 "may not replace a file that no job wrote",
+		`{run: echo > .git/config, out: [.git/config]}`:            "may write no hidden file",
+		`{run: "mkdir -p d/.git; echo > d/.git/config", out: [d]}`: `wrote "d/.git", and may write no hidden file`,
+		`{run: "true", where: {os: plan9}}`:                        "no peer can run",
 	} {
 		job := spawning(t, "steps: ["+step+"]", "", "secret", "yours\n")
 		report, stdout, err := Run(t, me, job, jobs.Options{})

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/journal"
 	"github.com/moyai-net/moyai/internal/task"
 )
@@ -25,11 +26,15 @@ func (j *job) vet(outcome *journal.Outcome) (allowed []task.File, refusal error)
 		if err == nil && fromJobs == nil {
 			fromJobs = j.d.resultsIn(dir)
 		}
-		switch {
-		case strings.Contains("/"+name, "/."):
-			refused = append(refused, fmt.Errorf("a spawned step wrote %q, and may write no hidden file", name))
-		case err == nil && !fromJobs[name]:
+		if err == nil && !fromJobs[name] {
 			refused = append(refused, fmt.Errorf("a spawned step wrote %q, and may not replace a file that no job wrote; move it away, then: submit wait", name))
+		}
+	}
+	for _, result := range outcome.Results {
+		if unforeseen[result.Entry.Path] {
+			if err := j.d.checkVisible(result.Entry); err != nil {
+				refused = append(refused, err)
+			}
 		}
 	}
 	if len(refused) == 0 {
@@ -38,6 +43,26 @@ func (j *job) vet(outcome *journal.Outcome) (allowed []task.File, refusal error)
 	// None is written, so that none is in the way of the next try.
 	allowed = slices.DeleteFunc(slices.Clone(outcome.Results), func(f task.File) bool { return unforeseen[f.Entry.Path] })
 	return allowed, errors.Join(refused[:min(len(refused), mostProblems)]...)
+}
+
+// checkVisible looks at a result's own path and, for a folder, at all that is in it.
+func (d *Docket) checkVisible(result blocks.Entry) error {
+	names := []string{result.Path}
+	if result.Kind == blocks.Dir {
+		contents, err := d.Store.Contents(result)
+		if err != nil {
+			return fmt.Errorf("cannot write the result %q: %w", result.Path, explainLoss(err))
+		}
+		for _, entry := range contents {
+			names = append(names, result.Path+"/"+entry.Path)
+		}
+	}
+	for _, name := range names {
+		if strings.Contains("/"+name, "/.") {
+			return fmt.Errorf("a spawned step wrote %q, and may write no hidden file", name)
+		}
+	}
+	return nil
 }
 
 // resultsIn returns the paths that the jobs in the journal have written in a folder.
