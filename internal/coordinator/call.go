@@ -62,7 +62,7 @@ func (cl *call) add(need task.Need) {
 
 // writeCall fixes what every announcement of this run says.
 func (c *Coordinator) writeCall(name string) {
-	c.call.Call = task.Call{Job: c.job.ID, Name: name, Submitter: c.job.Submitter, Scorer: c.job.Scorer, Run: rand.Uint64()}
+	c.call.Call = task.Call{Job: c.job.ID, Name: name, Submitter: c.job.Submitter, Warrant: c.job.Warrant, Scorer: c.job.Scorer, Run: rand.Uint64()}
 	c.call.nextSolicit = c.began.Add(solicitAfter)
 	room := maxCallNeeds
 	for _, need := range c.graph.Needs() {

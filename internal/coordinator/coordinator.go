@@ -22,6 +22,7 @@ import (
 	"github.com/moyai-net/moyai/internal/planner"
 	"github.com/moyai-net/moyai/internal/scheduler"
 	"github.com/moyai-net/moyai/internal/task"
+	"github.com/moyai-net/moyai/internal/wire"
 	"github.com/moyai-net/moyai/jobs"
 )
 
@@ -46,6 +47,8 @@ type Job struct {
 	Submitter peer.ID
 	Bundle    *planner.Bundle
 	KeepAll   bool
+	// Warrant is set on a keeper.
+	Warrant *wire.Signed[task.Warrant]
 	// Scorer is empty for the default.
 	Scorer string
 	// Continued is set if an earlier coordinator may have left tasks running.

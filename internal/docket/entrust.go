@@ -10,6 +10,8 @@ import (
 
 	"github.com/moyai-net/moyai/internal/journal"
 	"github.com/moyai-net/moyai/internal/network"
+	"github.com/moyai-net/moyai/internal/task"
+	"github.com/moyai-net/moyai/internal/wire"
 	"github.com/moyai-net/moyai/relay"
 )
 
@@ -26,7 +28,11 @@ func (j *job) entrust(ctx context.Context, p *papers) error {
 		return err
 	}
 	offer := func(to peer.ID, keepers []peer.ID) error {
-		_, err := j.d.ask(ctx, to, request{Job: j.id, Entrust: &entrust{Charter: p.entries[0], Bundle: p.entries[1], Keepers: keepers}})
+		warrant, err := wire.Sign(j.d.Key, task.Warrant{Job: j.id, Keeper: to})
+		if err != nil {
+			return err
+		}
+		_, err = j.d.ask(ctx, to, request{Job: j.id, Entrust: &entrust{Charter: p.entries[0], Bundle: p.entries[1], Keepers: keepers, Warrant: &warrant}})
 		return err
 	}
 	var keepers []peer.ID

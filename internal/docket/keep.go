@@ -12,6 +12,7 @@ import (
 	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/journal"
 	"github.com/moyai-net/moyai/internal/planner"
+	"github.com/moyai-net/moyai/internal/task"
 	"github.com/moyai-net/moyai/jobs"
 )
 
@@ -26,7 +27,8 @@ func (d *Docket) keep(from peer.ID, id string, e entrust) error {
 		return errors.New("no daemon runs there")
 	case !d.Network.MaySubmit(from) || !d.Network.MaySubmit(d.self):
 		return errors.New("a worker neither submits nor keeps jobs")
-	case !jobID.MatchString(id) || rank < 0 || len(e.Keepers) > keepersWanted || slices.Contains(e.Keepers, from):
+	case !jobID.MatchString(id) || rank < 0 || len(e.Keepers) > keepersWanted || slices.Contains(e.Keepers, from),
+		!(task.Call{Job: id, Submitter: from, Warrant: e.Warrant}).Warrants(d.self):
 		return errors.New("the request is malformed")
 	case e.Charter.Kind != blocks.File || e.Bundle.Kind != blocks.File || e.Charter.Size > maxRequest || e.Bundle.Size > maxBundle:
 		return fmt.Errorf("the job is not a file of up to %d MiB", maxBundle>>20)
@@ -46,7 +48,7 @@ func (d *Docket) keep(from peer.ID, id string, e entrust) error {
 
 	j := d.newJob(journal.Header{
 		Summary: jobs.Summary{ID: id, State: jobs.Running, Submitted: time.Now().Round(0)},
-		Job:     e.Charter.CID, Bundle: e.Bundle.CID, Submitter: from, Keepers: e.Keepers, Unattended: true,
+		Job:     e.Charter.CID, Bundle: e.Bundle.CID, Submitter: from, Keepers: e.Keepers, Warrant: e.Warrant, Unattended: true,
 	})
 	p, err := j.fetchPapers(e, e.Keepers[:rank])
 	if err == nil {

@@ -43,6 +43,8 @@ type entrust struct {
 	Charter blocks.Entry `cbor:"1,keyasint"`
 	Bundle  blocks.Entry `cbor:"2,keyasint"`
 	Keepers []peer.ID    `cbor:"3,keyasint"`
+	// Warrant is for the member that is asked.
+	Warrant *wire.Signed[task.Warrant] `cbor:"4,keyasint"`
 }
 
 type reply struct {

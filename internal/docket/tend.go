@@ -184,7 +184,7 @@ func (t *tender) restart() (_ *coordinator.Coordinator, err error) {
 		return nil, err
 	}
 	run := t.runOf(t.papers)
-	run.Records, run.Patient, run.Continued = records, true, true
+	run.Records, run.Warrant, run.Patient, run.Continued = records, header.Warrant, true, true
 	run.Keepers = slices.DeleteFunc(holders(header), func(id peer.ID) bool { return id == t.d.self })
 	return coordinator.New(t.d.Services, run)
 }

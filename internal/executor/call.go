@@ -56,8 +56,8 @@ func (e *Executor) Hear(from peer.ID, call task.Call) {
 	if call.Submitter == "" {
 		call.Submitter = from
 	}
-	if call.Job == "" || len(call.Job) > maxJobID || len(call.Needs) > task.MaxNeeds || !e.mayServe(from, call.Submitter) {
-		e.config.Logger.Debug("ignoring a call that is malformed, or from a peer that may not submit", "peer", from)
+	if call.Job == "" || len(call.Job) > maxJobID || len(call.Needs) > task.MaxNeeds || !e.mayServe(from, call.Submitter) || !call.Warrants(from) {
+		e.config.Logger.Debug("ignoring a call that is malformed, or from a peer that may not coordinate the job", "peer", from)
 		return
 	}
 	key, id := callKey{from, call.Run, call.Job}, jobKey{call.Submitter, call.Job}

@@ -14,6 +14,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/moyai-net/moyai/internal/task"
+	"github.com/moyai-net/moyai/internal/wire"
 )
 
 func TestCallsThatGetNoOffer(t *testing.T) {
@@ -23,12 +24,16 @@ func TestCallsThatGetNoOffer(t *testing.T) {
 		ended.awaitHangUp()
 		enough, useless := r.newCall(alice, "enough", needOf(nap)), r.newCall(alice, "useless", runNeed)
 		enough.Enough, useless.Everyone = true, false
+		kept := r.newCall(alice, "j", needOf(nap))
+		kept.Warrant = warrant(alice, "j", volunteer)
+		forWorker := r.newCall(volunteer, "j", needOf(nap))
+		forWorker.Warrant = warrant(volunteer, "j", alice)
 		for name, heard := range map[string]struct {
 			from peer.ID
 			call task.Call
 		}{
-			"from a worker":    {volunteer, r.newCall(alice, "j", needOf(nap))},
-			"for a worker":     {alice, r.newCall(volunteer, "j", needOf(nap))},
+			"from a worker":    {volunteer, kept},
+			"for a worker":     {alice, forWorker},
 			"a run that ended": {alice, ended.call},
 			"a repeat":         {alice, open.call},
 			"enough peers":     {alice, enough},
@@ -40,6 +45,28 @@ func TestCallsThatGetNoOffer(t *testing.T) {
 			sleep(maxSpread)
 			equal(t, "offers to "+name, len(r.dialed), 0)
 		}
+	})
+}
+
+func TestOnlyAKeeperWithAWarrantGetsAnotherPeersJob(t *testing.T) {
+	virtual(t, nil, func(t *testing.T, r *rig) {
+		done := r.open(alice, "j", needOf(nap)).succeed(napFor(0, "private")).Key
+		forged := warrant(bob, "j", bob)
+		forged.Signer = alice
+		call := r.newCall(alice, "j", needOf(nap))
+		for name, shown := range map[string]*wire.Signed[task.Warrant]{
+			"no warrant":       nil,
+			"another keeper's": warrant(alice, "j", standby),
+			"another job's":    warrant(alice, "k", bob),
+			"another signer's": warrant(bob, "j", bob),
+			"a forged one":     forged,
+		} {
+			call.Warrant = shown
+			r.Hear(bob, call)
+			synctest.Wait()
+			equal(t, "offers to a member with "+name, len(r.dialed), 0)
+		}
+		r.coordinate(bob, call).success(done)
 	})
 }
 

@@ -117,8 +117,8 @@ type origin struct {
 	genuine bool
 }
 
-// mayPassTo reports whether a coordinator may be given the work. Any member can
-// claim to coordinate a job, and must not plant a result under another task's key.
+// mayPassTo reports whether a coordinator may be given the work. A keeper
+// must not plant a result under another task's key.
 func (o origin) mayPassTo(s *session) bool { return o.genuine || o.assigner == s.from }
 
 // jobFor finds or adds a call's job. It returns nil if the peer has too many.

@@ -3,6 +3,8 @@ package executor
 import (
 	"bufio"
 	"context"
+	"crypto/ed25519"
+	"crypto/sha256"
 	"net"
 	"path/filepath"
 	"slices"
@@ -26,11 +28,28 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-const (
-	alice, bob, standby, volunteer peer.ID = "alice", "bob", "standby", "volunteer"
-	// patience only bounds a test that has already gone wrong.
-	patience = 5 * time.Minute
+// patience only bounds a test that has already gone wrong.
+const patience = 5 * time.Minute
+
+var (
+	names                          = map[peer.ID]string{}
+	alice, bob, standby, volunteer = idOf("alice"), idOf("bob"), idOf("standby"), idOf("volunteer")
 )
+
+func keyOf(name string) crypto.PrivKey {
+	seed := sha256.Sum256([]byte(name))
+	return must(crypto.UnmarshalEd25519PrivateKey(ed25519.NewKeyFromSeed(seed[:])))
+}
+
+func idOf(name string) peer.ID {
+	id := must(peer.IDFromPrivateKey(keyOf(name)))
+	names[id] = name
+	return id
+}
+
+func warrant(signer peer.ID, job string, keeper peer.ID) *wire.Signed[task.Warrant] {
+	return new(must(wire.Sign(keyOf(names[signer]), task.Warrant{Job: job, Keeper: keeper})))
+}
 
 func must[T any](value T, err error) T {
 	if err != nil {
@@ -92,7 +111,7 @@ func newRig(t testing.TB, adjust func(*rig, *Config)) *rig {
 			}
 			return time.Time{}
 		},
-		NameOf: func(id peer.ID) string { return string(id) },
+		NameOf: func(id peer.ID) string { return names[id] },
 		Score:  func(_ string, offer *task.Offer) bool { offer.Score = 0.5; return true },
 	}
 	if adjust != nil {
@@ -224,6 +243,9 @@ func (r *rig) open(submitter peer.ID, job string, needs ...task.Need) *coordinat
 
 func (r *rig) coordinate(from peer.ID, call task.Call) *coordinator {
 	r.t.Helper()
+	if from != call.Submitter {
+		call.Warrant = warrant(call.Submitter, call.Job, from)
+	}
 	r.Hear(from, call)
 	c := &coordinator{r: r, call: call, up: make(chan task.Up, 1<<12)}
 	select {

@@ -32,6 +32,8 @@ type Header struct {
 	KeepOrder bool `cbor:"10,keyasint,omitzero"`
 	// Tag is [jobs.Options.Tag].
 	Tag bool `cbor:"11,keyasint,omitzero"`
+	// Warrant is set on a keeper.
+	Warrant *wire.Signed[task.Warrant] `cbor:"12,keyasint,omitzero"`
 }
 
 // Record is one fact about a task. Receipts are filed under what the task

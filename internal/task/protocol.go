@@ -60,6 +60,8 @@ type Call struct {
 	Enough bool `cbor:"8,keyasint,omitzero"`
 	// Scorer names the scorer for [Offer.Score]. Empty is the default.
 	Scorer string `cbor:"9,keyasint,omitzero"`
+	// Warrant is set if the coordinator is not the submitter.
+	Warrant *wire.Signed[Warrant] `cbor:"10,keyasint,omitzero"`
 }
 
 // Offer opens the stream.
