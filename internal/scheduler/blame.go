@@ -96,6 +96,9 @@ func (s *Scheduler) hasAlternative(t *task) bool {
 	unproven := len(t.trouble.failedOn) > 0 &&
 		!slices.ContainsFunc(t.trouble.failedOn, func(p *peer) bool { return p.record.successes > 0 })
 	return s.expecting || s.poolOf(t).has(func(p *peer) bool {
+		if t.ballot != nil && t.heardFrom(p.Invite) {
+			return false
+		}
 		return !t.shuns(p) && p.willing() && (!p.busy || t.trouble.faults > 0 || unproven && p.record.successes > 0)
 	})
 }
