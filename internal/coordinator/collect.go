@@ -165,8 +165,8 @@ func (c *Coordinator) copied(w *worker, kept task.Kept) {
 	if t == nil {
 		return
 	}
-	c.scheduler.Copied(w.number, t.id, kept.Error == "")
-	if slices.Contains(c.scheduler.Holders(t.id), w.number) {
+	// Only an answer that was asked for is recorded, so that a worker cannot fill the journal.
+	if ok := kept.Error == ""; c.scheduler.Copied(w.number, t.id, ok) && ok {
 		c.record(journal.Record{Key: t.key, Holders: []peer.ID{w.id}})
 	}
 }

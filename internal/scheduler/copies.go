@@ -67,12 +67,12 @@ func (s *Scheduler) copyTarget(r *result) *peer {
 	return best
 }
 
-// Copied answers Copy, for the receipt that the task has now.
-func (s *Scheduler) Copied(id PeerID, taskID TaskID, ok bool) {
+// Copied answers Copy, for the receipt that the task has now. It reports whether that answer was awaited.
+func (s *Scheduler) Copied(id PeerID, taskID TaskID, ok bool) (awaited bool) {
 	t, p := s.tasks[taskID], s.peer(id)
 	r := t.result
 	if r == nil || !slices.Contains(r.copying, p) {
-		return
+		return false
 	}
 	r.copying = without(r.copying, p)
 	if ok {
@@ -94,6 +94,7 @@ func (s *Scheduler) Copied(id PeerID, taskID TaskID, ok bool) {
 	if t.state == copying && len(r.copying) == 0 {
 		s.complete(t)
 	}
+	return true
 }
 
 // handOver keeps a leaving peer until what it alone holds is safe elsewhere.

@@ -153,8 +153,8 @@ func (s *script) event() {
 	runEvents := map[string]func(PeerID, TaskID){
 		"start": s.Started, "return": s.Returned, "fail": s.Failed, "fault": s.Faulted,
 		"ok":       func(p PeerID, t TaskID) { s.Succeeded(p, t, s.result(s.word(3, "x"))) },
-		"copied":   func(p PeerID, t TaskID) { s.Copied(p, t, true) },
-		"uncopied": func(p PeerID, t TaskID) { s.Copied(p, t, false) },
+		"copied":   func(p PeerID, t TaskID) { s.copied(p, t, true) },
+		"uncopied": func(p PeerID, t TaskID) { s.copied(p, t, false) },
 		"missing":  func(p PeerID, t TaskID) { s.Missing(p, t, s.list(s.words[3])) },
 	}
 	switch verb := s.words[0]; verb {
@@ -192,6 +192,12 @@ func (s *script) event() {
 			s.t.Fatalf("unknown event %q", verb)
 		}
 		runEvents[verb](s.peerAt(1), s.taskAt(2))
+	}
+}
+
+func (s *script) copied(p PeerID, t TaskID, ok bool) {
+	if !s.Copied(p, t, ok) {
+		s.trace = append(s.trace, "  not awaited")
 	}
 }
 
