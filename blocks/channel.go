@@ -99,7 +99,7 @@ func (c *channel) park() {
 func (x *Exchange) openChannel(ctx context.Context, holder *remote) (*channel, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTime)
 	defer cancel()
-	stream, err := x.host.NewStream(ctx, holder.id, Protocol)
+	stream, err := x.host.NewStream(ctx, holder.id, protocolID)
 	if err != nil {
 		return nil, err
 	}
@@ -113,12 +113,12 @@ func (x *Exchange) openChannel(ctx context.Context, holder *remote) (*channel, e
 		if err != nil {
 			return c, nil
 		}
-		if err := better.SetProtocol(Protocol); err != nil {
+		if err := better.SetProtocol(protocolID); err != nil {
 			better.Reset()
 			return c, nil
 		}
 		stream.Reset()
-		c.stream, c.rw, c.route = better, multistream.NewMSSelect(better, protocol.ID(Protocol)), c.tried
+		c.stream, c.rw, c.route = better, multistream.NewMSSelect(better, protocol.ID(protocolID)), c.tried
 	}
 	return c, nil
 }

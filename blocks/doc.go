@@ -27,6 +27,6 @@ const (
 	MaxFileSize = 1 << 40
 	// MaxEntries bounds the files, folders and symlinks under one folder.
 	MaxEntries = 1_000_000
-	// MaxPath bounds a path, and a symlink's target, in bytes.
-	MaxPath = 4096
+	// maxPath bounds a path, and a symlink's target, in bytes.
+	maxPath = 4096
 )

@@ -77,13 +77,13 @@ func NewExchange(h host.Host, store *Store, options ExchangeOptions) *Exchange {
 		downloads: map[cid.Cid]*download{},
 	}
 	x.ctx, x.stop = context.WithCancel(context.Background())
-	h.SetStreamHandler(Protocol, x.serve)
+	h.SetStreamHandler(protocolID, x.serve)
 	return x
 }
 
 // Close ends every transfer and waits for it. The store and the host stay open.
 func (x *Exchange) Close() error {
-	x.host.RemoveStreamHandler(Protocol)
+	x.host.RemoveStreamHandler(protocolID)
 	x.mu.Lock()
 	x.stop()
 	x.mu.Unlock()

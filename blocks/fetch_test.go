@@ -51,12 +51,12 @@ func TestManyFilesShareOneStream(t *testing.T) {
 	for i := range maxAsks + 100 {
 		contents = append(contents, at(fmt.Sprintf("%05d", i), put(t, holder.store, noise(i, 20))))
 	}
-	folder, err := holder.store.PutFolder(holder.store.NewPin(), contents)
+	folder, err := holder.store.putFolder(holder.store.NewPin(), contents)
 	check(t, err)
 	asker.get(t, Want{Entry: contents[0], From: asker.from(t, holder)})
 	asker.get(t, Want{Entry: folder, From: asker.from(t, holder)})
 	streams := slices.DeleteFunc(asker.host.Network().ConnsToPeer(holder.id)[0].GetStreams(),
-		func(s network.Stream) bool { return s.Protocol() != Protocol })
+		func(s network.Stream) bool { return s.Protocol() != protocolID })
 	if !asker.store.Has(folder) || len(streams) != 1 {
 		t.Fatalf("%+v came over %d streams", asker.store.Usage(), len(streams))
 	}
@@ -159,7 +159,7 @@ func TestFetchRefusesBadEntries(t *testing.T) {
 func TestMissingContentIsNamedAndTheRestKept(t *testing.T) {
 	holder, asker := loopbackPeer(t), loopbackPeer(t)
 	here := put(t, holder.store, []byte("here"))
-	folder, err := holder.store.PutFolder(holder.store.NewPin(), []Entry{at("a", tinyFile), at("b", here)})
+	folder, err := holder.store.putFolder(holder.store.NewPin(), []Entry{at("a", tinyFile), at("b", here)})
 	check(t, err)
 	err = asker.Fetch(t.Context(), asker.store.NewPin(), Want{Entry: folder, Fallback: asker.from(t, holder)})
 	wantMissing(t, err, errLacks, folder.CID)
@@ -200,7 +200,7 @@ func TestAskerWithTooManyStreamsIsRefused(t *testing.T) {
 	holder, asker := loopbackPeer(t), loopbackPeer(t)
 	asker.from(t, holder)
 	for i := range maxServed + 1 {
-		stream, err := asker.host.NewStream(t.Context(), holder.id, Protocol)
+		stream, err := asker.host.NewStream(t.Context(), holder.id, protocolID)
 		check(t, err)
 		if err = wire.Write(stream, ask{CID: tinyFile.CID, Block: head}); err == nil {
 			_, err = stream.Read(make([]byte, 1))

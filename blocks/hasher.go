@@ -3,7 +3,6 @@ package blocks
 import (
 	"crypto/sha256"
 	"hash"
-
 )
 
 // Hasher works out the CID of a file as it is written. The zero value is that of an empty file.

@@ -19,7 +19,7 @@ const (
 	manifestHeader = manifestMagic + "1\n"
 
 	maxManifest     = 256 << 20
-	maxEncodedEntry = 2*MaxPath + 128
+	maxEncodedEntry = 2*maxPath + 128
 )
 
 var (
@@ -37,9 +37,9 @@ func Folder(contents []Entry) (Entry, error) {
 	return Entry{Kind: Dir, CID: Sum(manifest), Size: size}, nil
 }
 
-// PutFolder stores the manifest of a folder, as [Folder] makes it. The files
+// putFolder stores the manifest of a folder, as [Folder] makes it. The files
 // that it names are pinned too, whether or not they are here yet.
-func (s *Store) PutFolder(pin *Pin, contents []Entry) (Entry, error) {
+func (s *Store) putFolder(pin *Pin, contents []Entry) (Entry, error) {
 	manifest, size, err := encodeManifest(contents)
 	if err != nil {
 		return Entry{}, err

@@ -50,7 +50,7 @@ func badManifests() map[string][]byte {
 		"unfit size":    rawManifest(Entry{Path: "a", CID: tinyFile.CID, Size: mib + 1}),
 		"huge file":     rawManifest(Entry{Path: "a", CID: cid.NewCidV1(cid.DagProtobuf, tinyFile.CID.Hash()), Size: MaxFileSize + 1}),
 		"nested":        rawManifest(Entry{Path: "a", Kind: Dir, CID: tinyFile.CID}),
-		"long path":     rawManifest(at(strings.Repeat("a", MaxPath+1), tinyFile)),
+		"long path":     rawManifest(at(strings.Repeat("a", maxPath+1), tinyFile)),
 	}
 	for _, text := range []string{"b\na", "a\na", "a/b", "a\na/b", "a->.\na/b", "../a", "/a", "", "a->/b", "a->..", "a->b/..", "a->"} {
 		bad[text] = rawManifest(parseEntries(text, tinyFile)...)

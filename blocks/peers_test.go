@@ -78,7 +78,7 @@ func (p testPeer) got(holder testPeer) int64 { return p.Traffic()[holder.id].Rec
 
 // misbehave makes a peer answer every ask with reply.
 func (p testPeer) misbehave(reply func(ask, network.Stream) error) {
-	p.host.SetStreamHandler(Protocol, func(stream network.Stream) {
+	p.host.SetStreamHandler(protocolID, func(stream network.Stream) {
 		defer stream.Reset()
 		for in := bufio.NewReader(stream); ; {
 			if a, err := wire.Read[ask](in, maxFrame); err != nil || reply(a, stream) != nil {

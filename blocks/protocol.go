@@ -6,8 +6,8 @@ import (
 	"github.com/ipfs/go-cid"
 )
 
-// Protocol names the streams on which an [Exchange] asks for blocks.
-const Protocol = "/moyai/blocks/1"
+// protocolID names the streams on which an [Exchange] asks for blocks.
+const protocolID = "/moyai/blocks/1"
 
 // head is the block of a file that is asked for first: the content of a file
 // of one leaf, and the [digests] of a larger one. Leaves count from 0.

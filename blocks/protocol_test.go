@@ -36,7 +36,7 @@ func FuzzAsks(f *testing.F) {
 	f.Add(wire.Append(nil, ask{}))
 	f.Add(hugeFrame)
 	f.Fuzz(func(t *testing.T, input []byte) {
-		stream, err := asker.host.NewStream(t.Context(), holder.id, Protocol)
+		stream, err := asker.host.NewStream(t.Context(), holder.id, protocolID)
 		check(t, err)
 		defer stream.Reset()
 		input = input[:min(len(input), 1024)]

@@ -65,8 +65,8 @@ func fitsCID(c cid.Cid, size int64) bool {
 }
 
 func checkPath(path string) error {
-	if len(path) > MaxPath {
-		return invalid("the path %.100q... is longer than %d bytes", path, MaxPath)
+	if len(path) > maxPath {
+		return invalid("the path %.100q... is longer than %d bytes", path, maxPath)
 	}
 	for name := range strings.SplitSeq(path, "/") {
 		if name == "" || name == "." || name == ".." || strings.ContainsRune(name, 0) {
@@ -83,7 +83,7 @@ func checkPath(path string) error {
 // name is: with a -> ".", "a/.." is outside. So the rule holds for any chain of
 // such links, also where the file system takes two spellings for one name.
 func staysInside(path, target string) bool {
-	if target == "" || target[0] == '/' || len(target) > MaxPath || strings.ContainsRune(target, 0) {
+	if target == "" || target[0] == '/' || len(target) > maxPath || strings.ContainsRune(target, 0) {
 		return false
 	}
 	mayClimb := strings.Count(path, "/")

@@ -31,12 +31,8 @@ const (
 	gossipQueue = 512
 )
 
-var (
-	// ErrTooLarge reports an announcement of more than 64 KiB.
-	ErrTooLarge = errors.New("the announcement is too large")
-	// ErrMayNotSubmit means that this peer is a worker, or not a member.
-	ErrMayNotSubmit = errors.New("this peer may not submit jobs: join with a token from `peer invite --role member`")
-)
+// ErrMayNotSubmit means that this peer is a worker, or not a member.
+var ErrMayNotSubmit = errors.New("this peer may not submit jobs: join with a token from `peer invite --role member`")
 
 // Announcement says that a job wants workers. It may be lost or arrive twice,
 // so its sender repeats it while tasks wait.
@@ -63,7 +59,7 @@ type heard struct {
 
 func parseNotice(from peer.ID, data []byte) (heard, error) {
 	if len(data) > maxAnnouncement {
-		return heard{}, fmt.Errorf("%w: %d bytes, and the limit is %d", ErrTooLarge, len(data), maxAnnouncement)
+		return heard{}, fmt.Errorf("the announcement is too large: %d bytes, and the limit is %d", len(data), maxAnnouncement)
 	}
 	n, err := wire.Unmarshal[notice](data)
 	if err != nil {

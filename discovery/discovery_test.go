@@ -215,7 +215,7 @@ func TestAdvertsLastUntilWithdrawn(t *testing.T) {
 func TestLimitsAreNamed(t *testing.T) {
 	simulate(t, func(l *lab) {
 		m := l.add("", network.Config{})
-		if err := m.Announce(l.Context(), discovery.Announcement{Job: job.Job, Detail: make([]byte, 64<<10)}); !errors.Is(err, discovery.ErrTooLarge) {
+		if err := m.Announce(l.Context(), discovery.Announcement{Job: job.Job, Detail: make([]byte, 64<<10)}); err == nil || !strings.Contains(err.Error(), "too large") {
 			l.Errorf("a large announcement gave %v", err)
 		}
 		for i := range 256 {
