@@ -69,6 +69,7 @@ give them to the command. Everything after ::: is an item.`,
 	f.BoolVar(&o.step.AllowFailure, "allow-failure", false, "as in a job file; the other items run either way (default: no)")
 	addStepFlags(f, &o.step)
 	o.launch = newLaunch(env, cmd, "the working folder")
+	o.ifNothing = "the tasks printed nothing to stdout, and any files that they wrote are dropped; name those with --out"
 	o.addParallelFlags(f)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -28,6 +28,8 @@ type follower struct {
 	// terse leaves out the closing summary when there is nothing to report but success.
 	terse      bool
 	reportFile string
+	// ifNothing, if set, is said when the job succeeds and nothing comes back.
+	ifNothing string
 	// ended, if set, is told of every task that ends.
 	ended func(jobs.TaskReport)
 }
@@ -87,6 +89,8 @@ func (f *follower) follow(ctx context.Context, session *command.Session, id stri
 		f.env.Say("the job is not cancelled; return to it with: submit wait %s", id)
 	case report != nil && (err != nil || !f.terse || len(report.Results) > 0):
 		f.env.Say("%s", summary(report))
+	case report != nil && f.ifNothing != "" && gaveNothing(report):
+		f.env.Warn("%s", f.ifNothing)
 	}
 	return errors.Join(err, reportErr)
 }

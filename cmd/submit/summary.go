@@ -85,7 +85,32 @@ func summary(r *jobs.Report) string {
 			lines = append(lines, "failed step: "+name)
 		}
 	}
-	return strings.Join(lines, "\n  ")
+	return strings.Join(append(lines, hints(r)...), "\n  ")
+}
+
+// hints explains the failures of commands that work in a shell.
+func hints(r *jobs.Report) (lines []string) {
+	const brokenPipe = 141
+	var missing, cut bool
+	for _, task := range r.Tasks {
+		if task.State == jobs.Failed {
+			missing = missing || strings.Contains(strings.ToLower(task.Stderr), "no such file or directory")
+			cut = cut || task.Exit == brokenPipe
+		}
+	}
+	if missing {
+		lines = append(lines, "a task's folder has only its item, what in (--in) names, and the folders for what out (--out) names")
+	}
+	if cut {
+		lines = append(lines, "exit status 141 is a broken pipe, as before | head; in a job file, start the script with: set +o pipefail")
+	}
+	return lines
+}
+
+// gaveNothing reports whether a job ran tasks, and they left neither a result nor any stdout.
+func gaveNothing(r *jobs.Report) bool {
+	return len(r.Tasks) > 0 && len(r.Results) == 0 &&
+		!slices.ContainsFunc(r.Tasks, func(task jobs.TaskReport) bool { return task.StdoutBytes > 0 })
 }
 
 func headline(r *jobs.Report) string {

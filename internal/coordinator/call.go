@@ -169,6 +169,7 @@ func (c *Coordinator) reviewCall() {
 		c.call.answered = true
 		c.scheduler.Expect(false)
 		c.addFirstNodes()
+		c.noteFewCopies()
 	}
 	c.call.unserved = slices.DeleteFunc(c.call.unserved, func(step int) bool { return c.shortage(step) == "" })
 	if c.call.viable() {
@@ -191,6 +192,14 @@ func (c *Coordinator) reviewCall() {
 		c.refuseCalls(refused)
 	} else if len(refused) > 0 {
 		c.end(ending{state: jobs.Failed, noPeer: true, reason: c.describeUnserved(refused)})
+	}
+}
+
+func (c *Coordinator) noteFewCopies() {
+	for _, step := range c.steps {
+		if peers := len(c.workers.connected); step.Copies > max(peers, 1) {
+			c.feed.notice(fmt.Sprintf("step %q has copies: %d, and gets at most %d until more peers come", step.Name, step.Copies, peers))
+		}
 	}
 }
 
@@ -221,8 +230,6 @@ func (c *Coordinator) shortage(index int) string {
 		return "has no peer that can run it"
 	case takers < step.Verify:
 		return fmt.Sprintf("has verify: %d, and needs that many peers that joined with different invites; it has %d", step.Verify, takers)
-	case len(c.workers.byNumber) < step.Copies:
-		return fmt.Sprintf("has copies: %d, and only %d peers answered", step.Copies, len(c.workers.byNumber))
 	}
 	return ""
 }
