@@ -24,9 +24,15 @@ func isCircuit(addr ma.Multiaddr) bool {
 	return hasProtocol(addr, ma.P_CIRCUIT)
 }
 
-// IsRelayed reports whether a connection passes a relay. It does not ask for
-// the connection's address, which a circuit encodes anew each time.
-func IsRelayed(conn network.Conn) bool { return conn.ConnState().Transport == "p2p-circuit" }
+// IsRelayed reports whether a connection passes a relay.
+func IsRelayed(conn network.Conn) bool {
+	// The remote address is the last resort, since a circuit encodes it anew each time.
+	if transport := conn.ConnState().Transport; transport != "tcp" {
+		return transport == "p2p-circuit"
+	}
+	// An accepted circuit says "tcp" too, and has the local address of its connection to the relay.
+	return hasProtocol(conn.LocalMultiaddr(), ma.P_UDP) || isCircuit(conn.RemoteMultiaddr())
+}
 
 func isTCP(addr ma.Multiaddr) bool {
 	return hasProtocol(addr, ma.P_TCP)
