@@ -66,6 +66,14 @@ func TestWordCount(t *testing.T) {
 	checkCounts(t, dir, stdout, read(dir, "roof.txt"))
 }
 
+func TestTheREADMEsFirstCommand(t *testing.T) {
+	line, dir := regexp.MustCompile(`(?m)^go run [^#\n]*`).FindString(read("../README.md")), t.TempDir()
+	cmd := exec.Command("sh", "-c", line+` --dir "$0"`, dir)
+	// Without cgo it shares the packages that were compiled for the other tests.
+	cmd.Dir, cmd.Stderr, cmd.Env = "..", t.Output(), append(os.Environ(), "CGO_ENABLED=0", "MOYAI_HOME="+t.TempDir())
+	checkCounts(t, dir, string(must(cmd.Output())), read("wordcount/roof.txt"))
+}
+
 func TestStreamedWordCount(t *testing.T) {
 	dir, stdout := run(t, "streamed", "--local", "3")
 	checkCounts(t, dir, stdout, read(dir, "job.yaml")+read(dir, "poem.txt"))

@@ -90,6 +90,13 @@ func TestAResultThatWasInTheWayCanBeCollected(t *testing.T) {
 	_, err = me.Wait(Context(t), "last", jobs.Watcher{})
 	Must(t, err)
 	equal(t, "result", Read(t, job, "notes"), "new\n")
+
+	_, _, err = Run(t, me, job, jobs.Options{})
+	Must(t, err)
+	Write(t, filepath.Join(job.Dir, "notes"), "edited\n")
+	_, _, err = Run(t, me, job, jobs.Options{})
+	failsWith(t, err, nil, "has changed since")
+	equal(t, "the edited result", Read(t, job, "notes"), "edited\n")
 }
 
 func TestAFailedSpawnerStopsTheStepsThatRead(t *testing.T) {

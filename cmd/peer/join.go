@@ -68,7 +68,7 @@ func join(ctx context.Context, env *command.Env, token string, dryRun bool) erro
 	}
 	env.Say("joined the network of %s, with the role %s", terminal.Clean(info.InviterName), info.Role)
 	if session.ShortLived {
-		env.Say("lend this machine with: peer run")
+		env.Say("lend this machine with: peer run\n  --name NAME sets what the others call it, and peer stop ends it")
 	}
 	return nil
 }

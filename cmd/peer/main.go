@@ -17,7 +17,7 @@ func main() {
   alice$ peer invite                # prints a token
   bob$   peer join TOKEN && peer run &`,
 	},
-		runCommand, inviteCommand, joinCommand, statusCommand, listCommand, uiCommand, doctorCommand,
+		runCommand, stopCommand, inviteCommand, joinCommand, statusCommand, listCommand, uiCommand, doctorCommand,
 		pauseCommand, resumeCommand, logCommand, revokeCommand, leaveCommand, serviceCommand,
 	))
 }

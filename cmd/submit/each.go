@@ -87,6 +87,7 @@ give them to the command. Everything after ::: is an item.`,
 		if flag, found := line.flagAmongItems(f); found {
 			env.Warn("%s is taken for an item; flags stand before :::", flag)
 		}
+		line.sources = append(o.argFiles, line.sources...)
 		return each(cmd.Context(), o, line)
 	}
 	return cmd

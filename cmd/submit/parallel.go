@@ -28,6 +28,8 @@ type parallelOptions struct {
 	block  int64
 	joblog string
 	halt   haltRule
+	// argFiles are sources that stand before those on the command line.
+	argFiles []source
 }
 
 func (o *eachOptions) addParallelFlags(to *pflag.FlagSet) {
@@ -51,6 +53,17 @@ func (o *eachOptions) addParallelFlags(to *pflag.FlagSet) {
 		}
 		return nil
 	}), "header", "the first item of each source names its columns; with --pipe, the first line starts every block (default: no header)")
+	f.VarP(flagvalue.Func("FILE", func(file string) error {
+		if o.argFiles = append(o.argFiles, source{file: file}); file == "" {
+			return errors.New("it must name a file")
+		}
+		return nil
+	}), "arg-file", "a", "take items from the lines of a file, as :::: does (repeats; default: none)")
+	// Scripts have these, and what they ask for happens anyway.
+	for _, name := range []string{"bar", "eta", "progress", "group", "will-cite", "no-notice"} {
+		f.Bool(name, false, "")
+		f.Lookup(name).Hidden = true
+	}
 	f.BoolVar(&o.options.Tag, "tag", false, "start each line that a task prints with its item and a tab (default: no)")
 	f.StringVar(&o.joblog, "joblog", "", "write a line for each task that ends to this `FILE`; +FILE adds to it (default: none)")
 	f.Var(flagvalue.Func("WHEN,WHY=N", o.halt.set), "halt", "stop now or soon, after N or N% of the tasks fail, are a success or are done: soon,fail=1 (default: never)")

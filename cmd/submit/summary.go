@@ -55,7 +55,7 @@ func describeFailure(task jobs.TaskReport) string {
 	if task.Error != "" {
 		text += ": " + strings.TrimSpace(terminal.Indent("  ", task.Error))
 	}
-	if stderr := strings.TrimRight(task.Stderr, "\r\n"); stderr != "" {
+	if stderr := strings.TrimRight(task.Stderr, "\r\n"); stderr != "" && stderr != task.Error {
 		lines := strings.Split(terminal.Indent("  | ", stderr), "\n")
 		text += "\n" + strings.Join(lines[max(0, len(lines)-stderrLines):], "\n")
 	}
@@ -124,7 +124,7 @@ func headline(r *jobs.Report) string {
 		total.Skipped += step.Skipped
 	}
 	total.Planned = true
-	text := fmt.Sprintf("job %s (%s) %s after %s: %s", r.ID, terminal.Clean(r.Name), r.State, terminal.Duration(elapsed(r.Summary)), terminal.Counts(total))
+	text := fmt.Sprintf("job %s (%s) %s after %s: %s", r.ID, terminal.Clean(r.Name), r.State, terminal.Duration(took(r)), terminal.Counts(total))
 	peers, dropped := map[string]bool{}, 0
 	for _, task := range r.Tasks {
 		if task.State == jobs.Cancelled {
@@ -141,6 +141,18 @@ func headline(r *jobs.Report) string {
 		text += ", on " + terminal.Few(slices.Sorted(maps.Keys(peers)), shortList)
 	}
 	return text
+}
+
+// took leaves out the time that a detached job's results waited to be collected.
+func took(r *jobs.Report) time.Duration {
+	var worked time.Duration
+	for _, task := range r.Tasks {
+		worked = max(worked, task.Started.Sub(r.Submitted)+time.Duration(task.Seconds*float64(time.Second)))
+	}
+	if len(r.Keepers) > 0 && r.State == jobs.Done && worked > 0 {
+		return min(worked, elapsed(r.Summary))
+	}
+	return elapsed(r.Summary)
 }
 
 func elapsed(job jobs.Summary) time.Duration {

@@ -112,3 +112,8 @@ func (c *Client) Why(ctx context.Context, job string) ([]jobs.Hold, error) {
 func (c *Client) Logs(ctx context.Context, job string, watcher jobs.Watcher) error {
 	return errorOf(callLogs.watch(ctx, c, job, watcher))
 }
+
+// Stop asks a daemon to leave gracefully, and does not wait until it has.
+func (c *Client) Stop(ctx context.Context) error {
+	return errorOf(callStop.call(ctx, c, none{}))
+}

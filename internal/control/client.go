@@ -28,7 +28,7 @@ func InProcess(n *node.Node) *Client {
 	c := new(Client)
 	c.dial = func(context.Context) (net.Conn, error) {
 		ours, theirs := net.Pipe()
-		c.serving.Go(func() { serve(context.Background(), n, nil, theirs, "") })
+		c.serving.Go(func() { serve(context.Background(), n, process{}, theirs, "") })
 		return ours, nil
 	}
 	return c

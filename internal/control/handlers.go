@@ -53,6 +53,7 @@ const (
 	callReport    method[string, *jobs.Report]                = "report"
 	callWhy       method[string, []jobs.Hold]                 = "why"
 	callOpenPage  method[int, web.Links]                      = "page"
+	callStop      method[none, none]                          = "stop"
 	callLogs      method[string, none]                        = "logs"
 )
 
@@ -60,8 +61,13 @@ const (
 type served struct {
 	*node.Node
 	watcher jobs.Watcher
-	// page is nil except in a daemon.
+	process
+}
+
+// process is what a daemon has beside its node. It is zero for a node in the caller's own.
+type process struct {
 	page *web.Server
+	stop func()
 }
 
 type handler func(context.Context, served, cbor.RawMessage) (cbor.RawMessage, error)
@@ -158,6 +164,13 @@ var handlers = func() map[string]handler {
 	})
 	handle(t, callLogs, func(ctx context.Context, s served, job string) (none, error) {
 		return none{}, s.Logs(ctx, job, s.watcher)
+	})
+	handle(t, callStop, func(_ context.Context, s served, _ none) (none, error) {
+		if s.stop == nil {
+			return none{}, ErrNoDaemon
+		}
+		s.stop()
+		return none{}, nil
 	})
 	return t
 }()

@@ -25,12 +25,14 @@ const (
 	farewell = 3 * time.Second
 )
 
-// Serve answers calls on a node until ctx ends, and returns when the last call has.
+// Serve answers calls on a node until ctx ends or a client says stop, and returns when the last call has ended.
 func (c *Claim) Serve(ctx context.Context, n *node.Node, page *web.Server) error {
 	l, err := c.listen()
 	if err != nil {
 		return fmt.Errorf("open the control socket: %w", err)
 	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() {
@@ -39,7 +41,7 @@ func (c *Claim) Serve(ctx context.Context, n *node.Node, page *web.Server) error
 	})
 	for {
 		if conn, err := l.Accept(); err == nil {
-			running.Go(func() { serve(ctx, n, page, conn, l.secret) })
+			running.Go(func() { serve(ctx, n, process{page, stop}, conn, l.secret) })
 		} else if Pause(ctx) != nil {
 			return nil
 		}
@@ -47,7 +49,7 @@ func (c *Claim) Serve(ctx context.Context, n *node.Node, page *web.Server) error
 }
 
 // serve answers the one call on a connection.
-func serve(serving context.Context, n *node.Node, page *web.Server, conn net.Conn, secret string) {
+func serve(serving context.Context, n *node.Node, p process, conn net.Conn, secret string) {
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	defer conn.Close()
@@ -74,7 +76,7 @@ func serve(serving context.Context, n *node.Node, page *web.Server, conn net.Con
 	out := eventWriter{conn}
 	var result cbor.RawMessage
 	if handle, ok := handlers[req.Method]; ok {
-		result, err = handle(ctx, served{n, out.watcher(req), page}, args)
+		result, err = handle(ctx, served{n, out.watcher(req), p}, args)
 	} else {
 		err = fmt.Errorf("the daemon does not know the call %q\n  restart it with this release of peer", req.Method)
 	}

@@ -194,6 +194,7 @@ func (c *Coordinator) receiveFailure(t *taskState, w *worker, a *attempt) {
 	if checkStdout(a.receipt.Stdout) != nil {
 		a.receipt.Stdout = task.File{}
 	}
+	w.failedStep = t.step
 	failure := a.receipt.Failure
 	failure.Reason = remark(failure.Reason)
 	// What the command itself said is worth more to the user than a later peer's trouble.

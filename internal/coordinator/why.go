@@ -125,9 +125,8 @@ var benchReasons = map[scheduler.Cause]string{
 }
 
 func (c *Coordinator) noteBench(w *worker, cause scheduler.Cause) {
-	// Until something has succeeded, the command is the likelier culprit.
-	succeeded := slices.ContainsFunc(c.scheduler.Counts(), func(counts scheduler.Counts) bool { return counts.Done > 0 })
-	if w.noted != cause && succeeded {
+	// Until a task of the step has succeeded, its command is the likelier culprit.
+	if w.noted != cause && (cause == scheduler.Outvoted || c.scheduler.Counts()[w.failedStep].Done > 0) {
 		w.noted = cause
 		c.feed.notice(fmt.Sprintf("%s is benched: %s", w.name, benchReasons[cause]))
 	}

@@ -40,6 +40,8 @@ type worker struct {
 	verdicts []task.Verdict
 	// noted is the last reason for benching it that the user was told.
 	noted scheduler.Cause
+	// failedStep is the step of the last task that failed on it.
+	failedStep int
 }
 
 // session is one stream from a worker.

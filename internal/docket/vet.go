@@ -1,12 +1,15 @@
 package docket
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/ipfs/go-cid"
 
 	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/journal"
@@ -15,19 +18,22 @@ import (
 
 // vet holds back the results of spawned steps that could do harm. Another peer
 // chose their paths, so they may neither be hidden nor replace a file of the user's.
-func (j *job) vet(outcome *journal.Outcome) (allowed []task.File, refusal error) {
+func (j *job) vet(ctx context.Context, outcome *journal.Outcome) (allowed []task.File, refusal error) {
 	dir := j.snapshot().Summary.Dir
-	var fromJobs map[string]bool
+	var fromJobs map[string][]cid.Cid
 	unforeseen := map[string]bool{}
 	var refused []error
 	for _, name := range outcome.Unforeseen {
 		unforeseen[name] = true
-		_, err := os.Lstat(filepath.Join(dir, filepath.FromSlash(name)))
-		if err == nil && fromJobs == nil {
+		path := filepath.Join(dir, filepath.FromSlash(name))
+		if _, err := os.Lstat(path); err != nil {
+			continue
+		}
+		if fromJobs == nil {
 			fromJobs = j.d.resultsIn(dir)
 		}
-		if err == nil && !fromJobs[name] {
-			refused = append(refused, fmt.Errorf("a spawned step wrote %q, and may not replace a file that no job wrote; move it away, then: submit wait", name))
+		if !j.d.isOneOf(ctx, path, fromJobs[name]) {
+			refused = append(refused, fmt.Errorf("a spawned step wrote %q, and may not replace a file that no job wrote, or that has changed since; move it away, then: submit wait", name))
 		}
 	}
 	for _, result := range outcome.Results {
@@ -65,14 +71,25 @@ func (d *Docket) checkVisible(result blocks.Entry) error {
 	return nil
 }
 
-// resultsIn returns the paths that the jobs in the journal have written in a folder.
-func (d *Docket) resultsIn(dir string) map[string]bool {
-	paths := map[string]bool{}
+// isOneOf reports whether a file or folder is known to hold one of some contents.
+func (d *Docket) isOneOf(ctx context.Context, path string, contents []cid.Cid) bool {
+	if len(contents) == 0 {
+		return false
+	}
+	pin := d.Store.NewPin()
+	defer pin.Release()
+	entry, _, err := d.Store.Import(ctx, pin, path)
+	return err == nil && slices.Contains(contents, entry.CID)
+}
+
+// resultsIn returns what the jobs in the journal have written in a folder, by path.
+func (d *Docket) resultsIn(dir string) map[string][]cid.Cid {
+	paths := map[string][]cid.Cid{}
 	for _, j := range d.submitted() {
 		if header := j.snapshot(); header.Delivered && header.Summary.Dir == dir {
 			if outcome, err := j.storedOutcome(); err == nil {
 				for _, result := range outcome.Results {
-					paths[result.Entry.Path] = true
+					paths[result.Entry.Path] = append(paths[result.Entry.Path], result.Entry.CID)
 				}
 			}
 		}

@@ -35,7 +35,7 @@ func (d *Docket) Wait(ctx context.Context, name string, watcher jobs.Watcher) (*
 		return nil, err
 	}
 	j.conclude(outcome)
-	allowed, refusal := j.vet(outcome)
+	allowed, refusal := j.vet(ctx, outcome)
 	problem := errors.Join(out.finish(), results.finish(ctx, allowed), refusal)
 	if problem == nil && !header.Delivered {
 		j.amend(func(h *journal.Header) { h.Delivered = true })

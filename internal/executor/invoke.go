@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -114,7 +115,8 @@ func invoke(ctx context.Context, call func(context.Context, *Invocation) error, 
 		defer func() {
 			if cause := recover(); cause != nil {
 				err = fmt.Errorf("panic: %v", cause)
-				fmt.Fprintf(stderr, "%v\n\n%s", err, debug.Stack())
+				stack := debug.Stack()
+				_, _ = stderr.Write(stack[max(bytes.Index(stack, []byte("\npanic("))+1, 0):])
 			}
 			done <- err
 		}()

@@ -67,6 +67,13 @@ func (p *Peer) Invite() string {
 
 // Start starts the daemon, and waits until it has tried the peers that it knows.
 func (p *Peer) Start() {
+	p.lab.t.Helper()
+	args := []string{"run", "--name", p.Name, "--when", "always", "--slots", "0", "--log-level", "debug"}
+	p.StartWith("peer", append(args, p.flags...)...)
+}
+
+// StartWith is Start for a command line of the caller's, which must become the daemon.
+func (p *Peer) StartWith(program string, args ...string) {
 	t := p.lab.t
 	t.Helper()
 	log, err := os.OpenFile(p.log, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
@@ -74,8 +81,7 @@ func (p *Peer) Start() {
 		t.Fatal(err)
 	}
 	defer log.Close()
-	args := []string{"run", "--name", p.Name, "--when", "always", "--slots", "0", "--log-level", "debug"}
-	daemon := p.command(context.Background(), "peer", append(args, p.flags...))
+	daemon := p.command(context.Background(), program, args)
 	daemon.Stdout, daemon.Stderr = log, log
 	if err := p.ns.start(daemon); err != nil {
 		t.Fatal(err)
@@ -94,10 +100,14 @@ func (p *Peer) Kill() {
 }
 
 func (p *Peer) command(ctx context.Context, program string, args []string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, testbin.Path(p.lab.t, program), args...)
+	if program != "bash" {
+		program = testbin.Path(p.lab.t, program)
+	}
+	cmd := exec.CommandContext(ctx, program, args...)
+	path := "PATH=" + filepath.Dir(testbin.Path(p.lab.t, "peer")) + ":" + os.Getenv("PATH")
 	inherited := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "MOYAI_") })
 	// At the lowest priority, tasks would starve behind the other tests.
-	cmd.Dir, cmd.Env = p.lab.Dir, slices.Concat(inherited, []string{"MOYAI_HOME=" + p.home, "MOYAI_KEEP_PRIORITY=1"})
+	cmd.Dir, cmd.Env = p.lab.Dir, slices.Concat(inherited, []string{path, "MOYAI_HOME=" + p.home, "MOYAI_KEEP_PRIORITY=1"})
 	return cmd
 }
 
@@ -110,7 +120,7 @@ type Command struct {
 	wait func()
 }
 
-// Begin starts "peer" or "submit" in the peer's home.
+// Begin starts "peer", "submit" or "bash" in the peer's home.
 func (p *Peer) Begin(program string, args ...string) *Command {
 	t := p.lab.t
 	t.Helper()

@@ -1,0 +1,44 @@
+package main
+
+import (
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/moyai-net/moyai/internal/command"
+	"github.com/moyai-net/moyai/internal/control"
+)
+
+func stopCommand(env *command.Env) *cobra.Command {
+	return &cobra.Command{
+		Use:   "stop",
+		Short: "Stop the daemon",
+		Long: `Stop the daemon, and wait until it has handed its work over. The membership stays,
+and a daemon that is installed as a service starts again at the next login.`,
+		Example: `  peer stop`,
+		Args:    command.Args(),
+		RunE:    func(cmd *cobra.Command, _ []string) error { return stop(cmd.Context(), env) },
+	}
+}
+
+func stop(ctx context.Context, env *command.Env) error {
+	defer env.SayIfSlow("waiting for the daemon to hand its work over")()
+	for asked := false; ; asked = true {
+		// Dial waits for a daemon that is stopping, until it has gone.
+		client, err := control.Dial(ctx, env.Home())
+		switch gone := errors.Is(err, control.ErrNoDaemon); {
+		case gone && !asked:
+			env.Say("no daemon is running in %s", env.Home())
+			return nil
+		case gone:
+			env.Say("stopped")
+			return nil
+		case err != nil:
+			return err
+		}
+		if err := client.Stop(ctx); err != nil && !errors.Is(err, control.ErrDaemonStopped) {
+			return err
+		}
+	}
+}
