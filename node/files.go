@@ -6,13 +6,18 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/ipfs/go-cid"
 	"github.com/libp2p/go-libp2p/core/peer"
 )
 
-// putPrefix starts the names of the lasting pins that Put makes.
-const putPrefix = "put/"
+const (
+	// putPrefix starts the names of the lasting pins that Put makes.
+	putPrefix = "put/"
+	// advertDelay is how long the advert of a file that was just put may still be on its way.
+	advertDelay = 3 * time.Second
+)
 
 // Put stores a file or folder, and keeps and advertises it until [Node.Unpin].
 func (n *Node) Put(ctx context.Context, path string) (cid.Cid, error) {
@@ -69,5 +74,15 @@ func (n *Node) findHolders(ctx context.Context, id cid.Cid) []peer.ID {
 	if n.awaitReady(ctx) != nil {
 		return nil
 	}
-	return n.network.Discovery().FindHolders(ctx, id)
+	for until := time.Now().Add(advertDelay); ; {
+		holders := n.network.Discovery().FindHolders(ctx, id)
+		if len(holders) > 0 || time.Now().After(until) || len(n.network.Connected()) == 0 {
+			return holders
+		}
+		select {
+		case <-time.After(advertDelay / 10):
+		case <-ctx.Done():
+			return nil
+		}
+	}
 }
