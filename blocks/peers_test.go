@@ -14,6 +14,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/host"
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
+	"github.com/libp2p/go-libp2p/core/protocol"
 	"github.com/libp2p/go-libp2p/p2p/protocol/circuitv2/client"
 	"github.com/libp2p/go-libp2p/p2p/protocol/circuitv2/relay"
 	quic "github.com/libp2p/go-libp2p/p2p/transport/quic"
@@ -100,6 +101,26 @@ func (p testPeer) startRelay(t *testing.T, asker, holder testPeer) {
 	check(t, err)
 	circuit := multiaddr.StringCast("/p2p/" + p.id.String() + "/p2p-circuit")
 	check(t, asker.host.Connect(t.Context(), peer.AddrInfo{ID: holder.id, Addrs: []multiaddr.Multiaddr{circuit}}))
+}
+
+// slowHost takes its time to write to the streams that others open.
+type slowHost struct {
+	host.Host
+	perByte time.Duration
+}
+
+func (h slowHost) SetStreamHandler(id protocol.ID, handler network.StreamHandler) {
+	h.Host.SetStreamHandler(id, func(s network.Stream) { handler(slowStream{s, h.perByte}) })
+}
+
+type slowStream struct {
+	network.Stream
+	perByte time.Duration
+}
+
+func (s slowStream) Write(p []byte) (int, error) {
+	time.Sleep(time.Duration(len(p)) * s.perByte)
+	return s.Stream.Write(p)
 }
 
 // simulation is a network in virtual time, which opens no socket.

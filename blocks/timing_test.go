@@ -142,10 +142,11 @@ func TestSlowHolderIsKept(t *testing.T) {
 		})
 	})
 	// A relayed connection delivers whole frames only, as one over TCP does.
-	t.Run("on a 40 kbit/s link", func(t *testing.T) {
+	t.Run("through a relay of 40 kbit/s", func(t *testing.T) {
 		simulate(t, func(t *testing.T, sim *simulation) {
-			relay, holder, asker := sim.peer(uncapped), sim.peerOn(40_000, uncapped), sim.peer(uncapped)
+			relay, holder, asker := sim.peer(uncapped), sim.peer(uncapped), sim.peer(uncapped)
 			sim.separate(asker, holder)
+			relay.host = slowHost{relay.host, time.Second / 5000}
 			relay.startRelay(t, asker, holder)
 			took := asker.get(t, Want{Entry: put(t, holder.store, noise(1, 150_000)), From: []peer.ID{holder.id}})
 			wantBetween(t, "time", took, 30*time.Second, 60*time.Second)
