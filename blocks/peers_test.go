@@ -106,20 +106,22 @@ func (p testPeer) startRelay(t *testing.T, asker, holder testPeer) {
 // slowHost takes its time to write to the streams that others open.
 type slowHost struct {
 	host.Host
-	perByte time.Duration
+	wait func(bytes int) error
 }
 
 func (h slowHost) SetStreamHandler(id protocol.ID, handler network.StreamHandler) {
-	h.Host.SetStreamHandler(id, func(s network.Stream) { handler(slowStream{s, h.perByte}) })
+	h.Host.SetStreamHandler(id, func(s network.Stream) { handler(slowStream{s, h.wait}) })
 }
 
 type slowStream struct {
 	network.Stream
-	perByte time.Duration
+	wait func(bytes int) error
 }
 
 func (s slowStream) Write(p []byte) (int, error) {
-	time.Sleep(time.Duration(len(p)) * s.perByte)
+	if err := s.wait(len(p)); err != nil {
+		return 0, err
+	}
 	return s.Stream.Write(p)
 }
 

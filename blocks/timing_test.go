@@ -146,7 +146,7 @@ func TestSlowHolderIsKept(t *testing.T) {
 		simulate(t, func(t *testing.T, sim *simulation) {
 			relay, holder, asker := sim.peer(uncapped), sim.peer(uncapped), sim.peer(uncapped)
 			sim.separate(asker, holder)
-			relay.host = slowHost{relay.host, time.Second / 5000}
+			relay.host = slowHost{relay.host, func(bytes int) error { return sleep(t.Context(), time.Duration(bytes)*time.Second/5000) }}
 			relay.startRelay(t, asker, holder)
 			took := asker.get(t, Want{Entry: put(t, holder.store, noise(1, 150_000)), From: []peer.ID{holder.id}})
 			wantBetween(t, "time", took, 30*time.Second, 60*time.Second)
