@@ -89,6 +89,14 @@ func (c Chain) verify(network NetworkID) (lineage, error) {
 	return line, nil
 }
 
+func (c Chain) digest() []byte {
+	hash := sha256.New()
+	for _, signed := range c {
+		hash.Write(wire.Marshal(signed.Body))
+	}
+	return hash.Sum(nil)
+}
+
 // read decodes a chain without checking it.
 func (c Chain) read() (lineage, error) {
 	if len(c) == 0 {

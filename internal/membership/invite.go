@@ -88,7 +88,7 @@ func (r *Roster) Redeem(joiner peer.ID, secret Secret) (Chain, error) {
 	again := slices.Contains(invite.UsedBy, joiner)
 	_, banned := r.bans[joiner]
 	switch {
-	case !known || r.standing() != nil:
+	case !known || r.mayAdminister("invite") != nil:
 		return nil, errors.New("the inviter no longer has this invite, or has left that network: ask for a new token")
 	case banned:
 		return nil, errors.New("this peer was revoked: to come back, join from a new home folder with a new invite")

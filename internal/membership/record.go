@@ -1,6 +1,7 @@
 package membership
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
@@ -27,6 +28,9 @@ type bound[T wire.Statement] struct {
 	Invite    InviteID  `cbor:"1,keyasint"`
 	Statement T         `cbor:"2,keyasint"`
 	Network   NetworkID `cbor:"3,keyasint"`
+	// Chain is the digest of the whole chain: any admin can certify the signer
+	// again, with the same invite and a lower rank. The earliest records have none.
+	Chain []byte `cbor:"4,keyasint,omitempty"`
 }
 
 func (b bound[T]) Domain() string { return b.Statement.Domain() }
@@ -49,7 +53,7 @@ func sign[T wire.Statement](key crypto.PrivKey, chain Chain, statement T) (opene
 		return opened[T]{}, err
 	}
 	own := line.leaf()
-	signed, err := wire.Sign(key, bound[T]{Invite: own.Invite, Statement: statement, Network: own.Network})
+	signed, err := wire.Sign(key, bound[T]{Invite: own.Invite, Statement: statement, Network: own.Network, Chain: chain.digest()})
 	if err != nil {
 		return opened[T]{}, err
 	}
@@ -73,7 +77,8 @@ func (r Record[T]) read() (opened[T], error) {
 	if err != nil {
 		return opened[T]{}, err
 	}
-	if own := line.leaf(); own.Subject != r.Signer() || own.Invite != body.Invite || own.Network != body.Network {
+	swapped := body.Chain != nil && !bytes.Equal(body.Chain, r.Chain.digest())
+	if own := line.leaf(); swapped || own.Subject != r.Signer() || own.Invite != body.Invite || own.Network != body.Network {
 		return opened[T]{}, errors.New("a record comes with a certificate that is not its own")
 	}
 	return opened[T]{record: r, statement: body.Statement, signer: line, fingerprint: r.fingerprint(), size: size}, nil

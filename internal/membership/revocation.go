@@ -137,8 +137,9 @@ func (r *Roster) Revoke(nameOrID string) (Revoked, error) {
 	}
 	verdicts := []verdict{{Subject: revoked.Peer.ID, Invite: revoked.Peer.Invite}}
 	// The revocations that fall with an admin are signed afresh, so that nobody gets back in.
+	// One whose subject is still in was beyond its signer's rank, and must not gain this peer's.
 	for _, earlier := range r.revocations {
-		if through(earlier.signer) {
+		if _, in := r.others[earlier.statement.Subject]; !in && through(earlier.signer) {
 			verdicts = append(verdicts, earlier.statement)
 		}
 	}

@@ -174,6 +174,46 @@ func TestRevokingAnAdminLetsNobodyBackIn(t *testing.T) {
 	}
 }
 
+func TestRevokingAnAdminGivesNoForceToItsVoidRevocations(t *testing.T) {
+	founder := found("founder")
+	rogue, rival := founder.enrol("rogue", Admin), founder.enrol("rival", Admin)
+	void := must(sign(rogue.key, rogue.Card().Chain, verdict{Subject: rival.self}))
+	must(founder.Merge(News{Revocations: []Revocation{void.record}}))
+	if must(founder.Revoke("rogue")); founder.names() != "founder rival" {
+		t.Errorf("the members are %q", founder.names())
+	}
+}
+
+func TestRecordCountsOnlyUnderItsSignersOwnChain(t *testing.T) {
+	founder := found("founder")
+	rogue, away := founder.enrol("rogue", Admin), founder.enrol("away", Member)
+	// An admin can certify anyone, and so can rank the founder below itself.
+	demoted := func(role Role) Chain {
+		cert := founder.own.signer.leaf()
+		cert.Role = role
+		return append(slices.Clip(rogue.Card().Chain), must(wire.Sign(rogue.key, cert)))
+	}
+	check(founder.SetAddrs(Addrs{{1}}))
+	genuine := must(founder.Revoke("rogue")).News
+	_, _ = away.Merge(News{Cards: []Card{{Signed: founder.Card().Signed, Chain: demoted(Worker)}}})
+	if entry, _ := away.Member(founder.self); entry.Role != Founder {
+		t.Errorf("the founder is taken for a %s", entry.Role)
+	}
+	_, _ = away.Merge(News{Revocations: []Revocation{{Signed: genuine.Revocations[0].Signed, Chain: demoted(Admin)}}})
+	if meet(founder, away); away.names() != "away founder" {
+		t.Errorf("after the revocation the members are %q", away.names())
+	}
+}
+
+func TestFormerAdminRedeemsNothing(t *testing.T) {
+	founder := found("founder")
+	admin := founder.enrol("admin", Admin)
+	earlier, demotion := must(admin.Invite("", 0, 0)), must(founder.Invite(Worker, 0, 0))
+	check(admin.Adopt(demotion, must(founder.Redeem(admin.self, demotion.Secret))))
+	_, err := admin.Redeem(named("guest").self, earlier.Secret)
+	wantError(t, err, "ask for a new token")
+}
+
 func TestRevokingAPeerWithdrawsItsInvite(t *testing.T) {
 	founder, first := found("founder"), named("first")
 	token := must(founder.Invite(Worker, 5, 0))
