@@ -8,7 +8,20 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 	ma "github.com/multiformats/go-multiaddr"
 	manet "github.com/multiformats/go-multiaddr/net"
+
+	"github.com/moyai-net/moyai/internal/membership"
+	"github.com/moyai-net/moyai/internal/wire"
 )
+
+// wireAddrs are addresses in a message. Left to itself, the decoder would put
+// one together from unchecked parts, and refuse a message over an unknown kind.
+type wireAddrs []ma.Multiaddr
+
+func (a *wireAddrs) UnmarshalCBOR(data []byte) error {
+	packed, err := wire.Unmarshal[membership.Addrs](data)
+	*a = packed.Unpack()
+	return err
+}
 
 // LoopbackOnly reports whether a peer with these listen addresses keeps to its
 // own machine.

@@ -36,10 +36,10 @@ type card struct {
 	// Relays is whether it takes reservations.
 	Relays bool `cbor:"4,keyasint,omitempty"`
 	// Local addresses are on its interfaces; Outer ones lead there through a NAT.
-	Local []ma.Multiaddr `cbor:"5,keyasint,omitempty"`
-	Outer []ma.Multiaddr `cbor:"6,keyasint,omitempty"`
+	Local wireAddrs `cbor:"5,keyasint,omitempty"`
+	Outer wireAddrs `cbor:"6,keyasint,omitempty"`
 	// Seen is where the recipient's connections come from.
-	Seen []ma.Multiaddr `cbor:"7,keyasint,omitempty"`
+	Seen wireAddrs `cbor:"7,keyasint,omitempty"`
 	// Shut is whether it is known to refuse connections from beyond its LAN.
 	Shut bool `cbor:"8,keyasint,omitempty"`
 }

@@ -1,11 +1,18 @@
 package relay_test
 
 import (
+	"errors"
+	"io"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/libp2p/go-libp2p/core/protocol"
+	ma "github.com/multiformats/go-multiaddr"
+
 	"github.com/moyai-net/moyai/internal/network/simnet"
+	"github.com/moyai-net/moyai/internal/wire"
 	"github.com/moyai-net/moyai/relay"
 )
 
@@ -129,4 +136,43 @@ func TestPeerWithNoRelaySaysSo(t *testing.T) {
 			t.Errorf("got %+v", f)
 		}
 	})
+}
+
+func TestMalformedAddressesFromAMemberAreDropped(t *testing.T) {
+	// Each part is valid, but nothing may follow a path.
+	var parts [][]byte
+	for _, part := range []string{"/ip4/11.9.9.9", "/unix/x", "/tcp/1"} {
+		parts = append(parts, ma.StringCast(part).Bytes())
+	}
+	for name, addr := range map[string]any{
+		"in parts":    parts,
+		"empty parts": []any{parts[0], map[int]int{}},
+		"unknown":     append(slices.Clone(parts[0]), 0xff, 0xff, 0x7f),
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(t *testing.T, w *world) {
+				hub, a := w.add("hub", reachable), w.add("a", reachable)
+				time.Sleep(time.Second) // so that no true card follows
+				tell := func(proto protocol.ID, message map[int]any) error {
+					s, err := a.Host().NewStream(t.Context(), hub.id(), proto)
+					if err != nil {
+						return err
+					}
+					defer s.Close()
+					if err := errors.Join(wire.Write(s, message), s.CloseWrite()); err != nil {
+						return err
+					}
+					_, err = io.ReadAll(s)
+					return err
+				}
+				list := []any{addr}
+				err := tell("/moyai/paths/card/1.0.0", map[int]any{1: "there", 5: list, 6: list, 7: list})
+				if seen, _ := hub.Member(a.id()); name == "unknown" && seen.Site != "there" {
+					t.Errorf("an address of a later release spoilt the card: %v", err)
+				}
+				_ = tell("/moyai/paths/punch/1.0.0", map[int]any{1: list}) // the peer may refuse it
+				a.send(hub, 1)
+			})
+		})
+	}
 }

@@ -35,7 +35,7 @@ const (
 
 // punchOffer says where to aim.
 type punchOffer struct {
-	Addrs []ma.Multiaddr `cbor:"1,keyasint"`
+	Addrs wireAddrs `cbor:"1,keyasint"`
 	// Client is the sender's role in the handshake, which a connection that
 	// both sides opened does not settle.
 	Client bool `cbor:"2,keyasint,omitempty"`

@@ -72,7 +72,7 @@ type check struct {
 
 // probe names addresses to dial, and in the answer those that worked.
 type probe struct {
-	Addrs []ma.Multiaddr `cbor:"1,keyasint"`
+	Addrs wireAddrs `cbor:"1,keyasint"`
 }
 
 // checkReach asks one member at each vantage to dial back.

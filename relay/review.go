@@ -60,6 +60,11 @@ func (p *Paths) member(id peer.ID) *member {
 	return p.known[id]
 }
 
+func (p *Paths) isMember(id peer.ID) bool {
+	_, ok := p.members.Name(id)
+	return ok
+}
+
 func (p *Paths) online() iter.Seq2[peer.ID, *member] {
 	return func(yield func(peer.ID, *member) bool) {
 		for id, m := range p.known {
@@ -95,7 +100,7 @@ func (p *Paths) run() {
 func (p *Paths) review() time.Time {
 	isMember := map[peer.ID]bool{}
 	for _, id := range p.host.Network().Peers() {
-		_, isMember[id] = p.members.Name(id)
+		isMember[id] = p.isMember(id)
 	}
 
 	p.mu.Lock()
@@ -168,7 +173,7 @@ func (p *Paths) setConns(m *member, conns []network.Conn) {
 }
 
 func (p *Paths) publishAddrs() {
-	addrs := slices.Concat(p.card.Local, p.card.Outer, p.circuitAddrs())
+	addrs := slices.Concat[[]ma.Multiaddr](p.card.Local, p.card.Outer, p.circuitAddrs())
 	slices.SortFunc(addrs, ma.Multiaddr.Compare)
 	switch old := p.advertised.Swap(&addrs); {
 	case old != nil && sameAddrs(*old, addrs):
