@@ -75,20 +75,15 @@ func startService(p *Paths) (*service, error) {
 	return s, err
 }
 
-func (s *service) isMember(id peer.ID) bool {
-	_, ok := s.paths.members.Name(id)
-	return ok
-}
-
 // admit waits briefly for a member's proof, and keeps its connection from being trimmed.
 func (s *service) admit(id peer.ID) bool {
 	p := s.paths
 	ctx, cancel := context.WithTimeout(p.ctx, proofWait)
 	defer cancel()
-	if !s.isMember(id) {
+	if !p.isMember(id) {
 		p.await(ctx, func() bool { return p.known[id] != nil && len(p.known[id].conns) > 0 })
 	}
-	if !s.isMember(id) {
+	if !p.isMember(id) {
 		return false
 	}
 	p.host.ConnManager().Protect(id, clientTag)
@@ -100,12 +95,13 @@ func (s *service) AllowReserve(id peer.ID, _ ma.Multiaddr) bool {
 	return s.admit(id)
 }
 
-// AllowConnect admits members, and guests at a low rate.
+// AllowConnect admits members, and the guests that [meteredHost] has let in.
 func (s *service) AllowConnect(from peer.ID, _ ma.Multiaddr, _ peer.ID) bool {
-	return (!s.isMember(from) && s.guests.Allow()) || s.admit(from)
+	return !s.paths.isMember(from) || s.admit(from)
 }
 
 // meteredHost meters the stream from a circuit's dialler, which carries both directions.
+// It rations guests before they have asked for anything, since each stream holds a timer.
 type meteredHost struct {
 	host.Host
 	service *service
@@ -113,9 +109,13 @@ type meteredHost struct {
 
 func (h meteredHost) SetStreamHandler(id protocol.ID, handler network.StreamHandler) {
 	h.Host.SetStreamHandler(id, func(s network.Stream) {
-		if from := s.Conn().RemotePeer(); !h.service.isMember(from) {
+		if from := s.Conn().RemotePeer(); !h.service.paths.isMember(from) {
+			if !h.service.guests.Allow() && !h.service.admit(from) {
+				_ = s.Reset()
+				return
+			}
 			time.AfterFunc(guestStay, func() {
-				if !h.service.isMember(from) {
+				if !h.service.paths.isMember(from) {
 					_ = s.Reset()
 				}
 			})
@@ -147,7 +147,7 @@ func (s *meteredStream) Write(buf []byte) (int, error) {
 
 func (s *meteredStream) pay(bytes int) error {
 	ctx := s.service.paths.ctx
-	if !s.service.isMember(s.Conn().RemotePeer()) {
+	if !s.service.paths.isMember(s.Conn().RemotePeer()) {
 		if s.asGuest.Add(int64(bytes)) > guestBytes {
 			return errGuestLimit
 		}

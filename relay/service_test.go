@@ -12,6 +12,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 	"github.com/libp2p/go-libp2p/core/protocol"
 	"github.com/libp2p/go-libp2p/p2p/protocol/circuitv2/client"
+	circuit "github.com/libp2p/go-libp2p/p2p/protocol/circuitv2/proto"
 
 	"github.com/moyai-net/moyai/internal/network"
 )
@@ -105,6 +106,29 @@ func TestNonMembersCircuitIsSlowAndShort(t *testing.T) {
 		s.Reset()
 		if bytes, took := <-arrived, time.Since(start); err == nil || bytes > 4<<20 || took < 12*time.Second {
 			t.Errorf("%d bytes passed in %s, and the write returned %v", bytes, took, err)
+		}
+	})
+}
+
+func TestNonMemberHoldsFewStreamsAtARelay(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		hub, outsider := w.add("hub", reachable), w.outsider()
+		defer outsider.Close()
+		if err := outsider.Connect(t.Context(), hub.info()); err != nil {
+			t.Fatal(err)
+		}
+		for range 100 {
+			s, err := outsider.NewStream(t.Context(), hub.id(), circuit.ProtoIDv2Hop)
+			if err == nil {
+				_, err = s.Write([]byte{1}) // a request that never ends
+			}
+			if err != nil {
+				t.Fatal(err)
+			}
+		}
+		time.Sleep(10 * time.Second)
+		if held := len(hub.Host().Network().ConnsToPeer(outsider.ID())[0].GetStreams()); held == 0 || held > 40 {
+			t.Errorf("the relay holds %d streams", held)
 		}
 	})
 }
