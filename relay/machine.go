@@ -112,6 +112,9 @@ func (p *Paths) readMachine() (machine, error) {
 			}
 		}
 	}
+	if err == nil {
+		p.followLANs(m.lans)
+	}
 	if byPMP := p.mappedByPMP.Load(); byPMP != nil && len(m.mapped) == 0 {
 		m.mapped = *byPMP
 	}

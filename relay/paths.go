@@ -11,6 +11,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -80,11 +81,14 @@ type Paths struct {
 	prober       *prober
 	advertised   atomic.Pointer[[]ma.Multiaddr]
 	mappedByPMP  atomic.Pointer[[]ma.Multiaddr]
+	// mappedOn belongs to [Paths.survey].
+	mappedOn []netip.Prefix
 
 	ctx    context.Context
 	cancel context.CancelFunc
 	wg     sync.WaitGroup
 	wakeUp chan struct{}
+	remap  chan struct{}
 
 	mu        sync.Mutex
 	host      host.Host
@@ -111,6 +115,7 @@ func New(config Config) *Paths {
 		log:      config.Logger,
 		prober:   newProber(),
 		wakeUp:   make(chan struct{}, 1),
+		remap:    make(chan struct{}, 1),
 		known:    map[peer.ID]*member{},
 		checks:   map[vantage]*check{},
 		reviewed: make(chan struct{}),
@@ -186,10 +191,6 @@ func (p *Paths) Start(h host.Host, members Members) error {
 	p.handle(punchProtocol, p.answerPunch)
 	if p.usesInterfaces() {
 		p.handle(probeProtocol, p.prober.serve)
-		p.wg.Go(p.watchMachine)
-	}
-	if p.mapper != nil {
-		p.wg.Go(p.keepMappedByPMP)
 	}
 	changed := func(network.Network, network.Conn) { p.wake() }
 	p.notifiee = &network.NotifyBundle{ConnectedF: changed, DisconnectedF: changed}
@@ -197,6 +198,12 @@ func (p *Paths) Start(h host.Host, members Members) error {
 	p.survey()
 	p.review()
 	p.wg.Go(p.run)
+	if p.usesInterfaces() {
+		p.wg.Go(p.watchMachine)
+	}
+	if p.mapper != nil {
+		p.wg.Go(p.keepMappedByPMP)
+	}
 	return nil
 }
 

@@ -3,6 +3,7 @@ package relay
 import (
 	"net"
 	"net/netip"
+	"slices"
 	"strconv"
 	"time"
 
@@ -21,12 +22,35 @@ const (
 
 // keepMappedByPMP has the router forward the listening ports, for as long as the peer runs.
 func (p *Paths) keepMappedByPMP() {
-	for again := true; again; again = sleep(p.ctx, pmpEvery) {
+	for {
+		select {
+		case <-time.After(pmpEvery):
+		case <-p.remap:
+		case <-p.ctx.Done():
+			return
+		}
 		mapped, err := mapByPMP(p.host.Network().ListenAddresses())
 		if err != nil {
 			p.log.Debug("no port mapping by NAT-PMP", "error", err)
 		}
 		p.mappedByPMP.Store(&mapped)
+	}
+}
+
+// followLANs has the ports mapped at the start, and whenever the machine's IPv4
+// addresses change. Having lost one, it may have left the router too.
+func (p *Paths) followLANs(lans []netip.Prefix) {
+	lans = slices.DeleteFunc(slices.Clone(lans), func(lan netip.Prefix) bool { return !lan.Addr().Is4() })
+	if slices.Equal(lans, p.mappedOn) {
+		return
+	}
+	if slices.ContainsFunc(p.mappedOn, func(lan netip.Prefix) bool { return !slices.Contains(lans, lan) }) {
+		p.mappedByPMP.Store(nil)
+	}
+	p.mappedOn = lans
+	select {
+	case p.remap <- struct{}{}:
+	default:
 	}
 }
 

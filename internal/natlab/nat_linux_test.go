@@ -2,6 +2,8 @@ package natlab_test
 
 import (
 	"fmt"
+	"net/netip"
+	"strings"
 	"testing"
 
 	"github.com/moyai-net/moyai/internal/natlab"
@@ -91,6 +93,30 @@ func TestMappedPortMakesAHomePeerTheRelay(t *testing.T) {
 	awaitRelays(t, lab, a, alice)
 	beginHandOver(t, lab, alice, a, b, mib).finish()
 	awaitFinding(t, lab, alice, "reachability", true, "reached this peer at /ip4/"+router.Addr.String())
+}
+
+func TestPortMappingFollowsAPeerThatMoves(t *testing.T) {
+	t.Parallel()
+	lab := natlab.New(t, natlab.Internet)
+	home, cafe := lab.Router(natlab.Cone), lab.Router(natlab.Cone)
+	home.ServePortMapping()
+	cafe.ServePortMapping()
+	laptop := home.Behind().Peer("laptop")
+	awaitAddr := func(ip netip.Addr) (addrs string) {
+		lab.Await(func() error {
+			if addrs = strings.Join(laptop.Status().Addrs, " "); !strings.Contains(addrs, "/"+ip.String()+"/") {
+				return fmt.Errorf("%s is not among the addresses %s", ip, addrs)
+			}
+			return nil
+		})
+		return addrs
+	}
+	awaitAddr(home.Addr)
+	laptop.MoveTo(cafe)
+	if addrs := awaitAddr(laptop.Addr); strings.Contains(addrs, home.Addr.String()) {
+		t.Fatalf("the peer still gives out the port of the router that it left: %s", addrs)
+	}
+	awaitAddr(cafe.Addr)
 }
 
 func TestInputCrossesIntoEachSiteOnce(t *testing.T) {
