@@ -204,9 +204,10 @@ func relayAddrs(m *member) []ma.Multiaddr {
 }
 
 // findRelays calls back the relays that were lost, and asks the DHT for others.
+// Both memories outlast a membership.
 func (p *Paths) findRelays() {
 	for id, m := range p.known {
-		if m.wasRelay && len(m.conns) == 0 {
+		if m.wasRelay && len(m.conns) == 0 && p.isMember(id) {
 			addrs := slices.Concat(m.card.Outer, m.card.Local)
 			p.attempt(&m.redial, pace{time.Second, time.Second, 30 * time.Second}, func(ctx context.Context) bool {
 				return p.connect(ctx, peer.AddrInfo{ID: id, Addrs: addrs})
@@ -220,7 +221,7 @@ func (p *Paths) findRelays() {
 		ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 		defer cancel()
 		found := slices.DeleteFunc(p.members.Find(ctx), func(relay peer.AddrInfo) bool {
-			return relay.ID == p.host.ID() || p.Path(relay.ID) != None
+			return relay.ID == p.host.ID() || !p.isMember(relay.ID) || p.Path(relay.ID) != None
 		})
 		rand.Shuffle(len(found), func(i, j int) { found[i], found[j] = found[j], found[i] })
 		var dials sync.WaitGroup

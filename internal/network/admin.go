@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -218,17 +219,30 @@ func (n *Network) Revoke(ctx context.Context, nameOrID string) (invitees []Membe
 		invitees = append(invitees, member)
 		n.log.Warn("a peer is out with the admin that invited it, and needs a new invite", "name", invitee.Name, "peer", invitee.ID)
 	}
+	n.tell(ctx, n.stranded(), revoked.News)
 	n.reconcile(0)
 	err = n.store.commit()
-	n.tellAll(ctx, revoked.News)
+	n.tell(ctx, n.Connected(), revoked.News)
 	return invitees, err
 }
 
-func (n *Network) tellAll(ctx context.Context, news membership.News) {
+// stranded lists the members that are connected only through relays which have
+// just been revoked. They must be told before [Network.reconcile] cuts those off.
+func (n *Network) stranded() []peer.ID {
+	lasts := func(conn p2p.Conn) bool {
+		hop, relayed := hopOf(conn.RemoteMultiaddr())
+		return !relayed || n.isMember(hop)
+	}
+	return slices.DeleteFunc(n.Connected(), func(id peer.ID) bool {
+		return !n.isMember(id) || slices.ContainsFunc(n.open.Network().ConnsToPeer(id), lasts)
+	})
+}
+
+func (n *Network) tell(ctx context.Context, members []peer.ID, news membership.News) {
 	ctx, cancel := context.WithTimeout(ctx, tellTimeout)
 	defer cancel()
 	var calls sync.WaitGroup
-	for _, id := range n.Connected() {
+	for _, id := range members {
 		calls.Go(func() {
 			if err := n.call(ctx, id, rosterProtocol, telling(news)); err != nil {
 				n.log.Debug("a member did not confirm the news", "peer", id, "error", err)
@@ -249,7 +263,7 @@ func (n *Network) Leave(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		n.tellAll(ctx, farewell)
+		n.tell(ctx, n.Connected(), farewell)
 		n.roster.Clear()
 		n.reconcile(0)
 		saved := n.store.commit()

@@ -67,14 +67,20 @@ func (n *Network) dial(ctx context.Context, id peer.ID) error {
 	if dialer, ok := n.open.Network().(*swarm.Swarm); ok {
 		dialer.Backoff().Clear(id)
 		for _, addr := range n.open.Peerstore().Addrs(id) {
-			if hop, err := addr.ValueForProtocol(ma.P_P2P); err == nil {
-				relay, _ := peer.Decode(hop) // the address has checked it
-				dialer.Backoff().Clear(relay)
+			if hop, relayed := hopOf(addr); relayed {
+				dialer.Backoff().Clear(hop)
 			}
 		}
 	}
 	_, err := n.open.Network().DialPeer(ctx, id)
 	return err
+}
+
+// hopOf returns the relay that an address passes.
+func hopOf(addr ma.Multiaddr) (hop peer.ID, relayed bool) {
+	text, err := addr.ValueForProtocol(ma.P_P2P)
+	hop, _ = peer.Decode(text) // the address has checked it
+	return hop, err == nil
 }
 
 // find connects to a peer at its known addresses, or at any that the DHT has.

@@ -151,6 +151,18 @@ func TestNewStreamFindsAMemberThatMoved(t *testing.T) {
 	})
 }
 
+func TestOnlyReachableMembersAreListedAsRelays(t *testing.T) {
+	simulate(t, func(l lab) {
+		hub := l.found("hub")
+		seeker := l.prepare("seeker", simnet.Link{Symmetric: true}).start().join(hub, membership.Member)
+		l.prepare("hidden", simnet.Link{Symmetric: true}).start().join(hub, membership.Member)
+		time.Sleep(2 * tick)
+		if found := seeker.forRelay().Find(l.Context()); len(found) != 1 || found[0].ID != hub.id || len(found[0].Addrs) == 0 {
+			l.Errorf("the DHT lists %v, want the hub with its address", found)
+		}
+	})
+}
+
 // absentMembers admits peers that have a card and an address, but never run.
 func absentMembers(l lab, inviter *testPeer, count int) (machines []*simnet.Machine) {
 	token, err := membership.ParseToken(inviter.token(membership.Worker, count, 0))

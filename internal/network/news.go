@@ -50,6 +50,9 @@ func (n *Network) absorb(from peer.ID, news membership.News, dialDelay time.Dura
 		return err
 	}
 	n.store.touch()
+	if len(fresh.Revocations) > 0 {
+		n.tell(n.ctx, slices.DeleteFunc(n.stranded(), func(id peer.ID) bool { return id == from }), fresh)
+	}
 	n.spread(from, fresh)
 	n.reconcile(dialDelay)
 	for _, card := range fresh.Cards {

@@ -3,11 +3,14 @@ package network
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"log/slog"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	p2p "github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/moyai-net/moyai/internal/membership"
@@ -104,6 +107,61 @@ func TestNewsIsPassedOn(t *testing.T) {
 			l.Error("the news had a shorter way")
 		}
 	})
+}
+
+func TestRevocationOfARelayReachesThoseBehindIt(t *testing.T) {
+	for _, passedOn := range []bool{false, true} {
+		t.Run(fmt.Sprint("passedOn=", passedOn), func(t *testing.T) {
+			simulate(t, func(l lab) {
+				office := simnet.Link{Site: "office", Symmetric: true}
+				founder := l.prepare("founder", office).start()
+				admin := l.prepare("admin", office).start().join(founder, membership.Admin)
+				hub, far := l.prepare("hub", simnet.Link{Site: "office"}), l.prepare("far", simnet.Link{Symmetric: true})
+				revoker := admin
+				if passedOn {
+					revoker = founder
+					l.net.Sever(founder.machine, hub.machine)
+				}
+				hub.start().join(admin, membership.Member)
+				admin.paths.Settle(l.Context())
+				l.meshed(time.Minute, admin, far.start().join(admin, membership.Member))
+
+				revoker.until(time.Second, "it has heard of the hub", func() bool { return revoker.knows(hub) })
+				l.must(revoker.revoke("hub"))
+				far.until(5*time.Second, "the hub is out", func() bool { return !far.knows(hub) })
+			})
+		})
+	}
+}
+
+func TestFormerRelayIsLeftAlone(t *testing.T) {
+	for name, part := range map[string]func(founder, hidden *testPeer) error{
+		"it was revoked":    func(founder, _ *testPeer) error { return founder.revoke("hub") },
+		"its user was":      func(founder, _ *testPeer) error { return founder.revoke("hidden") },
+		"its user has left": func(_, hidden *testPeer) error { return hidden.Leave(hidden.lab.Context()) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(l lab) {
+				peers := l.pool("founder", "hub")
+				founder, hub := peers[0], peers[1]
+				hidden := l.prepare("hidden", simnet.Link{Symmetric: true}).start().join(founder, membership.Member)
+				l.meshed(5*time.Second, founder, hub, hidden)
+				time.Sleep(2 * retryShare) // for the reservations and the adverts
+				l.must(part(founder, hidden))
+				time.Sleep(tick)
+
+				var calls atomic.Int32
+				hub.open.Network().Notify(&p2p.NotifyBundle{ConnectedF: func(_ p2p.Network, conn p2p.Conn) {
+					if conn.RemotePeer() == hidden.id {
+						calls.Add(1)
+					}
+				}})
+				if time.Sleep(3 * strangerStay); calls.Load() > 0 {
+					l.Errorf("the former relay was called %d times", calls.Load())
+				}
+			})
+		})
+	}
 }
 
 func TestRevokeRefusals(t *testing.T) {
