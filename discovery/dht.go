@@ -9,7 +9,9 @@ import (
 
 	"github.com/ipfs/go-cid"
 	dht "github.com/libp2p/go-libp2p-kad-dht"
+	pb "github.com/libp2p/go-libp2p-kad-dht/pb"
 	"github.com/libp2p/go-libp2p-kad-dht/records"
+	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
 	"github.com/libp2p/go-libp2p/core/peerstore"
 	"github.com/multiformats/go-multihash"
@@ -20,6 +22,8 @@ const (
 	// Nothing withdraws a record from the DHT, so records are short-lived and renewed.
 	recordLifetime = time.Hour
 	renewEvery     = recordLifetime / 3
+	// maxRecords bounds the adverts that are taken from one member between renewals.
+	maxRecords = 10_000
 	// retryEvery paces adverts that reached nobody.
 	retryEvery = 5 * time.Second
 
@@ -91,13 +95,35 @@ func (a *adverts) ripe() []key {
 	return keys
 }
 
+// quota counts each member's adverts, of which the DHT would keep any number.
+type quota struct {
+	mu    sync.Mutex
+	since time.Time
+	taken map[peer.ID]int
+}
+
+func (q *quota) enforce(_ context.Context, stream network.Stream, request *pb.Message) {
+	if request.GetType() != pb.Message_ADD_PROVIDER {
+		return
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if time.Since(q.since) >= renewEvery {
+		q.since, q.taken = time.Now(), map[peer.ID]int{}
+	}
+	from := stream.Conn().RemotePeer()
+	if q.taken[from]++; q.taken[from] > maxRecords {
+		request.Key = nil // a hook cannot refuse, but the DHT refuses this
+	}
+}
+
 func (d *Discovery) startDHT() (err error) {
 	// The automatic mode never serves on a LAN or behind a relay.
 	mode := dht.ModeServer
 	if d.config.Client {
 		mode = dht.ModeClient
 	}
-	d.dht, err = dht.New(d.host, dht.Mode(mode), dht.ProtocolPrefix("/moyai"), dht.DisableValues(),
+	d.dht, err = dht.New(d.host, dht.Mode(mode), dht.ProtocolPrefix("/moyai"), dht.DisableValues(), dht.OnRequestHook(new(quota).enforce),
 		dht.ProviderManagerOpts(records.ProvideValidity(recordLifetime), records.ProviderAddrTTL(recordLifetime)))
 	if err != nil {
 		return err

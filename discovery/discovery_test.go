@@ -11,6 +11,9 @@ import (
 	"time"
 
 	"github.com/ipfs/go-cid"
+	dht "github.com/libp2p/go-libp2p-kad-dht"
+	pb "github.com/libp2p/go-libp2p-kad-dht/pb"
+	"github.com/libp2p/go-libp2p/core/host"
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/moyai-net/moyai/discovery"
@@ -208,6 +211,37 @@ func TestAdvertsLastUntilWithdrawn(t *testing.T) {
 		time.Sleep(70 * time.Minute)
 		if k, d := seeker.FindHolders(l.Context(), kept), seeker.FindHolders(l.Context(), dropped); len(k) != 1 || len(d) != 0 {
 			l.Errorf("later the kept advert has %d holders, and the withdrawn one %d", len(k), len(d))
+		}
+	})
+}
+
+func TestOneMemberFillsNobodysDirectory(t *testing.T) {
+	simulate(t, func(l *lab) {
+		const limit = 10_000
+		keeper := l.add("", network.Config{NoGossip: true})
+		sender := l.add(membership.Worker, network.Config{NoDHT: true, NoGossip: true})
+		routes, err := dht.New(sender.network.Host(), dht.Mode(dht.ModeClient), dht.ProtocolPrefix("/moyai"), dht.DisableValues())
+		l.must(err)
+		defer routes.Close()
+		messenger, err := pb.NewProtocolMessenger(routes.MessageSender())
+		l.must(err)
+		advertise := func(n int) {
+			_ = messenger.PutProviderAddrs(l.Context(), keeper.id, fmt.Append(nil, n), *host.InfoFromHost(sender.network.Host())) // kept tells
+		}
+		kept := func(n int) bool {
+			providers, _, err := messenger.GetProviders(l.Context(), keeper.id, fmt.Append(nil, n))
+			l.must(err)
+			return len(providers) > 0
+		}
+		for n := range limit + 1 {
+			advertise(n)
+		}
+		if last, next := kept(limit-1), kept(limit); !last || next {
+			l.Errorf("the last record within the limit is kept: %t; the next: %t", last, next)
+		}
+		time.Sleep(20 * time.Minute)
+		if advertise(limit); !kept(limit) {
+			l.Error("the limit did not lift in time for the renewals")
 		}
 	})
 }
