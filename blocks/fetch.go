@@ -28,8 +28,8 @@ type Want struct {
 type MissingError struct {
 	// CIDs are those of the wanted entries: for a folder, the folder's.
 	CIDs []cid.Cid
-	// Cause says why one of the holders did not, and is nil if there was none.
-	Cause error
+	// cause says why one of the holders did not, and is nil if there was none.
+	cause error
 }
 
 func (e *MissingError) Error() string {
@@ -40,8 +40,8 @@ func (e *MissingError) Error() string {
 	if len(e.CIDs) > 1 {
 		text += fmt.Sprintf(" and %d more", len(e.CIDs)-1)
 	}
-	if e.Cause != nil {
-		text += ": " + e.Cause.Error()
+	if e.cause != nil {
+		text += ": " + e.cause.Error()
 	}
 	return text
 }
@@ -170,7 +170,7 @@ func (x *Exchange) fetch(ctx context.Context, pin *Pin, needs []need, grace time
 	if err != nil || len(f.missing) == 0 {
 		return err
 	}
-	missing := &MissingError{Cause: f.cause}
+	missing := &MissingError{cause: f.cause}
 	for _, n := range needs {
 		if c := n.want.Entry.CID; f.missing[c] {
 			missing.CIDs = append(missing.CIDs, c)

@@ -23,7 +23,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 func wantMissing(t *testing.T, err error, cause error, cids ...cid.Cid) {
 	t.Helper()
 	missing, ok := errors.AsType[*MissingError](err)
-	if !ok || !slices.Equal(missing.CIDs, cids) || cause != nil && !errors.Is(missing.Cause, cause) {
+	if !ok || !slices.Equal(missing.CIDs, cids) || cause != nil && !errors.Is(missing.cause, cause) {
 		t.Fatalf("got %v; want %v missing, because %v", err, cids, cause)
 	}
 }

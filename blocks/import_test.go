@@ -59,7 +59,7 @@ func TestAdoptReadsNothingOutsideTheTasksFolder(t *testing.T) {
 	}
 	_, _, err := s.Adopt(t.Context(), s.NewPin(), dir, "unwritten")
 	wantError(t, err, os.ErrNotExist)
-	if s.Usage().Files != 0 {
+	if countFiles(s) != 0 {
 		t.Fatal("something was stored")
 	}
 }

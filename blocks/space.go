@@ -34,14 +34,13 @@ type Usage struct {
 	Reserved int64
 	// Limit is [Options.MaxBytes].
 	Limit int64
-	Files int
 }
 
 // Usage says how full the store is.
 func (s *Store) Usage() Usage {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return Usage{Bytes: s.stored, Pinned: s.stored - s.evictable, Reserved: s.reserved, Limit: s.limit, Files: len(s.objects)}
+	return Usage{Bytes: s.stored, Pinned: s.stored - s.evictable, Reserved: s.reserved, Limit: s.limit}
 }
 
 // Room is space that counts against [Options.MaxBytes] and is used outside

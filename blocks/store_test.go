@@ -146,7 +146,7 @@ func TestEvictionTakesTheLeastRecentlyUsedThatIsUnpinned(t *testing.T) {
 
 	_, err := s.Reserve(2*diskBlock + 1)
 	wantError(t, err, ErrNoSpace)
-	if s.Usage().Files != 3 {
+	if countFiles(s) != 3 {
 		t.Fatal("a reservation that failed evicted something")
 	}
 	second.Release()
@@ -207,7 +207,7 @@ func TestKeptContentSurvivesACrashAndALowerLimit(t *testing.T) {
 		t.Fatalf("kept %q, with %+v", s.Kept(), s.Usage())
 	}
 	check(t, s.Forget("../結果"))
-	if s = openStore(t, s.dir, 1); s.Usage().Files != 0 || len(s.Kept()) != 0 {
+	if s = openStore(t, s.dir, 1); countFiles(s) != 0 || len(s.Kept()) != 0 {
 		t.Fatalf("kept %q, with %+v", s.Kept(), s.Usage())
 	}
 }

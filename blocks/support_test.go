@@ -178,3 +178,9 @@ func importTree(tb testing.TB, s *Store, tr tree) Entry {
 	check(tb, err)
 	return e
 }
+
+func countFiles(s *Store) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.objects)
+}
