@@ -79,7 +79,8 @@ func (p *pool) write(name, text string) error { return os.WriteFile(p.path(name)
 func (p *pool) shell(script string) func() error {
 	return func() error {
 		cmd := exec.Command("sh", "-ec", script)
-		cmd.Dir, cmd.Env = p.dir, append(p.command("me", "").Env, "PATH="+p.bin+string(filepath.ListSeparator)+os.Getenv("PATH"))
+		cmd.Dir, cmd.Env = p.dir, p.command("me", "").Env
+		cmd.Env = append(cmd.Env, "PATH="+p.bin+string(filepath.ListSeparator)+os.Getenv("PATH"))
 		_, err := output(cmd)
 		return err
 	}
