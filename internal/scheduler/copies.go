@@ -1,6 +1,12 @@
 package scheduler
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
+
+// otherSite is how much longer a peer must expect to stay, to be as good a place for a copy as one at another site.
+const otherSite = 8
 
 // replicate asks for as many further copies as the step's rule needs and there are peers for.
 func (s *Scheduler) replicate(t *task) {
@@ -34,11 +40,10 @@ func (r *result) staying() int {
 	return count
 }
 
-// copyTarget prefers a site that has no copy, since whole sites go dark at
-// once, and spares the submitter's link.
+// copyTarget returns the best place for one more copy, or nil.
 func (s *Scheduler) copyTarget(r *result) *peer {
 	var best *peer
-	bestRank := -1
+	bestWorth := -1.0
 	start := s.random.IntN(max(len(s.live), 1))
 	for i := range s.live {
 		// In a large job the first look is at random peers, since neighbours joined together and share a site.
@@ -52,19 +57,27 @@ func (s *Scheduler) copyTarget(r *result) *peer {
 			slices.Contains(r.holders, p) || slices.Contains(r.copying, p) || slices.Contains(r.refused, p) {
 			continue
 		}
-		sameSite := func(other *peer) bool { return other.presence == present && other.Site == p.Site }
-		switch {
-		case p.Submitter:
-			if bestRank < 0 {
-				best, bestRank = p, 0
-			}
-		case !slices.ContainsFunc(r.holders, sameSite) && !slices.ContainsFunc(r.copying, sameSite):
-			return p
-		case bestRank < 1:
-			best, bestRank = p, 1
+		// Of peers that are about as good, the first that was drawn is taken.
+		if worth := r.worthOfCopyOn(p); worth > 1.5*bestWorth {
+			best, bestWorth = p, worth
 		}
 	}
 	return best
+}
+
+// worthOfCopyOn prefers a site that has no copy, since whole sites go dark at once,
+// and a peer that stays. It spares the submitter's link, and any that is backed up.
+func (r *result) worthOfCopyOn(p *peer) float64 {
+	if p.Submitter {
+		return 0
+	}
+	p.copies = slices.DeleteFunc(p.copies, func(t *task) bool { return t.result == nil || !slices.Contains(t.result.copying, p) })
+	worth := cmp.Or(p.Stay, usualStay).Seconds() / (1 + min(float64(len(p.copies))/4, otherSite/2))
+	sameSite := func(other *peer) bool { return other.presence == present && other.Site == p.Site }
+	if !slices.ContainsFunc(r.holders, sameSite) && !slices.ContainsFunc(r.copying, sameSite) {
+		worth *= otherSite
+	}
+	return worth
 }
 
 // Copied answers Copy, for the receipt that the task has now. It reports whether that answer was awaited.

@@ -223,7 +223,7 @@ func (m *model) takeOffers() {
 func (m *model) join(p *peer) {
 	p.stream = p.life
 	m.scheduler.Join(p.id, scheduler.Offer{Slots: p.Slots, Score: 1, Speed: p.claimedSpeed, RTT: 2 * p.latency, Site: p.Site.Name,
-		Invite: p.Name, Submitter: p == m.submitter})
+		Stay: p.expectedStay(), Invite: p.Name, Submitter: p == m.submitter})
 	for need := range m.needs {
 		m.scheduler.Meets(p.id, need)
 	}

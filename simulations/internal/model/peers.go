@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/moyai-net/moyai/internal/scheduler"
+	"github.com/moyai-net/moyai/scoring"
 	"github.com/moyai-net/moyai/simulations/internal/outcome"
 	"github.com/moyai-net/moyai/simulations/internal/scenario"
 )
@@ -14,6 +15,8 @@ const (
 	offerTrips = 5
 	// handOverWithin is how long a leaving peer serves its files.
 	handOverWithin = time.Minute
+	// A peer remembers maxStays sessions. One that is always on has been so for steadyFor.
+	maxStays, steadyFor = 32, 7 * 24 * time.Hour
 )
 
 // peer plays an executor.
@@ -29,6 +32,8 @@ type peer struct {
 	on, leaving bool
 	// life counts its sessions, and stream is the one that the coordinator knows of, or 0.
 	life, stream int
+	// stays are its past sessions, from which it tells how long it expects to stay.
+	stays []time.Duration
 
 	// runs are all its tasks, and ready those that lack only a slot.
 	runs, ready []*run
@@ -49,6 +54,14 @@ type run struct {
 }
 
 func (p *peer) alive(life int) bool { return p.on && p.life == life }
+
+func (p *peer) expectedStay() time.Duration {
+	history := scoring.History{Stays: p.stays}
+	if p.AlwaysOn {
+		history.Staying = steadyFor
+	}
+	return scoring.StayOf(scoring.Steadiest(history))
+}
 
 // tell has the coordinator hear from a peer, unless their stream breaks first.
 func (m *model) tell(p *peer, message func()) {
@@ -82,6 +95,7 @@ func (m *model) follow(p *peer, sessions scenario.Sessions) {
 			return
 		}
 		m.after(session.To-m.now, func() {
+			p.stays = append(p.stays[max(len(p.stays)-maxStays+1, 0):], session.To-session.From)
 			m.leave(p, session.Crash)
 			m.follow(p, sessions)
 		})

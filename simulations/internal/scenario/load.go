@@ -217,7 +217,7 @@ func (l *loader) addChurn(g *Group, m mapping) {
 		}
 		l.addTrace(g, l.text(n, kind), crashes)
 	default:
-		g.churn = alwaysOn
+		g.churn, g.alwaysOn = alwaysOn, true
 	}
 }
 

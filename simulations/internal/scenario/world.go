@@ -29,6 +29,8 @@ type Peer struct {
 	Site  *Site
 	// No hole can be punched between two firewalled peers if either is unpunchable.
 	Firewalled, Unpunchable bool
+	// AlwaysOn says that its group has no churn.
+	AlwaysOn bool
 	// Sessions returns a new reader of the times when the peer is on.
 	Sessions func() Sessions
 }
@@ -47,6 +49,7 @@ func (s *Scenario) Draw(seed uint64) *World {
 			stream := uint64(len(w.Peers))
 			p := Peer{
 				Name: fmt.Sprintf("%s-%d", g.Name, i+1), Slots: g.Slots, Site: g.Site, Firewalled: among(i, g.Firewalled),
+				AlwaysOn: g.alwaysOn,
 				Speed:    g.Slowest + (g.Fastest-g.Slowest)*float64(speeds[i])/float64(max(g.Count-1, 1)),
 				Sessions: func() Sessions { return g.churn(i, rand.New(rand.NewPCG(seed, stream))) },
 			}
