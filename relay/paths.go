@@ -102,6 +102,9 @@ type Paths struct {
 	nextChore time.Time
 	punches   struct{ opened, failed int }
 	reviews   int
+	// settled is the last review's verdict for [Paths.Settle]. Between reviews, a
+	// card or a reservation may have come that is not acted on yet.
+	settled bool
 	// reviewed is closed and replaced after each review.
 	reviewed chan struct{}
 }
@@ -244,12 +247,7 @@ func (p *Paths) Settle(ctx context.Context) {
 			p.wake()
 			return false
 		}
-		for _, m := range p.online() {
-			if !m.told || m.reserve.running {
-				return false
-			}
-		}
-		return true
+		return p.settled
 	})
 }
 

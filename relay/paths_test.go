@@ -78,6 +78,18 @@ func TestPeersAtOneSiteConnectDirectly(t *testing.T) {
 	})
 }
 
+// A token that is made at once must name the relay.
+func TestJoinEndsWithTheRelayAmongTheAddresses(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		w.add("hub", reachable)
+		for range 4 {
+			if a := w.add("a", symmetric); a.relays() != "hub" {
+				t.Errorf("the relays are %q", a.relays())
+			}
+		}
+	})
+}
+
 func TestPeerKeepsTwoRelaysAndReplacesADeadOne(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
 		first, a := w.add("r1", reachable), w.add("a", symmetric)

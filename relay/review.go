@@ -114,7 +114,9 @@ func (p *Paths) review() time.Time {
 	p.checkReach()
 	p.keepRelays()
 	p.redrawCard()
+	p.settled = true
 	for _, m := range p.online() {
+		p.settled = p.settled && m.told && !m.reserve.running
 		p.deliverCard(m)
 		p.shortenPath(m)
 	}
