@@ -38,7 +38,7 @@ type notice struct {
 
 type response struct {
 	id    uint64
-	_     int64
+	value int64
 	errno int32
 	flags uint32
 }
@@ -69,8 +69,9 @@ func fileCalls() map[string]fileCall {
 
 func newGuard(setup setup) (g *guard, err error) {
 	abi := landlockABI(setup)
+	local := abi >= abiUnixSockets
 	g = &guard{
-		rules:   slices.Concat(commonRules(), guardedRules(), socketRules(setup.Network, abi >= abiUnixSockets)),
+		rules:   slices.Concat(commonRules(), guardedRules(), driverRules(setup, local), socketRules(setup.Network, local)),
 		scratch: []string{filepath.Join(setup.Dir, taskDir), filepath.Join(setup.Dir, tempDir)},
 	}
 	g.ruleset, err = newRuleset(setup, abi, g.scratch)
@@ -81,11 +82,16 @@ func (g *guard) confineThread() error {
 	if err := errors.Join(ll.LandlockRestrictSelf(g.ruleset, 0), unix.Close(g.ruleset)); err != nil {
 		return fmt.Errorf("apply Landlock: %w", err)
 	}
+	return g.filterThread(unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
+}
+
+// filterThread applies the guard's rules to the calling thread, and starts to answer.
+func (g *guard) filterThread(flags uintptr) error {
 	native, err := arch.GetInfo("")
 	if err != nil {
 		return err
 	}
-	listener, err := filterThread(g.rules, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER|unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
+	listener, err := filterThread(g.rules, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER|flags)
 	if err == nil {
 		go g.serve(listener, native.SyscallNumbers)
 	}
@@ -105,7 +111,9 @@ func (g *guard) serve(listener int, names map[int]string) {
 		}
 		answer := response{id: n.id}
 		var err error
-		if name := names[int(n.call)]; files[name] != (fileCall{}) {
+		if name := names[int(n.call)]; name == "openat" {
+			err = openThreadName(listener, &n, &answer)
+		} else if files[name] != (fileCall{}) {
 			err = g.changeFile(&n, files[name])
 		} else if err = checkTarget(int(int32(n.args[processes[name]]))); err == nil {
 			// The target is in a register, where the task cannot change it meanwhile.

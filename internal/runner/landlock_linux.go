@@ -55,7 +55,11 @@ func confineInNamespaces(setup setup) error {
 		}
 		local = true
 	}
-	_, err := filterThread(slices.Concat(commonRules(), socketRules(true, local)), 0)
+	rules := slices.Concat(commonRules(), driverRules(setup, local), socketRules(true, local))
+	if len(setup.Devices) > 0 {
+		return (&guard{rules: rules}).filterThread(0)
+	}
+	_, err := filterThread(rules, 0)
 	return err
 }
 

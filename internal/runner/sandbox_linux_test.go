@@ -46,6 +46,9 @@ func try(kind, target string) error {
 		}
 		defer listener.Close()
 		return try(target, listener.Addr().String())
+	case "listen":
+		_, err := net.Listen("unixpacket", target)
+		return err
 	case "pair":
 		pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_DGRAM, 0)
 		if err != nil {

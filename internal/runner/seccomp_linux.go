@@ -95,6 +95,8 @@ func ioctlRules() []rule {
 	return append(rules, on("ioctl", forbidden, is(1, unix.TIOCSTI)))
 }
 
+func ofKind(socketKind uint32) condition { return condition{1, 0xf, socketKind, bpf.JumpEqual} }
+
 // socketRules never allow the rarer families, some of which no namespace holds in.
 func socketRules(internet, local bool) (rules []rule) {
 	if internet {
@@ -108,7 +110,7 @@ func socketRules(internet, local bool) (rules []rule) {
 	}
 	// Unlike a pair for datagrams, these can reach nothing but each other.
 	for _, kind := range []uint32{unix.SOCK_STREAM, unix.SOCK_SEQPACKET} {
-		rules = append(rules, on("socketpair", allow, is(0, unix.AF_UNIX), condition{1, 0xf, kind, bpf.JumpEqual}))
+		rules = append(rules, on("socketpair", allow, is(0, unix.AF_UNIX), ofKind(kind)))
 	}
 	return append(rules, each(noAccess, "socket", "socketpair")...)
 }

@@ -20,6 +20,9 @@ var systemPaths = []string{
 	"/sys/devices/system/cpu", "/sys/devices/system/node", "/sys/kernel/mm/transparent_hugepage",
 }
 
+// driverPaths are what the driver of a GPU reads.
+var driverPaths = []string{"/sys/module/nvidia", "/sys/module/nvidia_uvm", "/sys/devices/system/memory/block_size_bytes"}
+
 // sight is what a sandboxed task can read. The longest grant that holds a path decides.
 type sight struct {
 	grants []grant
@@ -96,6 +99,11 @@ func (s sight) with(view View) (sight, error) {
 	}
 	if view.Network {
 		_ = s.show("/etc/resolv.conf") // often a symlink into /run
+	}
+	if len(view.Devices) > 0 {
+		for _, path := range driverPaths {
+			_ = s.show(path) // the driver does without those that the system lacks
+		}
 	}
 	var failure error
 	for _, path := range view.Readable {
