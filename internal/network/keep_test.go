@@ -109,6 +109,7 @@ func TestWakingDropsOnlyDeadConnections(t *testing.T) {
 		stream, err := laptop.Host().NewStream(l.Context(), there.id, echoProtocol)
 		l.must(err)
 		gone.crash()
+		time.Sleep(time.Second) // its last packets would pass for an answer
 		laptop.wakeUp()
 		laptop.until(pingTimeout+time.Second, "the dead connection is gone", func() bool { return !laptop.linked(gone) })
 		l.must(roundTrip(stream))
