@@ -26,8 +26,8 @@ var errClosed = errors.New("the block exchange is closed")
 
 // ExchangeOptions configure an [Exchange].
 type ExchangeOptions struct {
-	// MaxUpload and MaxDownload are in bytes a second, over all peers. 0 is no limit.
-	MaxUpload, MaxDownload int64
+	// Upload and Download come from [NewCap], and hold over all peers. Nil is no limit.
+	Upload, Download *rate.Limiter
 	// Logger may be nil.
 	Logger *slog.Logger
 }
@@ -71,8 +71,8 @@ func NewExchange(h host.Host, store *Store, options ExchangeOptions) *Exchange {
 		host:      h,
 		store:     store,
 		log:       cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
-		upload:    newThrottle(options.MaxUpload),
-		download:  newThrottle(options.MaxDownload),
+		upload:    throttle{options.Upload},
+		download:  throttle{options.Download},
 		remotes:   map[peer.ID]*remote{},
 		downloads: map[cid.Cid]*download{},
 	}
@@ -145,11 +145,12 @@ func (x *Exchange) announce() {
 // throttle caps a flow of bytes. The zero value does not.
 type throttle struct{ limiter *rate.Limiter }
 
-func newThrottle(bytesPerSecond int64) throttle {
+// NewCap returns a limit on a flow of bytes, which other senders may share. For 0 it is nil.
+func NewCap(bytesPerSecond int64) *rate.Limiter {
 	if bytesPerSecond <= 0 {
-		return throttle{}
+		return nil
 	}
-	return throttle{rate.NewLimiter(rate.Limit(bytesPerSecond), int(min(max(bytesPerSecond/10, 2*minPortion), 1<<30)))}
+	return rate.NewLimiter(rate.Limit(bytesPerSecond), int(min(max(bytesPerSecond/10, 2*minPortion), 1<<30)))
 }
 
 const minPortion = 64

@@ -15,7 +15,7 @@ import (
 func TestCapsHoldOverAllPeers(t *testing.T) {
 	const rate = 10_000
 	simulate(t, func(t *testing.T, sim *simulation) {
-		capped := sim.peer(ExchangeOptions{MaxUpload: rate, MaxDownload: 2 * rate})
+		capped := sim.peer(ExchangeOptions{Upload: NewCap(rate), Download: NewCap(2 * rate)})
 		own := put(t, capped.store, noise(9, 10*rate))
 		var wants []Want
 		var uploads sync.WaitGroup
@@ -33,7 +33,7 @@ func TestCapsHoldOverAllPeers(t *testing.T) {
 
 func TestHoldersShareATransfer(t *testing.T) {
 	simulate(t, func(t *testing.T, sim *simulation) {
-		a, b, asker := sim.peer(ExchangeOptions{MaxUpload: mib}), sim.peer(ExchangeOptions{MaxUpload: mib}), sim.peer(uncapped)
+		a, b, asker := sim.peer(ExchangeOptions{Upload: NewCap(mib)}), sim.peer(ExchangeOptions{Upload: NewCap(mib)}), sim.peer(uncapped)
 		data := noise(1, 4*mib)
 		put(t, a.store, data)
 		took := asker.get(t, Want{Entry: put(t, b.store, data), From: asker.from(t, a, b)})
@@ -45,7 +45,7 @@ func TestHoldersShareATransfer(t *testing.T) {
 func TestPeersServeWhatTheyAreStillFetching(t *testing.T) {
 	simulate(t, func(t *testing.T, sim *simulation) {
 		// Each leaf takes longer than a holder may stay silent.
-		origin, middle, last := sim.peer(ExchangeOptions{MaxUpload: mib / 20}), sim.peer(ExchangeOptions{MaxUpload: mib / 10}), sim.peer(uncapped)
+		origin, middle, last := sim.peer(ExchangeOptions{Upload: NewCap(mib / 20)}), sim.peer(ExchangeOptions{Upload: NewCap(mib / 10)}), sim.peer(uncapped)
 		e := put(t, origin.store, noise(1, 2*mib))
 		first := Want{Entry: e, From: middle.from(t, origin)}
 		var late sync.WaitGroup
@@ -110,7 +110,7 @@ func TestHolderThatOnlyPromisesIsGivenUp(t *testing.T) {
 
 func TestIdleHolderRelievesOneThatStalls(t *testing.T) {
 	simulate(t, func(t *testing.T, sim *simulation) {
-		stalling, good, asker := sim.peer(ExchangeOptions{MaxUpload: 1000}), sim.peer(uncapped), sim.peer(uncapped)
+		stalling, good, asker := sim.peer(ExchangeOptions{Upload: NewCap(1000)}), sim.peer(uncapped), sim.peer(uncapped)
 		data := noise(1, 2*mib+1000)
 		put(t, stalling.store, data)
 		wantBetween(t, "time", asker.get(t, Want{Entry: put(t, good.store, data), From: asker.from(t, stalling, good)}), 0, 5*time.Second)
@@ -136,7 +136,7 @@ func TestPeersWithoutTheContentCostLittleTime(t *testing.T) {
 func TestSlowHolderIsKept(t *testing.T) {
 	t.Run("capped", func(t *testing.T) {
 		simulate(t, func(t *testing.T, sim *simulation) {
-			holder, asker := sim.peer(ExchangeOptions{MaxUpload: 100}), sim.peer(uncapped)
+			holder, asker := sim.peer(ExchangeOptions{Upload: NewCap(100)}), sim.peer(uncapped)
 			took := asker.get(t, Want{Entry: put(t, holder.store, noise(1, 10_000)), From: asker.from(t, holder)})
 			wantBetween(t, "time", took, 98*time.Second, 101*time.Second)
 		})
@@ -156,7 +156,7 @@ func TestSlowHolderIsKept(t *testing.T) {
 
 func TestCancelledFetchHandsItsTransferOn(t *testing.T) {
 	simulate(t, func(t *testing.T, sim *simulation) {
-		holder, asker := sim.peer(ExchangeOptions{MaxUpload: mib}), sim.peer(uncapped)
+		holder, asker := sim.peer(ExchangeOptions{Upload: NewCap(mib)}), sim.peer(uncapped)
 		want := Want{Entry: put(t, holder.store, noise(1, 2*mib)), From: asker.from(t, holder)}
 		ctx, cancel := context.WithTimeout(t.Context(), 1200*time.Millisecond)
 		defer cancel()
@@ -192,7 +192,7 @@ func TestTransferOutlivesItsRelay(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(t *testing.T, sim *simulation) {
-				first, second, holder, asker := sim.peer(uncapped), sim.peer(uncapped), sim.peer(ExchangeOptions{MaxUpload: mib / 4}), sim.peer(uncapped)
+				first, second, holder, asker := sim.peer(uncapped), sim.peer(uncapped), sim.peer(ExchangeOptions{Upload: NewCap(mib / 4)}), sim.peer(uncapped)
 				sim.separate(asker, holder)
 				first.startRelay(t, asker, holder)
 				want := Want{Entry: put(t, holder.store, noise(1, mib+mib/4)), From: []peer.ID{holder.id}}

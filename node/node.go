@@ -129,9 +129,10 @@ func (n *Node) openHome(context.Context) (err error) {
 
 func (n *Node) connect(ctx context.Context) (err error) {
 	c := &n.config
+	upload := blocks.NewCap(c.MaxUpload)
 	n.network, err = network.Start(ctx, network.Config{
 		Home: n.home, Name: c.Name, Labels: c.Labels, Listen: c.Listen, Announce: c.Announce,
-		Public: c.Public, Private: c.Private, Visitor: c.Visitor, MaxRelayRate: c.MaxUpload,
+		Public: c.Public, Private: c.Private, Visitor: c.Visitor, Upload: upload,
 		Host: c.Host, Transports: c.Transports, NoGossip: c.noGossip, NoDHT: c.noDHT, Logger: c.Logger,
 	})
 	if err != nil {
@@ -139,7 +140,7 @@ func (n *Node) connect(ctx context.Context) (err error) {
 	}
 	n.onClose(n.network.Close)
 	n.exchange = blocks.NewExchange(n.network.Host(), n.store,
-		blocks.ExchangeOptions{MaxUpload: c.MaxUpload, MaxDownload: c.MaxDownload, Logger: c.Logger})
+		blocks.ExchangeOptions{Upload: upload, Download: blocks.NewCap(c.MaxDownload), Logger: c.Logger})
 	n.onClose(n.exchange.Close)
 	n.advertiseFiles()
 	return nil

@@ -24,6 +24,7 @@ import (
 	basichost "github.com/libp2p/go-libp2p/p2p/host/basic"
 	"github.com/libp2p/go-libp2p/p2p/net/swarm"
 	ma "github.com/multiformats/go-multiaddr"
+	"golang.org/x/time/rate"
 )
 
 // Config says where a peer listens and what its owner knows about the place.
@@ -43,8 +44,8 @@ type Config struct {
 	Transient bool
 	// Site names the peer's site. Empty means to find out.
 	Site string
-	// MaxRate caps the bytes a second relayed for others. Zero means no cap.
-	MaxRate int64
+	// Upload caps the bytes relayed for others, with whatever else draws on it. Nil means no cap.
+	Upload *rate.Limiter
 	// AddrsChanged is set for a host that was built without [Paths.Options], and
 	// so does not advertise [Paths.Addrs] by itself. It must not block.
 	AddrsChanged func()

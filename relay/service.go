@@ -42,23 +42,20 @@ var errGuestLimit = errors.New("a non-member has used up its circuit")
 // service relays for members. It runs on every lasting peer, so that a peer is
 // of use from the moment that somebody can dial it.
 type service struct {
-	paths *Paths
-	relay *circuit.Relay
-	// bandwidth is the owner's cap.
-	bandwidth              *rate.Limiter
+	paths                  *Paths
+	relay                  *circuit.Relay
 	guests, guestBandwidth *rate.Limiter
 	relayed                atomic.Int64
 }
 
 func startService(p *Paths) (*service, error) {
-	limit, buffer := rate.Inf, int64(maxBuffer)
-	if p.config.MaxRate > 0 {
+	buffer := maxBuffer
+	if p.config.Upload != nil {
 		// Small messages should not queue behind more than a tenth of a second.
-		limit, buffer = rate.Limit(p.config.MaxRate), min(max(p.config.MaxRate/10, minBuffer), maxBuffer)
+		buffer = int(min(max(p.config.Upload.Limit()/10, minBuffer), maxBuffer))
 	}
 	s := &service{
 		paths:          p,
-		bandwidth:      rate.NewLimiter(limit, 2*int(buffer)),
 		guests:         rate.NewLimiter(guestsPerSecond, guestBurst),
 		guestBandwidth: rate.NewLimiter(guestRate, maxBuffer),
 	}
@@ -70,7 +67,7 @@ func startService(p *Paths) (*service, error) {
 		MaxReservationsPerIP:  maxReservations,
 		MaxReservationsPerASN: maxReservations,
 		MaxCircuits:           maxCircuits,
-		BufferSize:            int(buffer),
+		BufferSize:            buffer,
 	}))
 	return s, err
 }
@@ -156,5 +153,10 @@ func (s *meteredStream) pay(bytes int) error {
 		}
 	}
 	s.service.relayed.Add(int64(bytes))
-	return s.service.bandwidth.WaitN(ctx, bytes)
+	for upload := s.service.paths.config.Upload; upload != nil && bytes > 0; bytes -= upload.Burst() {
+		if err := upload.WaitN(ctx, min(bytes, upload.Burst())); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/libp2p/go-libp2p/p2p/protocol/circuitv2/client"
 	circuit "github.com/libp2p/go-libp2p/p2p/protocol/circuitv2/proto"
 
+	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/network"
 )
 
@@ -35,7 +36,7 @@ func TestCircuitHasNoByteOrTimeLimit(t *testing.T) {
 func TestRelayKeepsToItsOwnersCap(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
 		const rate, seconds = 100_000, 10
-		w.add("hub", reachable, func(c *network.Config) { c.MaxRelayRate = rate })
+		w.add("hub", reachable, func(c *network.Config) { c.Upload = blocks.NewCap(rate) })
 		a, b := w.add("a", symmetric), w.add("b", symmetric)
 		a.send(b, 1)
 		for _, took := range []time.Duration{a.send(b, seconds*rate), b.send(a, seconds*rate)} {

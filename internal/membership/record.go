@@ -29,8 +29,8 @@ type bound[T wire.Statement] struct {
 	Statement T         `cbor:"2,keyasint"`
 	Network   NetworkID `cbor:"3,keyasint"`
 	// Chain is the digest of the whole chain: any admin can certify the signer
-	// again, with the same invite and a lower rank. The earliest records have none.
-	Chain []byte `cbor:"4,keyasint,omitempty"`
+	// again, with the same invite and a lower rank.
+	Chain []byte `cbor:"4,keyasint"`
 }
 
 func (b bound[T]) Domain() string { return b.Statement.Domain() }
@@ -77,7 +77,7 @@ func (r Record[T]) read() (opened[T], error) {
 	if err != nil {
 		return opened[T]{}, err
 	}
-	swapped := body.Chain != nil && !bytes.Equal(body.Chain, r.Chain.digest())
+	swapped := !bytes.Equal(body.Chain, r.Chain.digest())
 	if own := line.leaf(); swapped || own.Subject != r.Signer() || own.Invite != body.Invite || own.Network != body.Network {
 		return opened[T]{}, errors.New("a record comes with a certificate that is not its own")
 	}

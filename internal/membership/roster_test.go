@@ -95,7 +95,7 @@ func TestForgedCardsAreRefused(t *testing.T) {
 		"the chain of another":       member.Card().Chain,
 		"more links than is allowed": issue(founder, long, Member),
 	} {
-		body := bound[claim]{Network: founder.network, Statement: claim{Seq: 1, Profile: outsider.profile}}
+		body := bound[claim]{Network: founder.network, Chain: chain.digest(), Statement: claim{Seq: 1, Profile: outsider.profile}}
 		card := Card{Signed: must(wire.Sign(outsider.key, body)), Chain: chain}
 		if _, err := founder.Admit(outsider.self, card); err == nil {
 			t.Errorf("%s: admitted", name)
@@ -127,7 +127,7 @@ func TestProfileLimitsHoldAtTheReceiver(t *testing.T) {
 		"a record has":      {Name: "n", Addrs: Addrs{make([]byte, maxRecord)}},
 	} {
 		own := member.own.signer.leaf()
-		body := bound[claim]{Network: own.Network, Invite: own.Invite, Statement: claim{Seq: member.seq + 1, Profile: profile}}
+		body := bound[claim]{Network: own.Network, Chain: member.Card().Chain.digest(), Invite: own.Invite, Statement: claim{Seq: member.seq + 1, Profile: profile}}
 		_, err := founder.Admit(member.self, Card{Signed: must(wire.Sign(member.key, body)), Chain: member.Card().Chain})
 		wantError(t, err, cause)
 	}

@@ -1,9 +1,11 @@
 package natlab_test
 
 import (
+	"crypto/rand"
 	"errors"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/moyai-net/moyai/internal/natlab"
 )
@@ -124,4 +126,23 @@ func TestJoinExplainsAnUnreachableInviter(t *testing.T) {
 	}
 	wantWords(t, join.Stderr, "/ip4/"+alice.Addr.String()+"/tcp/", "UPnP", "--public")
 	home.Behind().Stranger("carol").Run("peer", "join", token)
+}
+
+func TestRelayingAndServingShareOneCap(t *testing.T) {
+	t.Parallel()
+	const size, perSecond = 3 * mib, mib
+	h := newHomes(t, natlab.Internet, natlab.Symmetric, natlab.Symmetric, "--public", "--max-upload", "1M")
+	awaitRelays(t, h.Lab, h.a, h.hub)
+	noise := make([]byte, size)
+	rand.Read(noise)
+	id := strings.TrimSpace(h.hub.Run("submit", "put", write(t, h.Lab, "served", noise)))
+
+	began := time.Now()
+	relayed := beginHandOver(t, h.Lab, h.hub, h.a, h.b, size)
+	h.a.Run("submit", "get", id, "fetched")
+	relayed.finish()
+	// A busy machine can only make it slower.
+	if least := 2 * size / perSecond * time.Second * 9 / 10; time.Since(began) < least {
+		t.Errorf("both took %s, and the cap allows no less than %s", time.Since(began), least)
+	}
 }

@@ -39,7 +39,7 @@ func (n *Network) pathsConfig(listen, announce []ma.Multiaddr) relay.Config {
 	return relay.Config{
 		Listen: listen, Announce: announce, Public: n.config.Public,
 		Simulated: n.config.Transports != nil, Transient: n.config.Visitor,
-		Site: n.roster.Self().Labels["site"], MaxRate: n.config.MaxRelayRate, Logger: n.log,
+		Site: n.roster.Self().Labels["site"], Upload: n.config.Upload, Logger: n.log,
 	}
 }
 

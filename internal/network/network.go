@@ -22,6 +22,7 @@ import (
 	p2p "github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
 	"github.com/libp2p/go-libp2p/p2p/protocol/ping"
+	"golang.org/x/time/rate"
 
 	"github.com/moyai-net/moyai/discovery"
 	"github.com/moyai-net/moyai/internal/home"
@@ -50,8 +51,8 @@ type Config struct {
 	// Visitor marks a short-lived peer. It keeps no DHT records, maps no port,
 	// relays for nobody, and stores a network that it founds only if it invites.
 	Visitor bool
-	// MaxRelayRate caps the bytes a second relayed for others, unless zero.
-	MaxRelayRate int64
+	// Upload caps the bytes relayed for others, unless it is nil.
+	Upload *rate.Limiter
 	// Transports, if set, are the only ones, and no real socket is opened.
 	Transports []libp2p.Option
 	// Host, if set, is used in place of a new one, and has the home's key. It
