@@ -106,6 +106,7 @@ type Executor struct {
 
 	running []*run
 	idle    []*slot
+	spare   *spare
 	// cpusInUse and memoryInUse add up the running tasks.
 	cpusInUse   int
 	memoryInUse int64
@@ -203,6 +204,7 @@ func (e *Executor) Builtins() []string {
 func (e *Executor) Close() error {
 	e.mu.Lock()
 	e.leaving = true
+	e.dropSpare()
 	e.dropJobs(errLeft, func(*job) bool { return true })
 	e.mu.Unlock()
 	e.work.Wait()

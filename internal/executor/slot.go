@@ -13,6 +13,8 @@ import (
 type slot struct {
 	job     *job
 	viewKey string
+	// need is that of its first task.
+	need *need
 	// dir is empty until the first task opens the slot.
 	dir string
 	// commands is nil in a slot for Go functions. It is set under Executor.mu.
@@ -30,12 +32,13 @@ func (e *Executor) takeSlot(r *run) *slot {
 			return s
 		}
 	}
-	return &slot{job: r.job, viewKey: viewKey}
+	return &slot{job: r.job, viewKey: viewKey, need: r.need}
 }
 
 // returnSlot keeps enough idle slots that two jobs can take turns and start no new helper.
 func (e *Executor) returnSlot(s *slot, reusable bool) {
 	if !reusable || len(s.job.sessions) == 0 {
+		e.prepareSpare(s)
 		e.closeSlot(s)
 		return
 	}
@@ -48,6 +51,7 @@ func (e *Executor) returnSlot(s *slot, reusable bool) {
 func (e *Executor) retireSlots(j *job) {
 	e.idle = slices.DeleteFunc(e.idle, func(s *slot) bool {
 		if s.job == j {
+			e.prepareSpare(s)
 			e.closeSlot(s)
 		}
 		return s.job == j
@@ -74,7 +78,7 @@ func (e *Executor) openSlot(r *run) (err error) {
 		s.dir, err = os.MkdirTemp(e.goFolders(), "")
 		return err
 	}
-	commands, err := e.runner.Open(r.view())
+	commands, err := e.openCommands(r)
 	if err != nil {
 		return err
 	}

@@ -101,6 +101,9 @@ func (s *Slot) Run(ctx context.Context, command Command) (Result, error) {
 	return result, err
 }
 
+// Warm starts the helper ahead of the first task, which meets any failure again.
+func (s *Slot) Warm() { _, _ = s.helperFor(false) }
+
 // Suspend stops the running task in place, and any later one as it starts. It does not wait.
 func (s *Slot) Suspend() { s.setSuspended(true) }
 
