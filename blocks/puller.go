@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	pool "github.com/libp2p/go-buffer-pool"
@@ -44,6 +45,8 @@ type puller struct {
 	owed    int     // the bytes of asked
 	recent  float64 // the bytes of about the last second, as of lastBlock
 	blocks  int
+	// writing stores a leaf while the next is read and hashed.
+	writing sync.WaitGroup
 
 	// These change only under Exchange.mu.
 	asked     []asked
@@ -66,6 +69,7 @@ func (p *puller) run() {
 	if p.refill() {
 		err = p.pull()
 	}
+	p.writing.Wait()
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	delete(f.pullers, p.holder)
@@ -261,22 +265,38 @@ func (p *puller) receive(c *channel, size int64) error {
 		return fmt.Errorf("%w: %s cannot hold %d bytes", errWrongBlock, d.cid, size)
 	}
 	data := pool.Get(blockLength(size, a.block))
-	defer pool.Put(data)
-	if err := c.readBlock(data); err != nil {
+	err := c.readBlock(data)
+	if err == nil && !d.accepts(size, a.block, data) {
+		f.x.log.Warn("refused a wrong block", "peer", p.holder.id, "cid", d.cid, "block", a.block)
+		err = errWrongBlock
+	}
+	if err != nil {
+		pool.Put(data)
 		return err
 	}
-	if !d.accepts(size, a.block, data) {
-		f.x.log.Warn("refused a wrong block", "peer", p.holder.id, "cid", d.cid, "block", a.block)
-		return errWrongBlock
-	}
-	begun, whole, err := d.write(size, a.block, data)
-
 	f.x.mu.Lock()
-	defer f.x.mu.Unlock()
 	p.settle()
 	p.blocks++
 	p.recent = fade(p.recent, p.lastBlock) + float64(len(data))
 	p.lastBlock = time.Now()
+	f.x.mu.Unlock()
+
+	if p.writing.Wait(); a.block == head {
+		p.store(a, size, data)
+	} else {
+		p.writing.Go(func() { p.store(a, size, data) })
+	}
+	return nil
+}
+
+// store writes an accepted block, and takes its buffer.
+func (p *puller) store(a asked, size int64, data []byte) {
+	defer pool.Put(data)
+	f, d := p.fetch, a.download
+	begun, whole, err := d.write(size, a.block, data)
+
+	f.x.mu.Lock()
+	defer f.x.mu.Unlock()
 	if begun != nil && d.object == nil {
 		d.resume(begun, slices.Clone(data))
 		whole = len(d.todo) == 0
@@ -288,7 +308,6 @@ func (p *puller) receive(c *channel, size int64) error {
 		d.end()
 	}
 	f.x.announce()
-	return nil
 }
 
 // accepts reports whether data is the block, of a file of that size. Like
