@@ -13,7 +13,15 @@ import (
 // three sites of three workers. The last is behind a firewall and a slow link.
 // Times are those of the whole job, and only the lines' own bytes count as carried.
 func BenchmarkMegaScript(b *testing.B) {
-	const lines, size, megabits, each = 3_000_000, 30_000_000, 50, 3
+	// The other links have no limit, so their traffic takes every core while it lasts.
+	// That costs the slow link the more, the faster it is.
+	for _, megabits := range []int{20, 50} {
+		b.Run(fmt.Sprint(megabits, "Mbit"), func(b *testing.B) { megaScript(b, megabits) })
+	}
+}
+
+func megaScript(b *testing.B, megabits int) {
+	const lines, size, each = 3_000_000, 30_000_000, 3
 	lab := natlab.New(b, natlab.Internet)
 	me, slow := lab.Host().Peer("me", "--public"), lab.Router(natlab.Symmetric)
 	var workers []*natlab.Peer
@@ -39,7 +47,7 @@ func BenchmarkMegaScript(b *testing.B) {
 		if want := strings.Repeat(fmt.Sprintln(lines*len(writers)), len(readers)); printed != want {
 			b.Fatalf("the readers counted %q, want %q", printed, want)
 		}
-		return float64(crossings) * 8 * size / 1e6 / time.Since(start).Seconds() / megabits
+		return float64(crossings) * 8 * size / 1e6 / time.Since(start).Seconds() / float64(megabits)
 	}
 	for b.Loop() {
 		b.ReportMetric(measure(workers[1:], workers[:1], each), "many-to-one/link")
