@@ -34,11 +34,18 @@ func TestTheBestScoreGetsTheFirstTaskWithinThreeRoundTrips(t *testing.T) {
 		}
 		w.add("without", 1)
 		time.Sleep(time.Minute)
+		// A peer keeps at most 96 connections, and the first task does not wait for the others' offers.
+		best := *crowd - 3
+		for !slices.ContainsFunc(me.Peers(), func(p node.Peer) bool { return p.Name == fmt.Sprint("p", best) && p.Path != "none" }) {
+			if best = (best + 1) % *crowd; best == *crowd-3 {
+				t.Fatal("no peer is connected")
+			}
+		}
 		const steps = `steps: [{call: make, with: {word: x, takes: 1s, to: x}}]`
 		me.submit("scorer: mine\n"+steps, jobs.Options{})
 		// Submit returns once it has the function's interface and has announced the job.
 		announced := time.Now()
-		equal(t, "the peer", w.awaitRun("x", 1).config.Name, fmt.Sprint("p", *crowd-3))
+		equal(t, "the peer", w.awaitRun("x", 1).config.Name, fmt.Sprint("p", best))
 		within(t, "starting the first task", announced, 3*roundTrip)
 		t.Logf("%.1f round trips among %d connected peers", time.Since(announced).Seconds()/roundTrip.Seconds(), me.Status().Peers)
 		me.wait()

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"runtime"
+	"runtime/debug"
 	"sync"
 
 	"github.com/spf13/cobra"
@@ -41,7 +43,9 @@ environment, which beats the file. "peer join" and "submit" honour the twins too
 	return cmd
 }
 
-const heapFloor = 8 << 20
+// A large job's records last as long as it does, so the heap is let grow by only half between collections.
+// The floor keeps a small heap from being collected every few hundred tasks. Untouched, it takes no memory.
+const gcPercent, heapFloor = 50, 24 << 20
 
 func run(ctx context.Context, env *command.Env, settings *config.Settings) error {
 	c, err := env.NodeConfig(settings, slog.LevelInfo)
@@ -61,7 +65,9 @@ func run(ctx context.Context, env *command.Env, settings *config.Settings) error
 	if err != nil {
 		return err
 	}
-	// With a heap this small, the collector would otherwise run every few hundred tasks. Untouched, it takes no memory.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 	defer runtime.KeepAlive(make([]byte, heapFloor))
 	page := web.New(n, c)
 	if settings.Metrics != "" {

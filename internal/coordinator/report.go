@@ -39,7 +39,8 @@ func (c *Coordinator) Inspect(ctx context.Context) (*journal.Outcome, []jobs.Hol
 }
 
 func (c *Coordinator) snapshot() *journal.Outcome {
-	outcome := &journal.Outcome{State: jobs.Waiting, Steps: c.progress(), After: c.predecessors(), Coordinator: c.Network.Self().Name}
+	outcome := &journal.Outcome{State: jobs.Waiting, Steps: c.progress(), After: c.predecessors(), Coordinator: c.Network.Self().Name,
+		Tasks: make([]journal.Task, 0, len(c.tasks))}
 	for _, t := range c.tasks {
 		if phase := c.scheduler.Phase(t.id); phase != scheduler.Removed && (!t.gate || phase == scheduler.Failed) {
 			outcome.Tasks = append(outcome.Tasks, c.describe(t))
