@@ -23,6 +23,12 @@ func (s *Scheduler) chaseStragglers(pl *pool) {
 	if pl.running == 0 || pl.best(freeSlot) == nil {
 		return
 	}
+	fastest := 0.0
+	for _, st := range pl.seats {
+		if st.fits(freeSlot) {
+			fastest = max(fastest, st.peer.pace())
+		}
+	}
 	var runs []ranked[*run]
 	for _, st := range pl.seats {
 		for _, r := range st.peer.runs {
@@ -34,7 +40,9 @@ func (s *Scheduler) chaseStragglers(pl *pool) {
 				}
 			case len(t.runs) < maxRuns && !t.hungry() && r == t.runs[0]:
 				soonest := slices.MinFunc(t.runs, func(a, b *run) int { return cmp.Compare(s.remaining(a), s.remaining(b)) })
-				runs = append(runs, ranked[*run]{s.remaining(soonest), soonest})
+				if remaining := s.remaining(soonest); !s.safe(soonest, remaining, fastest) {
+					runs = append(runs, ranked[*run]{remaining, soonest})
+				}
 			}
 		}
 	}
@@ -103,7 +111,16 @@ func (s *Scheduler) outruns(p *peer, r *run, remaining float64) bool {
 		return false
 	}
 	_, whole := s.workSoFar(r)
-	return remaining > 1.25*(s.transfer(r.task, p)+whole/p.pace())+minStraggle.Seconds()
+	// The transfer is the dearer to estimate.
+	return wellBefore(whole/p.pace(), remaining) && wellBefore(s.transfer(r.task, p)+whole/p.pace(), remaining)
+}
+
+func wellBefore(seconds, other float64) bool { return other > 1.25*seconds+minStraggle.Seconds() }
+
+// safe reports whether a run has started, is on time, and could not be outrun at the given pace.
+func (s *Scheduler) safe(r *run, remaining, fastest float64) bool {
+	_, whole := s.workSoFar(r)
+	return r.started && !s.straggles(r) && !wellBefore(whole/fastest, remaining)
 }
 
 func (s *Scheduler) stuck(r *run) bool {
