@@ -26,7 +26,7 @@ func TestTaskWithADeviceGetsWhatItsDriverNeedsAndNoMore(t *testing.T) {
 
 		secret := write(t, p.top, "documents/secret", "private")
 		equal(t, "writes outside", strings.Join(allowedScripts(t, with, "echo > "+secret, "echo 0 > /proc/self/oom_score_adj"), "; "), "")
-		name := fmt.Sprintf("@moyai-test-%d-%s", os.Getpid(), p.variant.name)
+		name := fmt.Sprintf("@moyai-test-%d-%s", os.Getpid(), p.name)
 		outside, err := net.Listen("unixpacket", name)
 		must(t, err)
 		defer outside.Close()
