@@ -46,6 +46,8 @@ func (d *Docket) Submit(ctx context.Context, spec *jobs.Job, options jobs.Option
 		j.pin.Release()
 		return jobs.Summary{}, err
 	}
+	// Whoever has the job's ID must find the job after a crash. Its tasks are under way meanwhile.
+	j.warn("journal a job", d.Journal.Flush())
 	if options.Detach {
 		if err := j.detach(ctx, p, options.WaitForPeers); err != nil {
 			j.update(func() { j.cancelled = true })
