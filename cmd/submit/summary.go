@@ -145,11 +145,14 @@ func headline(r *jobs.Report) string {
 
 // took leaves out the time that a detached job's results waited to be collected.
 func took(r *jobs.Report) time.Duration {
+	if len(r.Keepers) == 0 || r.State != jobs.Done {
+		return elapsed(r.Summary)
+	}
 	var worked time.Duration
 	for _, task := range r.Tasks {
 		worked = max(worked, task.Started.Sub(r.Submitted)+time.Duration(task.Seconds*float64(time.Second)))
 	}
-	if len(r.Keepers) > 0 && r.State == jobs.Done && worked > 0 {
+	if worked > 0 {
 		return min(worked, elapsed(r.Summary))
 	}
 	return elapsed(r.Summary)

@@ -216,8 +216,6 @@ func (l *loader) addChurn(g *Group, m mapping) {
 			l.fail(m.get("count"), "a group with a trace has the peers that the trace names", "remove count")
 		}
 		l.addTrace(g, l.text(n, kind), crashes)
-	default:
-		g.churn, g.alwaysOn = alwaysOn, true
 	}
 }
 

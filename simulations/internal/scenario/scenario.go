@@ -39,8 +39,8 @@ type Group struct {
 	// Firewalled is a share of the peers, and Unpunchable a share of those.
 	Firewalled, Unpunchable float64
 
-	churn    churn
-	alwaysOn bool
+	// churn is nil for a group that is always on.
+	churn churn
 }
 
 // Step is a number of tasks that are alike. They share out the outputs of the
@@ -59,8 +59,8 @@ type Step struct {
 // on peers like those of its first group.
 func (s *Scenario) Steady(cores int) *Scenario {
 	steady, whole, rest := *s, s.Groups[0], s.Groups[0]
-	whole.Count, whole.churn, whole.alwaysOn = cores/whole.Slots, alwaysOn, true
-	rest.Name, rest.Count, rest.Slots, rest.churn, rest.alwaysOn = rest.Name+"-rest", 1, cores%whole.Slots, alwaysOn, true
+	whole.Count, whole.churn = cores/whole.Slots, nil
+	rest.Name, rest.Count, rest.Slots, rest.churn = rest.Name+"-rest", 1, cores%whole.Slots, nil
 	if steady.Groups = []Group{whole}; rest.Slots > 0 {
 		steady.Groups = append(steady.Groups, rest)
 	}

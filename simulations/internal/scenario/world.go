@@ -44,14 +44,17 @@ func (s *Scenario) Draw(seed uint64) *World {
 		w.Times = append(w.Times, step.Time.drawAll(random, step.Tasks))
 	}
 	for _, g := range s.Groups {
-		speeds, firewalled := random.Perm(g.Count), 0
+		speeds, firewalled, churn := random.Perm(g.Count), 0, g.churn
+		if churn == nil {
+			churn = alwaysOn
+		}
 		for i := range g.Count {
 			stream := uint64(len(w.Peers))
 			p := Peer{
 				Name: fmt.Sprintf("%s-%d", g.Name, i+1), Slots: g.Slots, Site: g.Site, Firewalled: among(i, g.Firewalled),
-				AlwaysOn: g.alwaysOn,
+				AlwaysOn: g.churn == nil,
 				Speed:    g.Slowest + (g.Fastest-g.Slowest)*float64(speeds[i])/float64(max(g.Count-1, 1)),
-				Sessions: func() Sessions { return g.churn(i, rand.New(rand.NewPCG(seed, stream))) },
+				Sessions: func() Sessions { return churn(i, rand.New(rand.NewPCG(seed, stream))) },
 			}
 			if p.Firewalled {
 				p.Unpunchable = among(firewalled, g.Unpunchable)
