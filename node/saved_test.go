@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"flag"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"github.com/ipfs/go-cid"
 
 	"github.com/moyai-net/moyai/internal/config"
+	"github.com/moyai-net/moyai/internal/journal"
 	. "github.com/moyai-net/moyai/internal/nodetest"
 	"github.com/moyai-net/moyai/jobs"
 	"github.com/moyai-net/moyai/node"
@@ -32,12 +34,16 @@ type savedFacts struct {
 // savedText is too long to ride in a message, and so is stored as a block.
 var savedText = strings.Repeat("moyai\n", 1000)
 
+func savedJob(t *testing.T) *jobs.Job {
+	return Job(t, `steps: [{name: shout, run: "tr a-z A-Z < text | tee loud", in: [text], out: [loud]}]`, "text", savedText, "kept/note", savedText+"!")
+}
+
 func saveHomeAs(t *testing.T, path string) {
 	settings := Config(t, "alice", 0)
 	Write(t, filepath.Join(settings.Home, config.FileName), "version: 1\nname: alice\nslots: 0\nmax-disk: 2G\nlabel: {room: 007}\n")
 	alice := Start(t, settings)
 	Join(t, alice, Config(t, "bob", 1))
-	job := Job(t, `steps: [{name: shout, run: "tr a-z A-Z < text | tee loud", in: [text], out: [loud]}]`, "text", savedText, "kept/note", savedText+"!")
+	job := savedJob(t)
 	report, _, err := Run(t, alice, job, jobs.Options{})
 	Must(t, err)
 	put, err := alice.Put(Context(t), filepath.Join(job.Dir, "kept"))
@@ -67,21 +73,25 @@ func TestSavedHomes(t *testing.T) {
 	for _, path := range paths {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			inWorld(t, func(t *testing.T, w *world) { checkSavedHome(t, w, path) })
+			inWorld(t, func(t *testing.T, w *world) { checkResume(t, w, path) })
 		})
 	}
 }
 
-func checkSavedHome(t *testing.T, w *world, path string) {
+func unpackHome(t *testing.T, path string) (home string, facts savedFacts) {
 	archive, err := zip.OpenReader(path)
 	Must(t, err)
 	defer archive.Close()
-	var facts savedFacts
 	Must(t, json.Unmarshal([]byte(archive.Comment), &facts))
-	home := t.TempDir()
+	home = t.TempDir()
 	Must(t, os.CopyFS(home, archive))
 	// In virtual time it is always the next day, so the job is never too old to be remembered.
 	time.Sleep(time.Until(facts.At) + 24*time.Hour)
+	return home, facts
+}
 
+func checkSavedHome(t *testing.T, w *world, path string) {
+	home, facts := unpackHome(t, path)
 	settings := config.New()
 	Must(t, settings.Load(home))
 	if c := settings.Node; c.Name != "alice" || c.Slots != 0 || c.MaxDisk != 2<<30 || c.Labels["room"] != "007" {
@@ -113,4 +123,30 @@ func checkSavedHome(t *testing.T, w *world, path string) {
 		t.Errorf("what was put holds %.40q, %v", note, err)
 	}
 	Must(t, alice.Unpin(facts.Put))
+}
+
+// checkResume submits the saved job again. Its worker is away, so only its receipt can give the result.
+func checkResume(t *testing.T, w *world, path string) {
+	home, _ := unpackHome(t, path)
+	job := savedJob(t)
+	moveJobs(t, home, job.Dir)
+	alice := w.place("alice", 0, func(c *node.Config) { c.Home = home })
+	report, _, err := Run(t, alice.Node, job, jobs.Options{Resume: true})
+	Must(t, err)
+	equal(t, "tasks that ran", ran(report), "[]")
+	equal(t, "the task's peer", report.Tasks[0].Peer, "bob")
+	equal(t, "result", Read(t, job, "loud"), strings.ToUpper(savedText))
+}
+
+// moveJobs makes the saved jobs come from dir, since resuming looks for those from the same folder.
+func moveJobs(t *testing.T, home, dir string) {
+	saved, err := journal.Open(filepath.Join(home, "journal"), slog.New(slog.DiscardHandler))
+	Must(t, err)
+	headers, err := saved.Headers()
+	Must(t, err)
+	for _, header := range headers {
+		header.Source = dir
+		saved.SetHeader(header)
+	}
+	Must(t, saved.Close())
 }

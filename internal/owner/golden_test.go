@@ -1,0 +1,11 @@
+package owner
+
+import (
+	"testing"
+
+	"github.com/moyai-net/moyai/internal/golden"
+)
+
+func TestGolden(t *testing.T) {
+	golden.Message[pause](t, "pause")
+}
