@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/moyai-net/moyai/internal/home"
 	"github.com/moyai-net/moyai/internal/wire"
 )
 
@@ -52,9 +53,14 @@ func (s *Store) prepareLayout() error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	version := strings.Trim(string(data), "\n\x00")
-	if version != "" && version != storeVersion {
+	version, found := strings.TrimSpace(string(data)), err == nil
+	if number, err := strconv.Atoi(version); err == nil && number > 0 && version != storeVersion {
 		return fmt.Errorf("it has format %.20q, and this release reads format %s; upgrade Moyai", version, storeVersion)
+	}
+	if found && version != storeVersion {
+		if err := home.SetAside(path, s.logger, home.Damaged(path, errors.New("it holds no version")), "nothing is lost"); err != nil {
+			return err
+		}
 	}
 	if err := os.RemoveAll(filepath.Join(s.dir, scratchDir)); err != nil {
 		return err
@@ -64,8 +70,8 @@ func (s *Store) prepareLayout() error {
 			return err
 		}
 	}
-	if version == "" {
-		return s.replaceFile(path, []byte(storeVersion+"\n"), false)
+	if version != storeVersion {
+		return s.replaceFile(path, []byte(storeVersion+"\n"), true)
 	}
 	return nil
 }

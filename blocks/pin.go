@@ -15,6 +15,7 @@ import (
 
 	"github.com/ipfs/go-cid"
 
+	"github.com/moyai-net/moyai/internal/home"
 	"github.com/moyai-net/moyai/internal/wire"
 )
 
@@ -116,7 +117,7 @@ func (s *Store) writeKept(record keptRecord) error {
 	if err := s.makeDurable(objects); err != nil {
 		return err
 	}
-	return s.replaceFile(s.keptPath(record.Name), wire.Marshal(record), true)
+	return s.replaceFile(s.keptPath(record.Name), wire.MarshalChecked(record), true)
 }
 
 // Forget ends the lasting pin of that name, if there is one.
@@ -159,9 +160,15 @@ func (s *Store) loadKept() error {
 		if err != nil {
 			return err
 		}
-		record, err := wire.Unmarshal[keptRecord](data)
+		record, err := wire.UnmarshalChecked[keptRecord](data)
+		if err == nil && path != s.keptPath(record.Name) {
+			err = errors.New("its content belongs under another name")
+		}
 		if err != nil {
-			return fmt.Errorf("the pin %s is damaged (%w); remove that file, and what it kept may be evicted", path, err)
+			if err := s.setPinAside(path, err); err != nil {
+				return err
+			}
+			continue
 		}
 		pin := s.NewPin()
 		for _, c := range record.CIDs {
@@ -170,4 +177,23 @@ func (s *Store) loadKept() error {
 		s.kept[record.Name] = pin
 	}
 	return nil
+}
+
+// setPinAside moves a damaged pin out of its folder, where earlier releases read every file.
+func (s *Store) setPinAside(path string, cause error) error {
+	moved := filepath.Join(s.dir, "pin")
+	if err := os.Rename(path, moved); err != nil {
+		return err
+	}
+	return home.SetAside(moved, s.logger, home.Damaged(path, cause), s.adviceFor(path))
+}
+
+// adviceFor names what a damaged pin kept, if that was put: such a pin is named after its root, and its file after that name.
+func (s *Store) adviceFor(path string) string {
+	for c := range s.objects {
+		if s.keptPath("put/"+c.String()) == path {
+			return fmt.Sprintf("it kept %s, which may now be evicted: submit get that, and submit put it again", c)
+		}
+	}
+	return "the files that it kept may now be evicted: collect the results of finished jobs soon, with submit wait"
 }

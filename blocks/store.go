@@ -2,12 +2,14 @@ package blocks
 
 import (
 	"bytes"
+	"cmp"
 	"container/list"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"sync"
@@ -24,12 +26,15 @@ type Options struct {
 	// MaxBytes bounds the stored files and every [Room] together. If it is 0,
 	// only the disk does.
 	MaxBytes int64
+	// Logger hears of damaged files. It is nil for silence.
+	Logger *slog.Logger
 }
 
 // Store holds files by CID in a folder. It is safe for concurrent use.
 type Store struct {
 	dir    string
 	limit  int64
+	logger *slog.Logger
 	serial atomic.Uint64 // the last one given to an object
 
 	keeping sync.Mutex // orders changes to lasting pins; taken before mu
@@ -56,6 +61,7 @@ func Open(dir string, options Options) (*Store, error) {
 	s := &Store{
 		dir:     dir,
 		limit:   options.MaxBytes,
+		logger:  cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
 		kept:    map[string]*Pin{},
 		objects: map[cid.Cid]*object{},
 		sources: map[stamp]*object{},

@@ -116,7 +116,7 @@ func (n *Node) openHome(context.Context) (err error) {
 	if len(n.config.Transports) == 0 {
 		n.senses = newSenses(n.home.Dir())
 	}
-	if n.store, err = blocks.Open(n.home.Path("blocks"), blocks.Options{MaxBytes: n.config.MaxDisk}); err != nil {
+	if n.store, err = blocks.Open(n.home.Path("blocks"), blocks.Options{MaxBytes: n.config.MaxDisk, Logger: n.config.Logger}); err != nil {
 		return err
 	}
 	n.onClose(n.store.Close)
@@ -147,7 +147,10 @@ func (n *Node) connect(ctx context.Context) (err error) {
 }
 
 func (n *Node) takeUpJobs(context.Context) (err error) {
-	learned := experience.Open(n.home.Dir())
+	learned, err := experience.Open(n.home.Dir(), n.config.Logger)
+	if err != nil {
+		return err
+	}
 	n.onClose(func() error {
 		n.settling.Wait()
 		if err := learned.Save(); err != nil {
@@ -192,7 +195,7 @@ func (n *Node) takeTasks(context.Context) error {
 		return err
 	}
 	n.onClose(n.stopExecutor)
-	rules := owner.Config{Home: n.home.Dir(), When: c.When, Hours: c.Hours, Sensors: n.senses.Sensors, Logger: c.Logger}
+	rules := owner.Config{Home: n.home.Dir(), When: c.When, Hours: c.Hours, Sensors: n.senses.Sensors, Private: c.Private, Logger: c.Logger}
 	if c.Slots > 0 {
 		rules.Tasks = n.executor
 	}

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/moyai-net/moyai/internal/home"
 )
 
 const (
@@ -65,10 +67,13 @@ type taskLog struct {
 	timer   *time.Timer
 }
 
-func openLog(home string, logger *slog.Logger) (*taskLog, error) {
-	l := &taskLog{path: filepath.Join(home, logName), logger: logger}
+func openLog(dir string, logger *slog.Logger) (*taskLog, error) {
+	l := &taskLog{path: filepath.Join(dir, logName), logger: logger}
 	for _, path := range l.files() {
 		header, err := readLogHeader(path)
+		if errors.Is(err, home.ErrDamaged) {
+			err = home.SetAside(path, logger, err, "peer log no longer shows the tasks in it")
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -83,7 +88,7 @@ func openLog(home string, logger *slog.Logger) (*taskLog, error) {
 // files lists the older file and then the current one.
 func (l *taskLog) files() []string { return []string{l.path + ".1", l.path} }
 
-// readLogHeader returns the zero header for a file that is absent or damaged.
+// readLogHeader returns the zero header for a file that is absent.
 func readLogHeader(path string) (header logHeader, err error) {
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -92,7 +97,12 @@ func readLogHeader(path string) (header logHeader, err error) {
 		return header, err
 	}
 	defer file.Close()
-	_ = json.NewDecoder(file).Decode(&header)
+	err = json.NewDecoder(file).Decode(&header)
+	if _, unreadable := errors.AsType[*fs.PathError](err); unreadable {
+		return header, err
+	} else if header.Version < 1 {
+		return logHeader{}, home.Damaged(path, errors.New("it has no header"))
+	}
 	return header, nil
 }
 
@@ -148,6 +158,9 @@ func (l *taskLog) write() error {
 	}
 	_, headerErr := fmt.Fprintf(file, "%-*s", logHeaderSize, header)
 	_, err = file.WriteAt(l.pending, end)
+	if err == nil && end == logHeaderSize { // so that a power cut leaves no file without a header
+		err = file.Sync()
+	}
 	return errors.Join(headerErr, err, file.Close())
 }
 

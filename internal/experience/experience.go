@@ -3,6 +3,7 @@
 package experience
 
 import (
+	"log/slog"
 	"slices"
 	"sync"
 
@@ -63,10 +64,10 @@ func factsOf[K comparable, V any](cache *lru.Cache[K, V]) (facts []fact[K, V]) {
 	return facts
 }
 
-// Open reads what a home folder has stored, and starts afresh if it cannot.
-func Open(dir string) *Experience {
-	s, _, _ := home.Load[stored](dir, file, version)
-	return &Experience{dir: dir, Models: cacheOf(s.Models), Rates: cacheOf(s.Rates), holders: cacheOf(s.Holders)}
+// Open reads what a home folder has stored, and starts afresh if that is damaged.
+func Open(dir string, logger *slog.Logger) (*Experience, error) {
+	s, err := home.LoadHints[stored](dir, file, version, logger)
+	return &Experience{dir: dir, Models: cacheOf(s.Models), Rates: cacheOf(s.Rates), holders: cacheOf(s.Holders)}, err
 }
 
 // Save stores it all.

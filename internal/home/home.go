@@ -3,6 +3,8 @@
 package home
 
 import (
+	"bytes"
+	"crypto/ed25519"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -70,15 +72,17 @@ func OpenAs(dir string, key crypto.PrivKey) (*Home, error) {
 // identity returns the stored key. If there is none it stores key, or a new one.
 func identity(dir string, key crypto.PrivKey) (crypto.PrivKey, error) {
 	raw, found, err := Load[[]byte](dir, identityFile, layoutVersion)
-	if err != nil {
-		return nil, err
+	// A key holds its seed, and then the public half that follows from it.
+	if found && (len(raw) != ed25519.PrivateKeySize || !bytes.Equal(raw, ed25519.NewKeyFromSeed(raw[:ed25519.SeedSize]))) {
+		err = Damaged(filepath.Join(dir, identityFile), errors.New("it holds no valid key"))
 	}
-	if found {
-		key, err := crypto.UnmarshalEd25519PrivateKey(raw)
-		if err != nil {
-			return nil, damaged(filepath.Join(dir, identityFile), err)
-		}
-		return key, nil
+	switch {
+	case errors.Is(err, ErrDamaged):
+		return nil, fmt.Errorf("%w: restore it from a backup, or move %s away and join the network again with a new invite", err, dir)
+	case err != nil:
+		return nil, err
+	case found:
+		return crypto.UnmarshalEd25519PrivateKey(raw)
 	}
 	// The folder may have been made by hand, open to others.
 	if err := os.Chmod(dir, 0o700); err != nil {

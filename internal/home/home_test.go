@@ -2,6 +2,7 @@ package home
 
 import (
 	"errors"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -77,5 +78,33 @@ func TestFilesHaveVersions(t *testing.T) {
 	}
 	if _, _, err := Load[string](dir, "note", 1); err == nil || !strings.Contains(err.Error(), "upgrade") {
 		t.Errorf("a later format gave %v", err)
+	}
+}
+
+func TestSettingAsideReplacesNothing(t *testing.T) {
+	dir := t.TempDir()
+	for _, content := range []string{"one", "two", "three"} {
+		if err := os.WriteFile(filepath.Join(dir, "note"), []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := LoadHints[string](dir, "note", 1, slog.New(slog.DiscardHandler)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if entries, _ := os.ReadDir(dir); len(entries) != 3 || !OnlyAside(dir, "note") {
+		t.Errorf("the folder has %v", entries)
+	}
+}
+
+func TestAFileThatCannotBeReadIsNotDamaged(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.Mkdir(filepath.Join(dir, "note"), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	if _, _, err := Load[string](dir, "note", 1); err == nil || errors.Is(err, ErrDamaged) {
+		t.Errorf("Load gave %v", err)
+	}
+	if _, err := LoadHints[string](dir, "note", 1, slog.New(slog.DiscardHandler)); err != nil || OnlyAside(dir, "note") {
+		t.Errorf("LoadHints gave %v, or set it aside", err)
 	}
 }

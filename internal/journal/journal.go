@@ -6,9 +6,7 @@
 package journal
 
 import (
-	"encoding/binary"
 	"errors"
-	"fmt"
 	"log/slog"
 	"sync"
 	"time"
@@ -30,6 +28,7 @@ var (
 	outcomesBucket = []byte("outcomes")
 	// recordsBucket holds a bucket for each job, keyed by sequence number.
 	recordsBucket = []byte("records")
+	buckets       = [][]byte{metaBucket, headersBucket, outcomesBucket, recordsBucket}
 
 	versionKey = []byte("version")
 	cpuKey     = []byte("cpu")
@@ -37,7 +36,7 @@ var (
 
 // Journal is safe for concurrent use. Reads see all earlier writes.
 type Journal struct {
-	db     *bolt.DB
+	db     *database
 	logger *slog.Logger
 
 	wake    chan struct{}
@@ -48,50 +47,6 @@ type Journal struct {
 	mu      sync.Mutex
 	pending []func(*bolt.Tx) error
 	cpu     time.Duration
-}
-
-// Open opens or creates the journal file. The caller keeps other processes away from it.
-func Open(path string, logger *slog.Logger) (*Journal, error) {
-	db, err := bolt.Open(path, 0o600, &bolt.Options{Timeout: time.Second, FreelistType: bolt.FreelistMapType})
-	if err != nil {
-		return nil, fmt.Errorf("open the journal %s: %w", path, err)
-	}
-	j := &Journal{db: db, logger: logger, wake: make(chan struct{}, 1), flushes: make(chan chan error),
-		stop: make(chan struct{}), stopped: make(chan struct{})}
-	if err := j.load(); err != nil {
-		return nil, errors.Join(fmt.Errorf("the journal %s: %w", path, err), db.Close())
-	}
-	go j.commitLoop()
-	return j, nil
-}
-
-func (j *Journal) load() error {
-	found := 0
-	err := j.db.View(func(tx *bolt.Tx) (err error) {
-		if meta := tx.Bucket(metaBucket); meta != nil {
-			if found, err = wire.Unmarshal[int](meta.Get(versionKey)); err == nil && found <= version {
-				j.cpu, err = wire.Unmarshal[time.Duration](meta.Get(cpuKey))
-			}
-		}
-		return err
-	})
-	switch {
-	case err != nil:
-		return err
-	case found > version:
-		return fmt.Errorf("it has format %d, and this release reads up to %d; upgrade Moyai", found, version)
-	case found > 0:
-		return nil
-	}
-	return j.db.Update(func(tx *bolt.Tx) error {
-		for _, name := range [][]byte{metaBucket, headersBucket, outcomesBucket, recordsBucket} {
-			if _, err := tx.CreateBucket(name); err != nil {
-				return err
-			}
-		}
-		meta := tx.Bucket(metaBucket)
-		return errors.Join(meta.Put(versionKey, wire.Marshal(version)), meta.Put(cpuKey, wire.Marshal(j.cpu)))
-	})
 }
 
 // Close commits what is pending.
@@ -177,26 +132,26 @@ func (j *Journal) read(view func(*bolt.Tx) error) error {
 
 // SetHeader adds a job or updates it.
 func (j *Journal) SetHeader(header Header) {
-	data := wire.Marshal(header)
+	data := wire.MarshalChecked(header)
 	j.write(func(tx *bolt.Tx) error { return tx.Bucket(headersBucket).Put([]byte(header.Summary.ID), data) })
 }
 
 // Headers returns every job's header.
 func (j *Journal) Headers() (headers []Header, err error) {
-	err = j.read(func(tx *bolt.Tx) error {
-		return tx.Bucket(headersBucket).ForEach(func(_, data []byte) error {
-			header, err := wire.Unmarshal[Header](data)
-			headers = append(headers, header)
-			return err
-		})
+	err = j.read(func(tx *bolt.Tx) (err error) {
+		headers, err = readHeaders(tx)
+		return err
 	})
 	return headers, err
 }
 
 // Append adds a record to a job.
 func (j *Journal) Append(job string, record Record) {
-	data := wire.Marshal(record)
+	data := wire.MarshalChecked(record)
 	j.write(func(tx *bolt.Tx) error {
+		if j.db.checkRecords(tx, job) != nil {
+			return nil // the job is lost, and the others must still be written
+		}
 		records, err := tx.Bucket(recordsBucket).CreateBucketIfNotExists([]byte(job))
 		if err != nil {
 			return err
@@ -206,42 +161,33 @@ func (j *Journal) Append(job string, record Record) {
 		if err != nil {
 			return err
 		}
-		return records.Put(binary.BigEndian.AppendUint64(nil, sequence), data)
+		return records.Put(recordKey(sequence), data)
 	})
 }
 
 // Records returns up to limit of a job's records, after skipping some.
 func (j *Journal) Records(job string, skip, limit int) (records []Record, err error) {
 	err = j.read(func(tx *bolt.Tx) error {
-		bucket := tx.Bucket(recordsBucket).Bucket([]byte(job))
-		if bucket == nil {
-			return nil
+		err := j.db.checkRecords(tx, job)
+		if err == nil {
+			records, err = readRecords(tx, job, skip, limit)
 		}
-		cursor := bucket.Cursor()
-		key, data := cursor.Seek(binary.BigEndian.AppendUint64(nil, uint64(skip)+1))
-		for ; key != nil && len(records) < limit; key, data = cursor.Next() {
-			record, err := wire.Unmarshal[Record](data)
-			if err != nil {
-				return err
-			}
-			records = append(records, record)
-		}
-		return nil
+		return err
 	})
 	return records, err
 }
 
 // SetOutcome stores how a job ended.
 func (j *Journal) SetOutcome(job string, outcome *Outcome) {
-	j.write(func(tx *bolt.Tx) error { return tx.Bucket(outcomesBucket).Put([]byte(job), wire.Marshal(outcome)) })
+	j.write(func(tx *bolt.Tx) error {
+		return tx.Bucket(outcomesBucket).Put([]byte(job), wire.MarshalChecked(outcome))
+	})
 }
 
 // Outcome returns how a job ended, or nil.
 func (j *Journal) Outcome(job string) (outcome *Outcome, err error) {
 	err = j.read(func(tx *bolt.Tx) (err error) {
-		if data := tx.Bucket(outcomesBucket).Get([]byte(job)); data != nil {
-			outcome, err = wire.Unmarshal[*Outcome](data)
-		}
+		outcome, err = readOutcome(tx, job)
 		return err
 	})
 	return outcome, err
@@ -252,7 +198,7 @@ func (j *Journal) Delete(job string) {
 	j.write(func(tx *bolt.Tx) error {
 		id := []byte(job)
 		err := errors.Join(tx.Bucket(headersBucket).Delete(id), tx.Bucket(outcomesBucket).Delete(id))
-		if err != nil || tx.Bucket(recordsBucket).Bucket(id) == nil {
+		if err != nil || tx.Bucket(recordsBucket).Bucket(id) == nil || j.db.checkRecords(tx, job) != nil {
 			return err
 		}
 		return tx.Bucket(recordsBucket).DeleteBucket(id)

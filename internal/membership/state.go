@@ -81,6 +81,10 @@ func (r *Roster) resume(card Card) error {
 	if err != nil {
 		return err
 	}
+	// With a damaged card the peer would start, and every other would refuse it.
+	if _, err := card.verify(own.signer.leaf().Network); err != nil {
+		return err
+	}
 	if card.Signer() != r.self {
 		return errors.New("the membership is that of another identity")
 	}

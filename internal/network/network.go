@@ -196,8 +196,7 @@ func (n *Network) restore() (err error) {
 	}
 	n.store.roster = n.roster
 	if err := n.roster.Restore(state); err != nil {
-		return fmt.Errorf("%s is damaged (%w): restore it from a backup, or use another home folder",
-			n.config.Home.Path(membershipFile), err)
+		return withWayOut(home.Damaged(n.config.Home.Path(membershipFile), err))
 	}
 	n.published = state.Own.Signed.Signature
 	if state.InNetwork() {

@@ -3,6 +3,7 @@ package network
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -62,19 +63,31 @@ func HasNetwork(homeDir string) (bool, error) {
 	if homeDir == "" {
 		homeDir = home.Default()
 	}
-	state, _, err := home.Load[membership.State](homeDir, membershipFile, membershipVersion)
+	state, err := loadMembership(homeDir)
 	return state.InNetwork(), err
+}
+
+func loadMembership(dir string) (membership.State, error) {
+	state, _, err := home.Load[membership.State](dir, membershipFile, membershipVersion)
+	if errors.Is(err, home.ErrDamaged) {
+		err = withWayOut(err)
+	}
+	return state, err
+}
+
+// withWayOut completes the error of a damaged membership, which only its owner may give up.
+func withWayOut(damage error) error {
+	return fmt.Errorf("%w: restore it from a backup, or move it away and join the network again with a new invite", damage)
 }
 
 func openStore(config Config, log *slog.Logger) (s *store, state membership.State, err error) {
 	s = &store{dir: config.Home.Dir(), due: newSignal(), private: config.Private}
 	if !s.private {
-		if state, _, err = home.Load[membership.State](s.dir, membershipFile, membershipVersion); err != nil {
+		if state, err = loadMembership(s.dir); err != nil {
 			return nil, state, err
 		}
-		if s.book, _, err = home.Load[addressBook](s.dir, addressesFile, addressesVersion); err != nil {
-			log.Warn("starting without the remembered addresses", "error", err)
-			s.book = addressBook{}
+		if s.book, err = home.LoadHints[addressBook](s.dir, addressesFile, addressesVersion, log); err != nil {
+			return nil, state, err
 		}
 		s.lasting = state.InNetwork() || !config.Visitor
 	}

@@ -1,6 +1,8 @@
 package owner
 
 import (
+	"errors"
+	"path/filepath"
 	"time"
 
 	"github.com/moyai-net/moyai/internal/home"
@@ -16,10 +18,19 @@ type pause struct {
 	On bool `cbor:"1,keyasint,omitzero"`
 	// Until is in Unix milliseconds, since it must hold across sleep and restarts. Zero has no end.
 	Until int64 `cbor:"2,keyasint,omitzero"`
+	// unknown means that what the owner asked for was lost.
+	unknown bool
 }
 
-func loadPause(dir string) (pause, error) {
-	p, _, err := home.Load[pause](dir, pauseFile, pauseVersion)
+// loadPause takes a damaged file for a pause with no end, until the owner pauses or resumes: tasks
+// must not start on a machine whose owner may have stopped them. A private peer runs only the owner's own.
+func loadPause(config Config) (pause, error) {
+	p, found, err := home.Load[pause](config.Home, pauseFile, pauseVersion)
+	if errors.Is(err, home.ErrDamaged) {
+		err = home.SetAside(filepath.Join(config.Home, pauseFile), config.Logger, err,
+			"in case it held a pause, this peer's daemon takes no tasks until you run: peer resume")
+	}
+	p.unknown = !found && !config.Private && home.OnlyAside(config.Home, pauseFile)
 	return p, err
 }
 
@@ -28,6 +39,8 @@ func (p pause) save(dir string) error { return home.Save(dir, pauseFile, pauseVe
 // reason is empty unless the pause holds.
 func (p pause) reason(now time.Time) string {
 	switch {
+	case p.unknown:
+		return "paused since its pause file was damaged, until its owner runs: peer resume"
 	case p.On && p.Until == 0:
 		return "paused by its owner"
 	case p.On && now.UnixMilli() < p.Until:

@@ -47,6 +47,8 @@ type Config struct {
 	Sensors *scoring.Sensors
 	// Tasks is nil on a peer that takes none.
 	Tasks Tasks
+	// Private marks a peer that is in no network, and so works only for its owner.
+	Private bool
 	// Logger is nil for silence.
 	Logger *slog.Logger
 }
@@ -112,7 +114,11 @@ func start(config Config, m *machine) (*Rules, error) {
 	if r.hours, err = parse(config.When, config.Hours); err != nil {
 		return nil, err
 	}
-	if r.pause, err = loadPause(config.Home); err != nil {
+	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
+	if r.pause, err = loadPause(config); err != nil {
+		return nil, err
+	}
+	if r.stays, err = loadStays(config.Home, config.Logger); err != nil {
 		return nil, err
 	}
 	switch {
@@ -126,8 +132,7 @@ func start(config Config, m *machine) (*Rules, error) {
 	} else if config.When == whenIdle {
 		r.idle = &idleWatch{machine: m}
 	}
-	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
-	r.config, r.stays = config, loadStays(config.Home)
+	r.config = config
 	r.status.Store(&Status{})
 	r.judge(time.Now())
 	go r.run(stop)

@@ -260,7 +260,19 @@ func TestAPeerWithNoTasksStoresAPause(t *testing.T) {
 	if err := os.WriteFile(filepath.Join(config.Home, pauseFile), []byte("?"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := Start(config); err == nil {
-		t.Error("a damaged pause is taken for none")
+	for run, want := range []bool{true, true, false} {
+		rules, err := Start(config)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if busy := rules.Status().Busy; (busy != "") != want {
+			t.Errorf("after a damaged pause the peer is busy with %q", busy)
+		}
+		if run == 1 {
+			err = rules.Resume()
+		}
+		if err := errors.Join(err, rules.Close()); err != nil {
+			t.Fatal(err)
+		}
 	}
 }

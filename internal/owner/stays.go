@@ -1,6 +1,7 @@
 package owner
 
 import (
+	"log/slog"
 	"slices"
 	"time"
 
@@ -27,9 +28,9 @@ type stays struct {
 	began, seen, noted time.Time
 }
 
-func loadStays(dir string) stays {
-	past, _, _ := home.Load[[]time.Duration](dir, staysFile, staysVersion) // they only inform a guess
-	return stays{past: past}
+func loadStays(dir string, logger *slog.Logger) (stays, error) {
+	past, err := home.LoadHints[[]time.Duration](dir, staysFile, staysVersion, logger)
+	return stays{past: past}, err
 }
 
 func (s *stays) length() time.Duration {

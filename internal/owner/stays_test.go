@@ -8,7 +8,7 @@ import (
 
 func TestStaysEndWithTheOwnerSleepOrAPowerCut(t *testing.T) {
 	dir, now := t.TempDir(), time.Now()
-	s := loadStays(dir)
+	var s stays
 	pass := func(length time.Duration, taking bool) {
 		for end := now.Add(length); !now.After(end); now = now.Add(sampleEvery) {
 			if err := s.note(dir, now, taking); err != nil {
@@ -26,7 +26,8 @@ func TestStaysEndWithTheOwnerSleepOrAPowerCut(t *testing.T) {
 	if got := fmt.Sprint(s.past, s.length()); got != "[1h0m0s 3m0s] 25m0s" {
 		t.Errorf("the spells are %s", got)
 	}
-	if got := fmt.Sprint(loadStays(dir).past); got != "[1h0m0s 3m0s 19m55s]" {
+	s, err := loadStays(dir, nil)
+	if got := fmt.Sprint(s.past); err != nil || got != "[1h0m0s 3m0s 19m55s]" {
 		t.Errorf("after a power cut the spells are %s", got)
 	}
 }
