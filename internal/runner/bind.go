@@ -67,14 +67,30 @@ func (s *Slot) fillMoved(ctx context.Context, bound []placeholder) error {
 		return nil
 	}
 	walk(root, func(dir *os.Root, info fs.FileInfo) {
-		if info.Size() > 0 || err != nil {
-			return
-		}
-		if i := slices.IndexFunc(moved, func(p placeholder) bool { return os.SameFile(info, p.info) }); i >= 0 {
-			err = fill(ctx, dir, Bind{Path: info.Name(), Source: filepath.Join(s.runner.config.Bindable, moved[i].Source)})
+		if err == nil {
+			err = s.fillAmong(ctx, moved, dir, info.Name(), info)
 		}
 	})
 	return err
+}
+
+// Fill gives a file in root its content if it is the empty place of one of the last task's binds.
+func (s *Slot) Fill(ctx context.Context, root *os.Root, name string, info fs.FileInfo) error {
+	return s.fillAmong(ctx, s.bound, root, name, info)
+}
+
+func (s *Slot) fillAmong(ctx context.Context, bound []placeholder, root *os.Root, name string, info fs.FileInfo) error {
+	if info.Size() > 0 {
+		return nil
+	}
+	i := slices.IndexFunc(bound, func(p placeholder) bool { return os.SameFile(info, p.info) })
+	if i < 0 {
+		return nil
+	}
+	if err := root.Chmod(name, info.Mode()|0o200); err != nil { // inputs are read-only
+		return err
+	}
+	return fill(ctx, root, Bind{Path: name, Source: filepath.Join(s.runner.config.Bindable, bound[i].Source)})
 }
 
 func fill(ctx context.Context, root *os.Root, bind Bind) error {

@@ -118,9 +118,11 @@ func (g *group) resume() {
 	g.suspended = nil
 }
 
+func (g *group) occupied() bool { return len(g.members()) > 0 }
+
 // sweep waits, for a few seconds at the most, until the job is empty.
 func (g *group) sweep() {
-	for try := 0; try < 5000 && len(g.members()) > 0; try++ {
+	for try := 0; try < 5000 && g.occupied(); try++ {
 		g.kill()
 		time.Sleep(time.Millisecond)
 	}

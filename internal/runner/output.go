@@ -78,6 +78,21 @@ func (o *output) add(p []byte, stderr bool) {
 	}
 }
 
+// printed is the length of stdout.
+func (o *output) printed() int64 {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.total - o.errTotal
+}
+
+// remark adds to stderr, outside the limit.
+func (o *output) remark(text string) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.closed = true // so that no peek counts it
+	_, _ = o.stderr.Write([]byte(text))
+}
+
 // peek sends the tails, less what the last ones held unless all is set. A live stdout has none.
 func (o *output) peek(all bool) {
 	o.mu.Lock()

@@ -3,8 +3,11 @@ package runner
 import (
 	"bytes"
 	"os"
+	"slices"
 	"strconv"
+	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -101,4 +104,60 @@ func (p *process) unlinkedBytes() (total int64) {
 		}
 	})
 	return total
+}
+
+// clockTick is the unit of the times in /proc.
+const clockTick = 10 * time.Millisecond
+
+// statFields returns what follows the name in a stat file: the state, the parent, and so on.
+func statFields(dir string) []string {
+	stat := readProc(dir + "/stat")
+	return strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+}
+
+func (p *process) leftovers() (all []leftover) {
+	eachDescendant(func(pid int) {
+		dir := procDir(pid)
+		stat := statFields(dir)
+		if len(stat) < 15 {
+			return
+		}
+		l := leftover{
+			pid: pid, argv: strings.Split(strings.TrimRight(string(readProc(dir+"/cmdline")), "\x00"), "\x00"),
+			transferred: fields(append([]byte("\n"), readProc(dir+"/io")...), "rchar:", "wchar:"), writing: openForWriting(dir),
+		}
+		l.parent, _ = strconv.Atoi(stat[1])
+		for _, field := range stat[11:15] { // its own time, and that of the children that it has reaped
+			ticks, _ := strconv.ParseInt(field, 10, 64)
+			l.cpu += time.Duration(ticks) * clockTick
+		}
+		l.runnable = slices.ContainsFunc(listProc(dir+"/task"), func(thread string) bool {
+			stat := statFields(dir + "/task/" + thread)
+			return len(stat) > 0 && (stat[0] == "R" || stat[0] == "D")
+		})
+		all = append(all, l)
+	})
+	return all
+}
+
+// openForWriting lists the plain files that a process can write through a descriptor or a shared mapping.
+func openForWriting(dir string) (files []os.FileInfo) {
+	var paths []string
+	for _, fd := range listProc(dir + "/fd") {
+		// The link's own mode is that of the descriptor.
+		if link, err := os.Lstat(dir + "/fd/" + fd); err == nil && link.Mode()&0o200 != 0 {
+			paths = append(paths, dir+"/fd/"+fd)
+		}
+	}
+	for line := range strings.Lines(string(readProc(dir + "/maps"))) {
+		if mapping, path, ok := strings.Cut(strings.TrimSuffix(line, "\n"), " /"); ok && strings.Contains(mapping, "w-s ") {
+			paths = append(paths, "/"+path)
+		}
+	}
+	for _, path := range paths {
+		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
+			files = append(files, info)
+		}
+	}
+	return files
 }

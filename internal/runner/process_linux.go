@@ -13,6 +13,9 @@ import (
 // reapPeriod is how long, in milliseconds, an orphan that has ended may go unreaped.
 const reapPeriod = 200
 
+// lingerPeriod is the same once the first process has ended, and only the orphans hold the task up.
+const lingerPeriod = 10
+
 // process is a task's first process and all that descend from it. It uses
 // bare descriptors and one thread, since this is most of a short task's cost.
 type process struct {
@@ -58,8 +61,9 @@ func (p *process) release() {
 	}
 }
 
-// wait returns when the first process has ended, and the others have been killed.
-func (p *process) wait() (end exit, err error) {
+// wait returns when no process is left. If the first fails, the others are
+// killed. If it succeeds before them, wait calls linger and leaves them to the watchdog.
+func (p *process) wait(linger func()) (end exit, err error) {
 	polled := []unix.PollFd{
 		{Fd: int32(p.stdout[0]), Events: unix.POLLIN},
 		{Fd: int32(p.stderr[0]), Events: unix.POLLIN},
@@ -68,6 +72,13 @@ func (p *process) wait() (end exit, err error) {
 	for ended := false; !ended && err == nil; {
 		if _, err = p.pump(polled, reapPeriod); err == nil {
 			ended = p.reap(&end)
+		}
+	}
+	if err == nil && end.status == 0 && !p.swept.Load() {
+		linger()
+		for pause := 1; err == nil && !p.swept.Load(); pause = min(2*pause, lingerPeriod) {
+			_, err = p.pump(polled[:2], pause)
+			p.reap(&end)
 		}
 	}
 	p.sweepInto(&end)

@@ -7,7 +7,9 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	gopsutil "github.com/shirou/gopsutil/v4/process"
@@ -35,6 +37,12 @@ type process struct {
 	command *exec.Cmd
 	pipes   []*os.File
 	copying sync.WaitGroup
+	killed  atomic.Bool
+}
+
+func (p *process) kill() {
+	p.killed.Store(true)
+	p.group.kill()
 }
 
 func (l *launcher) start(what launch) (*process, error) {
@@ -65,9 +73,16 @@ func (l *launcher) start(what launch) (*process, error) {
 	return p, p.startIn(p.command, l.keepPriority)
 }
 
-// wait returns when the first process has ended, and the others have been killed.
-func (p *process) wait() (exit, error) {
+// wait returns when no process is left. If the first fails, the others are
+// killed. If it succeeds before them, wait calls linger and leaves them to the watchdog.
+func (p *process) wait(linger func()) (exit, error) {
 	err := p.command.Wait()
+	if err == nil && p.occupied() {
+		linger()
+		for pause := time.Millisecond; p.occupied() && !p.killed.Load(); pause = min(2*pause, watchPeriod) {
+			time.Sleep(pause)
+		}
+	}
 	p.sweep()
 	timer := time.AfterFunc(drainPatience, func() {
 		for _, pipe := range p.pipes {
@@ -91,6 +106,27 @@ func (p *process) usage(int64) (used usage) {
 		used.threads++
 	}
 	return used
+}
+
+// leftovers gives what the system tells, which is nothing about open files.
+func (p *process) leftovers() (all []leftover) {
+	for _, pid := range p.members() {
+		member, l := gopsutil.Process{Pid: pid}, leftover{pid: int(pid)}
+		l.argv, _ = member.CmdlineSlice()
+		if parent, err := member.Ppid(); err == nil {
+			l.parent = int(parent)
+		}
+		if times, err := member.Times(); err == nil {
+			l.cpu = time.Duration((times.User + times.System) * float64(time.Second))
+		}
+		if counters, err := member.IOCounters(); err == nil {
+			l.transferred = int64(counters.ReadBytes + counters.WriteBytes)
+		}
+		states, _ := member.Status()
+		l.runnable = slices.Contains(states, gopsutil.Running) || slices.Contains(states, gopsutil.Blocked)
+		all = append(all, l)
+	}
+	return all
 }
 
 func (*process) unlinkedBytes() int64 { return 0 }

@@ -68,8 +68,9 @@ type request struct {
 	Env           []string
 	Stdin, Stdout string
 	// Binds have sources relative to [setup.Bindable].
-	Binds  []Bind
-	Limits Limits
+	Binds   []Bind
+	Limits  Limits
+	Outputs Outputs
 	// Fed says that frames of input follow, and Live asks for stdout in replies of its own.
 	Fed, Live bool
 }

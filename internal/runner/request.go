@@ -15,7 +15,7 @@ const maxInlineScript = 8 << 10
 
 func (s *Slot) request(command Command) (request, error) {
 	r := request{Argv: command.Argv, Stdin: command.Stdin, Stdout: command.Stdout, Limits: command.Limits,
-		Fed: command.Input != nil, Live: command.Output != nil}
+		Outputs: command.Outputs, Fed: command.Input != nil, Live: command.Output != nil}
 	if r.Limits.Processes <= 0 || r.Limits.Processes > DefaultProcesses {
 		r.Limits.Processes = DefaultProcesses
 	}
@@ -62,9 +62,9 @@ func (s *Slot) request(command Command) (request, error) {
 }
 
 func (s *Slot) baseEnv() []string {
-	task, temp, bin := s.Dir(), filepath.Join(s.dir, tempDir), filepath.Join(s.dir, binDir)
+	task, temp, bin := s.SeenDir(), filepath.Join(s.dir, tempDir), filepath.Join(s.dir, binDir)
 	if s.runner.mode == Namespaces {
-		task, temp, bin = privateTask, privateTemp, privateBin
+		temp, bin = privateTemp, privateBin
 	}
 	path := slices.Concat(s.view.Path, s.runner.path)
 	env := append(systemEnv(), "PWD="+task, "HOME="+temp, "TMPDIR="+temp, "USER=moyai")

@@ -89,6 +89,8 @@ type Command struct {
 	Env    []string
 	Binds  []Bind
 	Limits Limits
+	// Outputs are the files that no process may be killed in the middle of writing.
+	Outputs Outputs
 }
 
 // Bind shows the file Source, read-only, in place of the empty file at Path in
@@ -139,6 +141,9 @@ type Result struct {
 	// Reason is empty if the task succeeded. Otherwise it is for people:
 	// "exit status 9", "ran past its timeout of 5s".
 	Reason string
+	// Abandoned is set if idle processes were killed after a success. It is a
+	// reason like the above, for an output that then turns out to be missing.
+	Abandoned string
 	// Exit is the exit status: 128+n after signal n, and as in a shell 127
 	// for a program that was not found and 126 for one that cannot be run.
 	Exit int

@@ -197,7 +197,7 @@ func (s *server) run(r request, stdin *os.File) (Result, error) {
 	if err := s.launcher.bind(r.Binds); err != nil {
 		return Result{}, err
 	}
-	task := &running{limits: r.Limits}
+	task := &running{limits: r.Limits, outputs: r.Outputs}
 	out := &output{slot: s.slot, limit: r.Limits.Output, live: r.Live, full: func() { s.fail(task, OutputLimit) }}
 	if err := s.start(task, r, stdin, out); err != nil {
 		if refused, ok := errors.AsType[*refusal](err); ok {
@@ -205,7 +205,7 @@ func (s *server) run(r request, stdin *os.File) (Result, error) {
 		}
 		return Result{}, err
 	}
-	end, err := task.process.wait()
+	end, err := task.process.wait(func() { s.linger(task) })
 	result := s.finish(task, end)
 	return result, errors.Join(err, out.finish(&result), s.clearTemp())
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 )
 
@@ -33,6 +34,8 @@ type Slot struct {
 	bash string
 	// spilled says that stdoutFile may exist.
 	spilled bool
+	// bound are the last task's placeholders.
+	bound []placeholder
 
 	mu        sync.Mutex
 	suspended bool
@@ -64,6 +67,14 @@ func (r *Runner) Open(view View) (*Slot, error) {
 // whole life, and empty after Open and Wipe. Tasks may see it at another path.
 func (s *Slot) Dir() string { return s.dir + string(filepath.Separator) + taskDir }
 
+// SeenDir is the task's folder as commands see it.
+func (s *Slot) SeenDir() string {
+	if s.runner.mode == Namespaces {
+		return privateTask
+	}
+	return s.Dir()
+}
+
 // Run runs a command in [Slot.Dir] and waits until none of its processes is
 // left. A task that fails is a Result with a Reason. An error is the peer's own
 // failure, or the cause of ctx ending; the slot can be used again after either.
@@ -79,11 +90,10 @@ func (s *Slot) Run(ctx context.Context, command Command) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	bound, err := s.prepareBinds(ctx, command)
-	if err != nil {
+	if s.bound, err = s.prepareBinds(ctx, command); err != nil {
 		return Result{}, err
 	}
-	for _, p := range bound {
+	for _, p := range s.bound {
 		request.Binds = append(request.Binds, p.Bind)
 	}
 	s.spilled = true
@@ -96,7 +106,7 @@ func (s *Slot) Run(ctx context.Context, command Command) (Result, error) {
 		result.StdoutFile = filepath.Join(s.dir, stdoutFile)
 	}
 	if result.Reason == "" {
-		err = s.fillMoved(ctx, bound)
+		err = s.fillMoved(ctx, slices.Clone(s.bound))
 	}
 	return result, err
 }

@@ -26,13 +26,17 @@ const (
 // running is a task that has started. [server.mu] guards it.
 type running struct {
 	limits  Limits
+	outputs Outputs
 	process *process
 	output  *output
 	// since is the start, moved on by each suspension.
 	since  time.Time
 	passed Limit
-	// nextUsage and nextDisk belong to the watchdog.
-	nextUsage, nextDisk time.Time
+	// vigil is set once only leftovers run, and ruling once they are to be killed.
+	vigil  *vigil
+	ruling *ruling
+	// These belong to the watchdog.
+	nextUsage, nextDisk, nextLeftovers time.Time
 }
 
 // usage is what a task's processes hold at one moment.
@@ -107,6 +111,8 @@ func (s *server) watch() {
 			}
 			if limit != NoLimit {
 				s.fail(task, limit)
+			} else if busy {
+				s.checkLeftovers(task)
 			}
 		}
 	}
@@ -121,9 +127,9 @@ func (s *server) checkProcesses() (*running, Limit) {
 	}
 	limits, now := task.limits, time.Now()
 	switch {
-	case task.passed != NoLimit:
+	case task.passed != NoLimit, task.ruling != nil:
 		task.process.kill()
-	case limits.Time > 0 && s.age(task) > limits.Time:
+	case limits.Time > 0 && task.vigil == nil && s.age(task) > limits.Time:
 		return task, TimeLimit
 	case now.After(task.nextUsage) && now.Sub(task.since) >= watchPeriod/2:
 		if !s.suspended.IsZero() {
@@ -203,6 +209,8 @@ func (s *server) finish(task *running, end exit) Result {
 		result.Reason = fmt.Sprintf("exit status %d (signal: %s)", end.status, end.signal)
 	case end.status != 0:
 		result.Reason = fmt.Sprintf("exit status %d", end.status)
+	case task.ruling != nil:
+		unconfined(func() { s.judgeLeftovers(task, &result) })
 	}
 	return result
 }
