@@ -1,6 +1,7 @@
 package blocks
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +26,9 @@ type StageOptions struct {
 	// Leave is asked about each file over 1 MiB that is not executable. If it
 	// returns true, an empty file is made in its place and reported as [Left].
 	Leave func(Entry) bool
+	// Outputs are paths that will be written later, in folders that are among
+	// the entries. They are only checked for names that the file system confuses.
+	Outputs []string
 }
 
 // Left is a file that [Store.Stage] did not copy.
@@ -38,9 +42,10 @@ type Left struct {
 
 // Stage writes private copies of entries into dir, which must exist. Each
 // replaces whatever is in its way, except that a folder with no CID keeps the
-// contents of a folder that is there. A failure may leave some written.
+// contents of a folder that is there. A failure may leave some written. Two
+// paths that the file system takes for one, as it may a.txt and A.txt, give [ErrInvalid].
 func (s *Store) Stage(ctx context.Context, dir string, entries []Entry, options StageOptions) ([]Left, error) {
-	if len(entries) == 0 {
+	if len(entries) == 0 && len(options.Outputs) == 0 {
 		return nil, nil
 	}
 	root, err := os.OpenRoot(dir)
@@ -48,11 +53,14 @@ func (s *Store) Stage(ctx context.Context, dir string, entries []Entry, options 
 		return nil, err
 	}
 	defer root.Close()
-	w := writer{store: s, root: root, options: options}
+	w := writer{store: s, root: root, options: options, made: spellings{}}
 	for _, e := range entries {
 		if err := w.stage(ctx, e); err != nil {
 			return nil, fmt.Errorf("stage %q: %w", e.Path, spaceError(err))
 		}
+	}
+	if err := w.tryOutputs(); err != nil {
+		return nil, spaceError(err)
 	}
 	return w.left, nil
 }
@@ -79,6 +87,8 @@ type writer struct {
 	root    *os.Root
 	options StageOptions
 	left    []Left
+	// made is nil unless it stages.
+	made spellings
 }
 
 func (w *writer) stage(ctx context.Context, e Entry) error {
@@ -90,11 +100,7 @@ func (w *writer) stage(ctx context.Context, e Entry) error {
 		folders = append(folders, e.Path)
 	}
 	for _, folder := range folders {
-		ok, err := w.ensureFolder(folder)
-		if err == nil && !ok {
-			err = errors.Join(w.remove(folder), w.root.Mkdir(folder, 0o777))
-		}
-		if err != nil {
+		if err := w.stageFolder(folder); err != nil {
 			return err
 		}
 	}
@@ -103,15 +109,33 @@ func (w *writer) stage(ctx context.Context, e Entry) error {
 	}
 	err := w.create(ctx, e)
 	if errors.Is(err, fs.ErrExist) {
-		if err = w.remove(e.Path); err == nil {
+		if err = w.checkSpelling(e.Path); err == nil {
+			err = w.remove(e.Path)
+		}
+		if err == nil {
 			err = w.create(ctx, e)
 		}
 	}
+	w.made.add(e.Path)
+	return err
+}
+
+func (w *writer) stageFolder(name string) error {
+	info, err := w.root.Lstat(name)
+	if err == nil {
+		if err = w.checkSpelling(name); err == nil && !info.IsDir() {
+			err = errors.Join(w.remove(name), w.root.Mkdir(name, 0o777))
+		}
+	} else if errors.Is(err, fs.ErrNotExist) {
+		err = w.root.Mkdir(name, 0o777)
+	}
+	w.made.add(name)
 	return err
 }
 
 func (w *writer) remove(name string) error {
 	w.left = slices.DeleteFunc(w.left, func(l Left) bool { return l.Path == name || strings.HasPrefix(l.Path, name+"/") })
+	w.made.forgetInside(name)
 	return w.root.RemoveAll(name)
 }
 
@@ -165,10 +189,11 @@ func (w *writer) createFolder(ctx context.Context, folder Entry) error {
 			}
 			e.Path = folder.Path + "/" + name
 			if err := w.create(ctx, e); errors.Is(err, fs.ErrExist) {
-				return invalid("this file system takes %q for another name in the same folder; rename one of them", name)
+				return cmp.Or(w.checkSpelling(e.Path), invalid("this file system takes %q for another name in the same folder; rename one of them", name))
 			} else if err != nil {
 				return err
 			}
+			w.made.add(e.Path)
 		}
 	}
 	return nil

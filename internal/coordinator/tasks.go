@@ -204,6 +204,8 @@ func (c *Coordinator) receiveFailure(t *taskState, w *worker, a *attempt) {
 	switch failure.Fault {
 	case task.TaskFault:
 		c.scheduler.Failed(w.number, t.id)
+	case task.UnfitFault:
+		c.scheduler.Unfit(w.number, t.id)
 	case task.InputFault:
 		c.scheduler.Missing(w.number, t.id, c.producersOf(t, failure.Missing))
 	default:

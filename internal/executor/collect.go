@@ -10,9 +10,6 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
-
-	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/runner"
@@ -31,6 +28,9 @@ func (e *Executor) collect(r *run, pin *blocks.Pin, result runner.Result, receip
 	}
 	if receipt.Failure == nil && r.spec.Spawn != "" {
 		receipt.Spawned, receipt.Failure = r.collectSpawned()
+	}
+	if f := receipt.Failure; f != nil && f.Fault == task.TaskFault && result.Abandoned != "" {
+		f.Reason = clip(f.Reason + ", and " + result.Abandoned)
 	}
 	var err error
 	if receipt.Stdout, err = e.storeStdout(r, pin, result, printed); err != nil && receipt.Failure == nil {
@@ -63,12 +63,25 @@ func (e *Executor) collectOutputs(r *run, pin *blocks.Pin) (outputs []task.File,
 			return nil, nil, failure
 		}
 	}
-	found, failure := findOutputs(r.slot.dir, r.spec.Outputs)
+	root, err := os.OpenRoot(r.slot.dir)
+	if err != nil {
+		return nil, nil, peerFault("could not open its folder: %v", err)
+	}
+	defer root.Close()
+	found, failure := r.findOutputs(root)
 	if failure != nil {
+		return nil, nil, failure
+	}
+	// Storing an output may move it away, so every link is followed first.
+	names := outermost(slices.Concat(found...))
+	if failure = r.replaceLinks(root, names); failure != nil {
 		return nil, nil, failure
 	}
 	for _, output := range r.spec.Outputs {
 		if output.Print {
+			if failure = r.replaceLinks(root, []string{output.Path}); failure != nil {
+				return nil, nil, failure
+			}
 			data, err := readSmall(r.slot.dir, output.Path)
 			if err != nil {
 				return nil, nil, outputFailure(output.Path, err)
@@ -79,10 +92,9 @@ func (e *Executor) collectOutputs(r *run, pin *blocks.Pin) (outputs []task.File,
 		}
 	}
 	room := int64(task.MaxInlineTotal)
-	for _, name := range outermost(slices.Concat(found...)) {
-		file, small := readInline(r.slot.dir, name, room)
+	for _, name := range names {
+		file, small := readInline(root, name, room)
 		if !small {
-			var err error
 			if file.Entry, file.Contents, err = e.config.Store.Adopt(r.ctx, pin, r.slot.dir, name); err != nil {
 				return nil, nil, outputFailure(name, err)
 			}
@@ -97,24 +109,24 @@ func (e *Executor) collectOutputs(r *run, pin *blocks.Pin) (outputs []task.File,
 }
 
 // readInline takes a plain file that fits in the receipt. It is not stored, since from then on the coordinator has it.
-func readInline(dir, name string, room int64) (task.File, bool) {
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return task.File{}, false
-	}
-	defer root.Close()
-	for parent := path.Dir(name); parent != "."; parent = path.Dir(parent) {
-		if info, err := root.Lstat(parent); err != nil || !info.IsDir() {
-			return task.File{}, false
-		}
-	}
+func readInline(root *os.Root, name string, room int64) (task.File, bool) {
 	info, err := root.Lstat(name)
-	if err != nil || !info.Mode().IsRegular() || info.Size() > min(task.MaxInline, room) {
+	if err != nil || !info.Mode().IsRegular() || info.Size() > min(task.MaxInline, room) || !inRealFolders(root, name) {
 		return task.File{}, false
 	}
 	data, err := root.ReadFile(name)
 	entry := blocks.Entry{Path: name, Exec: info.Mode()&0o100 != 0, CID: blocks.Sum(data), Size: int64(len(data))}
 	return task.File{Entry: entry, Data: data}, err == nil && entry.Size == info.Size() && entry.Validate() == nil
+}
+
+// inRealFolders reports whether no symlink is on the way to a path.
+func inRealFolders(root *os.Root, name string) bool {
+	for parent := path.Dir(name); parent != "."; parent = path.Dir(parent) {
+		if info, err := root.Lstat(parent); err != nil || !info.IsDir() {
+			return false
+		}
+	}
+	return true
 }
 
 func outputFailure(name string, err error) *task.Failure {
@@ -128,22 +140,29 @@ func outputFailure(name string, err error) *task.Failure {
 }
 
 // findOutputs returns the paths that each output stands for, and none for one that is printed.
-func findOutputs(dir string, outputs []task.Output) ([][]string, *task.Failure) {
+func (r *run) findOutputs(root *os.Root) ([][]string, *task.Failure) {
+	outputs := r.spec.Outputs
 	if len(outputs) == 1 && !outputs[0].Glob && !outputs[0].Print {
 		return [][]string{{outputs[0].Path}}, nil // storing it finds out whether it is there
 	}
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return nil, peerFault("could not open its folder: %v", err)
-	}
-	defer root.Close()
 	found, room := make([][]string, len(outputs)), blocks.MaxEntries
 	for i, output := range outputs {
 		switch {
 		case output.Print:
 		case output.Glob:
-			if found[i] = glob(root, output.Path, room); len(found[i]) == 0 {
+			matches := glob(root, output.Path, room+len(r.staged))
+			if len(matches) == 0 {
 				return nil, taskFault("wrote nothing that matches %q", output.Path)
+			}
+			if !isFresh(r.spec, output) {
+				found[i] = matches
+				break
+			}
+			for _, name := range matches {
+				found[i] = r.staged.appendWritten(found[i], root, name, r.spec.Item)
+			}
+			if len(found[i]) == 0 {
+				return nil, taskFault("wrote nothing that matches %q; %q was there before. A glob of files that may stay as they are goes in both in and out", output.Path, matches[0])
 			}
 		default:
 			if _, err := root.Lstat(output.Path); err != nil {
@@ -170,63 +189,6 @@ func outermost(names []string) []string {
 		}
 		return false
 	})
-}
-
-// withoutBystanders drops the inputs that a glob matched though the task left
-// them alone. Otherwise every task of a step would return the inputs that they share.
-func withoutBystanders(outputs []task.File, found [][]string, inputs []task.File) []task.File {
-	staged, bystander := map[blocks.Entry]bool{}, map[string]bool{}
-	for _, input := range inputs {
-		staged[input.Entry] = true
-	}
-	for _, output := range outputs {
-		bystander[output.Entry.Path] = staged[output.Entry]
-	}
-	wanted := map[string]bool{}
-	for _, names := range found {
-		changed := slices.ContainsFunc(names, func(name string) bool { return !bystander[name] })
-		for _, name := range names {
-			wanted[name] = wanted[name] || !changed || !bystander[name]
-		}
-	}
-	// An output that lies in a folder keeps the folder.
-	for _, name := range slices.Concat(found...) {
-		for parent := path.Dir(name); parent != "."; parent = path.Dir(parent) {
-			wanted[parent] = true
-		}
-	}
-	return slices.DeleteFunc(outputs, func(output task.File) bool { return !wanted[output.Entry.Path] })
-}
-
-// glob lists a pattern's outermost matches, and stops soon after limit. It
-// follows no symlink and, unlike a walk of an [fs.FS], takes names that are not UTF-8.
-func glob(root *os.Root, pattern string, limit int) (matches []string) {
-	base := globFolder(pattern)
-	if info, err := root.Lstat(base); err != nil || !info.IsDir() {
-		return nil
-	}
-	deep, depth := strings.Contains(pattern, "**"), strings.Count(pattern, "/")
-	for folders := []string{base}; len(folders) > 0 && len(matches) <= limit; folders = folders[1:] {
-		for _, child := range list(root, folders[0]) {
-			if name := path.Join(folders[0], child.Name()); doublestar.MatchUnvalidated(pattern, name) {
-				matches = append(matches, name)
-			} else if child.IsDir() && (deep || strings.Count(name, "/") < depth) {
-				folders = append(folders, name)
-			}
-		}
-	}
-	return matches
-}
-
-// list gives nothing for a folder that cannot be read, as a shell's glob does.
-func list(root *os.Root, folder string) []fs.DirEntry {
-	file, err := root.Open(folder)
-	if err != nil {
-		return nil
-	}
-	defer file.Close()
-	children, _ := file.ReadDir(0)
-	return children
 }
 
 // readSmall returns a small file in a task's folder.

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/runner"
 	"github.com/moyai-net/moyai/internal/shell"
 	"github.com/moyai-net/moyai/internal/task"
@@ -85,9 +86,14 @@ func (e *Executor) execute(ctx context.Context, r *run, p pipes) (runner.Result,
 	if r.direct {
 		return e.callGo(ctx, r, p)
 	}
-	binds, err := e.stage(r)
+	written := writtenBy(r.spec)
+	binds, err := e.stage(r, written)
 	if err != nil {
-		return runner.Result{}, peerFault("could not lay out its inputs: %v", err)
+		failure := peerFault("could not lay out its files: %v", err)
+		if errors.Is(err, blocks.ErrInvalid) { // the spec is sound, so this system cannot hold the names
+			failure.Fault = task.UnfitFault
+		}
+		return runner.Result{}, failure
 	}
 	if r.need.inGo() {
 		return e.callGo(ctx, r, p)
@@ -105,7 +111,7 @@ func (e *Executor) execute(ctx context.Context, r *run, p pipes) (runner.Result,
 	result, err := r.slot.commands.Run(ctx, runner.Command{
 		Script: command.Script, Lenient: command.Lenient, Argv: command.Argv, Wasm: r.need.Function == task.FunctionWasm,
 		Stdin: command.Stdin, Stdout: command.Stdout, Input: p.stdin, Output: p.stdout,
-		Env: e.environment(r), Binds: binds, Limits: limits,
+		Env: e.environment(r), Binds: binds, Limits: limits, Outputs: written,
 		Peeked: func(stdout, stderr runner.Tail) { e.sendGlimpse(r, stdout, stderr) },
 	})
 	stop()

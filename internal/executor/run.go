@@ -65,6 +65,8 @@ type run struct {
 	direct  bool
 	values  []task.File
 	outputs *blocks.Pin
+	// staged is what its output globs matched before it ran.
+	staged staged
 	// spawned are the encoded steps that a Go function added.
 	spawned string
 

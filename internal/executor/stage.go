@@ -3,12 +3,12 @@ package executor
 import (
 	"io/fs"
 	"iter"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
 
-	"github.com/bmatcuk/doublestar/v4"
 	"github.com/ipfs/go-cid"
 
 	"github.com/moyai-net/moyai/blocks"
@@ -22,32 +22,20 @@ const minBound = 1 << 20
 // isLocal also refuses what only this system reads as leaving a folder, such as a\..\.. or NUL.
 func isLocal(path string) bool { return filepath.IsLocal(filepath.FromSlash(path)) }
 
-// written is what a task declares that it writes.
-type written struct {
-	paths map[string]bool
-	globs []string
-}
-
-func writtenBy(spec task.Spec) written {
-	w := written{paths: map[string]bool{}}
+// writtenBy is what a task declares that it writes. An input that it covers is updated in place.
+func writtenBy(spec task.Spec) runner.Outputs {
+	w := runner.Outputs{Paths: map[string]bool{}}
 	for _, output := range spec.Outputs {
 		if output.Glob {
-			w.globs = append(w.globs, output.Path)
+			w.Globs = append(w.Globs, output.Path)
 		} else {
-			w.paths[output.Path] = true
+			w.Paths[output.Path] = true
 		}
+	}
+	if spec.Spawn != "" {
+		w.Paths[spec.Spawn] = true
 	}
 	return w
-}
-
-// covers reports whether a file is an output or lies in one, and so is updated in place.
-func (w written) covers(name string) bool {
-	for ; name != "."; name = path.Dir(name) {
-		if w.paths[name] || slices.ContainsFunc(w.globs, func(glob string) bool { return doublestar.MatchUnvalidated(glob, name) }) {
-			return true
-		}
-	}
-	return false
 }
 
 // filesOf yields every file among a task's inputs, those inside folders too. The inputs must be here.
@@ -72,17 +60,17 @@ func (e *Executor) filesOf(r *run) iter.Seq[blocks.Entry] {
 }
 
 // binder says which inputs the sandbox shows from the store, with no copy made.
-func (e *Executor) binder(r *run, w written) func(blocks.Entry) bool {
+func (e *Executor) binder(r *run, w runner.Outputs) func(blocks.Entry) bool {
 	can := !r.need.inGo() && r.need.Function != task.FunctionWasm && e.runner.CanBind()
 	return func(entry blocks.Entry) bool {
 		// The executor itself reads a value that comes in a file.
-		return can && entry.Size > minBound && !entry.Exec && !w.covers(entry.Path) &&
+		return can && entry.Size > minBound && !entry.Exec && !w.Covers(entry.Path) &&
 			(r.need.function == nil || !r.need.function.readsValueFrom(r.spec.Command.Args, entry.Path))
 	}
 }
 
 // stage lays out a task's folder.
-func (e *Executor) stage(r *run) ([]runner.Bind, error) {
+func (e *Executor) stage(r *run, w runner.Outputs) ([]runner.Bind, error) {
 	entries, inline := make([]blocks.Entry, 0, len(r.spec.Inputs)), map[cid.Cid][]byte{}
 	for _, input := range r.spec.Inputs {
 		entries = append(entries, input.Entry)
@@ -93,12 +81,15 @@ func (e *Executor) stage(r *run) ([]runner.Bind, error) {
 	for _, folder := range outputFolders(append(slices.Clip(r.spec.Outputs), task.Output{Path: r.spec.Spawn})) {
 		entries = append(entries, blocks.Entry{Path: folder, Kind: blocks.Dir})
 	}
-	if len(entries) == 0 {
+	if len(entries) == 0 && len(w.Paths) < 2 {
 		return nil, nil
 	}
-	w := writtenBy(r.spec)
-	left, err := e.config.Store.Stage(r.ctx, r.slot.dir, entries, blocks.StageOptions{Inline: inline, Leave: e.binder(r, w)})
+	options := blocks.StageOptions{Inline: inline, Leave: e.binder(r, w), Outputs: slices.Sorted(maps.Keys(w.Paths))}
+	left, err := e.config.Store.Stage(r.ctx, r.slot.dir, entries, options)
 	if err != nil {
+		return nil, err
+	}
+	if r.staged, err = e.noteStaged(r); err != nil {
 		return nil, err
 	}
 	binds := make([]runner.Bind, len(left))
@@ -125,9 +116,9 @@ func outputFolders(outputs []task.Output) []string {
 
 // protect makes the inputs that are not updated in place read-only. They are
 // private copies, so this guards the task against its own mistakes and no more.
-func (e *Executor) protect(r *run, w written) error {
+func (e *Executor) protect(r *run, w runner.Outputs) error {
 	for entry := range e.filesOf(r) {
-		if w.covers(entry.Path) {
+		if w.Covers(entry.Path) {
 			continue
 		}
 		name := filepath.Join(r.slot.dir, filepath.FromSlash(entry.Path))

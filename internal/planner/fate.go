@@ -55,7 +55,7 @@ func (p *Plan) Fate(id ID, name string, keepAll bool) Fate {
 func (p *Plan) Results(keepAll bool) (results []Written, intermediates []string) {
 	var folders []string
 	for w := range p.end().standing(pattern{text: root}) {
-		file, written := p.output(w.by, w.path)
+		file, written := findOutput(p.nodes[w.by].outputs, w.path)
 		if !written {
 			continue
 		}

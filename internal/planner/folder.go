@@ -106,7 +106,24 @@ func findOutput(outputs []task.File, name string) (task.File, bool) {
 	return task.File{}, false
 }
 
-// output returns what a task wrote at a path.
+// followOutput gives an output that is a symlink the content of its target, which must be
+// among the outputs too. Only executors of the first release return such a link.
+func followOutput(outputs []task.File, link task.File) (task.File, bool) {
+	file, ok := link, true
+	for links := 0; ok && file.Entry.Kind == blocks.Symlink; links++ {
+		file, ok = findOutput(outputs, path.Join(path.Dir(file.Entry.Path), file.Entry.Target))
+		ok = ok && links < maxLinks
+	}
+	file.Entry.Path = link.Entry.Path
+	return file, ok
+}
+
+// output returns what a task wrote at a path, for a step that may read nothing else of that task's.
 func (p *Plan) output(id ID, name string) (task.File, bool) {
-	return findOutput(p.nodes[id].outputs, name)
+	outputs := p.nodes[id].outputs
+	file, ok := findOutput(outputs, name)
+	if target, leads := followOutput(outputs, file); leads {
+		file = target
+	}
+	return file, ok
 }

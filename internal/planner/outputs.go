@@ -25,8 +25,11 @@ func (p *Plan) Check(id ID, outputs []task.File) error {
 	}
 	for _, output := range outputs {
 		name := output.Entry.Path
-		if !slices.ContainsFunc(declared, func(d pattern) bool { return d.matches(name) }) {
+		if !slices.ContainsFunc(declared, func(d pattern) bool { return d.mayYield(name) }) {
 			return fmt.Errorf("returned %q, which its step does not declare in out", name)
+		}
+		if _, ok := followOutput(outputs, output); !ok {
+			return fmt.Errorf("wrote %q as a symlink to %q, which is not among its outputs; copy the file instead", name, output.Entry.Target)
 		}
 		if other, taken := p.rival(id, name); taken {
 			return fmt.Errorf("wrote %q, and the task for %q writes %q; two tasks of a step cannot write one path",
@@ -34,7 +37,7 @@ func (p *Plan) Check(id ID, outputs []task.File) error {
 		}
 	}
 	for _, d := range declared {
-		if d.glob != nil && !slices.ContainsFunc(outputs, func(f task.File) bool { return holdsMatch(f, d) }) {
+		if d.glob != nil && !slices.ContainsFunc(outputs, func(f task.File) bool { return d.mayYield(f.Entry.Path) || holdsMatch(f, d) }) {
 			return fmt.Errorf("wrote nothing that matches %q", d.text)
 		}
 		if _, written := findOutput(outputs, d.text); d.glob == nil && !written {
@@ -42,6 +45,47 @@ func (p *Plan) Check(id ID, outputs []task.File) error {
 		}
 	}
 	return nil
+}
+
+// freshGlobs lists the output globs of task i that do not update in place. One does if the step
+// reads the same glob. So does one that names only what a step with a single task reads anyway, such
+// as data/*.txt of data, if a later glob would otherwise miss the files that stay as they were.
+func (p *Plan) freshGlobs(s *step, i int) (fresh []string, err error) {
+	if !s.globs() {
+		return nil, nil
+	}
+	reads, err := s.ownReads(i)
+	if err != nil {
+		return nil, err
+	}
+	reads = append(reads, s.sharedReads()...)
+	if s.each != nil {
+		reads = append(reads, read{pattern: s.each.pattern})
+	}
+	declared, err := s.outputs(s.values(i))
+	for _, out := range declared {
+		inPlace := func(r read) bool {
+			return r.glob != nil && r.text == out.text || s.each == nil && r.includes(out) && p.globbedLater(s, out)
+		}
+		if out.glob != nil && !slices.ContainsFunc(reads, inPlace) {
+			fresh = append(fresh, out.glob.doublestar())
+		}
+	}
+	return fresh, err
+}
+
+// globbedLater reports whether a step after s reads a glob that could match the same path as out.
+func (p *Plan) globbedLater(s *step, out pattern) bool {
+	return slices.ContainsFunc(p.steps[s.index+1:], func(later *step) bool {
+		return slices.ContainsFunc(later.shape().reads, func(r pattern) bool { return r.glob != nil && r.coincides(out) })
+	})
+}
+
+// mayYield reports whether a receipt may list a path for this output. Of a folder
+// that a glob matches and that was staged, only what is new inside is listed.
+func (p pattern) mayYield(name string) bool {
+	whole, _ := p.relate(name)
+	return whole && (p.glob != nil || name == p.text)
 }
 
 func checkOutputs(outputs []task.File) error {

@@ -46,6 +46,9 @@ func TestCheck(t *testing.T) {
 		{"climbing", last(file("g/../../a.o")), "not a clean, relative path"},
 		{"absolute", last(file("/g/a.o")), "not a clean, relative path"},
 		{"a symlink that leaves", last(link("g/a.o", "../../secret")), "outside its folder"},
+		{"a symlink to what is no output", last(link("g/a.o", "../input")), `"g/a.o" as a symlink to "../input"`},
+		{"symlinks in a circle", last(link("g/a.o", "c.o"), link("g/c.o", "a.o")), "not among its outputs"},
+		{"inside a match", last(file("g/a.o/new")), ""},
 		{"through its own symlink", last(link("g/a.o", ".."), file("g/a.o/b.o")), "inside another output"},
 		{"twice", last(file("g/a.o"), file("g/a.o")), "twice or out of order"},
 		{"a missing file", func(o outputs) outputs { return slices.Delete(o, 1, 2) }, `did not write "f/a"`},
@@ -84,5 +87,20 @@ func TestSucceedAgainAndForget(t *testing.T) {
 	spec, producers, err := r.plan.Resolve(2)
 	if err != nil || len(spec.Inputs) != 1 || producers[0] != 1 {
 		t.Errorf("the reader has the inputs %v from %v, and the error %v", spec.Inputs, producers, err)
+	}
+}
+
+// Executors of the first release return a symlink to another output as it is.
+func TestReaderOfASymlinkGetsItsTarget(t *testing.T) {
+	r := start(t, load(t, nil, `
+		name: a, run: c, out: [link, real]
+		name: b, run: c, in: link`), makes)
+	target := r.store.adopt(named("real"), "real")
+	outputs := []task.File{{Entry: blocks.Entry{Path: "link", Kind: blocks.Symlink, Target: "real"}}, target}
+	must(t, r.plan.Check(0, outputs))
+	r.plan.Succeed(0, outputs)
+	spec, _, err := r.plan.Resolve(1)
+	if target.Entry.Path = "link"; err != nil || len(spec.Inputs) != 1 || spec.Inputs[0].Entry != target.Entry {
+		t.Errorf("the reader has the inputs %v, and the error %v", spec.Inputs, err)
 	}
 }

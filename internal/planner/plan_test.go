@@ -209,7 +209,7 @@ func TestSpecs(t *testing.T) {
 				Outputs: []task.Output{{Path: "r/q10"}}, Timeout: 5 * time.Second}},
 		{`each: {table: t.csv}, wasm: m.wasm, args: ["{dose}"], out: ["./{id}/", "o/{id}.*"]`,
 			task.Spec{Item: "id=007 dose=1.10", Command: task.Command{Argv: []string{"m.wasm", "1.10"}},
-				Outputs: []task.Output{{Path: "007"}, {Path: "o/007.*", Glob: true}}}},
+				Outputs: []task.Output{{Path: "007"}, {Path: "o/007.*", Glob: true}}, Fresh: []string{"o/007.*"}}},
 		{`call: scale, with: {n: "@n", note: "@n"}`,
 			task.Spec{Outputs: []task.Output{{Path: ".moyai-value-product", Print: true}}, Command: task.Command{Args: []task.Arg{
 				{Name: "n", Path: "n"}, {Name: "note", Value: "@n"}, {Name: "product", Path: ".moyai-value-product"}}}}},

@@ -3,6 +3,7 @@ package planner
 import (
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 
 	"github.com/moyai-net/moyai/blocks"
@@ -34,6 +35,9 @@ func (p *Plan) Resolve(id ID) (spec task.Spec, producers []ID, err error) {
 		return task.Spec{}, nil, err
 	}
 	if spec.Outputs, err = s.specOutputs(values); err != nil {
+		return task.Spec{}, nil, err
+	}
+	if spec.Fresh, err = p.freshGlobs(s, i); err != nil {
 		return task.Spec{}, nil, err
 	}
 	inputs, err := p.inputs(s, i)
@@ -90,8 +94,11 @@ func (p *Plan) inputs(s *step, i int) (inputs []Written, err error) {
 		}
 		names = append(names, matches...)
 	}
-	for _, name := range outermost(names) {
-		inputs = append(inputs, v.gather(name)...)
+	names = outermost(names)
+	for _, name := range names {
+		for _, input := range v.gather(name) {
+			inputs = p.appendUnlinked(inputs, input, names)
+		}
 	}
 	values := s.values(i)
 	for _, f := range s.fetches {
@@ -108,6 +115,29 @@ func (p *Plan) inputs(s *step, i int) (inputs []Written, err error) {
 		inputs = append(inputs, Written{Submitter, file})
 	}
 	return inputs, nil
+}
+
+// appendUnlinked adds an input of a task that reads the sorted names. A symlink of an
+// output folder that leads to a part that the task does not read gives its target's content.
+func (p *Plan) appendUnlinked(inputs []Written, input Written, names []string) []Written {
+	link := input.File.Entry
+	if link.Kind != blocks.Symlink || input.By == Submitter || names[0] == root {
+		return append(inputs, input)
+	}
+	target := path.Join(path.Dir(link.Path), link.Target)
+	if _, read := slices.BinarySearch(names, target); read || insideAny(target, names) {
+		return append(inputs, input)
+	}
+	file, ok := p.output(input.By, link.Path)
+	if !ok {
+		return append(inputs, input)
+	}
+	inputs = append(inputs, Written{input.By, task.File{Entry: file.Entry, Data: file.Data}})
+	for _, entry := range file.Contents {
+		entry.Path = link.Path + "/" + entry.Path
+		inputs = append(inputs, Written{input.By, task.File{Entry: entry}})
+	}
+	return inputs
 }
 
 // require checks that a path that a task names is there, and of the right kind.

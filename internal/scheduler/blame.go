@@ -127,7 +127,13 @@ func (s *Scheduler) Failed(id PeerID, taskID TaskID) {
 }
 
 // Faulted says that a peer could not run a task for a reason of its own, such as a full disk.
-func (s *Scheduler) Faulted(id PeerID, taskID TaskID) {
+func (s *Scheduler) Faulted(id PeerID, taskID TaskID) { s.divert(id, taskID, true) }
+
+// Unfit says that a peer cannot run this one task, which is not held against it.
+func (s *Scheduler) Unfit(id PeerID, taskID TaskID) { s.divert(id, taskID, false) }
+
+// divert finds a task another peer, at no cost in retries.
+func (s *Scheduler) divert(id PeerID, taskID TaskID, blame bool) {
 	t, p := s.tasks[taskID], s.peer(id)
 	r := t.runOn(p)
 	if r == nil {
@@ -136,7 +142,9 @@ func (s *Scheduler) Faulted(id PeerID, taskID TaskID) {
 	s.endRun(r)
 	again := t.shuns(p)
 	t.shun(p)
-	s.strike(p)
+	if blame {
+		s.strike(p)
+	}
 	t.trouble.faults++
 	if len(t.runs) == 0 && (again || t.trouble.faults > maxExcused) && !s.hasAlternative(t) {
 		s.fail(t, Failing)

@@ -151,7 +151,7 @@ func (s *script) run(line string) {
 
 func (s *script) event() {
 	runEvents := map[string]func(PeerID, TaskID){
-		"start": s.Started, "return": s.Returned, "fail": s.Failed, "fault": s.Faulted,
+		"start": s.Started, "return": s.Returned, "fail": s.Failed, "fault": s.Faulted, "unfit": s.Unfit,
 		"ok":       func(p PeerID, t TaskID) { s.Succeeded(p, t, s.result(s.word(3, "x"))) },
 		"copied":   func(p PeerID, t TaskID) { s.copied(p, t, true) },
 		"uncopied": func(p PeerID, t TaskID) { s.copied(p, t, false) },

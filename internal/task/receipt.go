@@ -53,6 +53,9 @@ const (
 	PeerFault
 	// InputFault means that no holder gave the inputs in [Failure.Missing].
 	InputFault
+	// UnfitFault means that this peer cannot hold the task's files, whose names its file system
+	// confuses. It says nothing of other tasks. The first release takes it for a [PeerFault].
+	UnfitFault
 )
 
 // Failure describes a run that did not succeed.

@@ -46,6 +46,10 @@ type Spec struct {
 	From string `cbor:"8,keyasint,omitzero"`
 	// Spawn is the path of a job file that the task may write.
 	Spawn string `cbor:"9,keyasint,omitzero"`
+	// Fresh are the globs among Outputs that match only what the task writes, which
+	// may lie inside a match. The others update in place, and match unchanged
+	// inputs too, as all did in the first release. It is no part of the key.
+	Fresh []string `cbor:"10,keyasint,omitempty"`
 }
 
 // Command says what to run. The step's [Need] names the function; for
