@@ -1,7 +1,9 @@
 package blocks
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -218,6 +220,7 @@ func (f *fetch) pursue(ctx context.Context, n need) error {
 	if n.cid == emptyFile && !n.manifest {
 		return nil
 	}
+	store.inspect(n.cid, time.Now().Add(-trustTime))
 	o, state := store.lookup(ctx, n.cid)
 	switch {
 	case ctx.Err() != nil:
@@ -233,7 +236,9 @@ func (f *fetch) pursue(ctx context.Context, n need) error {
 		return nil
 	}
 	contents, err := store.Contents(n.want.Entry)
-	if err != nil {
+	if _, state := store.peek(n.cid); errors.Is(err, ErrNotFound) && state != sound {
+		return f.pursue(ctx, n) // reading it has shown it to be damaged
+	} else if err != nil {
 		return err
 	}
 	f.pin.Add(contents...)
@@ -260,6 +265,7 @@ func (f *fetch) attach(n need) {
 		d = &download{need: n, owner: f, todo: []int{head}}
 		if !d.use(n.want.From) && !d.fallBack() {
 			f.missing[n.want.Entry.CID] = true
+			f.cause = cmp.Or(f.cause, x.store.damageTo(n.cid))
 			return
 		}
 		if state == partial {
@@ -319,7 +325,9 @@ func (f *fetch) drop(holder *remote, why error) {
 }
 
 func (f *fetch) blame(holder *remote, why error) {
-	f.cause = fmt.Errorf("peer %s: %w", holder.id, why)
+	if !errors.Is(f.cause, errDamaged) { // others may lack the content only because of that
+		f.cause = fmt.Errorf("peer %s: %w", holder.id, why)
+	}
 }
 
 func (f *fetch) signal() {

@@ -76,17 +76,29 @@ func TestConcurrentFetchesShareEachTransfer(t *testing.T) {
 	}
 }
 
+// A holder of the first release is like this one, in that it ignores the ask to check.
 func TestWrongBlockIsRefusedAndFetchedElsewhere(t *testing.T) {
-	for name, c := range map[string]struct {
-		size   int
-		suffix string
-		offset int64
-	}{"small file": {100, "", 5}, "leaf": {3 * mib, "", mib + 5}, "digests": {3 * mib, digestsSuffix, 40}} {
+	for name, c := range map[string]struct{ size, wrong int }{"small file": {100, head}, "leaf": {3 * mib, 1}, "digests": {3 * mib, head}} {
 		t.Run(name, func(t *testing.T) {
 			bad, good, asker := loopbackPeer(t), loopbackPeer(t), loopbackPeer(t)
 			data := noise(1, c.size)
 			e := put(t, good.store, data)
-			overwrite(t, storedPath(bad.store, put(t, bad.store, data))+c.suffix, c.offset, "wrong")
+			bad.misbehave(func(a ask, stream network.Stream) error {
+				o, _ := good.store.peek(a.CID)
+				file, offset, err := good.store.openBlock(o, a.Block)
+				if err != nil {
+					return err
+				}
+				defer file.Close()
+				block := make([]byte, blockLength(o.size, a.Block))
+				if _, err = file.ReadAt(block, offset); a.Block == c.wrong {
+					block[5]++
+				}
+				if err == nil {
+					_, err = stream.Write(append(wire.Append(nil, answer{Verdict: verdictBlock, Size: o.size}), block...))
+				}
+				return err
+			})
 
 			want := Want{Entry: e, From: asker.from(t, bad)}
 			wantMissing(t, asker.Fetch(t.Context(), asker.store.NewPin(), want), errWrongBlock, e.CID)
@@ -106,8 +118,8 @@ func TestFetchResumesAfterARestart(t *testing.T) {
 	want := Want{Entry: put(t, holder.store, data), From: asker.from(t, holder)}
 	source := storedPath(holder.store, want.Entry)
 	overwrite(t, source, 3*mib, "stop")
-	wantMissing(t, asker.Fetch(t.Context(), asker.store.NewPin(), want), errWrongBlock, want.Entry.CID)
-	overwrite(t, source, 3*mib, string(data[3*mib:][:4]))
+	wantMissing(t, asker.Fetch(t.Context(), asker.store.NewPin(), want), errDamaged, want.Entry.CID)
+	put(t, holder.store, data)
 	overwrite(t, storedPath(asker.store, want.Entry), mib, "lost in a power cut")
 
 	check(t, asker.Close())
@@ -115,8 +127,8 @@ func TestFetchResumesAfterARestart(t *testing.T) {
 	defer asker.Close()
 	asker.get(t, want)
 	wantContent(t, asker.store, want.Entry, data)
-	if got := asker.got(holder); got != 3*mib {
-		t.Fatalf("received %d bytes, want only leaves 1, 3 and 4", got)
+	if got := asker.got(holder); got != 2*mib {
+		t.Fatalf("received %d bytes, want only leaves 1 and 3", got)
 	}
 }
 

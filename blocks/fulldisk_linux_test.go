@@ -6,6 +6,8 @@ import (
 	"os/exec"
 	"syscall"
 	"testing"
+	"testing/synctest"
+	"time"
 )
 
 // smallDisk returns a folder on a file system of 4 MiB. To mount one, the test
@@ -55,7 +57,63 @@ func TestFullDisk(t *testing.T) {
 	if e := put(t, s, []byte("small")); !s.Has(e) || s.Has(unpinned) {
 		t.Fatal("nothing was evicted to make space")
 	}
+	s.NewPin().Add(Entry{CID: Sum([]byte("small"))})
 	wantError(t, os.WriteFile(dir+"/a third", noise(0, 4*mib), 0o600), syscall.ENOSPC)
 	check(t, s.Close())
 	wantContent(t, openStore(t, s.dir, 0), Entry{CID: Sum([]byte("small"))}, []byte("small"))
+}
+
+func TestCacheIsBoundedAndGivesWayToTheOwner(t *testing.T) {
+	dir, mounted := smallDisk(t)
+	if !mounted {
+		return
+	}
+	synctest.Test(t, func(t *testing.T) {
+		const size = 100 << 10 // four fit in a tenth of the disk
+		s, roomy := openStore(t, dir+"/store", 0), openStore(t, dir+"/roomy", 2*mib)
+		pinned := put(t, s, noise(100, mib))
+		s.NewPin().Add(pinned)
+		var cached []Entry
+		for i := range 6 {
+			cached = append(cached, put(t, s, noise(i, size)))
+			put(t, roomy, noise(i, size))
+		}
+		if s.Trim(); countFiles(s) != 7 {
+			t.Fatal("a file was evicted between two tasks that may read it")
+		}
+		time.Sleep(2 * cacheGrace)
+		if s.Trim() || countFiles(s) != 5 || holds(s, cached[1]) || !holds(s, cached[2]) {
+			t.Fatalf("the cache is not its four newest files: %+v", s.Usage())
+		}
+		if roomy.Trim(); countFiles(roomy) != 6 {
+			t.Fatal("the default bound overrode the owner's limit")
+		}
+
+		wantError(t, os.WriteFile(dir+"/the owner's", noise(0, 4*mib), 0o600), syscall.ENOSPC)
+		s.Trim()
+		if free, total := s.diskSpace(); free < total/20 || !holds(s, pinned) {
+			t.Fatalf("%d bytes are free, with %+v", free, s.Usage())
+		}
+	})
+}
+
+func TestCacheGivesWayToATransferWhoseSpaceWasTaken(t *testing.T) {
+	dir, mounted := smallDisk(t)
+	if !mounted {
+		return
+	}
+	s, other, data := openStore(t, dir+"/store", 0), newStore(t), noise(1, mib+1)
+	e := put(t, other, data)
+	leaves, err := other.readDigests(other.whole(t.Context(), e.CID))
+	check(t, err)
+	put(t, s, noise(2, 2*mib))
+	s.NewPin().Add(e)
+	o, err := s.beginPartial(e.CID, e.Size, leaves)
+	check(t, err)
+	wantError(t, os.WriteFile(dir+"/another program", noise(0, 4*mib), 0o600), syscall.ENOSPC)
+	for leaf, part := range [][]byte{data[:mib], data[mib:]} {
+		_, err = s.writeLeaf(o, leaf, part)
+		check(t, err)
+	}
+	wantContent(t, s, e, data)
 }

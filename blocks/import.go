@@ -94,7 +94,20 @@ func (im *importer) run(ctx context.Context, mode fs.FileMode) (Entry, []Entry, 
 	if err != nil {
 		return Entry{}, nil, fmt.Errorf("%s: %w", im.top, err)
 	}
+	im.remember(e, "")
 	return e, im.contents, nil
+}
+
+// remember lets the store make a user's file again, should its copy be damaged.
+func (im *importer) remember(e Entry, name string) {
+	if im.untrusted != nil {
+		return
+	}
+	from := origin{path: im.locate(name)}
+	if e.Kind == Dir {
+		from.folder, from.contents = true, im.contents
+	}
+	im.store.setOrigin(e.CID, from)
 }
 
 // locate turns a path in the folder into one to open. It does not clean
@@ -241,6 +254,7 @@ func (im *importer) storeFile(ctx context.Context, name string) (Entry, error) {
 	if err != nil {
 		return Entry{}, fmt.Errorf("store %q: %w", im.locate(name), err)
 	}
+	im.remember(e, name)
 	e.Path, e.Exec = name, isExec(info.Mode())
 	return e, nil
 }

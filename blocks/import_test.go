@@ -6,8 +6,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"testing/synctest"
-	"time"
 )
 
 var sampleTree = tree{
@@ -92,28 +90,21 @@ func TestAdoptMovesALargeFileUnlessItHasAnotherLink(t *testing.T) {
 	wantError(t, err, os.ErrNotExist)
 }
 
-func TestImportReadsALargeFileAgainOnlyIfItChanged(t *testing.T) {
+func TestImportCopiesALargeFileAgainOnlyIfItChanged(t *testing.T) {
 	needUnix(t)
-	path := filepath.Join(tree{"f": string(noise(1, mib+1))}.write(t), "f")
-	before, err := os.Stat(path)
-	check(t, err)
-	synctest.Test(t, func(t *testing.T) {
-		time.Sleep(time.Until(before.ModTime().Add(time.Hour)))
-		s := newStore(t)
-		first, _, err := s.Import(t.Context(), s.NewPin(), path)
-		check(t, err)
-		check(t, s.Close())
+	s, path := newStore(t), filepath.Join(tree{"f": string(noise(1, mib+1))}.write(t), "f")
+	first := importFile(t, s, path)
+	check(t, s.Close())
 
-		s = openStore(t, s.dir, 0)
-		serial := s.serial.Load()
-		if again, _, err := s.Import(t.Context(), s.NewPin(), path); err != nil || again != first || s.serial.Load() != serial {
-			t.Fatalf("an unchanged file was copied again, as %v, %v", again, err)
-		}
-		overwrite(t, path, 0, "changed")
-		if changed, _, err := s.Import(t.Context(), s.NewPin(), path); err != nil || changed == first {
-			t.Fatalf("the change was missed: %v", err)
-		}
-	})
+	s = openStore(t, s.dir, 0)
+	serial := s.serial.Load()
+	if again := importFile(t, s, path); again != first || s.serial.Load() != serial {
+		t.Fatalf("an unchanged file was copied again, as %v", again)
+	}
+	overwrite(t, path, 0, "changed")
+	if importFile(t, s, path) == first {
+		t.Fatal("the change was missed")
+	}
 }
 
 func TestImportOfWhatIsStoredNeedsNoSpace(t *testing.T) {

@@ -39,12 +39,16 @@ const (
 	maxSyncs = 32
 )
 
-// indexRecord is what is known of an object beyond its name. Objects never
-// change and serials are not reused, so even an old index is true.
+// indexRecord is what is known of an object beyond its name. Serials are not
+// reused, so even an old index is of use.
 type indexRecord struct {
 	Serial  uint64 `cbor:"1,keyasint"`
 	Durable bool   `cbor:"2,keyasint,omitzero"`
 	Source  stamp  `cbor:"3,keyasint,omitzero"`
+	// Used and Checked are in seconds since 1970. The first release wrote none of these three.
+	Used     int64 `cbor:"4,keyasint,omitzero"`
+	Checked  int64 `cbor:"5,keyasint,omitzero"`
+	Modified int64 `cbor:"6,keyasint,omitzero"`
 }
 
 func (s *Store) prepareLayout() error {
@@ -107,9 +111,10 @@ func (s *Store) loadObjects() error {
 	}
 	slices.SortFunc(objects, func(a, b *object) int { return cmp.Compare(a.serial, b.serial) })
 	var last uint64
+	now := wallClock()
 	unlisted := make(map[uint64]*object, len(objects))
 	for _, o := range objects {
-		unlisted[o.serial], last = o, o.serial
+		unlisted[o.serial], last, o.used = o, o.serial, now
 	}
 	load := func(o *object) {
 		delete(unlisted, o.serial)
@@ -124,6 +129,14 @@ func (s *Store) loadObjects() error {
 			if record.Durable {
 				o.state, o.durable = sound, true
 			}
+			// A time in the future means that the clock has been set back.
+			if record.Used != 0 && record.Used <= now.Unix() {
+				o.used = time.Unix(record.Used, 0)
+			}
+			if record.Checked <= now.Unix() {
+				o.checked = time.Unix(record.Checked, 0)
+			}
+			o.modified = record.Modified
 			load(o)
 			s.setSource(o, record.Source)
 		}
@@ -174,8 +187,13 @@ func (s *Store) saveIndex() error {
 	records := make([]indexRecord, len(objects))
 	s.mu.Lock()
 	for i, o := range objects {
-		records[i] = indexRecord{Serial: o.serial, Durable: o.durable, Source: o.source}
+		if o.place == nil { // what is pinned is in use
+			o.used = wallClock()
+		}
+		records[i] = indexRecord{Serial: o.serial, Durable: o.durable && o.state == sound, Source: o.source,
+			Used: o.used.Unix(), Checked: o.checked.Unix(), Modified: o.modified}
 	}
+	s.indexed, s.unsaved = time.Now(), false
 	s.mu.Unlock()
 	return s.replaceFile(filepath.Join(s.dir, indexFile), wire.Marshal(records), false)
 }
@@ -202,7 +220,7 @@ func (s *Store) makeDurable(objects []*object) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, o := range objects {
-		o.durable = true
+		o.durable = o.state == sound
 	}
 	return nil
 }
@@ -215,7 +233,7 @@ func (s *Store) scratchPath() string {
 func (s *Store) replaceFile(path string, data []byte, durable bool) error {
 	scratch := s.scratchPath()
 	defer os.Remove(scratch)
-	err := os.WriteFile(scratch, data, 0o600)
+	err := s.withSpace(func() error { return os.WriteFile(scratch, data, 0o600) })
 	if err == nil && durable {
 		err = syncFile(scratch)
 	}

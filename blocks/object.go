@@ -1,7 +1,6 @@
 package blocks
 
 import (
-	"bytes"
 	"container/list"
 	"context"
 	"errors"
@@ -9,7 +8,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -25,7 +23,8 @@ type state uint8
 
 const (
 	absent state = iota
-	// doubtful objects were written before this start, and may not have reached the disk.
+	// doubtful objects must be hashed before they are used: they may not have
+	// reached the disk before this start, or may have been damaged since.
 	doubtful
 	// partial objects are large files of which only some leaves have been fetched.
 	partial
@@ -47,12 +46,15 @@ type object struct {
 	verifying chan struct{} // closed when a running check of a doubtful object ends
 	have      []bool        // by leaf, while partial
 	lacking   int           // the number of false values in have
-	source    stamp         // the user's file that it is a copy of
+	source    stamp         // the user's file that it was copied from
+	used      time.Time
+	checked   time.Time     // when its content was last known to be right
+	modified  int64         // its file's modification time then; 0 if it was not whole
 	place     *list.Element // in Store.unpinned
 }
 
 func (s *Store) newObject(c cid.Cid, size int64) *object {
-	return &object{cid: c, size: size, serial: s.serial.Add(1), created: time.Now(), state: sound}
+	return &object{cid: c, size: size, serial: s.serial.Add(1), created: time.Now(), checked: wallClock(), state: sound}
 }
 
 // name holds all that is needed to open a store without touching its files.
@@ -76,6 +78,9 @@ func parseObjectName(name string) (*object, bool) {
 // room. Of two objects with one CID the older stays, unless the newer is
 // better; insert returns the one that stays.
 func (s *Store) insert(o *object, room *Room) *object {
+	if o.state == sound {
+		o.modified = s.modifiedAt(o)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if old := s.objects[o.cid]; old != nil && old.state >= o.state {
@@ -86,8 +91,23 @@ func (s *Store) insert(o *object, room *Room) *object {
 	}
 	room.give(footprint(o.size))
 	s.add(o)
+	s.touch(o)
+	if o.state == sound {
+		delete(s.damage, o.cid)
+	}
 	return o
 }
+
+// touch marks an object as just used. It needs s.mu.
+func (s *Store) touch(o *object) {
+	o.used, s.unsaved = wallClock(), true
+	if o.place != nil {
+		s.unpinned.MoveToBack(o.place)
+	}
+}
+
+// wallClock also counts the time that the machine sleeps.
+func wallClock() time.Time { return time.Now().Round(0) }
 
 // add needs s.mu.
 func (s *Store) add(o *object) {
@@ -127,7 +147,7 @@ func (s *Store) removeFiles(o *object) {
 	}
 }
 
-// readDigests returns those of a large object, unchecked.
+// readDigests returns those of a large object.
 func (s *Store) readDigests(o *object) (digests, error) {
 	file, _, err := s.openBlock(o, head)
 	if err != nil {
@@ -135,64 +155,17 @@ func (s *Store) readDigests(o *object) (digests, error) {
 	}
 	defer file.Close()
 	leaves := make(digests, digestsLength(o.size))
-	_, err = io.ReadFull(file, leaves)
-	return leaves, err
+	if _, err := io.ReadFull(file, leaves); err != nil {
+		return nil, err
+	}
+	if leaves.root(o.size) != o.cid {
+		return nil, notFound(o.cid)
+	}
+	return leaves, nil
 }
 
 func (s *Store) writeDigests(o *object, leaves digests) error {
-	return os.WriteFile(s.pathOf(o)+digestsSuffix, leaves, fileMode)
-}
-
-// verify settles the state of a doubtful object, and reports whether it could.
-// The caller has set o.verifying.
-func (s *Store) verify(ctx context.Context, o *object) bool {
-	have, err := s.soundLeaves(ctx, o)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	close(o.verifying)
-	o.verifying = nil
-	switch {
-	case err != nil && !errors.Is(err, ErrNotFound):
-		return false
-	case !slices.Contains(have, true):
-		s.drop(o)
-	default:
-		o.setLeaves(have)
-	}
-	return true
-}
-
-// soundLeaves says which leaves of an object's file are what they should be.
-func (s *Store) soundLeaves(ctx context.Context, o *object) ([]bool, error) {
-	file, err := s.openObject(o)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	actual, size, err := hashLeaves(ctx, file, nil)
-	if err != nil || size != o.size {
-		return nil, err
-	}
-	if actual.root(size) == o.cid {
-		if isLarge(size) {
-			if recorded, _ := os.ReadFile(s.pathOf(o) + digestsSuffix); !bytes.Equal(recorded, actual) {
-				err = s.writeDigests(o, actual)
-			}
-		}
-		return slices.Repeat([]bool{true}, leafCount(size)), err
-	}
-	if !isLarge(size) {
-		return nil, nil
-	}
-	wanted, err := s.readDigests(o)
-	if err != nil || wanted.root(size) != o.cid {
-		return nil, err
-	}
-	have := make([]bool, leafCount(size))
-	for leaf := range have {
-		have[leaf] = bytes.Equal(actual.at(leaf), wanted.at(leaf))
-	}
-	return have, nil
+	return s.withSpace(func() error { return os.WriteFile(s.pathOf(o)+digestsSuffix, leaves, fileMode) })
 }
 
 func (o *object) setLeaves(have []bool) {
@@ -230,7 +203,7 @@ func (s *Store) beginPartial(c cid.Cid, size int64, leaves digests) (*object, er
 func (s *Store) hasLeaf(o *object, leaf int) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return o.state == sound || o.have[leaf]
+	return o.state == sound || o.state == partial && o.have[leaf]
 }
 
 // lackingLeaves lists those of an object that are yet to come.
@@ -254,15 +227,14 @@ func (s *Store) writeLeaf(o *object, leaf int, data []byte) (whole bool, err err
 		if errors.Is(err, fs.ErrNotExist) {
 			// An import of the same content has replaced it, or else it is lost.
 			s.discard(o)
-			if s.whole(context.Background(), o.cid) != nil {
+			if s.present(context.Background(), o.cid) != nil {
 				return true, nil
 			}
 		}
 		if err != nil {
 			return false, err
 		}
-		_, err = file.WriteAt(data, leafOffset(leaf))
-		if err := errors.Join(err, file.Close()); err != nil {
+		if err := errors.Join(s.writeAt(file, data, leafOffset(leaf)), file.Close()); err != nil {
 			return false, spaceError(err)
 		}
 	}
@@ -271,8 +243,9 @@ func (s *Store) writeLeaf(o *object, leaf int, data []byte) (whole bool, err err
 	if o.state == partial && !o.have[leaf] {
 		o.have[leaf] = true
 		if o.lacking--; o.lacking == 0 {
-			o.state, o.have = sound, nil
+			o.state, o.have, o.modified = sound, nil, s.modifiedAt(o)
+			delete(s.damage, o.cid)
 		}
 	}
-	return o.state == sound, nil
+	return o.state != partial, nil
 }

@@ -1,6 +1,7 @@
 package blocks
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -60,7 +61,7 @@ func (p *Pin) hold(c cid.Cid) {
 	}
 }
 
-// Release empties the pin. What it held stays until the space is needed.
+// Release empties the pin. What it held stays as cache.
 func (p *Pin) Release() {
 	s := p.store
 	s.mu.Lock()
@@ -70,8 +71,11 @@ func (p *Pin) Release() {
 			continue
 		}
 		delete(s.pins, c)
+		delete(s.origins, c)
+		delete(s.damage, c)
 		if o := s.objects[c]; o != nil {
 			s.allowEviction(o)
+			s.touch(o)
 		}
 	}
 	p.cids = nil
@@ -108,10 +112,10 @@ func (s *Store) writeKept(record keptRecord) error {
 	}
 	var objects []*object
 	for _, c := range record.CIDs {
-		if o := s.whole(context.Background(), c); o != nil {
+		if o := s.present(context.Background(), c); o != nil {
 			objects = append(objects, o)
 		} else if c != emptyFile {
-			return notFound(c)
+			return cmp.Or(s.damageTo(c), notFound(c))
 		}
 	}
 	if err := s.makeDurable(objects); err != nil {

@@ -22,6 +22,8 @@ type ask struct {
 	Size int64 `cbor:"3,keyasint,omitzero"`
 	// Patient gives the holder a moment, from this ask on, to start fetching what it lacks.
 	Patient bool `cbor:"4,keyasint,omitzero"`
+	// Check says that the holder has sent a wrong block, and should hash this one before it sends it.
+	Check bool `cbor:"5,keyasint,omitzero"`
 }
 
 type verdict uint8
@@ -41,6 +43,8 @@ type answer struct {
 	// Idle is how long ago content last moved on its way to a waiting holder.
 	// It passes down a chain of holders, and grows when they wait in a ring.
 	Idle time.Duration `cbor:"3,keyasint,omitzero"`
+	// Damaged says why the holder lacks the block.
+	Damaged bool `cbor:"4,keyasint,omitzero"`
 }
 
 // maxFrame bounds an ask or an answer, without its block.

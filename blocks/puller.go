@@ -27,6 +27,7 @@ const (
 
 var (
 	errLacks       = errors.New("it does not have the content")
+	errDamaged     = errors.New("its copy was damaged on its disk, and it could not make it again")
 	errStarved     = errors.New("it is waiting for the content itself, and none comes")
 	errWrongBlock  = errors.New("it sent a wrong block")
 	errBetterRoute = errors.New("a better connection has opened")
@@ -41,6 +42,7 @@ type puller struct {
 
 	patient bool    // the holder may not have started its own fetch
 	greeted bool    // the present stream has carried an ask
+	wary    bool    // the holder has sent a wrong block, and is asked to check the others
 	sent    int     // how many of asked are on the present stream
 	owed    int     // the bytes of asked
 	recent  float64 // the bytes of about the last second, as of lastBlock
@@ -58,6 +60,7 @@ type asked struct {
 	block    int
 	size     int64 // of the file; 0 if unknown
 	relieved bool  // another holder has been offered it too
+	check    bool  // the holder was asked to check it
 }
 
 func (a asked) length() int { return blockLength(a.size, a.block) }
@@ -192,7 +195,7 @@ func (p *puller) converse(c *channel) error {
 		case verdictWait:
 			err = p.keepWaiting(reply.Idle, time.Since(waitingSince))
 		case verdictLack:
-			p.lacks()
+			p.lacks(reply.Damaged)
 		case verdictBlock:
 			err = p.receive(c, reply.Size)
 			waitingSince = time.Now()
@@ -213,7 +216,8 @@ func (p *puller) sendAsks(c *channel) error {
 	var frames []byte
 	for ; p.sent < len(p.asked); p.sent++ {
 		a := &p.asked[p.sent]
-		frames = wire.Append(frames, ask{CID: a.download.cid, Block: a.block, Size: a.size, Patient: p.patient && !p.greeted})
+		a.check = p.wary
+		frames = wire.Append(frames, ask{CID: a.download.cid, Block: a.block, Size: a.size, Patient: p.patient && !p.greeted, Check: a.check})
 		p.greeted = true
 	}
 	if frames == nil {
@@ -246,13 +250,17 @@ func (p *puller) settle() {
 	p.asked, p.sent = p.asked[1:], p.sent-1
 }
 
-func (p *puller) lacks() {
+func (p *puller) lacks(damaged bool) {
 	f := p.fetch
 	f.x.mu.Lock()
 	defer f.x.mu.Unlock()
 	a := p.asked[0]
 	p.settle()
-	f.blame(p.holder, errLacks)
+	if damaged {
+		f.blame(p.holder, errDamaged)
+	} else {
+		f.blame(p.holder, errLacks)
+	}
 	a.download.lose(p.holder)
 	a.download.giveBack(a.block)
 }
@@ -268,6 +276,11 @@ func (p *puller) receive(c *channel, size int64) error {
 	err := c.readBlock(data)
 	if err == nil && !d.accepts(size, a.block, data) {
 		f.x.log.Warn("refused a wrong block", "peer", p.holder.id, "cid", d.cid, "block", a.block)
+		if !a.check {
+			pool.Put(data)
+			p.askAgain()
+			return nil
+		}
 		err = errWrongBlock
 	}
 	if err != nil {
@@ -287,6 +300,16 @@ func (p *puller) receive(c *channel, size int64) error {
 		p.writing.Go(func() { p.store(a, size, data) })
 	}
 	return nil
+}
+
+// askAgain repeats the oldest ask, which a wrong block answered. The holder's
+// copy may have rotted, and it can often mend that once it knows.
+func (p *puller) askAgain() {
+	p.fetch.x.mu.Lock()
+	defer p.fetch.x.mu.Unlock()
+	a := p.asked[0]
+	p.settle()
+	p.asked, p.owed, p.wary = append(p.asked, a), p.owed+a.length(), true
 }
 
 // store writes an accepted block, and takes its buffer.

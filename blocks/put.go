@@ -6,14 +6,13 @@ import (
 	"errors"
 	"io"
 	"os"
-	"time"
 
 	"github.com/ipfs/go-cid"
 	pool "github.com/libp2p/go-buffer-pool"
 )
 
-// stamp tells one state of a user's file from every other, since no program
-// can set a file's change time. The zero value matches nothing.
+// stamp hints that a user's file is as it was. It proves nothing: a write
+// through a memory map, for one, may leave it the same. The zero value matches nothing.
 type stamp struct {
 	Device   uint64 `cbor:"1,keyasint"`
 	Inode    uint64 `cbor:"2,keyasint"`
@@ -22,17 +21,13 @@ type stamp struct {
 	Changed  int64  `cbor:"5,keyasint"`
 }
 
-// stampResolution is the coarsest clock among file systems. A file that
-// changed more recently could change again and keep its stamp.
-const stampResolution = 2 * time.Second
-
 var errChanged = errors.New("the file changed while it was being read; try again once nothing writes to it")
 
 // PutBytes stores a file.
 func (s *Store) PutBytes(pin *Pin, data []byte) (Entry, error) {
 	e := Entry{CID: Sum(data), Size: int64(len(data))}
 	pin.hold(e.CID)
-	if s.Has(e) {
+	if e.Size == 0 || s.proven(context.Background(), e.CID) != nil {
 		return e, nil
 	}
 	if isLarge(e.Size) {
@@ -57,27 +52,16 @@ func (s *Store) Put(ctx context.Context, pin *Pin, r io.Reader) (Entry, error) {
 	return s.copyLarge(ctx, pin, io.MultiReader(bytes.NewReader(start), r), 0)
 }
 
-func (s *Store) putSmall(c cid.Cid, data []byte) error {
-	err := s.writeSmall(c, data)
-	if isDiskFull(err) { // another program has filled it since the last look
-		s.mu.Lock()
-		s.unchecked = diskCheckEvery
-		s.mu.Unlock()
-		err = s.writeSmall(c, data)
-	}
-	return err
-}
-
-// writeSmall writes straight to the final name. Until insert, only a later
+// putSmall writes straight to the final name. Until insert, only a later
 // start can see the file, and that doubts it.
-func (s *Store) writeSmall(c cid.Cid, data []byte) error {
+func (s *Store) putSmall(c cid.Cid, data []byte) error {
 	o := s.newObject(c, int64(len(data)))
 	room, err := s.Reserve(footprint(o.size))
 	if err != nil {
 		return err
 	}
 	defer room.Release()
-	if err := os.WriteFile(s.pathOf(o), data, fileMode); err != nil {
+	if err := s.withSpace(func() error { return os.WriteFile(s.pathOf(o), data, fileMode) }); err != nil {
 		s.removeFiles(o)
 		return spaceError(err)
 	}
@@ -102,8 +86,7 @@ func (s *Store) copyLarge(ctx context.Context, pin *Pin, r io.Reader, expected i
 		if err := room.ensure(footprint(offset + int64(len(data)))); err != nil {
 			return err
 		}
-		_, err := file.WriteAt(data, offset)
-		return err
+		return s.writeAt(file, data, offset)
 	})
 	if err := errors.Join(err, file.Close()); err != nil {
 		return Entry{}, spaceError(err)
@@ -119,7 +102,7 @@ func (s *Store) moveLarge(ctx context.Context, pin *Pin, path string, leaves dig
 	o := s.newObject(leaves.root(size), size)
 	e := Entry{CID: o.cid, Size: size}
 	pin.hold(o.cid)
-	if s.whole(ctx, o.cid) != nil {
+	if s.proven(ctx, o.cid) != nil {
 		return e, nil
 	}
 	if err := room.ensure(footprint(size)); err != nil {
@@ -137,57 +120,61 @@ func (s *Store) moveLarge(ctx context.Context, pin *Pin, path string, leaves dig
 	return e, nil
 }
 
-// copyFile stores a copy of an open file that had this size a moment ago.
-func (s *Store) copyFile(ctx context.Context, pin *Pin, file *os.File, size int64) (Entry, error) {
+// copyFile stores a copy of an open file that had this size a moment ago. It
+// always reads the file, and only guesses whether to write while it does.
+func (s *Store) copyFile(ctx context.Context, pin *Pin, file *os.File, size int64) (e Entry, err error) {
 	if !isLarge(size) {
 		return s.Put(ctx, pin, file)
 	}
+	content := func() io.Reader { return io.NewSectionReader(file, 0, size+1) }
 	before, _ := identify(file)
-	if e, ok := s.knownCopy(ctx, pin, before); ok {
-		return e, nil
+	s.mu.Lock()
+	likelyHere := s.sources[before] != nil
+	s.mu.Unlock()
+
+	var here bool
+	if likelyHere {
+		e, here = s.findCopy(ctx, pin, content())
 	}
-	settled := time.Since(time.Unix(0, before.Changed)) > stampResolution
-	e, err := s.copyLarge(ctx, pin, io.NewSectionReader(file, 0, size+1), size)
-	if errors.Is(err, ErrNoSpace) {
-		// It needs no space if it is here already.
-		if leaves, size, hashErr := hashLeaves(ctx, file, nil); hashErr == nil {
-			e = Entry{CID: leaves.root(size), Size: size}
-			if pin.hold(e.CID); s.Has(e) {
-				err = nil
-			}
+	if !here {
+		e, err = s.copyLarge(ctx, pin, content(), size)
+	}
+	if errors.Is(err, ErrNoSpace) && !likelyHere {
+		if e, here = s.findCopy(ctx, pin, content()); here { // then it needs no space
+			err = nil
 		}
 	}
 	if err != nil {
 		return Entry{}, err
 	}
-	after, _ := identify(file)
-	if after.Modified != before.Modified {
+	if after, _ := identify(file); after.Modified != before.Modified || e.Size != size {
 		return Entry{}, errChanged
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if o := s.objects[e.CID]; o != nil && settled && after == before {
+	if o := s.objects[e.CID]; o != nil {
 		s.setSource(o, before)
 	}
 	return e, nil
 }
 
-// knownCopy finds the copy that was made when the file last had this stamp.
-func (s *Store) knownCopy(ctx context.Context, pin *Pin, source stamp) (Entry, bool) {
-	s.mu.Lock()
-	o := s.sources[source]
-	s.mu.Unlock()
-	if o == nil {
+// findCopy hashes content, and reports whether the store has it.
+func (s *Store) findCopy(ctx context.Context, pin *Pin, content io.Reader) (Entry, bool) {
+	leaves, size, err := hashLeaves(ctx, content, nil)
+	if err != nil {
 		return Entry{}, false
 	}
-	pin.hold(o.cid)
-	return Entry{CID: o.cid, Size: o.size}, s.whole(ctx, o.cid) != nil
+	e := Entry{CID: leaves.root(size), Size: size}
+	pin.hold(e.CID)
+	return e, s.proven(ctx, e.CID) != nil
 }
 
 // setSource needs s.mu.
 func (s *Store) setSource(o *object, source stamp) {
 	if source != (stamp{}) {
-		delete(s.sources, o.source)
+		if s.sources[o.source] == o {
+			delete(s.sources, o.source)
+		}
 		o.source, s.sources[source] = source, o
 	}
 }

@@ -94,17 +94,34 @@ func (r *responder) run() error {
 }
 
 func (r *responder) answer(a ask) error {
+	err := r.send(a, false)
+	if errors.Is(err, ErrNotFound) { // the store now doubts the file, and may mend it
+		r.graceEnd = time.Time{}
+		err = r.send(a, a.Check)
+	}
+	if errors.Is(err, ErrNotFound) {
+		return wire.Write(r.out, answer{Verdict: verdictLack, Damaged: true})
+	}
+	return err
+}
+
+// send answers an ask, unless it finds the block damaged: that is [ErrNotFound].
+func (r *responder) send(a ask, damaged bool) error {
+	store := r.x.store
 	o, err := r.await(a)
 	if err != nil {
 		return err
 	}
 	if o == nil {
-		return wire.Write(r.out, answer{Verdict: verdictLack})
+		return wire.Write(r.out, answer{Verdict: verdictLack, Damaged: damaged || store.damageTo(a.CID) != nil})
 	}
-	file, offset, err := r.x.store.openBlock(o, a.Block)
-	if errors.Is(err, ErrNotFound) {
-		return wire.Write(r.out, answer{Verdict: verdictLack})
-	} else if err != nil {
+	// The asker's word costs one block's hash. Only real damage costs the whole file's.
+	if a.Check && !store.blockIsRight(o, a.Block) {
+		store.doubt(o)
+		return notFound(o.cid)
+	}
+	file, offset, err := store.openBlock(o, a.Block)
+	if err != nil {
 		return err
 	}
 	defer file.Close()
@@ -146,6 +163,9 @@ func (r *responder) await(a ask) (*object, error) {
 			return nil, nil
 		case a.Block == head || x.store.hasLeaf(o, a.Block):
 			return o, nil
+		}
+		if d == nil && x.store.damageTo(a.CID) != nil {
+			return nil, nil
 		}
 		limit := keepAliveTime
 		if d != nil {

@@ -3,6 +3,7 @@ package blocks
 import (
 	"errors"
 	"fmt"
+	"os"
 
 	"github.com/dustin/go-humanize"
 	"github.com/shirou/gopsutil/v4/disk"
@@ -11,10 +12,12 @@ import (
 const (
 	// diskBlock is what common file systems round a file's size up to.
 	diskBlock = 4 << 10
-	// diskMargin is how much of the disk eviction tries to keep free.
+	// diskMargin is the most that eviction tries to keep free.
 	diskMargin = 1 << 30
 	// diskCheckEvery spares small files the cost of asking for the free space.
 	diskCheckEvery = 1 << 20
+	// evictStep is how much is evicted for a write that found the disk full.
+	evictStep = 64 << 20
 )
 
 // footprint is the disk space that a stored file of this size takes.
@@ -111,38 +114,46 @@ func (s *Store) makeSpace(bytes int64) error {
 	}
 	if s.unchecked += min(bytes, diskCheckEvery); s.unchecked >= diskCheckEvery {
 		s.unchecked = 0
-		// Some network file systems give no figures; a write then finds out.
-		if usage, err := disk.Usage(s.dir); err == nil && usage.Total > 0 {
-			free := int64(usage.Free)
+		if free, total := s.diskSpace(); total > 0 {
 			if bytes > free+s.evictable {
 				return fmt.Errorf("%w: %s are needed, and the disk of %s has %s; free some of it",
 					ErrNoSpace, inUnits(bytes), s.dir, inUnits(free+s.evictable))
 			}
-			excess = max(excess, bytes+int64(min(diskMargin, usage.Total/20))-free)
+			excess = max(excess, bytes+marginOf(total)-free)
 		}
 	}
 	s.evict(excess)
 	return nil
 }
 
-// evict frees at least bytes, or all that it may. It needs s.mu.
-func (s *Store) evict(bytes int64) {
-	for goal := s.stored - bytes; s.stored > goal && s.unpinned.Len() > 0; {
-		s.drop(s.unpinned.Front().Value.(*object))
+// diskSpace gives zeros where the file system has no figures, as some on a
+// network do. A write then finds out.
+func (s *Store) diskSpace() (free, total int64) {
+	usage, err := disk.Usage(s.dir)
+	if err != nil {
+		return 0, 0
+	}
+	return int64(usage.Free), int64(usage.Total)
+}
+
+// marginOf is how much of a disk eviction tries to keep free.
+func marginOf(total int64) int64 { return min(diskMargin, total/20) }
+
+// withSpace repeats a write that finds the disk full, while there is cache to
+// give way. Space that was set aside may have gone to another program.
+func (s *Store) withSpace(write func() error) error {
+	for {
+		if err := write(); !isDiskFull(err) || s.Evict(evictStep) == 0 {
+			return err
+		}
 	}
 }
 
-func (s *Store) allowEviction(o *object) {
-	o.place = s.unpinned.PushBack(o)
-	s.evictable += footprint(o.size)
-}
-
-func (s *Store) preventEviction(o *object) {
-	if o.place != nil {
-		s.unpinned.Remove(o.place)
-		o.place = nil
-		s.evictable -= footprint(o.size)
-	}
+func (s *Store) writeAt(file *os.File, data []byte, offset int64) error {
+	return s.withSpace(func() error {
+		_, err := file.WriteAt(data, offset)
+		return err
+	})
 }
 
 // spaceError marks the system's errors for a full disk as [ErrNoSpace].

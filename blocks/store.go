@@ -1,19 +1,16 @@
 package blocks
 
 import (
-	"bytes"
 	"cmp"
 	"container/list"
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 	"log/slog"
-	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/ipfs/go-cid"
 )
@@ -24,9 +21,9 @@ var emptyFile = Sum(nil)
 // Options configure a [Store].
 type Options struct {
 	// MaxBytes bounds the stored files and every [Room] together. If it is 0,
-	// only the disk does.
+	// only the disk does, and [Store.Trim] bounds the unpinned ones.
 	MaxBytes int64
-	// Logger hears of damaged files. It is nil for silence.
+	// Logger hears of damaged files. It may be nil.
 	Logger *slog.Logger
 }
 
@@ -35,6 +32,7 @@ type Store struct {
 	dir    string
 	limit  int64
 	logger *slog.Logger
+	opened time.Time
 	serial atomic.Uint64 // the last one given to an object
 
 	keeping sync.Mutex // orders changes to lasting pins; taken before mu
@@ -44,11 +42,15 @@ type Store struct {
 	objects   map[cid.Cid]*object
 	sources   map[stamp]*object
 	pins      map[cid.Cid]int
-	unpinned  list.List // of *object, the least recently used first
-	stored    int64     // the footprint of all objects
-	evictable int64     // that of the unpinned ones
+	origins   map[cid.Cid]origin // of pinned content that was imported
+	damage    map[cid.Cid]error  // why pinned content is no longer here
+	unpinned  list.List          // of *object, the least recently used first
+	stored    int64              // the footprint of all objects
+	evictable int64              // that of the unpinned ones
 	reserved  int64
-	unchecked int64 // bytes reserved since the disk's free space was last read
+	unchecked int64     // bytes reserved since the disk's free space was last read
+	indexed   time.Time // when the index was last read or written
+	unsaved   bool      // an object has been used since
 }
 
 // Open opens the store in dir, or creates one. The caller makes sure that
@@ -62,6 +64,10 @@ func Open(dir string, options Options) (*Store, error) {
 		dir:     dir,
 		limit:   options.MaxBytes,
 		logger:  cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
+		opened:  time.Now(),
+		indexed: time.Now(),
+		origins: map[cid.Cid]origin{},
+		damage:  map[cid.Cid]error{},
 		kept:    map[string]*Pin{},
 		objects: map[cid.Cid]*object{},
 		sources: map[stamp]*object{},
@@ -80,8 +86,9 @@ func Open(dir string, options Options) (*Store, error) {
 	return s, nil
 }
 
-// Close records what speeds up the next [Open]. No content is lost without it.
+// Close trims the cache, and records what speeds up the next [Open]. No content is lost without it.
 func (s *Store) Close() error {
+	s.trim(time.Now().Add(-cacheGrace))
 	if err := spaceError(s.saveIndex()); !errors.Is(err, ErrNoSpace) {
 		return err
 	}
@@ -94,8 +101,10 @@ func (s *Store) Has(e Entry) bool {
 		return true
 	}
 	if e.Kind != Dir {
-		size, ok := s.sizeOf(context.Background(), e.CID)
-		return ok && size == e.Size
+		if o := s.present(context.Background(), e.CID); o != nil {
+			return o.size == e.Size
+		}
+		return e.CID == emptyFile && e.Size == 0
 	}
 	contents, err := s.Contents(e)
 	if err != nil {
@@ -109,70 +118,26 @@ func (s *Store) Has(e Entry) bool {
 	return true
 }
 
-// Open returns a reader of a file's content.
-func (s *Store) Open(c cid.Cid) (io.ReadCloser, error) {
-	r, _, err := s.open(c)
-	return r, err
-}
-
-// ReadFile returns a file's content.
-func (s *Store) ReadFile(c cid.Cid) ([]byte, error) {
-	r, size, err := s.open(c)
-	if err != nil {
-		return nil, err
-	}
-	defer r.Close()
-	data := make([]byte, size)
-	if _, err := io.ReadFull(r, data); err != nil {
-		return nil, err
-	}
-	return data, nil
-}
-
-func (s *Store) open(c cid.Cid) (io.ReadCloser, int64, error) {
-	if c == emptyFile {
-		return io.NopCloser(bytes.NewReader(nil)), 0, nil
-	}
-	o := s.whole(context.Background(), c)
-	if o == nil {
-		return nil, 0, notFound(c)
-	}
-	file, err := s.openObject(o)
-	if err != nil {
-		return nil, 0, err
-	}
-	return file, o.size, nil
-}
-
-func (s *Store) openObject(o *object) (*os.File, error) { return s.openPart(o, "", o.size) }
-
-// openPart forgets an object whose file was removed or cut short behind the
-// store's back, so that it can be fetched again.
-func (s *Store) openPart(o *object, suffix string, size int64) (*os.File, error) {
-	file, err := os.Open(s.pathOf(o) + suffix)
-	if err == nil {
-		if info, err := file.Stat(); err != nil || info.Size() == size {
-			return file, nil
-		}
-		file.Close()
-	} else if !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	s.discard(o)
-	return nil, notFound(o.cid)
-}
-
 func notFound(c cid.Cid) error { return fmt.Errorf("%s is %w", c, ErrNotFound) }
 
-func (s *Store) sizeOf(ctx context.Context, c cid.Cid) (int64, bool) {
-	if o := s.whole(ctx, c); o != nil {
-		return o.size, true
-	}
-	return 0, c == emptyFile
+// present returns the object of a CID if all of it is here, or nil. It hashes
+// the object only if there is a sign of damage.
+func (s *Store) present(ctx context.Context, c cid.Cid) *object {
+	return s.checkedSince(ctx, c, time.Time{})
 }
 
-// whole returns the object of a CID if all of it is here and sound, or nil.
+// whole is [Store.present] for those who use the file without checking it, as a task does.
 func (s *Store) whole(ctx context.Context, c cid.Cid) *object {
+	return s.checkedSince(ctx, c, time.Now().Add(-trustTime))
+}
+
+// proven is [Store.present] for those who have the content at hand, and can replace a damaged copy.
+func (s *Store) proven(ctx context.Context, c cid.Cid) *object {
+	return s.checkedSince(ctx, c, time.Now())
+}
+
+func (s *Store) checkedSince(ctx context.Context, c cid.Cid, since time.Time) *object {
+	s.inspect(c, since)
 	if o, state := s.lookup(ctx, c); state == sound {
 		return o
 	}
@@ -180,7 +145,7 @@ func (s *Store) whole(ctx context.Context, c cid.Cid) *object {
 }
 
 // lookup returns the object of a CID, if any, and marks it as just used. It
-// verifies an object that may not have survived the last shutdown.
+// verifies an object that is in doubt.
 func (s *Store) lookup(ctx context.Context, c cid.Cid) (*object, state) {
 	for ctx.Err() == nil {
 		s.mu.Lock()
@@ -189,9 +154,7 @@ func (s *Store) lookup(ctx context.Context, c cid.Cid) (*object, state) {
 			s.mu.Unlock()
 			break
 		}
-		if o.place != nil {
-			s.unpinned.MoveToBack(o.place)
-		}
+		s.touch(o)
 		state, verifying := o.state, o.verifying
 		if state == doubtful && verifying == nil {
 			o.verifying = make(chan struct{})

@@ -174,7 +174,13 @@ func wantTree(tb testing.TB, dir string, want tree) {
 
 func importTree(tb testing.TB, s *Store, tr tree) Entry {
 	tb.Helper()
-	e, _, err := s.Import(tb.Context(), s.NewPin(), tr.write(tb))
+	return importFile(tb, s, tr.write(tb))
+}
+
+// importFile leaves the file or folder pinned.
+func importFile(tb testing.TB, s *Store, path string) Entry {
+	tb.Helper()
+	e, _, err := s.Import(tb.Context(), s.NewPin(), path)
 	check(tb, err)
 	return e
 }

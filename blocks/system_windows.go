@@ -18,7 +18,7 @@ func isDiskFull(err error) bool {
 // syncFolder does nothing, since Windows offers no way to.
 func syncFolder(string) error { return nil }
 
-// identify vouches for nothing, so files are always read and always copied.
+// identify vouches for nothing, so files are always copied.
 func identify(*os.File) (st stamp, sole bool) { return stamp{}, false }
 
 // checkLocalNames refuses a slash-separated path that means something else on

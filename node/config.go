@@ -59,7 +59,8 @@ type Config struct {
 	// Hours limits tasks to some hours of the week: "mon-fri 19:00-07:00, sat-sun".
 	Hours string
 	// MaxMemory and MaxDisk are in bytes, and MaxUpload and MaxDownload in
-	// bytes a second. Zero leaves only the machine's limit.
+	// bytes a second. Zero leaves only the machine's limit, and for MaxDisk
+	// bounds what is only cached to a tenth of the disk or 20 GiB.
 	MaxMemory, MaxDisk, MaxUpload, MaxDownload int64
 
 	// Offers are function files, or folders of them.

@@ -81,7 +81,7 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 		return nil, err
 	}
 	n := &Node{config: config}
-	for _, start := range []func(context.Context) error{n.openHome, n.connect, n.takeUpJobs, n.hostObjects, n.takeTasks} {
+	for _, start := range []func(context.Context) error{n.openHome, n.connect, n.takeUpJobs, n.hostObjects, n.takeTasks, n.tendCache} {
 		if err := start(ctx); err != nil {
 			return nil, errors.Join(err, n.Close())
 		}

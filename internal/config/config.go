@@ -64,7 +64,7 @@ func New() *Settings {
 	f.BoolVar(&c.KeepPriority, "keep-priority", false, "run tasks at the daemon's own priority, for a machine that does nothing else (default: the lowest)")
 	f.BoolVar(&c.NoGPUs, "no-gpus", false, "keep the NVIDIA cards from steps that ask for one (default: lend them)")
 	f.Var(flagvalue.Size(&c.MaxMemory), "max-memory", "memory for all tasks together (default: the machine's)")
-	f.Var(flagvalue.Size(&c.MaxDisk), "max-disk", "disk for blocks and tasks (default: what is free)")
+	f.Var(flagvalue.Size(&c.MaxDisk), "max-disk", "disk for blocks and tasks (default: what is free, with a tenth of the disk or 20G for cache)")
 	f.Var(flagvalue.Rate(&c.MaxUpload), "max-upload", "bytes a second to send or relay (default: no limit)")
 	f.Var(flagvalue.Rate(&c.MaxDownload), "max-download", "bytes a second to fetch (default: no limit)")
 

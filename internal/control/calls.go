@@ -75,6 +75,10 @@ func (c *Client) Unpin(ctx context.Context, id cid.Cid) error {
 	return errorOf(callUnpin.call(ctx, c, id))
 }
 
+func (c *Client) Clean(ctx context.Context) (freed int64, err error) {
+	return callClean.call(ctx, c, none{})
+}
+
 func (c *Client) Get(ctx context.Context, id cid.Cid, path string) error {
 	return errorOf(callGet.call(ctx, c, getArgs{id, path}))
 }

@@ -44,6 +44,7 @@ const (
 	callFunctions method[string, []node.Offered]              = "functions"
 	callPut       method[string, cid.Cid]                     = "put"
 	callUnpin     method[cid.Cid, none]                       = "unpin"
+	callClean     method[none, int64]                         = "clean"
 	callGet       method[getArgs, none]                       = "get"
 	callPlan      method[jobArgs, node.Plan]                  = "plan"
 	callSubmit    method[jobArgs, jobs.Summary]               = "submit"
@@ -131,6 +132,9 @@ var handlers = func() map[string]handler {
 	})
 	handle(t, callUnpin, func(_ context.Context, s served, id cid.Cid) (none, error) {
 		return none{}, s.Unpin(id)
+	})
+	handle(t, callClean, func(_ context.Context, s served, _ none) (int64, error) {
+		return s.Clean(), nil
 	})
 	handle(t, callGet, func(ctx context.Context, s served, args getArgs) (none, error) {
 		return none{}, s.Get(ctx, args.CID, args.Path)

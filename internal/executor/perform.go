@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -86,6 +87,7 @@ func (e *Executor) execute(ctx context.Context, r *run, p pipes) (runner.Result,
 	if r.direct {
 		return e.callGo(ctx, r, p)
 	}
+	e.makeWay(r.copied)
 	written := writtenBy(r.spec)
 	binds, err := e.stage(r, written)
 	if err != nil {
@@ -114,8 +116,7 @@ func (e *Executor) execute(ctx context.Context, r *run, p pipes) (runner.Result,
 		Env: e.environment(r), Binds: binds, Limits: limits, Outputs: written,
 		Peeked: func(stdout, stderr runner.Tail) { e.sendGlimpse(r, stdout, stderr) },
 	})
-	stop()
-	if err != nil {
+	if err = cmp.Or(err, stop(result)); err != nil {
 		return result, peerFault("could not be run: %v", err)
 	}
 	return result, failureOf(result, r.need, limits)
