@@ -1,4 +1,4 @@
-// Package testbin builds the peer and submit commands for tests that run them.
+// Package testbin builds the peer and submit commands for tests that run them, and mounts a file system that ignores case.
 package testbin
 
 import (
