@@ -8,6 +8,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/moyai-net/moyai/internal/skip"
 )
 
 // smallDisk returns a folder on a file system of 4 MiB. To mount one, the test
@@ -16,7 +18,7 @@ func smallDisk(t *testing.T) (string, bool) {
 	const variable = "MOYAI_TEST_SMALL_DISK"
 	if dir := os.Getenv(variable); dir != "" {
 		if err := syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=4m"); err != nil {
-			t.Skipf("cannot mount: %v", err)
+			skip.OutsideCI(t, "cannot mount: %v", err)
 		}
 		return dir, true
 	}
@@ -29,12 +31,12 @@ func smallDisk(t *testing.T) (string, bool) {
 		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},
 	}
 	if err := again.Start(); err != nil {
-		t.Skipf("needs user namespaces: %v", err)
+		skip.OutsideCI(t, "needs user namespaces: %v", err)
 	}
 	if err := again.Wait(); err != nil {
 		t.Fatalf("%v\n%s", err, &output)
 	} else if bytes.Contains(output.Bytes(), []byte("--- SKIP")) {
-		t.Skip(&output)
+		skip.OutsideCI(t, "%s", &output)
 	}
 	return "", false
 }

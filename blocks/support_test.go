@@ -12,6 +12,8 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+
+	"github.com/moyai-net/moyai/internal/skip"
 )
 
 const mib = 1 << 20
@@ -32,7 +34,7 @@ func wantError(tb testing.TB, err, want error) {
 
 func needUnix(tb testing.TB) {
 	if runtime.GOOS == "windows" {
-		tb.Skip("needs symlinks and exec bits")
+		skip.OutsideCI(tb, "needs symlinks and exec bits")
 	}
 }
 

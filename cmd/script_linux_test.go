@@ -13,6 +13,8 @@
 //	ends NAME STATUS           wait for it, and take its stdout and stderr
 //	sleepers N                 wait until N sleep processes have MARK=$WORK in their environment
 //	tasks FILE                 print the tasks of a report, sorted, a line each
+//
+// A script that needs a program starts with "[lacks:PROGRAM] skip", which fails in CI.
 package cmd_test
 
 import (
@@ -33,6 +35,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/moyai-net/moyai/internal/skip"
 	"github.com/moyai-net/moyai/internal/testbin"
 )
 
@@ -44,6 +47,7 @@ func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir:                "testdata",
 		RequireUniqueNames: true,
+		Condition:          lacks,
 		Setup: func(env *testscript.Env) error {
 			homes := filepath.Join(env.WorkDir, ".homes")
 			env.Vars = append(env.Vars, "PATH="+bin+":/usr/local/bin:/usr/bin:/bin", "TERM=xterm",
@@ -68,6 +72,18 @@ func TestScripts(t *testing.T) {
 			"tasks":    plain(tasks),
 		},
 	})
+}
+
+func lacks(condition string) (bool, error) {
+	program, ok := strings.CutPrefix(condition, "lacks:")
+	if !ok {
+		return false, fmt.Errorf("unknown condition %q", condition)
+	}
+	_, err := exec.LookPath(program)
+	if skip.Allowed() {
+		return err != nil, nil
+	}
+	return false, err
 }
 
 func plain(run func(*testscript.TestScript, []string)) func(*testscript.TestScript, bool, []string) {

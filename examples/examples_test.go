@@ -16,6 +16,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/moyai-net/moyai/internal/skip"
 	"github.com/moyai-net/moyai/internal/testbin"
 )
 
@@ -138,11 +139,11 @@ func TestVariants(t *testing.T) {
 	const data = "/usr/share/doc/bowtie2/examples"
 	for _, program := range []string{"bowtie2", "bowtie2-build", "samtools", "bcftools"} {
 		if _, err := exec.LookPath(program); err != nil {
-			t.Skipf("%s is not installed", program)
+			skip.OutsideCI(t, "%s is not installed", program)
 		}
 	}
 	if _, err := os.Stat(data + "/reads/reads_1.fq.gz"); err != nil {
-		t.Skip("the files of Debian's bowtie2-examples are not installed")
+		skip.OutsideCI(t, "the files of Debian's bowtie2-examples are not installed")
 	}
 	byHand := exec.Command("bash", "-e", "-o", "pipefail", "-c", `
 		gzip -dc $0/reference/lambda_virus.fa.gz > ref.fa

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/moyai-net/moyai/internal/skip"
 	"github.com/moyai-net/moyai/internal/task"
 )
 
@@ -32,7 +33,7 @@ func pump(b *testing.B, c *coordinator, spec task.Spec) {
 func BenchmarkTrue(b *testing.B) {
 	program, err := exec.LookPath("true")
 	if err != nil {
-		b.Skip(err)
+		skip.OutsideCI(b, "%v", err)
 	}
 	pump(b, newRig(b, nil).open(alice, "j", runNeed), task.Spec{Command: task.Command{Argv: []string{program}}})
 	began := time.Now()

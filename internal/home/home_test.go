@@ -8,6 +8,8 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+
+	"github.com/moyai-net/moyai/internal/skip"
 )
 
 func open(t *testing.T, dir string) *Home {
@@ -37,7 +39,7 @@ func TestIdentityLastsAndTheFolderIsLocked(t *testing.T) {
 
 func TestOnlyTheOwnerCanRead(t *testing.T) {
 	if runtime.GOOS == "windows" {
-		t.Skip("Windows has no mode bits")
+		skip.OutsideCI(t, "Windows has no mode bits")
 	}
 	dir := t.TempDir()
 	if err := os.Chmod(dir, 0o755); err != nil {

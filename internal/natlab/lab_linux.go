@@ -6,6 +6,8 @@ import (
 	"os"
 	"os/exec"
 	"testing"
+
+	"github.com/moyai-net/moyai/internal/skip"
 )
 
 // Backbone is the kind of network that joins a lab's sites.
@@ -75,19 +77,19 @@ type Lab struct {
 func New(t testing.TB, backbone Backbone) *Lab {
 	t.Helper()
 	if os.Geteuid() != 0 {
-		t.Skip("the NAT lab needs root")
+		skip.OutsideCI(t, "the NAT lab needs root")
 	}
 	for _, tool := range []string{"ip", "tc", "nft"} {
 		if _, err := exec.LookPath(tool); err != nil {
-			t.Skipf("the NAT lab needs iproute2 and nftables: %v", err)
+			skip.OutsideCI(t, "the NAT lab needs iproute2 and nftables: %v", err)
 		}
 	}
 	if _, err := os.Stat("/proc/sys/net/ipv6"); err != nil && backbone == IPv6 {
-		t.Skip("this kernel has no IPv6")
+		skip.OutsideCI(t, "this kernel has no IPv6")
 	}
 	core, err := newNamespace(t)
 	if err != nil {
-		t.Skipf("the NAT lab needs CAP_SYS_ADMIN: %v", err)
+		skip.OutsideCI(t, "the NAT lab needs CAP_SYS_ADMIN: %v", err)
 	}
 	l := &Lab{Dir: t.TempDir(), t: t, backbone: backbone, core: core}
 	l.prepare(core, true)

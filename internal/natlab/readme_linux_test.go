@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/moyai-net/moyai/internal/natlab"
+	"github.com/moyai-net/moyai/internal/skip"
 )
 
 // The README's peers have the default settings, so they run only here.
@@ -15,12 +16,12 @@ func TestTheREADMEPoolsTwoMachines(t *testing.T) {
 	t.Parallel()
 	for _, program := range []string{"ffmpeg", "bowtie2", "samtools", "bcftools"} {
 		if _, err := exec.LookPath(program); err != nil {
-			t.Skipf("%s is not installed", program)
+			skip.OutsideCI(t, "%s is not installed", program)
 		}
 	}
 	const data = "/usr/share/doc/bowtie2/examples"
 	if _, err := os.Stat(data + "/reads/reads_1.fq.gz"); err != nil {
-		t.Skip("the files of Debian's bowtie2-examples are not installed")
+		skip.OutsideCI(t, "the files of Debian's bowtie2-examples are not installed")
 	}
 	readme, err := os.ReadFile("../../README.md")
 	if err != nil {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/planner"
+	"github.com/moyai-net/moyai/internal/skip"
 	"github.com/moyai-net/moyai/internal/task"
 	"github.com/moyai-net/moyai/jobs"
 )
@@ -125,7 +126,7 @@ func TestGlobsAndSymlinks(t *testing.T) {
 	job := load(t, named("d/a.txt ../far/b.txt"), `name: s, run: c, in: ["d/**/*.txt", "link/*"]`)
 	for name, target := range map[string]string{"link": "../far", "d/circle": ".", "d/dangling.txt": "absent"} {
 		if err := os.Symlink(target, filepath.Join(job.Dir, name)); err != nil {
-			t.Skip(err)
+			skip.OutsideCI(t, "%v", err)
 		}
 	}
 	spec, _, err := start(t, job, makes).plan.Resolve(0)

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/moyai-net/moyai/internal/skip"
 )
 
 func sh(format string, args ...any) Command { return Command{Script: fmt.Sprintf(format, args...)} }
@@ -191,7 +193,7 @@ if __name__ == "__main__":
 		} {
 			t.Run(c.program, func(t *testing.T) {
 				if _, ok := p.LookPath(View{}, c.program); !ok {
-					t.Skipf("%s is not installed", c.program)
+					skip.OutsideCI(t, "%s is not installed", c.program)
 				}
 				must(t, slot.Wipe())
 				equal(t, "the output", succeed(t, slot, Command{Script: c.script}), c.want)

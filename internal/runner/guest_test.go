@@ -11,6 +11,8 @@ import (
 	"time"
 
 	wasi "github.com/tetratelabs/wazero/experimental/sys"
+
+	"github.com/moyai-net/moyai/internal/skip"
 )
 
 // A compiled guest would take seconds to build and load, so these tests assemble their own.
@@ -179,7 +181,7 @@ func TestModuleFilesStayInTheirFolder(t *testing.T) {
 	defer root.Close()
 	files := rootFS{root}
 	if files.Symlink("../outside", "out") != 0 {
-		t.Skip("this user may not make symlinks")
+		skip.OutsideCI(t, "this user may not make symlinks")
 	}
 	_, opened := files.OpenFile("out/secret", wasi.O_WRONLY|wasi.O_TRUNC, 0)
 	_, listed := files.OpenFile("out", wasi.O_DIRECTORY, 0)

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/moyai-net/moyai/internal/skip"
 )
 
 // variant is a way to confine tasks.
@@ -37,7 +39,7 @@ func configIn(home string, v variant) Config {
 	}
 }
 
-// newPeer skips the test if the system has no such sandbox, unless MOYAI_TEST_SANDBOX says that it must.
+// newPeer skips the test if the system has no such sandbox.
 func newPeer(t testing.TB, v variant, adjust ...func(*Config)) *peer {
 	t.Helper()
 	top, err := filepath.EvalSymlinks(t.TempDir())
@@ -48,8 +50,8 @@ func newPeer(t testing.TB, v variant, adjust ...func(*Config)) *peer {
 	for _, change := range adjust {
 		change(&config)
 	}
-	if p.Runner, err = New(config); err != nil && v.mode != None && os.Getenv("MOYAI_TEST_SANDBOX") == "" {
-		t.Skip(err)
+	if p.Runner, err = New(config); err != nil && v.mode != None {
+		skip.OutsideCI(t, "%v", err)
 	}
 	must(t, err)
 	return p

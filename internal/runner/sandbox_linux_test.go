@@ -15,6 +15,8 @@ import (
 
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 	"golang.org/x/sys/unix"
+
+	"github.com/moyai-net/moyai/internal/skip"
 )
 
 // TestMain lets this binary play a peer, or a task that makes calls which a shell cannot.
@@ -178,7 +180,7 @@ func TestHiddenFoldersStayHiddenInsideAShare(t *testing.T) {
 
 func TestSystemSecretsAreHidden(t *testing.T) {
 	if !hasSandbox {
-		t.Skip(errNoSandbox)
+		skip.OutsideCI(t, "%v", errNoSandbox)
 	}
 	dir := t.TempDir()
 	must(t, os.Chmod(dir, 0o755))
@@ -334,7 +336,7 @@ func TestFallingBackIsNeverSilent(t *testing.T) {
 // TestAsAnOrdinaryUser repeats the tests, since root passes some checks of the kernel's and fails others.
 func TestAsAnOrdinaryUser(t *testing.T) {
 	if os.Geteuid() != 0 {
-		t.Skip("the other tests already run as one")
+		skip.OutsideCI(t, "the other tests already run as one")
 	}
 	t.Parallel()
 	const nobody = 65534
@@ -342,7 +344,7 @@ func TestAsAnOrdinaryUser(t *testing.T) {
 	must(t, err)
 	defer os.RemoveAll(dir)
 	must(t, os.Chown(dir, nobody, nobody))
-	tests := exec.Command(write(t, dir, "runner.test", read(t, "/proc/self/exe")), "-test.timeout=8m", "-test.skip=Module|RealPrograms/.*/[fgb]")
+	tests := exec.Command(write(t, dir, "runner.test", read(t, "/proc/self/exe")), "-test.timeout=8m", "-test.skip=AsAnOrdinaryUser|Module|RealPrograms/.*/[fgb]")
 	tests.Dir, tests.Env = dir, append(os.Environ(), "TMPDIR="+dir, "HOME="+dir, "GOCOVERDIR="+dir)
 	tests.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 	if out, err := tests.CombinedOutput(); err != nil {

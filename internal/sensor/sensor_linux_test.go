@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/godbus/dbus/v5"
+
+	"github.com/moyai-net/moyai/internal/skip"
 )
 
 func must[T any](value T, err error) func(*testing.T) T {
@@ -78,7 +80,7 @@ func TestBattery(t *testing.T) {
 func privateBus(t *testing.T) string {
 	t.Helper()
 	if _, err := exec.LookPath("dbus-daemon"); err != nil {
-		t.Skip(err)
+		skip.OutsideCI(t, "%v", err)
 	}
 	dir := t.TempDir()
 	config := filepath.Join(dir, "config")

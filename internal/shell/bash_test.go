@@ -13,6 +13,7 @@ import (
 
 	"github.com/moyai-net/moyai/internal/placeholder"
 	"github.com/moyai-net/moyai/internal/shell"
+	"github.com/moyai-net/moyai/internal/skip"
 	"github.com/moyai-net/moyai/internal/task"
 )
 
@@ -26,7 +27,7 @@ func values(item, v string) placeholder.Values {
 func bash(t *testing.T, dir, script string) string {
 	t.Helper()
 	if runtime.GOOS == "windows" {
-		t.Skip("needs bash")
+		skip.OutsideCI(t, "needs bash")
 	}
 	file := filepath.Join(t.TempDir(), "script")
 	if err := os.WriteFile(file, []byte("show() { printf '<%s>' \"$@\"; }; x=X\n"+script), 0o600); err != nil {
@@ -261,7 +262,7 @@ func TestSkippingBashKeepsTheFiles(t *testing.T) {
 			with, without := t.TempDir(), t.TempDir()
 			for _, dir := range []string{with, without} {
 				if err := os.WriteFile(filepath.Join(dir, v.Item), []byte("text\n"), 0o600); err != nil {
-					t.Skip(err)
+					skip.OutsideCI(t, "%v", err)
 				}
 			}
 			filled, _ := script.Text(v)

@@ -1,15 +1,16 @@
 package testbin
 
 import (
-	"os"
 	"os/exec"
 	"path/filepath"
 	"testing"
+
+	"github.com/moyai-net/moyai/internal/skip"
 )
 
 // FoldingDir returns an empty folder on a file system that ignores case: NTFS, through ntfs-3g.
 // It lists names in lower case, and every mode is 0777. Only root can mount it, so for others the
-// test skips, unless MOYAI_TEST_NO_SKIP says that it must not.
+// test skips.
 func FoldingDir(t testing.TB) string {
 	t.Helper()
 	top := t.TempDir()
@@ -20,10 +21,8 @@ func FoldingDir(t testing.TB) string {
 		{"mkntfs", "--force", "--quick", image},
 		{"lowntfs-3g", "-o", "ignore_case", image, dir},
 	} {
-		if output, err := exec.Command(argv[0], argv[1:]...).CombinedOutput(); err != nil && os.Getenv("MOYAI_TEST_NO_SKIP") == "" {
-			t.Skipf("%s: %v\n%s", argv[0], err, output)
-		} else if err != nil {
-			t.Fatalf("%s: %v\n%s", argv[0], err, output)
+		if output, err := exec.Command(argv[0], argv[1:]...).CombinedOutput(); err != nil {
+			skip.OutsideCI(t, "%s: %v\n%s", argv[0], err, output)
 		}
 	}
 	t.Cleanup(func() {

@@ -18,6 +18,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/moyai-net/moyai/internal/nodetest"
+	"github.com/moyai-net/moyai/internal/skip"
 )
 
 type browser struct {
@@ -36,7 +37,7 @@ func openBrowser(t *testing.T) *browser {
 		}
 	}
 	if path == "" {
-		t.Skip("chromium is not on the PATH")
+		skip.OutsideCI(t, "chromium is not on the PATH")
 	}
 	options := slices.Concat(chromedp.DefaultExecAllocatorOptions[:], []chromedp.ExecAllocatorOption{
 		chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.StartTimeout(nodetest.Patience),
