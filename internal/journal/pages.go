@@ -196,7 +196,7 @@ func (p *pages) walkBucket(value *io.SectionReader, visit func(entry) error) err
 	}
 	page := io.NewSectionReader(value, slot, value.Size()-slot)
 	head, err := p.head(page)
-	if err != nil || head.Flags != leafPage {
+	if err != nil || head.Flags != leafPage || head.ID != 0 {
 		return p.damaged("bad bucket")
 	}
 	return p.walkPage(page, head, visit)
