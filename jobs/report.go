@@ -99,6 +99,16 @@ type Report struct {
 	Results []string `json:"results"`
 	// Intermediates are the outputs that did not come back.
 	Intermediates []string `json:"intermediates"`
+	// SetAside are the user's files and folders that were moved out of a result's way.
+	SetAside []Move `json:"set_aside,omitempty"`
+	// Removed are the files that a folder result no longer has, and that were taken out of that folder.
+	Removed []string `json:"removed,omitempty"`
+}
+
+// Move gives the old and the new path of a file or folder, relative to a job's Dir.
+type Move struct {
+	From string `json:"from"`
+	To   string `json:"to"`
 }
 
 // StepProgress counts a step's tasks. Done includes Cached.

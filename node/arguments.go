@@ -119,9 +119,12 @@ func (c *call) bindPath(ctx context.Context, pin *blocks.Pin, i int, path string
 	arg.Path += filepath.Ext(path) // many programs go by it
 	if param.Mode.Writes() {
 		if c.exports == nil {
-			c.exports = map[int]string{}
+			c.exports = map[int]*destination{}
 		}
-		arg.Wanted, c.exports[i] = true, path
+		arg.Wanted = true
+		if c.exports[i], err = c.sequence.node.reserve(ctx, path); err != nil {
+			return err
+		}
 	}
 	if !param.Mode.Reads() {
 		return nil
@@ -170,14 +173,9 @@ func (c *call) read() (text string, kind jobs.Type, err error) {
 }
 
 func (c *call) export(ctx context.Context) error {
-	store := c.sequence.node.store
-	pin := store.NewPin()
-	defer pin.Release()
-	for i, path := range c.exports {
-		file := c.output(i)
-		file.Entry.Path = filepath.Base(path)
-		if err := file.Export(ctx, store, pin, filepath.Dir(path)); err != nil {
-			return fmt.Errorf("cannot write the result %s: %w", path, err)
+	for i, place := range c.exports {
+		if err := place.write(ctx, c.output(i), c.planned.Args[i].File); err != nil {
+			return err
 		}
 	}
 	return nil

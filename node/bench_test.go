@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -127,4 +129,31 @@ func BenchmarkChoice(b *testing.B) {
 	for length, times := range took {
 		b.ReportMetric(slices.Sorted(slices.Values(times))[b.N/2].Seconds()*1000, fmt.Sprintf("ms/%d-samples", length))
 	}
+}
+
+// BenchmarkDelivery compares writing 20,000 small results durably with writing as many files and syncing none.
+func BenchmarkDelivery(b *testing.B) {
+	const files = 20_000
+	me, _ := Pool(b, "a")
+	var plain, delivering time.Duration
+	for b.Loop() {
+		job := Job(b, fmt.Sprintf(`steps: [{run: "mkdir -p o; cd o; seq %d | split -a 5 -l 1", out: o}]`, files))
+		Write(b, filepath.Join(job.Dir, "o", "mine"), "") // so that each file is put in its place singly
+		_, err := me.Submit(Context(b), job, jobs.Options{})
+		Must(b, err)
+		Must(b, me.Logs(Context(b), "last", jobs.Watcher{Output: func(jobs.Output) {}}))
+		began := time.Now()
+		_, err = me.Wait(Context(b), "last", jobs.Watcher{})
+		Must(b, err)
+		delivering += time.Since(began)
+
+		dir := b.TempDir()
+		began = time.Now()
+		for i := range files {
+			Must(b, os.WriteFile(filepath.Join(dir, fmt.Sprint(i)), []byte("1\n"), 0o666))
+		}
+		plain += time.Since(began)
+	}
+	b.ReportMetric(delivering.Seconds()/float64(b.N), "s/delivery")
+	b.ReportMetric(float64(delivering)/float64(plain), "x-unsynced")
 }

@@ -10,6 +10,8 @@ import (
 
 	"github.com/ipfs/go-cid"
 	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/moyai-net/moyai/internal/task"
 )
 
 const (
@@ -44,9 +46,13 @@ func (n *Node) Unpin(id cid.Cid) error {
 	return n.store.Forget(name)
 }
 
-// Get fetches a file or folder that a member has put. It appears at path whole or not at all.
+// Get fetches a file or folder that a member has put. It is written to path as a job's result would be.
 func (n *Node) Get(ctx context.Context, id cid.Cid, path string) error {
 	path, err := filepath.Abs(path)
+	if err != nil {
+		return err
+	}
+	place, err := n.reserve(ctx, path)
 	if err != nil {
 		return err
 	}
@@ -56,8 +62,7 @@ func (n *Node) Get(ctx context.Context, id cid.Cid, path string) error {
 	if err != nil {
 		return err
 	}
-	entry.Path = filepath.Base(path)
-	return n.store.Export(ctx, filepath.Dir(path), entry)
+	return place.write(ctx, task.File{Entry: entry}, task.File{})
 }
 
 func (n *Node) advertiseFiles() {

@@ -161,7 +161,7 @@ func (n *Node) takeUpJobs(context.Context) (err error) {
 	n.docket, err = docket.Open(docket.Config{
 		Services: coordinator.Services{Network: n.network, Store: n.store, Exchange: n.exchange, Journal: n.journal,
 			Logger: n.config.Logger, Experience: learned, FindFunction: n.interfaceOf},
-		Key: n.home.Key(), Visitor: n.config.Visitor,
+		Key: n.home.Key(), Home: n.home.Dir(), Visitor: n.config.Visitor,
 	})
 	if err == nil {
 		n.onClose(func() error {

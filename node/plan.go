@@ -1,11 +1,15 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"path"
+	"path/filepath"
 
+	"github.com/moyai-net/moyai/internal/docket"
 	"github.com/moyai-net/moyai/internal/inputs"
 	"github.com/moyai-net/moyai/internal/planner"
+	"github.com/moyai-net/moyai/internal/results"
 	"github.com/moyai-net/moyai/jobs"
 )
 
@@ -15,6 +19,9 @@ type Plan struct {
 	// Inputs are the submitter's files that would be sent.
 	Inputs     []string `json:"inputs"`
 	InputBytes int64    `json:"input_bytes"`
+	// Replaces are the files that stand where results are declared. Those in a
+	// folder result are replaced only if the job writes them.
+	Replaces []string `json:"replaces"`
 }
 
 // PlannedStep is one step of a [Plan].
@@ -49,7 +56,14 @@ func (n *Node) Plan(ctx context.Context, job *jobs.Job, options jobs.Options) (P
 	if err != nil {
 		return Plan{}, err
 	}
-	var plan Plan
+	dir, err := filepath.Abs(cmp.Or(options.Dir, job.Dir))
+	if err == nil {
+		err = cmp.Or(results.CheckDir(dir), docket.CheckPlaces(planned, dir, options.KeepAll))
+	}
+	if err != nil {
+		return Plan{}, err
+	}
+	plan := Plan{Replaces: results.FilesAt(dir, planned.Occupied(dir, &options.KeepAll))}
 	for _, step := range planned.Describe(options.KeepAll) {
 		plan.Steps = append(plan.Steps, PlannedStep(step))
 	}

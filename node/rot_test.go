@@ -66,6 +66,13 @@ func TestARottenInputThatTheUserHasChangedIsBlamedOnTheDisk(t *testing.T) {
 		Write(t, filepath.Join(job.Dir, "data"), "edited\n")
 	})
 	failsWith(t, err, jobs.ErrTaskFailed)
+	listed, err := me.Jobs(Context(t))
+	Must(t, err)
+	report, err := me.Report(Context(t), listed[0].ID)
+	Must(t, err)
+	if got := report.Tasks[0].Error; !strings.Contains(got, "damaged on its disk") {
+		t.Errorf("the task's error is %q", got)
+	}
 	if said, _ := os.ReadFile(log.Name()); !bytes.Contains(said, []byte("was damaged, and cannot be made again from "+filepath.Join(job.Dir, "data"))) {
 		t.Errorf("the log does not name the file:\n%s", said)
 	}

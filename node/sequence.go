@@ -42,7 +42,7 @@ type call struct {
 	planned planner.Call
 	// returned is the argument that result takes, or -1. exports are where others are written.
 	returned int
-	exports  map[int]string
+	exports  map[int]*destination
 	answer   *coordinator.Answer
 }
 

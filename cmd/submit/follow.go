@@ -2,20 +2,13 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
-	"strings"
 	"sync"
-
-	"github.com/spf13/pflag"
 
 	"github.com/moyai-net/moyai/internal/command"
 	"github.com/moyai-net/moyai/internal/control"
-	"github.com/moyai-net/moyai/internal/web"
 	"github.com/moyai-net/moyai/jobs"
 	"github.com/moyai-net/moyai/node"
 )
@@ -26,30 +19,12 @@ type follower struct {
 	// owner is true when the job ends with this command, and false when the command only looks on.
 	owner bool
 	// terse leaves out the closing summary when there is nothing to report but success.
-	terse      bool
-	reportFile string
+	terse  bool
+	report reportFile
 	// ifNothing, if set, is said when the job succeeds and nothing comes back.
 	ifNothing string
 	// ended, if set, is told of every task that ends.
 	ended func(jobs.TaskReport)
-}
-
-func (f *follower) addFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&f.reportFile, "report", "", "write a report to this `FILE`: a web page if it ends in .html, or else every task as JSON (default: none)")
-}
-
-// checkReportFile finds a mistyped path before the job has run, not after.
-func (f *follower) checkReportFile() error {
-	if f.reportFile == "" {
-		return nil
-	}
-	if info, err := os.Stat(f.reportFile); err == nil && info.IsDir() {
-		return command.Usage("--report %s is a folder\n  name a file", f.reportFile)
-	}
-	if info, err := os.Stat(filepath.Dir(f.reportFile)); err != nil || !info.IsDir() {
-		return command.Usage("--report %s: there is no folder %s", f.reportFile, filepath.Dir(f.reportFile))
-	}
-	return nil
 }
 
 func (f *follower) follow(ctx context.Context, session *command.Session, id string) error {
@@ -77,8 +52,8 @@ func (f *follower) follow(ctx context.Context, session *command.Session, id stri
 	progress.Close()
 
 	var reportErr error
-	if report != nil && f.reportFile != "" {
-		reportErr = writeReport(f.reportFile, report)
+	if report != nil {
+		reportErr = f.report.write(report)
 	}
 	switch {
 	case stdout.err != nil:
@@ -130,24 +105,4 @@ func (h *haltingWriter) Write(p []byte) (int, error) {
 		}
 	}
 	return len(p), nil
-}
-
-func writeReport(path string, report *jobs.Report) error {
-	encode := func(r *jobs.Report) ([]byte, error) { return json.MarshalIndent(withEmptyLists(*r), "", "  ") }
-	if extension := strings.ToLower(filepath.Ext(path)); extension == ".html" || extension == ".htm" {
-		encode = web.Report
-	}
-	data, err := encode(report)
-	if err != nil {
-		return err
-	}
-	return os.WriteFile(path, append(data, '\n'), 0o666)
-}
-
-// withEmptyLists spares a script the difference between null and [].
-func withEmptyLists(r jobs.Report) jobs.Report {
-	r.Tasks = append([]jobs.TaskReport{}, r.Tasks...)
-	r.Results = append([]string{}, r.Results...)
-	r.Intermediates = append([]string{}, r.Intermediates...)
-	return r
 }

@@ -49,7 +49,7 @@ func newLaunch(env *command.Env, cmd *cobra.Command, resultsByDefault string) *l
 		l.offers = append(l.offers, path)
 		return err
 	}), "offer", "functions for the --local peers to offer (repeats; default: none)")
-	l.addFlags(f)
+	l.report.addFlag(f)
 	return l
 }
 
@@ -61,10 +61,10 @@ func (l *launch) check() error {
 		return command.Usage("--resume cannot go with --local, whose peers remember nothing\n  without --local, and with no network, the job runs on this machine and can be resumed")
 	case l.local == 0 && len(l.offers) > 0:
 		return command.Usage("--offer is for the peers of --local\n  to offer a function to the network: peer run --offer FILE")
-	case l.options.Detach && l.reportFile != "":
-		return command.Usage("--report cannot go with --detach\n  ask for it later: submit wait JOB --report FILE")
+	case l.options.Detach && l.report != "":
+		return command.Usage("--report cannot go with --detach\n  ask for it later: submit status JOB --report FILE")
 	}
-	return l.checkReportFile()
+	return l.report.check()
 }
 
 // start runs a job in the way that the flags ask for.

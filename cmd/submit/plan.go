@@ -23,6 +23,9 @@ func showPlan(ctx context.Context, env *command.Env, session *command.Session, j
 	if len(plan.Inputs) > 0 {
 		lines = append(lines, fmt.Sprintf("inputs to send, %s: %s", terminal.Bytes(plan.InputBytes), terminal.Few(plan.Inputs, shortList)))
 	}
+	if len(plan.Replaces) > 0 {
+		lines = append(lines, "to be replaced, if the job writes them: "+terminal.Few(plan.Replaces, longList))
+	}
 	return env.Println(strings.Join(lines, "\n"))
 }
 

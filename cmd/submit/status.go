@@ -12,14 +12,22 @@ import (
 
 func statusCommand(env *command.Env) *cobra.Command {
 	var asJSON bool
+	var file reportFile
 	cmd := aboutJob(env, command.Reader, &cobra.Command{
 		Use:   "status",
 		Short: "Show how far a job has come",
 		Long:  `Show how far each step of a job has come. With --json, every task is listed.`,
 		Example: `  submit status last
-  submit status last --json`,
+  submit status last --json
+  submit status last --report report.html`,
 	}, func(ctx context.Context, session *command.Session, job string) error {
+		if err := file.check(); err != nil {
+			return err
+		}
 		report, err := session.Report(ctx, job)
+		if err == nil {
+			err = file.write(report)
+		}
 		if err != nil {
 			return err
 		}
@@ -29,6 +37,7 @@ func statusCommand(env *command.Env) *cobra.Command {
 		return showReport(env, report)
 	})
 	command.JSONFlag(cmd, &asJSON)
+	file.addFlag(cmd.Flags())
 	return cmd
 }
 

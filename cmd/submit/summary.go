@@ -17,7 +17,7 @@ import (
 
 const (
 	shortList   = 8
-	failedList  = 50
+	longList    = 50
 	stderrLines = 20
 )
 
@@ -68,6 +68,16 @@ func summary(r *jobs.Report) string {
 	if len(r.Results) > 0 {
 		lines = append(lines, "results"+resultsFolder(r.Dir)+": "+terminal.Few(r.Results, shortList))
 	}
+	if len(r.SetAside) > 0 {
+		var moves []string
+		for _, move := range r.SetAside {
+			moves = append(moves, move.From+" as "+move.To)
+		}
+		lines = append(lines, "yours, changed or in a result's way, and set aside: "+terminal.Few(moves, longList))
+	}
+	if len(r.Removed) > 0 {
+		lines = append(lines, "removed, since the job's folders no longer have them: "+terminal.Few(r.Removed, shortList))
+	}
 	if len(r.Intermediates) > 0 {
 		lines = append(lines, "intermediates, not brought back (see --keep-all): "+terminal.Few(r.Intermediates, shortList))
 	}
@@ -80,7 +90,7 @@ func summary(r *jobs.Report) string {
 	for _, step := range r.Steps {
 		switch name := terminal.Clean(step.Name); {
 		case len(failed[step.Name]) > 0:
-			lines = append(lines, "failed items of "+name+": "+terminal.Few(failed[step.Name], failedList))
+			lines = append(lines, "failed items of "+name+": "+terminal.Few(failed[step.Name], longList))
 		case step.Failed > 0:
 			lines = append(lines, "failed step: "+name)
 		}

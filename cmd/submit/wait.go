@@ -14,15 +14,16 @@ func waitCommand(env *command.Env) *cobra.Command {
 		Use:   "wait",
 		Short: "Wait for a job, and write its results",
 		Long: `Wait for a job, print what its tasks print, and write its results where it was
-asked to. The exit status is the job's. Ctrl-C ends only the waiting.`,
+asked to. If they have been written before, only what is missing is. The exit
+status is the job's. Ctrl-C ends only the waiting.`,
 		Example: `  job=$(submit run pipeline.yaml --detach)
   submit wait $job`,
 	}, func(ctx context.Context, session *command.Session, job string) error {
-		if err := f.checkReportFile(); err != nil {
+		if err := f.report.check(); err != nil {
 			return err
 		}
 		return f.follow(ctx, session, job)
 	})
-	f.addFlags(cmd.Flags())
+	f.report.addFlag(cmd.Flags())
 	return cmd
 }

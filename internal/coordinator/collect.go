@@ -38,9 +38,14 @@ func (c *Coordinator) resultsOf(t *taskState) []task.File {
 	return results
 }
 
-// wanted returns what the submitter still has to fetch of a task.
-func (c *Coordinator) wanted(t *taskState) []task.File {
-	return c.absent(slices.Concat(c.resultsOf(t), t.lastResults, []task.File{c.printed(t, t.accepted)}))
+// wanted returns what the submitter still has to fetch of a task: results, and stdout.
+func (c *Coordinator) wanted(t *taskState) (results, printed []task.File) {
+	return slices.DeleteFunc(append(c.resultsOf(t), t.lastResults...), c.job.Results.Has), c.absent([]task.File{c.printed(t, t.accepted)})
+}
+
+func (c *Coordinator) collected(t *taskState) bool {
+	results, printed := c.wanted(t)
+	return len(results)+len(printed) == 0
 }
 
 // printed is the part of a run's stdout that is for the submitter.
@@ -56,21 +61,22 @@ func (c *Coordinator) collect(t *taskState) {
 	if t.accepted == nil { // voided since, and the Void is next in line
 		return
 	}
-	collection, wanted := t.collection, c.wanted(t)
+	collection := t.collection
+	results, printed := c.wanted(t)
 	finish := func(err error) {
 		switch {
 		case errors.Is(err, blocks.ErrNoSpace):
 			c.end(ending{state: jobs.Failed, reason: "the results do not fit on the submitter's disk: " + err.Error()})
 		case t.collection == collection && t.accepted != nil:
-			c.scheduler.Collected(t.id, len(c.wanted(t)) == 0)
+			c.scheduler.Collected(t.id, c.collected(t))
 			c.reportIfCollected(t)
 		}
 	}
-	if len(wanted) == 0 {
+	if len(results)+len(printed) == 0 {
 		finish(nil)
 		return
 	}
-	c.fetch(c.wantsOf(t.id, wanted), finish)
+	c.fetch(results, printed, c.whereIs(t.id), finish)
 }
 
 // collectFailure reports a failed task with its stdout, if that can be had.
@@ -82,7 +88,7 @@ func (c *Coordinator) collectFailure(t *taskState) {
 		return
 	}
 	c.fetching++
-	c.fetch([]blocks.Want{{Entry: stdout[0].Entry, From: []peer.ID{failure.signer()}}}, func(error) {
+	c.fetch(nil, stdout, blocks.Want{From: []peer.ID{failure.signer()}}, func(error) {
 		c.fetching--
 		if t.failure == failure {
 			c.report(t)
@@ -90,15 +96,15 @@ func (c *Coordinator) collectFailure(t *taskState) {
 	})
 }
 
-// fetch brings files into this peer's store, and then calls finish on the owning goroutine.
-func (c *Coordinator) fetch(wants []blocks.Want, finish func(error)) {
+// fetch brings files to this peer, and then calls finish on the owning goroutine.
+func (c *Coordinator) fetch(results, printed []task.File, holders blocks.Want, finish func(error)) {
 	c.running.Go(func() {
 		select {
 		case c.transfers <- struct{}{}:
 		case <-c.ctx.Done():
 			return
 		}
-		err := c.fetchNow(c.ctx, wants)
+		err := c.fetchNow(c.ctx, results, printed, holders)
 		<-c.transfers
 		c.post(func() {
 			if c.ending == nil {
@@ -108,8 +114,8 @@ func (c *Coordinator) fetch(wants []blocks.Want, finish func(error)) {
 	})
 }
 
-// wantsOf asks first the peers that are there, since each absent one costs a dial's timeout.
-func (c *Coordinator) wantsOf(producer planner.ID, files []task.File) []blocks.Want {
+// whereIs asks first the peers that are there, since each absent one costs a dial's timeout.
+func (c *Coordinator) whereIs(producer planner.ID) blocks.Want {
 	var there, away []peer.ID
 	for _, id := range slices.Concat(c.holdersOf(producer), c.job.Keepers) {
 		if w := c.workers.byID[id]; w != nil && w.present() {
@@ -121,15 +127,15 @@ func (c *Coordinator) wantsOf(producer planner.ID, files []task.File) []blocks.W
 	if len(there) == 0 {
 		there, away = away, nil
 	}
-	wants := make([]blocks.Want, len(files))
-	for i, file := range files {
-		wants[i] = blocks.Want{Entry: file.Entry, From: there, Fallback: away}
-	}
-	return wants
+	return blocks.Want{From: there, Fallback: away}
 }
 
-func (c *Coordinator) fetchNow(ctx context.Context, wants []blocks.Want) error {
-	err := c.Exchange.Fetch(ctx, c.job.Pin, wants...)
+func (c *Coordinator) fetchNow(ctx context.Context, results, printed []task.File, holders blocks.Want) error {
+	err := c.job.Results.Fetch(ctx, results, holders)
+	for i := 0; i < len(printed) && err == nil; i++ {
+		holders.Entry = printed[i].Entry
+		err = c.Exchange.Fetch(ctx, c.job.Pin, holders)
+	}
 	if err != nil && ctx.Err() == nil {
 		c.Logger.Debug("collecting results", "job", c.job.ID, "error", err)
 	}
@@ -142,7 +148,7 @@ func (c *Coordinator) wantLastResults() bool {
 	results, _ := c.plan.Results(c.job.KeepAll)
 	more := false
 	for _, result := range results {
-		if len(c.absent([]task.File{result.File})) > 0 {
+		if !c.job.Results.Has(result.File) {
 			t := c.tasks[result.By]
 			t.lastResults, more = append(t.lastResults, result.File), true
 			c.scheduler.Want(t.id)

@@ -20,6 +20,7 @@ import (
 	"github.com/moyai-net/moyai/internal/journal"
 	"github.com/moyai-net/moyai/internal/network"
 	"github.com/moyai-net/moyai/internal/planner"
+	"github.com/moyai-net/moyai/internal/results"
 	"github.com/moyai-net/moyai/internal/scheduler"
 	"github.com/moyai-net/moyai/internal/task"
 	"github.com/moyai-net/moyai/internal/wire"
@@ -61,6 +62,8 @@ type Job struct {
 	Keepers []peer.ID
 	// Pin holds what is collected. It outlives the coordinator.
 	Pin *blocks.Pin
+	// Results holds the outputs that are for the submitter.
+	Results *results.Collector
 }
 
 // Coordinator runs a job until it ends or [Coordinator.Stop] is called.
@@ -121,17 +124,13 @@ type graph interface {
 	Fate(id planner.ID, path string, keepAll bool) planner.Fate
 }
 
-// New plans the job.
-func New(services Services, job Job) (*Coordinator, error) {
-	plan, nodes, err := planner.New(job.Bundle)
-	if err != nil {
-		return nil, err
-	}
+// New takes over the plan of the job's bundle, and its first nodes.
+func New(services Services, job Job, plan *planner.Plan, nodes []planner.Node) *Coordinator {
 	c := newCoordinator(services, job)
 	c.graph, c.plan, c.first = plan, plan, nodes
 	c.addSteps()
 	c.writeCall(job.Bundle.Job.Name)
-	return c, nil
+	return c
 }
 
 func newCoordinator(services Services, job Job) *Coordinator {

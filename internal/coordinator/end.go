@@ -8,6 +8,7 @@ import (
 
 	"github.com/moyai-net/moyai/internal/journal"
 	"github.com/moyai-net/moyai/internal/planner"
+	"github.com/moyai-net/moyai/internal/results"
 	"github.com/moyai-net/moyai/internal/task"
 	"github.com/moyai-net/moyai/jobs"
 )
@@ -44,12 +45,21 @@ func (c *Coordinator) end(how ending) {
 
 	outcome := c.snapshot()
 	outcome.State, outcome.Reason, outcome.NoPeer, outcome.Intermediates = how.state, how.reason, how.noPeer, intermediates
+	outcome.Removed = map[string][]string{}
 	for _, result := range results {
-		if len(c.absent([]task.File{result.File})) == 0 {
-			outcome.Results = append(outcome.Results, task.File{Entry: result.File.Entry, Data: result.File.Data})
-			if path := result.File.Entry.Path; !c.plan.DeclaredByJob(path) {
-				outcome.Unforeseen = append(outcome.Unforeseen, path)
-			}
+		if !c.job.Results.Has(result.File) {
+			continue
+		}
+		path, brought := result.File.Entry.Path, c.bring(c.tasks[result.By], result.File)
+		outcome.Results = append(outcome.Results, result.File)
+		if !c.plan.DeclaredByJob(path) {
+			outcome.Unforeseen = append(outcome.Unforeseen, path)
+		}
+		if brought.Cached {
+			outcome.Cached = append(outcome.Cached, path)
+		}
+		if len(brought.Removed) > 0 {
+			outcome.Removed[path] = brought.Removed
 		}
 	}
 	for i := range outcome.Tasks {
@@ -80,12 +90,16 @@ func (c *Coordinator) salvage(results []planner.Written) {
 	var fetches errgroup.Group
 	fetches.SetLimit(cap(c.transfers))
 	for _, result := range results {
-		if files := c.absent([]task.File{result.File}); len(files) > 0 && ctx.Err() == nil {
-			wants := c.wantsOf(result.By, files)
-			fetches.Go(func() error { return c.fetchNow(ctx, wants) })
+		if !c.job.Results.Has(result.File) && ctx.Err() == nil {
+			holders := c.whereIs(result.By)
+			fetches.Go(func() error { return c.fetchNow(ctx, []task.File{result.File}, nil, holders) })
 		}
 	}
 	if fetches.Wait() != nil {
 		c.feed.notice("some finished results had not arrived yet; --resume brings them without running their tasks again")
 	}
+}
+
+func (c *Coordinator) bring(t *taskState, output task.File) results.Result {
+	return results.Result{File: output, Cached: t.accepted.record.Cached, Removed: c.plan.Removed(t.id, output)}
 }

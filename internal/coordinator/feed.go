@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/moyai-net/moyai/internal/journal"
-	"github.com/moyai-net/moyai/internal/task"
+	"github.com/moyai-net/moyai/internal/results"
 	"github.com/moyai-net/moyai/jobs"
 )
 
@@ -41,7 +41,7 @@ type View struct {
 type Ended struct {
 	journal.Task
 	// Results may be written at once, without waiting for the job's end.
-	Results []task.File
+	Results []results.Result
 }
 
 func newFeed() *Feed { return &Feed{followers: map[chan<- Glimpse]struct{}{}} }

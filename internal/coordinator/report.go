@@ -94,7 +94,7 @@ func (c *Coordinator) describe(t *taskState) journal.Task {
 
 // reportIfCollected tells the watchers of a success once its results are here.
 func (c *Coordinator) reportIfCollected(t *taskState) {
-	if !t.reported && !c.provisional(t) && len(c.wanted(t)) == 0 {
+	if !t.reported && !c.provisional(t) && c.collected(t) {
 		c.report(t)
 	}
 }
@@ -115,7 +115,9 @@ func (c *Coordinator) report(t *taskState) {
 	}
 	ended := Ended{Task: c.describe(t)}
 	if t.accepted != nil && t.independent && ended.Branch == 0 && c.ending == nil {
-		ended.Results = c.resultsOf(t)
+		for _, output := range c.resultsOf(t) {
+			ended.Results = append(ended.Results, c.bring(t, output))
+		}
 	}
 	c.feed.add(ended)
 }

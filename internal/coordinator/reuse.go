@@ -107,12 +107,16 @@ func (c *Coordinator) reuse(t *taskState, inputs []scheduler.Input) bool {
 	for _, id := range record.Holders {
 		holders = append(holders, c.workers.get(id).number)
 	}
-	if bulk := bulkOf(receipt); len(bulk) > 0 && len(c.absent(bulk)) == 0 {
-		holders = append(holders, c.workers.get(c.self).number)
-	}
 	c.succeed(t, receipt)
+	if bulk := bulkOf(receipt); len(bulk) > 0 && !slices.ContainsFunc(bulk, func(f task.File) bool { return !c.Store.Has(f.Entry) }) {
+		holders = append(holders, c.workers.get(c.self).number)
+		// The collector pins results, as far as the store has room.
+		if len(c.resultsOf(t)) == 0 {
+			c.job.Pin.Add(task.Entries(bulk)...)
+		}
+	}
 	result := c.resultOf(t, receipt)
-	result.Wanted = len(c.wanted(t)) > 0
+	result.Wanted = !c.collected(t)
 	c.scheduler.Reuse(t.id, result, holders, inputs)
 	if phase := c.scheduler.Phase(t.id); phase == scheduler.Done {
 		c.reportIfCollected(t)

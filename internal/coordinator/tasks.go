@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ipfs/go-cid"
@@ -294,6 +295,9 @@ func (c *Coordinator) fail(t *taskState, cause scheduler.Cause) {
 		t.problem = fmt.Sprintf("no %d peers gave the same outputs: the step is not deterministic", c.stepOf(t).Verify)
 	case scheduler.Unreachable:
 		t.problem = "its data could not be moved between the peers; `peer doctor` on each may say why"
+		if t.failure != nil && strings.Contains(t.failure.receipt.Failure.Reason, "damaged") {
+			t.problem = t.failure.receipt.Failure.Reason + "; check that disk, and submit the job again"
+		}
 	}
 	if t.failure == nil || cause != scheduler.Failing {
 		c.report(t)

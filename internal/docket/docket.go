@@ -39,6 +39,8 @@ var (
 type Config struct {
 	coordinator.Services
 	Key crypto.PrivKey
+	// Home is the folder of the store.
+	Home string
 	// Visitor marks a short-lived peer. It keeps no job for others, and
 	// coordinates only those that it submits or waits for.
 	Visitor bool

@@ -117,7 +117,7 @@ func (d *Docket) Report(ctx context.Context, name string) (report *jobs.Report, 
 				report.Results = append(report.Results, result.Entry.Path)
 			}
 		}
-		return nil
+		return s.job.folder().Describe(report)
 	})
 	return report, err
 }
@@ -138,8 +138,7 @@ func (d *Docket) Logs(ctx context.Context, name string, watcher jobs.Watcher) er
 	}
 	return d.inspect(ctx, name, func(ctx context.Context, s sight) error {
 		if s.where != d.self && s.where != "" {
-			printed := &journal.Outcome{Tasks: s.outcome.Tasks}
-			if err := s.job.fetch(ctx, yieldOf(printed), s.where); err != nil {
+			if err := s.job.fetch(ctx, printedBy(s.outcome), s.where); err != nil {
 				return err
 			}
 		}

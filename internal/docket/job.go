@@ -11,6 +11,7 @@ import (
 	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/coordinator"
 	"github.com/moyai-net/moyai/internal/journal"
+	"github.com/moyai-net/moyai/internal/results"
 	"github.com/moyai-net/moyai/internal/task"
 	"github.com/moyai-net/moyai/jobs"
 )
@@ -22,8 +23,13 @@ type job struct {
 	own       bool
 	submitter peer.ID
 	submitted time.Time
+	dir       string
 	// pin holds the inputs and results while this process lasts.
 	pin *blocks.Pin
+	// collector is the last coordinator's.
+	collector *results.Collector
+	// delivering is held while results are written.
+	delivering chan struct{}
 	// pinning orders changes to the lasting pin, which wait for the disk.
 	pinning chan struct{}
 
@@ -47,7 +53,7 @@ type job struct {
 func (d *Docket) newJob(header journal.Header) *job {
 	return &job{
 		d: d, id: header.Summary.ID, own: header.Submitter == d.self, submitter: header.Submitter,
-		submitted: header.Summary.Submitted, pin: d.Store.NewPin(), pinning: make(chan struct{}, 1),
+		submitted: header.Summary.Submitted, dir: header.Summary.Dir, pin: d.Store.NewPin(), pinning: make(chan struct{}, 1), delivering: make(chan struct{}, 1),
 		changed: make(chan struct{}), header: header, others: map[peer.ID]*holder{},
 		finished: header.Submitter == d.self && !header.Summary.Ended.IsZero(),
 	}
@@ -141,6 +147,9 @@ func (j *job) unpin() {
 	defer func() { <-j.pinning }()
 	j.pin.Release()
 	j.warn("unpin a job", j.d.Store.Forget(pinPrefix+j.id))
+	if j.own {
+		j.warn("remove a job's spool", j.folder().Abandon())
+	}
 }
 
 func (j *job) warn(action string, err error) {
@@ -160,15 +169,20 @@ func bulkOf(files []task.File) []blocks.Entry {
 	return entries
 }
 
-// yieldOf returns what a job has for its submitter: results and stdout.
-func yieldOf(outcome *journal.Outcome) []blocks.Entry {
-	files := slices.Clone(outcome.Results)
+// printedBy returns the stdout of a job's tasks.
+func printedBy(outcome *journal.Outcome) []blocks.Entry {
+	var entries []blocks.Entry
 	for _, t := range outcome.Tasks {
 		if !t.Stdout.Inline() {
-			files = append(files, t.Stdout)
+			entries = append(entries, t.Stdout.Entry)
 		}
 	}
-	return bulkOf(files)
+	return entries
+}
+
+// folder has no Dir on a keeper.
+func (j *job) folder() results.Folder {
+	return results.Folder{Store: j.d.Store, Journal: j.d.Journal, Dir: j.dir, Job: j.id, Submitted: j.submitted}
 }
 
 func isOver(state jobs.State) bool {

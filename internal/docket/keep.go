@@ -120,7 +120,7 @@ func (t *tender) adoptOutcome(from peer.ID) {
 		err = errors.New("the other keeper gave no outcome")
 	}
 	if err == nil {
-		err = t.fetch(t.ctx, yieldOf(answer.Outcome), from)
+		err = t.fetch(t.ctx, append(printedBy(answer.Outcome), bulkOf(answer.Outcome.Results)...), from)
 	}
 	if err != nil {
 		t.d.Logger.Debug("taking over a job's results", "job", t.id, "error", err)
@@ -128,7 +128,7 @@ func (t *tender) adoptOutcome(from peer.ID) {
 		return
 	}
 	t.conclude(answer.Outcome)
-	t.secureYield(answer.Outcome)
+	t.secureYield(answer.Outcome, bulkOf(answer.Outcome.Results))
 }
 
 func (d *Docket) dropJobsOf(removed peer.ID) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/moyai-net/moyai/internal/coordinator"
 	"github.com/moyai-net/moyai/internal/journal"
+	"github.com/moyai-net/moyai/internal/results"
 	"github.com/moyai-net/moyai/internal/task"
 	"github.com/moyai-net/moyai/jobs"
 )
@@ -25,7 +26,7 @@ func (d *Docket) followLogs(ctx context.Context, name string, watcher jobs.Watch
 	}
 	defer j.watch()()
 	out := newPrinter(d.Store, watcher, false)
-	if _, err := j.relay(ctx, out, func([]task.File) {}); err != nil {
+	if _, err := j.relay(ctx, out, func([]results.Result) {}); err != nil {
 		return err
 	}
 	return out.finish()

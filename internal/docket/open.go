@@ -8,6 +8,7 @@ import (
 	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/coordinator"
 	"github.com/moyai-net/moyai/internal/planner"
+	"github.com/moyai-net/moyai/internal/results"
 	"github.com/moyai-net/moyai/internal/wire"
 )
 
@@ -97,7 +98,8 @@ func (d *Docket) startOpenJob(first *batch) error {
 	if err != nil {
 		return err
 	}
-	job := coordinator.Job{ID: id, CID: blocks.Sum(wire.Marshal(signed)), Submitter: d.self, Pin: pin}
+	job := coordinator.Job{ID: id, CID: blocks.Sum(wire.Marshal(signed)), Submitter: d.self, Pin: pin,
+		Results: results.Folder{Store: d.Store}.Collect(d.Exchange, pin, d.Home)}
 	o := &openJob{coordinator: coordinator.NewOpen(d.Services, job, &first.Batch), batches: map[*batch]struct{}{}, idle: time.NewTimer(openFor)}
 	d.open[id], d.taking = o, o
 	d.running.Go(func() {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/journal"
+	"github.com/moyai-net/moyai/internal/results"
 	"github.com/moyai-net/moyai/internal/task"
 	"github.com/moyai-net/moyai/jobs"
 )
@@ -104,7 +105,7 @@ func (p *printer) tell(t journal.Task) {
 	p.told[at] = t.Report.State
 	if before != jobs.Done {
 		if err := p.print(&t); err != nil && p.err == nil {
-			p.err = fmt.Errorf("cannot print the stdout of step %q: %w", t.Report.Step, explainLoss(err))
+			p.err = fmt.Errorf("cannot print the stdout of step %q: %w", t.Report.Step, results.ExplainLoss(err))
 		}
 	}
 	if p.watcher.Task != nil {

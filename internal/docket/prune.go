@@ -39,8 +39,11 @@ func (d *Docket) forget(j *job) {
 	d.mu.Lock()
 	delete(d.jobs, j.id)
 	d.mu.Unlock()
-	d.Journal.Delete(j.id)
 	j.unpin()
+	if j.own {
+		j.warn("forget a job's results", j.folder().Forget())
+	}
+	d.Journal.Delete(j.id)
 }
 
 func (d *Docket) pruneHourly() {

@@ -6,9 +6,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
-	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/moyai-net/moyai/blocks"
@@ -16,6 +13,8 @@ import (
 	"github.com/moyai-net/moyai/internal/coordinator"
 	"github.com/moyai-net/moyai/internal/journal"
 	"github.com/moyai-net/moyai/internal/planner"
+	"github.com/moyai-net/moyai/internal/results"
+	"github.com/moyai-net/moyai/internal/task"
 	"github.com/moyai-net/moyai/internal/wire"
 	"github.com/moyai-net/moyai/jobs"
 )
@@ -34,7 +33,7 @@ func (d *Docket) Submit(ctx context.Context, spec *jobs.Job, options jobs.Option
 		return jobs.Summary{}, err
 	}
 	dir := cmp.Or(options.Dir, spec.Dir)
-	if err := checkResultsDir(dir); err != nil {
+	if err := results.CheckDir(dir); err != nil {
 		return jobs.Summary{}, err
 	}
 	j := d.newJob(journal.Header{
@@ -64,23 +63,6 @@ func (d *Docket) checkRole() error {
 	return discovery.ErrMayNotSubmit
 }
 
-// checkResultsDir finds a mistake before the work is done, and not after.
-func checkResultsDir(dir string) error {
-	if !filepath.IsAbs(dir) {
-		return &jobs.Error{Message: fmt.Sprintf("the job's folder %q is not an absolute path", dir),
-			Remedy: "make Job.Dir and any Options.Dir absolute, with filepath.Abs"}
-	}
-	for at := dir; ; at = filepath.Dir(at) {
-		info, err := os.Stat(at)
-		switch {
-		case err == nil && !info.IsDir():
-			return &jobs.Error{Message: fmt.Sprintf("the results cannot go under %s: %s is a file", dir, at)}
-		case err == nil, at == filepath.Dir(at):
-			return err
-		}
-	}
-}
-
 // recipeOf stands for a job's steps, wherever in their file they are.
 func recipeOf(spec *jobs.Job) []byte {
 	digest := sha256.New()
@@ -94,7 +76,28 @@ func recipeOf(spec *jobs.Job) []byte {
 
 func (j *job) begin(ctx context.Context, spec *jobs.Job, options jobs.Options, sources planner.Sources) (*papers, error) {
 	d := j.d
+	var survey *results.Survey
+	sources.ResultsDir, sources.Outputs = j.dir, func(ctx context.Context, paths []string) (err error) {
+		survey, err = results.TakeSurvey(ctx, j.dir, paths)
+		return err
+	}
 	bundle, err := planner.Pack(ctx, spec, sources)
+	if err != nil {
+		return nil, err
+	}
+	var earlier []journal.Record
+	if options.Resume {
+		if earlier, err = d.earlierRecords(ctx, j.header); err == nil {
+			err = j.rewind(bundle, survey, earlier)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	plan, nodes, err := planner.New(bundle)
+	if err == nil {
+		err = CheckPlaces(plan, j.dir, options.KeepAll)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -105,16 +108,13 @@ func (j *job) begin(ctx context.Context, spec *jobs.Job, options jobs.Options, s
 	j.header.Job, j.header.Bundle, j.header.KeepOrder = p.entries[0].CID, p.entries[1].CID, options.KeepOrder
 	j.header.Tag = options.Tag
 	run := j.runOf(p)
-	run.Patient = options.WaitForPeers
-	if options.Resume {
-		if run.Earlier, err = d.earlierRecords(ctx, j.header); err != nil {
-			return nil, err
-		}
+	run.Patient, run.Earlier = options.WaitForPeers, earlier
+	c := coordinator.New(d.Services, run, plan, nodes)
+	var sent []task.File
+	if j.inPlace() {
+		sent = bundle.Local
 	}
-	c, err := coordinator.New(d.Services, run)
-	if err != nil {
-		return nil, err
-	}
+	j.folder().Remember(survey, sent)
 	// The job is enlisted before it is announced, so that the first offers find it.
 	j.coordinator, j.feed, j.fresh = c, c.Feed(), true
 	if err := d.enlist(j); err != nil {
@@ -195,4 +195,14 @@ func (d *Docket) Cancel(ctx context.Context, name string) error {
 func (j *job) cancel(ctx context.Context) error {
 	j.update(func() { j.cancelled = true })
 	return j.await(ctx, func() bool { return j.finished })
+}
+
+// CheckPlaces finds what would keep a job's results from being written, before the work is done.
+func CheckPlaces(plan *planner.Plan, dir string, keepAll bool) error {
+	for _, name := range plan.Places(dir, keepAll) {
+		if err := results.CheckPlace(dir, name); err != nil {
+			return err
+		}
+	}
+	return nil
 }

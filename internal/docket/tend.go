@@ -9,8 +9,10 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
+	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/coordinator"
 	"github.com/moyai-net/moyai/internal/journal"
+	"github.com/moyai-net/moyai/internal/planner"
 	"github.com/moyai-net/moyai/jobs"
 )
 
@@ -186,11 +188,19 @@ func (t *tender) restart() (_ *coordinator.Coordinator, err error) {
 	run := t.runOf(t.papers)
 	run.Records, run.Warrant, run.Patient, run.Continued = records, header.Warrant, true, true
 	run.Keepers = slices.DeleteFunc(holders(header), func(id peer.ID) bool { return id == t.d.self })
-	return coordinator.New(t.d.Services, run)
+	if err := run.Results.Recover(); err != nil {
+		return nil, err
+	}
+	plan, nodes, err := planner.New(run.Bundle)
+	if err != nil {
+		return nil, err
+	}
+	return coordinator.New(t.d.Services, run, plan, nodes), nil
 }
 
 func (j *job) runOf(p *papers) coordinator.Job {
-	return coordinator.Job{ID: j.id, CID: p.entries[0].CID, Submitter: j.submitter, Bundle: p.bundle,
+	j.collector = j.folder().Collect(j.d.Exchange, j.pin, j.d.Home)
+	return coordinator.Job{Results: j.collector, ID: j.id, CID: p.entries[0].CID, Submitter: j.submitter, Bundle: p.bundle,
 		Scorer: p.bundle.Job.Scorer, KeepAll: p.charter.KeepAll, Pin: j.pin}
 }
 
@@ -209,7 +219,7 @@ func (t *tender) stopLeading() {
 	c.Stop()
 	if outcome := c.Feed().Outcome(); outcome != nil {
 		t.conclude(outcome)
-		t.secureYield(outcome)
+		t.secureYield(outcome, t.collector.Stored(outcome.Results))
 	}
 	t.update(func() {
 		if t.coordinator = nil; t.watchers == 0 {
@@ -220,12 +230,12 @@ func (t *tender) stopLeading() {
 
 // secureYield keeps the results of a job until they are fetched. A watcher
 // that is writing them at this moment usually makes that needless.
-func (t *tender) secureYield(outcome *journal.Outcome) {
+func (t *tender) secureYield(outcome *journal.Outcome, stored []blocks.Entry) {
 	t.secureAt = nil
 	patience, stop := context.WithTimeout(t.ctx, secureAfter)
 	defer stop()
 	_ = t.await(patience, func() bool { return t.watchers == 0 })
-	t.warn("pin a job's results", t.secure(yieldOf(outcome)))
+	t.warn("pin a job's results", t.secure(append(printedBy(outcome), stored...)))
 }
 
 // cancelEverywhere has whichever peer leads send the workers home. The journal

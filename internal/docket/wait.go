@@ -7,7 +7,7 @@ import (
 
 	"github.com/moyai-net/moyai/internal/coordinator"
 	"github.com/moyai-net/moyai/internal/journal"
-	"github.com/moyai-net/moyai/internal/task"
+	"github.com/moyai-net/moyai/internal/results"
 	"github.com/moyai-net/moyai/jobs"
 )
 
@@ -28,22 +28,67 @@ func (d *Docket) Wait(ctx context.Context, name string, watcher jobs.Watcher) (*
 	header := j.snapshot()
 	out := newPrinter(d.Store, watcher, header.KeepOrder)
 	out.tagged = header.Tag
-	results := newDelivery(d.Store, header.Summary.Dir)
-	defer results.close()
-	outcome, err := j.relay(ctx, out, func(files []task.File) { results.writeEarly(ctx, files) })
+	delivery := j.folder().Deliver(header.Delivered)
+	// What cannot be written early is tried again at the end.
+	outcome, err := j.relay(ctx, out, func(early []results.Result) { _, _ = j.deliver(ctx, delivery, early, false) })
 	if err != nil {
 		return nil, err
 	}
 	j.conclude(outcome)
-	allowed, refusal := j.vet(ctx, outcome)
-	problem := errors.Join(out.finish(), results.finish(ctx, allowed), refusal)
-	if problem == nil && !header.Delivered {
-		j.amend(func(h *journal.Header) { h.Delivered = true })
+	problem := out.finish()
+	report := reportOf(j.snapshot().Summary, outcome)
+	if report.Results, err = j.deliver(ctx, delivery, resultsOf(outcome), problem == nil); err != nil {
+		err = fmt.Errorf("%w\n  to try again: submit wait %s", err, j.id)
+	}
+	if len(outcome.Results) > 0 {
+		err = errors.Join(err, j.folder().Describe(report))
+	}
+	return report, errors.Join(verdict(outcome), problem, err)
+}
+
+// deliver writes results. If they are the last, the job counts as delivered once they are on disk.
+func (j *job) deliver(ctx context.Context, delivery *results.Delivery, brought []results.Result, last bool) ([]string, error) {
+	select {
+	case j.delivering <- struct{}{}:
+		defer func() { <-j.delivering }()
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+	pin := j.d.Store.NewPin()
+	defer pin.Release()
+	delivered := j.snapshot().Delivered
+	if delivered { // and so no longer pinned
+		for _, result := range brought {
+			pin.Add(result.File.Entry)
+		}
+	}
+	paths, err := delivery.Write(ctx, brought)
+	if err != nil || !last || delivered {
+		return paths, err
+	}
+	j.amend(func(h *journal.Header) { h.Delivered = true })
+	if len(paths) > 0 {
+		// Otherwise a crash could leave a job that has yet to be delivered, and nothing to do it with.
+		err = j.d.Journal.Flush()
+	}
+	if results.AtStep(); err == nil {
 		j.unpin()
 	}
-	report := reportOf(j.snapshot().Summary, outcome)
-	report.Results = results.paths
-	return report, errors.Join(verdict(outcome), problem)
+	return paths, err
+}
+
+func resultsOf(outcome *journal.Outcome) []results.Result {
+	brought, places := make([]results.Result, len(outcome.Results)), map[string]int{}
+	for i, file := range outcome.Results {
+		brought[i], places[file.Entry.Path] = results.Result{File: file, Removed: outcome.Removed[file.Entry.Path]}, i
+	}
+	for _, name := range outcome.Cached {
+		brought[places[name]].Cached = true
+	}
+	for _, name := range outcome.Unforeseen {
+		brought[places[name]].Unforeseen = true
+	}
+	return brought
 }
 
 // watch makes this peer willing to lead the job, until stop is called.
@@ -59,7 +104,7 @@ func (j *job) watch() (stop func()) {
 }
 
 // relay passes the job on to its end, and each task's results to early.
-func (j *job) relay(ctx context.Context, out *printer, early func([]task.File)) (outcome *journal.Outcome, err error) {
+func (j *job) relay(ctx context.Context, out *printer, early func([]results.Result)) (outcome *journal.Outcome, err error) {
 	for feed := (*coordinator.Feed)(nil); outcome == nil && err == nil; {
 		if feed, err = j.nextFeed(ctx, feed); err == nil {
 			outcome, err = relayFeed(ctx, feed, out, early)
@@ -95,7 +140,7 @@ func (j *job) storedOutcome() (*journal.Outcome, error) {
 }
 
 // relayFeed passes a feed on until it closes. The outcome is nil if the job goes on.
-func relayFeed(ctx context.Context, feed *coordinator.Feed, out *printer, early func([]task.File)) (*journal.Outcome, error) {
+func relayFeed(ctx context.Context, feed *coordinator.Feed, out *printer, early func([]results.Result)) (*journal.Outcome, error) {
 	var glimpses <-chan coordinator.Glimpse
 	if out.watcher.Output != nil {
 		var stop func()
@@ -109,11 +154,17 @@ func relayFeed(ctx context.Context, feed *coordinator.Feed, out *printer, early 
 		for _, text := range view.Notices[len(seen.Notices):] {
 			out.notice(text)
 		}
+		var brought []results.Result
+		for _, ended := range view.Ended[len(seen.Ended):] {
+			brought = append(brought, ended.Results...)
+		}
+		if len(brought) > 0 && view.Outcome == nil {
+			early(brought)
+		}
 		for _, ended := range view.Ended[len(seen.Ended):] {
 			if ctx.Err() != nil {
 				return nil, context.Cause(ctx)
 			}
-			early(ended.Results)
 			out.add(ended.Task)
 		}
 		if seen = view; view.Closed {

@@ -197,7 +197,7 @@ func (j *Journal) Outcome(job string) (outcome *Outcome, err error) {
 func (j *Journal) Delete(job string) {
 	j.write(func(tx *bolt.Tx) error {
 		id := []byte(job)
-		err := errors.Join(tx.Bucket(headersBucket).Delete(id), tx.Bucket(outcomesBucket).Delete(id))
+		err := errors.Join(tx.Bucket(headersBucket).Delete(id), tx.Bucket(outcomesBucket).Delete(id), deleteTables(tx, id))
 		if err != nil || tx.Bucket(recordsBucket).Bucket(id) == nil || j.db.checkRecords(tx, job) != nil {
 			return err
 		}

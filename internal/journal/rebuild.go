@@ -37,6 +37,9 @@ func rebuild(path string, logger *slog.Logger, cause error) error {
 		if err = cmp.Or(err, complete(tx)); err == nil {
 			consequence, err = dropDamagedJobs(tx)
 		}
+		if tables := tx.Bucket(tablesBucket); tables != nil && err == nil {
+			err = dropDamagedRows(tables)
+		}
 		return err
 	})
 	if err = errors.Join(err, db.Close()); err == nil && damaged {

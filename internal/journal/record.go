@@ -73,6 +73,10 @@ type Outcome struct {
 	Unforeseen []string `cbor:"9,keyasint,omitempty"`
 	// After is [jobs.Report.After].
 	After map[string][]string `cbor:"10,keyasint,omitempty"`
+	// Cached are the results that an earlier job made.
+	Cached []string `cbor:"11,keyasint,omitempty"`
+	// Removed has, by folder result, the submitter's files that an update in place removed from it.
+	Removed map[string][]string `cbor:"12,keyasint,omitempty"`
 }
 
 // Task is one task of an [Outcome].

@@ -17,7 +17,7 @@ var layers = [][]string{
 	{"internal/command", "internal/control", "internal/config", "internal/terminal", "internal/web"},
 	{"node"},
 	{"internal/docket"},
-	{"internal/coordinator", "internal/executor", "internal/inputs", "internal/journal", "internal/objects"},
+	{"internal/coordinator", "internal/executor", "internal/inputs", "internal/journal", "internal/results", "internal/objects"},
 	{"internal/planner", "internal/network", "internal/owner", "internal/stream", "internal/experience"},
 	{"jobs", "internal/shell", "internal/task", "internal/value"},
 	{"blocks", "discovery", "relay", "scoring"},

@@ -116,12 +116,7 @@ func (p *Plan) sourcesOf(s *step) (names []string) {
 // expect foretells whether some of what a template names comes back, and whether some does not.
 func (p *Plan) expect(s *step, t *template, keep bool) (result, intermediate bool) {
 	for _, output := range s.instances(t) {
-		file := task.File{Entry: blocks.Entry{Path: output.sample()}}
-		replaced := p.end().cover(file.Entry.Path).step > s.index ||
-			p.mayWrite.find(output, func(later *step, shape pattern) bool {
-				return later.index > s.index && later.open() && shape.text == output.text
-			}) != nil
-		stays := replaced || !keep && (p.isRead(s, file) || p.mayBeRead(s, file))
+		stays := p.stays(s, output, keep)
 		result, intermediate = result || !stays, intermediate || stays
 		if !keep && !intermediate && output.glob != nil {
 			intermediate = slices.ContainsFunc(p.steps[s.index+1:], func(later *step) bool {
@@ -130,6 +125,16 @@ func (p *Plan) expect(s *step, t *template, keep bool) (result, intermediate boo
 		}
 	}
 	return result, intermediate
+}
+
+// stays foretells whether an output is an intermediate.
+func (p *Plan) stays(s *step, output pattern, keep bool) bool {
+	file := task.File{Entry: blocks.Entry{Path: output.sample()}}
+	replaced := p.end().cover(file.Entry.Path).step > s.index ||
+		p.mayWrite.find(output, func(later *step, shape pattern) bool {
+			return later.index > s.index && later.open() && shape.text == output.text
+		}) != nil
+	return replaced || !keep && (p.isRead(s, file) || p.mayBeRead(s, file))
 }
 
 func (s *step) commandText(values placeholder.Values) (string, error) {

@@ -169,3 +169,17 @@ func cause(err error) error {
 	}
 	return err
 }
+
+// occupants lists what is at a path, or what a glob matches.
+func (d *disk) occupants(p pattern) (names []string) {
+	if p.glob == nil {
+		if _, err := os.Lstat(d.locate(p.text)); err == nil {
+			names = append(names, p.text)
+		}
+		return names
+	}
+	for _, entry := range d.matches(p) {
+		names = append(names, entry.Path)
+	}
+	return names
+}

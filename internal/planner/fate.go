@@ -51,7 +51,7 @@ func (p *Plan) Fate(id ID, name string, keepAll bool) Fate {
 // outputs that stay behind. A result may lie inside a folder that precedes it.
 //
 // A folder comes back complete, with all that later steps wrote into it, or not
-// at all: it replaces the submitter's folder of that name.
+// at all: the submitter removes stale files by what it lacks.
 func (p *Plan) Results(keepAll bool) (results []Written, intermediates []string) {
 	var folders []string
 	for w := range p.end().standing(pattern{text: root}) {

@@ -28,6 +28,9 @@ type Sources struct {
 	Fetch func(ctx context.Context, in jobs.Input) (task.File, error)
 	// Function finds an offered function. Pack returns its error as it is.
 	Function func(ctx context.Context, name string) (jobs.Function, error)
+	// Outputs, if set, is told what stands at the job's declared outputs in ResultsDir, before any input is read.
+	Outputs    func(ctx context.Context, paths []string) error
+	ResultsDir string
 }
 
 // Pack gathers what a job reads from its folder, from URLs and from CIDs. A
@@ -49,6 +52,11 @@ func Pack(ctx context.Context, job *jobs.Job, sources Sources) (*Bundle, error) 
 	found, err := takeSurvey(ctx, b, folder)
 	if err != nil {
 		return nil, err
+	}
+	if sources.Outputs != nil {
+		if err := sources.Outputs(ctx, found.Occupied(sources.ResultsDir, nil)); err != nil {
+			return nil, err
+		}
 	}
 	if err := found.store(ctx, sources); err != nil {
 		return nil, err

@@ -3,10 +3,7 @@
 package task
 
 import (
-	"context"
 	"time"
-
-	"github.com/moyai-net/moyai/blocks"
 )
 
 // The functions that every peer has.
@@ -94,28 +91,3 @@ const (
 	// MaxSpawn bounds the steps that one task adds, in bytes.
 	MaxSpawn = 1 << 20
 )
-
-// File is an input or output: a file, folder or symlink.
-type File struct {
-	Entry blocks.Entry `cbor:"1,keyasint"`
-	// Data is the content of a small file.
-	Data []byte `cbor:"2,keyasint,omitempty"`
-	// Contents is a folder's manifest, with paths relative to the folder. It
-	// is set on outputs, so that later steps can be planned without a fetch.
-	Contents []blocks.Entry `cbor:"3,keyasint,omitempty"`
-}
-
-// Inline reports whether the file can be written out with nothing fetched.
-func (f File) Inline() bool {
-	return !f.Entry.CID.Defined() || f.Entry.Kind == blocks.File && int64(len(f.Data)) == f.Entry.Size
-}
-
-// Export writes a file that is inline or in the store to its path under dir.
-func (f File) Export(ctx context.Context, store *blocks.Store, pin *blocks.Pin, dir string) error {
-	if f.Entry.CID.Defined() && f.Inline() {
-		if _, err := store.PutBytes(pin, f.Data); err != nil {
-			return err
-		}
-	}
-	return store.Export(ctx, dir, f.Entry)
-}

@@ -1,0 +1,299 @@
+package results
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/moyai-net/moyai/blocks"
+)
+
+// AtStep is called between any two changes to a results folder. Tests set it, to kill the process there.
+var AtStep = func() {}
+
+// pass writes items in an order that a crash cannot spoil: drafts, a sync, the
+// ledger, renames, a sync, and last the job's own record.
+type pass struct {
+	*Delivery
+	root    *os.Root
+	history func(item) history
+	// folders has the real folders that items may go in, and false for those that the user's own things stand in for.
+	folders map[string]bool
+	// moves are the drafts, and drafted those of new folders by their paths.
+	moves   []*move
+	drafted map[string]*move
+	// accepted were there already.
+	accepted []item
+	changed  unsynced
+}
+
+// move puts a draft in its place. A new folder is one draft, so that it appears whole.
+type move struct {
+	action action
+	// items are the one that is moved, then all that is in it.
+	items []item
+	draft string
+	seen  *occupant
+	err   error
+}
+
+func newPass(d *Delivery, root *os.Root) *pass {
+	return &pass{Delivery: d, root: root, folders: map[string]bool{}, drafted: map[string]*move{}}
+}
+
+// run takes items sorted by path, and returns those whose paths changed under it.
+func (p *pass) run(ctx context.Context, items []item) (again []item, err error) {
+	defer func() {
+		for _, m := range p.moves {
+			if m.draft != "" {
+				_ = p.root.RemoveAll(m.draft) // the next delivery would
+			}
+		}
+	}()
+	if p.history, err = p.histories(p.taken(items)); err != nil {
+		return nil, err
+	}
+	for _, it := range items {
+		_, sent := p.sent[it.Path]
+		it.of.inPlace = it.of.inPlace || sent || len(it.of.Removed) > 0
+		if it.of.fail(p.prepare(ctx, it)); ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
+	}
+	if err := errors.Join(p.changed.sync(), p.announce()); err != nil {
+		return nil, err
+	}
+	placed := p.accepted
+	for _, m := range p.moves {
+		AtStep()
+		switch moved, err := p.commit(m); {
+		case err != nil:
+			for _, it := range m.items {
+				it.of.fail(err)
+			}
+		case moved:
+			placed = append(placed, m.items...)
+		default:
+			again = append(again, m.items...)
+		}
+	}
+	AtStep()
+	if err := p.changed.sync(); err != nil {
+		return nil, err
+	}
+	for _, it := range placed {
+		if p.Job != "" {
+			p.written().Put(it.Path, content(it.Entry))
+		}
+		if it.Kind == blocks.File && len(it.data) == 0 {
+			_ = p.root.Remove(p.spooled(it.Entry))
+		}
+	}
+	AtStep()
+	return again, nil
+}
+
+// taken lists the paths that have something in the way. It spares a job whose results are all new any reading of the journal.
+func (p *pass) taken(items []item) (names []string) {
+	seen := map[string]bool{}
+	for _, it := range items {
+		for parent := range parents(it.Path) {
+			if !seen[parent] {
+				if info, err := os.Lstat(p.path(parent)); err == nil && !info.IsDir() {
+					names = append(names, parent)
+				}
+				seen[parent] = true
+			}
+		}
+		if _, err := os.Lstat(p.path(it.Path)); !isMissing(err) {
+			names = append(names, it.Path)
+		}
+	}
+	return names
+}
+
+// prepare decides on an item, and writes its draft.
+func (p *pass) prepare(ctx context.Context, it item) error {
+	for parent := range parents(it.Path) {
+		if m := p.drafted[parent]; m != nil {
+			p.addInside(ctx, m, it)
+			return nil
+		}
+		if _, known := p.folders[parent]; !known {
+			if err := p.makeParent(ctx, item{Entry: blocks.Entry{Path: parent, Kind: blocks.Dir}, of: it.of}); err != nil {
+				return err
+			}
+		}
+		if h := p.history(it); !p.folders[parent] && !h.done && (h.sent == nil || *h.sent != it.Entry) {
+			return fmt.Errorf("%s is not a real folder, and results go only into those", p.path(parent))
+		} else if !p.folders[parent] {
+			return nil
+		}
+	}
+	todo, now, err := p.examine(ctx, it)
+	if it.Kind == blocks.Dir {
+		p.folders[it.Path] = todo == accept && err == nil
+	}
+	switch {
+	case err != nil, todo == leave:
+		return err
+	case todo == accept:
+		p.accept(it)
+		return nil
+	}
+	m := &move{action: todo, items: []item{it}, draft: p.draftOf(it.Path), seen: now}
+	if p.moves = append(p.moves, m); it.Kind == blocks.Dir {
+		p.drafted[it.Path] = m
+	}
+	if m.err = p.write(ctx, it, m.draft); errors.Is(m.err, fs.ErrExist) { // left by a delivery that was killed
+		m.err = errors.Join(p.root.RemoveAll(m.draft), p.write(ctx, it, m.draft))
+	}
+	if m.err == nil && todo == replace && it.Kind == blocks.File {
+		p.keepPermissions(m.draft, it, now)
+	}
+	return nil
+}
+
+func (p *pass) examine(ctx context.Context, it item) (action, *occupant, error) {
+	now, err := lookAt(p.path(it.Path))
+	if err == nil {
+		err = p.claim(it.Path, now)
+	}
+	if now == nil || err != nil {
+		return create, nil, err
+	}
+	todo, err := decide(ctx, it, now, p.history(it))
+	return todo, now, err
+}
+
+// makeParent makes a folder that is not itself a result.
+func (p *pass) makeParent(ctx context.Context, folder item) error {
+	todo, _, err := p.examine(ctx, folder)
+	if err == nil && todo == setAside {
+		err = p.setAside(folder.Path)
+	}
+	if err == nil && (todo == create || todo == setAside) {
+		AtStep()
+		p.changed.named(p.path(folder.Path))
+		if err = p.root.Mkdir(folder.Path, 0o777); errors.Is(err, fs.ErrExist) && todo == create { // by another job, just now
+			return p.makeParent(ctx, folder)
+		}
+	}
+	if err == nil {
+		p.folders[folder.Path] = todo != leave
+	}
+	return err
+}
+
+// accept leaves the user's folders, and files that the job only passed through, out of the ledger.
+func (p *pass) accept(it item) {
+	h := p.history(it)
+	if it.Kind == blocks.Dir || h.done || h.sent != nil && *h.sent == it.Entry {
+		return
+	}
+	if it.Kind == blocks.File {
+		// To tools that compare times, it has just been made. After a crash it may not be on disk yet.
+		_ = p.root.Chtimes(it.Path, time.Time{}, time.Now())
+		p.changed.files = append(p.changed.files, p.path(it.Path))
+	}
+	p.changed.named(p.path(it.Path))
+	p.accepted = append(p.accepted, it)
+}
+
+func (p *pass) addInside(ctx context.Context, m *move, it item) {
+	if m.items = append(m.items, it); m.err != nil {
+		return
+	}
+	_ = p.claim(it.Path, nil)
+	name := m.draft + strings.TrimPrefix(it.Path, m.items[0].Path)
+	if it.Path == it.of.File.Entry.Path { // a later step's result, which may need folders of its own
+		m.err = p.root.MkdirAll(path.Dir(name), 0o777)
+		for at := path.Dir(name); at != m.draft; at = path.Dir(at) {
+			p.changed.named(p.path(at))
+		}
+	}
+	if m.err == nil {
+		m.err = p.write(ctx, it, name)
+	}
+	if errors.Is(m.err, fs.ErrExist) {
+		m.err = sameName(p.spellings[fold(it.Path)], it.Path)
+	}
+	p.changed.named(p.path(name))
+}
+
+// announce writes the ledger. An update in place waits for that, since a
+// resumed job that did not know of it would apply it again.
+func (p *pass) announce() error {
+	updates := false
+	note := func(it item) {
+		// With no job, nothing would ever clear a row away, so only folders get any.
+		if p.Job != "" || it.of.File.Entry.Kind == blocks.Dir {
+			p.ledger().Put(p.key(it.Path), delivered{Entry: content(it.Entry), Job: p.Job, At: time.Now(), Updated: it.of.inPlace})
+		}
+		updates = updates || it.of.inPlace
+	}
+	for _, it := range p.accepted {
+		note(it)
+	}
+	for _, m := range p.moves {
+		for i := 0; i < len(m.items) && m.err == nil; i++ {
+			note(m.items[i])
+		}
+	}
+	if AtStep(); updates && p.Job != "" {
+		return p.Journal.Flush()
+	}
+	return nil
+}
+
+func (p *pass) commit(m *move) (moved bool, err error) {
+	name := m.items[0].Path
+	if m.err != nil {
+		return false, m.err
+	}
+	if m.action == setAside {
+		if err := p.setAside(name); err != nil && !isMissing(err) {
+			return false, err
+		}
+		m.seen = nil
+		AtStep()
+	}
+	if same, err := m.seen.stillAt(p.path(name)); !same || err != nil {
+		return false, err
+	}
+	if err := p.root.Rename(m.draft, name); err != nil {
+		return false, err
+	}
+	m.draft = ""
+	p.changed.named(p.path(name))
+	return true, nil
+}
+
+// setAside adds to the whole name, so that the user's globs do not take the file for data.
+func (p *pass) setAside(name string) error {
+	const longestName = 240
+	folder, base := path.Split(name)
+	if len(base) > longestName {
+		base = strings.ToValidUTF8(base[:longestName], "")
+	}
+	aside := folder + base + ".yours"
+	for n := 2; ; n++ {
+		if _, err := p.root.Lstat(aside); isMissing(err) {
+			break
+		} else if err != nil {
+			return err
+		}
+		aside = fmt.Sprintf("%s%s.yours-%d", folder, base, n)
+	}
+	if err := p.root.Rename(name, aside); err != nil {
+		return err
+	}
+	p.changed.named(p.path(aside))
+	p.moved(name, aside)
+	return nil
+}
