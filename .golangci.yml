@@ -9,7 +9,7 @@ linters:
       # Nothing can be done about a stream that fails to end.
       exclude-functions:
         - (github.com/libp2p/go-libp2p/core/network.MuxedStream).Reset
-        - (github.com/moyai-net/moyai/internal/task.Stream).Reset
+        - (github.com/moyai-net/moyai/internal/protocol/task.Stream).Reset
   exclusions:
     presets: [std-error-handling]
 formatters:

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/moyai-net/moyai/internal/testbin"
+	"github.com/moyai-net/moyai/internal/testing/testbin"
 )
 
 // pool is a submitter's daemon with no slots, "me", and two with one slot each, "a" and "b".

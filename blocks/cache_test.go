@@ -7,7 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/moyai-net/moyai/internal/wire"
+	"github.com/moyai-net/moyai/internal/protocol/wire"
 )
 
 // holds is [Store.Has] that does not count as a use.

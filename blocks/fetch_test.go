@@ -15,7 +15,7 @@ import (
 	quic "github.com/libp2p/go-libp2p/p2p/transport/quic"
 	"go.uber.org/goleak"
 
-	"github.com/moyai-net/moyai/internal/wire"
+	"github.com/moyai-net/moyai/internal/protocol/wire"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

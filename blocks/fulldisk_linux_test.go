@@ -9,7 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/moyai-net/moyai/internal/skip"
+	"github.com/moyai-net/moyai/internal/testing/skip"
 )
 
 // smallDisk returns a folder on a file system of 4 MiB. To mount one, the test

@@ -17,7 +17,7 @@ import (
 	"github.com/ipfs/go-cid"
 
 	"github.com/moyai-net/moyai/internal/home"
-	"github.com/moyai-net/moyai/internal/wire"
+	"github.com/moyai-net/moyai/internal/protocol/wire"
 )
 
 // Pin protects content from eviction, until it is released or the process ends.

@@ -10,7 +10,7 @@ import (
 
 	pool "github.com/libp2p/go-buffer-pool"
 
-	"github.com/moyai-net/moyai/internal/wire"
+	"github.com/moyai-net/moyai/internal/protocol/wire"
 )
 
 const (

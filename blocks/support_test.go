@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/moyai-net/moyai/internal/skip"
+	"github.com/moyai-net/moyai/internal/testing/skip"
 )
 
 const mib = 1 << 20

@@ -9,7 +9,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
 
-	"github.com/moyai-net/moyai/internal/wire"
+	"github.com/moyai-net/moyai/internal/protocol/wire"
 )
 
 func TestCapsHoldOverAllPeers(t *testing.T) {

@@ -35,8 +35,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/moyai-net/moyai/internal/skip"
-	"github.com/moyai-net/moyai/internal/testbin"
+	"github.com/moyai-net/moyai/internal/testing/skip"
+	"github.com/moyai-net/moyai/internal/testing/testbin"
 )
 
 // patience is far longer than anything should take, even on a loaded machine.

@@ -16,8 +16,8 @@ import (
 	"github.com/libp2p/go-libp2p/core/peerstore"
 	"github.com/libp2p/go-libp2p/core/protocol"
 
-	"github.com/moyai-net/moyai/internal/membership"
-	"github.com/moyai-net/moyai/internal/wire"
+	"github.com/moyai-net/moyai/internal/p2p/membership"
+	"github.com/moyai-net/moyai/internal/protocol/wire"
 )
 
 const (

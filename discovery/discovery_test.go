@@ -18,9 +18,9 @@ import (
 
 	"github.com/moyai-net/moyai/discovery"
 	"github.com/moyai-net/moyai/internal/home"
-	"github.com/moyai-net/moyai/internal/membership"
-	"github.com/moyai-net/moyai/internal/network"
-	"github.com/moyai-net/moyai/internal/network/simnet"
+	"github.com/moyai-net/moyai/internal/p2p/membership"
+	"github.com/moyai-net/moyai/internal/p2p/network"
+	"github.com/moyai-net/moyai/internal/testing/simnet"
 )
 
 var job = discovery.Announcement{Job: cid.MustParse("bafkqaaa"), Functions: []string{"run"}, Detail: []byte("needs")}

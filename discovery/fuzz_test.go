@@ -5,8 +5,8 @@ import (
 
 	"github.com/ipfs/go-cid"
 
-	"github.com/moyai-net/moyai/internal/membership"
-	"github.com/moyai-net/moyai/internal/wire"
+	"github.com/moyai-net/moyai/internal/p2p/membership"
+	"github.com/moyai-net/moyai/internal/protocol/wire"
 )
 
 func FuzzAnnouncement(f *testing.F) {

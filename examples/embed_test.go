@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/moyai-net/moyai/internal/nodetest"
+	"github.com/moyai-net/moyai/internal/testing/nodetest"
 	"github.com/moyai-net/moyai/node"
 )
 

@@ -16,8 +16,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/moyai-net/moyai/internal/skip"
-	"github.com/moyai-net/moyai/internal/testbin"
+	"github.com/moyai-net/moyai/internal/testing/skip"
+	"github.com/moyai-net/moyai/internal/testing/testbin"
 )
 
 func must[T any](value T, err error) T {

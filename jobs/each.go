@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/moyai-net/moyai/internal/units"
+	"github.com/moyai-net/moyai/internal/syntax/units"
 )
 
 // count is the number of tasks, or one more than [MaxTasks] if it is larger.

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/moyai-net/moyai/internal/suggest"
+	"github.com/moyai-net/moyai/internal/syntax/suggest"
 )
 
 // Error is a mistake in a job or a function, which its author can put right.

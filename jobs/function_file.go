@@ -13,9 +13,9 @@ import (
 	"github.com/expr-lang/expr/file"
 	"github.com/expr-lang/expr/parser"
 
-	"github.com/moyai-net/moyai/internal/placeholder"
-	"github.com/moyai-net/moyai/internal/shell"
-	"github.com/moyai-net/moyai/internal/task"
+	"github.com/moyai-net/moyai/internal/protocol/task"
+	"github.com/moyai-net/moyai/internal/syntax/placeholder"
+	"github.com/moyai-net/moyai/internal/syntax/shell"
 )
 
 const (

@@ -11,9 +11,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/moyai-net/moyai/internal/placeholder"
-	"github.com/moyai-net/moyai/internal/textfile"
-	"github.com/moyai-net/moyai/internal/units"
+	"github.com/moyai-net/moyai/internal/syntax/placeholder"
+	"github.com/moyai-net/moyai/internal/syntax/textfile"
+	"github.com/moyai-net/moyai/internal/syntax/units"
 )
 
 // A test holds the schemas to these.

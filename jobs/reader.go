@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/moyai-net/moyai/internal/labels"
-	"github.com/moyai-net/moyai/internal/suggest"
+	"github.com/moyai-net/moyai/internal/syntax/labels"
+	"github.com/moyai-net/moyai/internal/syntax/suggest"
 )
 
 // reader takes typed values out of nodes. It keeps the first mistake and then

@@ -12,8 +12,8 @@ import (
 
 	"github.com/ipfs/go-cid"
 
-	"github.com/moyai-net/moyai/internal/placeholder"
-	"github.com/moyai-net/moyai/internal/shell"
+	"github.com/moyai-net/moyai/internal/syntax/placeholder"
+	"github.com/moyai-net/moyai/internal/syntax/shell"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
-	"github.com/moyai-net/moyai/internal/textfile"
+	"github.com/moyai-net/moyai/internal/syntax/textfile"
 )
 
 const (

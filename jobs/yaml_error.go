@@ -9,7 +9,7 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
-	"github.com/moyai-net/moyai/internal/suggest"
+	"github.com/moyai-net/moyai/internal/syntax/suggest"
 )
 
 // needsQuotes finds a placeholder, a leading wildcard, a second colon, or text after a closing quote.

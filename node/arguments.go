@@ -11,10 +11,10 @@ import (
 	"strconv"
 
 	"github.com/moyai-net/moyai/blocks"
-	"github.com/moyai-net/moyai/internal/planner"
-	"github.com/moyai-net/moyai/internal/task"
-	"github.com/moyai-net/moyai/internal/units"
-	"github.com/moyai-net/moyai/internal/value"
+	"github.com/moyai-net/moyai/internal/job/planner"
+	"github.com/moyai-net/moyai/internal/protocol/task"
+	"github.com/moyai-net/moyai/internal/protocol/value"
+	"github.com/moyai-net/moyai/internal/syntax/units"
 	"github.com/moyai-net/moyai/jobs"
 )
 

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/moyai-net/moyai/internal/executor"
+	"github.com/moyai-net/moyai/internal/work/executor"
 )
 
 const (

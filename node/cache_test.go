@@ -3,7 +3,7 @@ package node_test
 import (
 	"testing"
 
-	. "github.com/moyai-net/moyai/internal/nodetest"
+	. "github.com/moyai-net/moyai/internal/testing/nodetest"
 	"github.com/moyai-net/moyai/jobs"
 )
 

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/moyai-net/moyai/internal/planner"
+	"github.com/moyai-net/moyai/internal/job/planner"
 	"github.com/moyai-net/moyai/jobs"
 )
 

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/moyai-net/moyai/internal/home"
-	. "github.com/moyai-net/moyai/internal/nodetest"
+	. "github.com/moyai-net/moyai/internal/testing/nodetest"
 	"github.com/moyai-net/moyai/jobs"
 	"github.com/moyai-net/moyai/node"
 )

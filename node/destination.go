@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/moyai-net/moyai/internal/results"
-	"github.com/moyai-net/moyai/internal/task"
+	"github.com/moyai-net/moyai/internal/job/results"
+	"github.com/moyai-net/moyai/internal/protocol/task"
 )
 
 // destination is a path that a call or a fetch is to write, as it was when that began.

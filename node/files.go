@@ -11,7 +11,7 @@ import (
 	"github.com/ipfs/go-cid"
 	"github.com/libp2p/go-libp2p/core/peer"
 
-	"github.com/moyai-net/moyai/internal/task"
+	"github.com/moyai-net/moyai/internal/protocol/task"
 )
 
 const (

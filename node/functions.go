@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/moyai-net/moyai/discovery"
-	"github.com/moyai-net/moyai/internal/suggest"
-	"github.com/moyai-net/moyai/internal/task"
-	"github.com/moyai-net/moyai/internal/wire"
+	"github.com/moyai-net/moyai/internal/protocol/task"
+	"github.com/moyai-net/moyai/internal/protocol/wire"
+	"github.com/moyai-net/moyai/internal/syntax/suggest"
 	"github.com/moyai-net/moyai/jobs"
 )
 

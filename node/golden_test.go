@@ -11,9 +11,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/moyai-net/moyai/internal/golden"
-	"github.com/moyai-net/moyai/internal/journal"
-	. "github.com/moyai-net/moyai/internal/nodetest"
+	"github.com/moyai-net/moyai/internal/job/journal"
+	"github.com/moyai-net/moyai/internal/testing/golden"
+	. "github.com/moyai-net/moyai/internal/testing/nodetest"
 	"github.com/moyai-net/moyai/jobs"
 	"github.com/moyai-net/moyai/node"
 )

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"io"
 
-	"github.com/moyai-net/moyai/internal/executor"
+	"github.com/moyai-net/moyai/internal/work/executor"
 	"github.com/moyai-net/moyai/jobs"
 )
 

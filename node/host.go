@@ -6,7 +6,7 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/crypto"
 
-	"github.com/moyai-net/moyai/internal/network"
+	"github.com/moyai-net/moyai/internal/p2p/network"
 )
 
 // hostKey returns the key of [Config.Host], if there is one that a node can run on.

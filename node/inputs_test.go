@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/moyai-net/moyai/blocks"
-	. "github.com/moyai-net/moyai/internal/nodetest"
+	. "github.com/moyai-net/moyai/internal/testing/nodetest"
 	"github.com/moyai-net/moyai/jobs"
 )
 

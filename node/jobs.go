@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/moyai-net/moyai/blocks"
-	"github.com/moyai-net/moyai/internal/inputs"
-	"github.com/moyai-net/moyai/internal/planner"
+	"github.com/moyai-net/moyai/internal/job/inputs"
+	"github.com/moyai-net/moyai/internal/job/planner"
 	"github.com/moyai-net/moyai/jobs"
 )
 

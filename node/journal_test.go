@@ -6,8 +6,8 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/moyai-net/moyai/internal/journal"
-	. "github.com/moyai-net/moyai/internal/nodetest"
+	"github.com/moyai-net/moyai/internal/job/journal"
+	. "github.com/moyai-net/moyai/internal/testing/nodetest"
 	"github.com/moyai-net/moyai/jobs"
 )
 

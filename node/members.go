@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/moyai-net/moyai/internal/home"
-	"github.com/moyai-net/moyai/internal/membership"
-	"github.com/moyai-net/moyai/internal/network"
+	"github.com/moyai-net/moyai/internal/p2p/membership"
+	"github.com/moyai-net/moyai/internal/p2p/network"
 )
 
 const inviteLasts = 7 * 24 * time.Hour

@@ -16,18 +16,18 @@ import (
 
 	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/discovery"
-	"github.com/moyai-net/moyai/internal/coordinator"
-	"github.com/moyai-net/moyai/internal/docket"
-	"github.com/moyai-net/moyai/internal/executor"
-	"github.com/moyai-net/moyai/internal/experience"
 	"github.com/moyai-net/moyai/internal/home"
-	"github.com/moyai-net/moyai/internal/journal"
-	"github.com/moyai-net/moyai/internal/network"
-	"github.com/moyai-net/moyai/internal/objects"
-	"github.com/moyai-net/moyai/internal/owner"
-	"github.com/moyai-net/moyai/internal/stream"
-	"github.com/moyai-net/moyai/internal/task"
-	"github.com/moyai-net/moyai/internal/wire"
+	"github.com/moyai-net/moyai/internal/job/coordinator"
+	"github.com/moyai-net/moyai/internal/job/estimates"
+	"github.com/moyai-net/moyai/internal/job/journal"
+	"github.com/moyai-net/moyai/internal/job/registry"
+	"github.com/moyai-net/moyai/internal/machine/availability"
+	"github.com/moyai-net/moyai/internal/p2p/network"
+	"github.com/moyai-net/moyai/internal/p2p/objects"
+	"github.com/moyai-net/moyai/internal/protocol/task"
+	"github.com/moyai-net/moyai/internal/protocol/wire"
+	"github.com/moyai-net/moyai/internal/work/executor"
+	"github.com/moyai-net/moyai/internal/work/stream"
 	"github.com/moyai-net/moyai/jobs"
 )
 
@@ -38,9 +38,9 @@ var (
 	// ErrHomeInUse means that another peer is running in the same home folder.
 	ErrHomeInUse = home.ErrLocked
 	// ErrUnknownJob means that no job, or more than one, matches a given ID or prefix.
-	ErrUnknownJob = docket.ErrUnknownJob
+	ErrUnknownJob = registry.ErrUnknownJob
 	// ErrClosed means that the node was closed before a call could finish.
-	ErrClosed = docket.ErrClosed
+	ErrClosed = registry.ErrClosed
 )
 
 // Node is a running peer. It is safe for concurrent use.
@@ -53,10 +53,10 @@ type Node struct {
 	journal  *journal.Journal
 	network  *network.Network
 	exchange *blocks.Exchange
-	docket   *docket.Docket
+	docket   *registry.Docket
 	executor *executor.Executor
 	objects  *objects.Service
-	rules    *owner.Rules
+	rules    *availability.Rules
 	// settling counts the sequences whose results are being written.
 	settling sync.WaitGroup
 
@@ -77,7 +77,7 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 	if config.Slots < 0 {
 		return nil, errors.New("the number of slots cannot be negative")
 	}
-	if err := owner.Check(config.When, config.Hours); err != nil {
+	if err := availability.Check(config.When, config.Hours); err != nil {
 		return nil, err
 	}
 	n := &Node{config: config}
@@ -147,7 +147,7 @@ func (n *Node) connect(ctx context.Context) (err error) {
 }
 
 func (n *Node) takeUpJobs(context.Context) (err error) {
-	learned, err := experience.Open(n.home.Dir(), n.config.Logger)
+	learned, err := estimates.Open(n.home.Dir(), n.config.Logger)
 	if err != nil {
 		return err
 	}
@@ -158,7 +158,7 @@ func (n *Node) takeUpJobs(context.Context) (err error) {
 		}
 		return nil
 	})
-	n.docket, err = docket.Open(docket.Config{
+	n.docket, err = registry.Open(registry.Config{
 		Services: coordinator.Services{Network: n.network, Store: n.store, Exchange: n.exchange, Journal: n.journal,
 			Logger: n.config.Logger, Experience: learned, FindFunction: n.interfaceOf},
 		Key: n.home.Key(), Home: n.home.Dir(), Visitor: n.config.Visitor,
@@ -195,11 +195,11 @@ func (n *Node) takeTasks(context.Context) error {
 		return err
 	}
 	n.onClose(n.stopExecutor)
-	rules := owner.Config{Home: n.home.Dir(), When: c.When, Hours: c.Hours, Sensors: n.senses.Sensors, Private: c.Private, Logger: c.Logger}
+	rules := availability.Config{Home: n.home.Dir(), When: c.When, Hours: c.Hours, Sensors: n.senses.Sensors, Private: c.Private, Logger: c.Logger}
 	if c.Slots > 0 {
 		rules.Tasks = n.executor
 	}
-	if n.rules, err = owner.Start(rules); err != nil {
+	if n.rules, err = availability.Start(rules); err != nil {
 		return err
 	}
 	n.onClose(n.rules.Close)

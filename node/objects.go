@@ -8,7 +8,7 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
-	"github.com/moyai-net/moyai/internal/objects"
+	"github.com/moyai-net/moyai/internal/p2p/objects"
 )
 
 var (

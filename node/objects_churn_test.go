@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	. "github.com/moyai-net/moyai/internal/nodetest"
+	. "github.com/moyai-net/moyai/internal/testing/nodetest"
 	"github.com/moyai-net/moyai/node"
 )
 

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	. "github.com/moyai-net/moyai/internal/nodetest"
+	. "github.com/moyai-net/moyai/internal/testing/nodetest"
 	"github.com/moyai-net/moyai/jobs"
 	"github.com/moyai-net/moyai/node"
 	"github.com/moyai-net/moyai/scoring"

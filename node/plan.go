@@ -6,10 +6,10 @@ import (
 	"path"
 	"path/filepath"
 
-	"github.com/moyai-net/moyai/internal/docket"
-	"github.com/moyai-net/moyai/internal/inputs"
-	"github.com/moyai-net/moyai/internal/planner"
-	"github.com/moyai-net/moyai/internal/results"
+	"github.com/moyai-net/moyai/internal/job/inputs"
+	"github.com/moyai-net/moyai/internal/job/planner"
+	"github.com/moyai-net/moyai/internal/job/registry"
+	"github.com/moyai-net/moyai/internal/job/results"
 	"github.com/moyai-net/moyai/jobs"
 )
 
@@ -58,7 +58,7 @@ func (n *Node) Plan(ctx context.Context, job *jobs.Job, options jobs.Options) (P
 	}
 	dir, err := filepath.Abs(cmp.Or(options.Dir, job.Dir))
 	if err == nil {
-		err = cmp.Or(results.CheckDir(dir), docket.CheckPlaces(planned, dir, options.KeepAll))
+		err = cmp.Or(results.CheckDir(dir), registry.CheckPlaces(planned, dir, options.KeepAll))
 	}
 	if err != nil {
 		return Plan{}, err

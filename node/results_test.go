@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	. "github.com/moyai-net/moyai/internal/nodetest"
-	"github.com/moyai-net/moyai/internal/testbin"
+	. "github.com/moyai-net/moyai/internal/testing/nodetest"
+	"github.com/moyai-net/moyai/internal/testing/testbin"
 	"github.com/moyai-net/moyai/jobs"
 	"github.com/moyai-net/moyai/node"
 )

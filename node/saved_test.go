@@ -15,9 +15,9 @@ import (
 
 	"github.com/ipfs/go-cid"
 
-	"github.com/moyai-net/moyai/internal/config"
-	"github.com/moyai-net/moyai/internal/journal"
-	. "github.com/moyai-net/moyai/internal/nodetest"
+	"github.com/moyai-net/moyai/internal/cli/config"
+	"github.com/moyai-net/moyai/internal/job/journal"
+	. "github.com/moyai-net/moyai/internal/testing/nodetest"
 	"github.com/moyai-net/moyai/jobs"
 	"github.com/moyai-net/moyai/node"
 )

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"sync"
 
-	"github.com/moyai-net/moyai/internal/task"
+	"github.com/moyai-net/moyai/internal/protocol/task"
 	"github.com/moyai-net/moyai/scoring"
 )
 

@@ -9,9 +9,9 @@ import (
 	"sync/atomic"
 
 	"github.com/moyai-net/moyai/blocks"
-	"github.com/moyai-net/moyai/internal/coordinator"
-	"github.com/moyai-net/moyai/internal/docket"
-	"github.com/moyai-net/moyai/internal/planner"
+	"github.com/moyai-net/moyai/internal/job/coordinator"
+	"github.com/moyai-net/moyai/internal/job/planner"
+	"github.com/moyai-net/moyai/internal/job/registry"
 	"github.com/moyai-net/moyai/jobs"
 )
 
@@ -144,7 +144,7 @@ func (s *Sequence) start(ctx context.Context) {
 	}
 	planned, err := s.plan(ctx, pin)
 	if err == nil && len(planned) > 0 {
-		err = s.node.docket.Call(ctx, planned, docket.Caller{
+		err = s.node.docket.Call(ctx, planned, registry.Caller{
 			Ended: func(place int, answer coordinator.Answer) {
 				if s.calls[place].hear(answer); s.err() != nil {
 					cancel()

@@ -5,7 +5,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/moyai-net/moyai/internal/task"
+	"github.com/moyai-net/moyai/internal/protocol/task"
 )
 
 // Status describes this peer.

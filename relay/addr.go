@@ -9,8 +9,8 @@ import (
 	ma "github.com/multiformats/go-multiaddr"
 	manet "github.com/multiformats/go-multiaddr/net"
 
-	"github.com/moyai-net/moyai/internal/membership"
-	"github.com/moyai-net/moyai/internal/wire"
+	"github.com/moyai-net/moyai/internal/p2p/membership"
+	"github.com/moyai-net/moyai/internal/protocol/wire"
 )
 
 // wireAddrs are addresses in a message. Left to itself, the decoder would put

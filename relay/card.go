@@ -13,7 +13,7 @@ import (
 	ma "github.com/multiformats/go-multiaddr"
 	manet "github.com/multiformats/go-multiaddr/net"
 
-	"github.com/moyai-net/moyai/internal/wire"
+	"github.com/moyai-net/moyai/internal/protocol/wire"
 )
 
 const (

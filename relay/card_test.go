@@ -8,7 +8,7 @@ import (
 
 	ma "github.com/multiformats/go-multiaddr"
 
-	"github.com/moyai-net/moyai/internal/wire"
+	"github.com/moyai-net/moyai/internal/protocol/wire"
 )
 
 func TestCardFromAMemberIsCutDown(t *testing.T) {

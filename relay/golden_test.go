@@ -3,7 +3,7 @@ package relay
 import (
 	"testing"
 
-	"github.com/moyai-net/moyai/internal/golden"
+	"github.com/moyai-net/moyai/internal/testing/golden"
 )
 
 func TestGolden(t *testing.T) {

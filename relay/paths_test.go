@@ -11,8 +11,8 @@ import (
 	"github.com/libp2p/go-libp2p/core/protocol"
 	ma "github.com/multiformats/go-multiaddr"
 
-	"github.com/moyai-net/moyai/internal/network/simnet"
-	"github.com/moyai-net/moyai/internal/wire"
+	"github.com/moyai-net/moyai/internal/protocol/wire"
+	"github.com/moyai-net/moyai/internal/testing/simnet"
 	"github.com/moyai-net/moyai/relay"
 )
 

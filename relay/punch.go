@@ -15,7 +15,7 @@ import (
 	ma "github.com/multiformats/go-multiaddr"
 	manet "github.com/multiformats/go-multiaddr/net"
 
-	"github.com/moyai-net/moyai/internal/wire"
+	"github.com/moyai-net/moyai/internal/protocol/wire"
 )
 
 // Punching follows libp2p's DCUtR: swap addresses, time the round trip, dial at

@@ -15,7 +15,7 @@ import (
 	circuit "github.com/libp2p/go-libp2p/p2p/protocol/circuitv2/proto"
 
 	"github.com/moyai-net/moyai/blocks"
-	"github.com/moyai-net/moyai/internal/network"
+	"github.com/moyai-net/moyai/internal/p2p/network"
 )
 
 func TestCircuitHasNoByteOrTimeLimit(t *testing.T) {

@@ -12,9 +12,9 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/moyai-net/moyai/internal/home"
-	"github.com/moyai-net/moyai/internal/membership"
-	"github.com/moyai-net/moyai/internal/network"
-	"github.com/moyai-net/moyai/internal/network/simnet"
+	"github.com/moyai-net/moyai/internal/p2p/membership"
+	"github.com/moyai-net/moyai/internal/p2p/network"
+	"github.com/moyai-net/moyai/internal/testing/simnet"
 	"github.com/moyai-net/moyai/relay"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/shirou/gopsutil/v4/disk"
 	"github.com/shirou/gopsutil/v4/mem"
 
-	"github.com/moyai-net/moyai/internal/sensor"
+	"github.com/moyai-net/moyai/internal/machine/sensor"
 )
 
 const (

@@ -15,7 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/moyai-net/moyai/internal/command"
+	"github.com/moyai-net/moyai/internal/cli/session"
 	"github.com/moyai-net/moyai/simulations/internal/model"
 	"github.com/moyai-net/moyai/simulations/internal/nodes"
 	"github.com/moyai-net/moyai/simulations/internal/outcome"
@@ -70,7 +70,7 @@ is 0 if every job ended with the right files, 1 if not, and 2 for bad usage or a
 bad scenario.`,
 		Example: `  go run ./simulations simulations/scenarios/office.yaml --baselines
   go run ./simulations simulations/scenarios/homes.yaml --engine both`,
-		Args: command.Args("SCENARIO.yaml"), SilenceErrors: true, SilenceUsage: true,
+		Args: session.Args("SCENARIO.yaml"), SilenceErrors: true, SilenceUsage: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			described, err := s.prepare(args[0], cmd.Flags().Changed("seed"))
 			if err != nil {

@@ -15,7 +15,7 @@ import (
 	"strings"
 	"testing"
 
-	. "github.com/moyai-net/moyai/internal/nodetest"
+	. "github.com/moyai-net/moyai/internal/testing/nodetest"
 )
 
 const asCommand = "MOYAI_TEST_AS_SIMULATIONS"

@@ -5,11 +5,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/moyai-net/moyai/internal/command"
-	"github.com/moyai-net/moyai/internal/units"
+	"github.com/moyai-net/moyai/internal/cli/session"
+	"github.com/moyai-net/moyai/internal/syntax/units"
 )
 
-func cleanCommand(env *command.Env) *cobra.Command {
+func cleanCommand(env *session.Env) *cobra.Command {
 	return &cobra.Command{
 		Use:   "clean",
 		Short: "Free the disk space that cache takes",
@@ -17,17 +17,17 @@ func cleanCommand(env *command.Env) *cobra.Command {
 stored, what running jobs use and results that wait to be collected stay. A later
 job fetches or computes again what it misses, also with --resume.`,
 		Example: `  peer clean`,
-		Args:    command.Args(),
+		Args:    session.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			session, err := env.Open(cmd.Context(), command.Offline)
+			conn, err := env.Open(cmd.Context(), session.Offline)
 			if err != nil {
 				return err
 			}
-			freed, err := session.Clean(cmd.Context())
+			freed, err := conn.Clean(cmd.Context())
 			if err == nil {
 				env.Say("freed %s", units.FormatSize(freed))
 			}
-			return errors.Join(err, session.Close())
+			return errors.Join(err, conn.Close())
 		},
 	}
 }

@@ -5,11 +5,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/moyai-net/moyai/internal/command"
-	"github.com/moyai-net/moyai/internal/terminal"
+	"github.com/moyai-net/moyai/internal/cli/session"
+	"github.com/moyai-net/moyai/internal/cli/terminal"
 )
 
-func doctorCommand(env *command.Env) *cobra.Command {
+func doctorCommand(env *session.Env) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "doctor",
@@ -17,14 +17,14 @@ func doctorCommand(env *command.Env) *cobra.Command {
 		Long: `Check whether this machine is reachable, which relays it holds and whether hole
 punching works, and say what to change. Findings do not affect the exit status.`,
 		Example: `  peer doctor`,
-		Args:    command.Args(),
+		Args:    session.Args(),
 		RunE:    func(cmd *cobra.Command, _ []string) error { return doctor(cmd.Context(), env, asJSON) },
 	}
-	command.JSONFlag(cmd, &asJSON)
+	session.JSONFlag(cmd, &asJSON)
 	return cmd
 }
 
-func doctor(ctx context.Context, env *command.Env, asJSON bool) error {
+func doctor(ctx context.Context, env *session.Env, asJSON bool) error {
 	daemon, err := env.Daemon(ctx)
 	if err != nil {
 		return err

@@ -5,15 +5,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/moyai-net/moyai/internal/command"
-	"github.com/moyai-net/moyai/internal/flagvalue"
+	"github.com/moyai-net/moyai/internal/cli/flagvalue"
+	"github.com/moyai-net/moyai/internal/cli/session"
 	"github.com/moyai-net/moyai/node"
 )
 
 // maxUses is as many members as a network can have.
 const maxUses = 20_000
 
-func inviteCommand(env *command.Env) *cobra.Command {
+func inviteCommand(env *session.Env) *cobra.Command {
 	var options node.InviteOptions
 	cmd := &cobra.Command{
 		Use:   "invite",
@@ -25,7 +25,7 @@ A member submits jobs and computes, a worker only computes, and an admin also
 invites and revokes.`,
 		Example: `  peer invite
   peer invite --role worker --uses 30 --expires 2d`,
-		Args: command.Args(),
+		Args: session.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error { return invite(cmd.Context(), env, options) },
 	}
 	cmd.Flags().Var(flagvalue.Choice(&options.Role, "member", "worker", "admin"), "role", "what the new peer may do (default: member)")
@@ -34,7 +34,7 @@ invites and revokes.`,
 	return cmd
 }
 
-func invite(ctx context.Context, env *command.Env, options node.InviteOptions) error {
+func invite(ctx context.Context, env *session.Env, options node.InviteOptions) error {
 	daemon, err := env.Daemon(ctx)
 	if err != nil {
 		return err

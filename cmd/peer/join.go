@@ -13,15 +13,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/moyai-net/moyai/internal/command"
-	"github.com/moyai-net/moyai/internal/config"
-	"github.com/moyai-net/moyai/internal/terminal"
+	"github.com/moyai-net/moyai/internal/cli/config"
+	"github.com/moyai-net/moyai/internal/cli/session"
+	"github.com/moyai-net/moyai/internal/cli/terminal"
 	"github.com/moyai-net/moyai/node"
 )
 
 const maxTokenBytes = 64 << 10
 
-func joinCommand(env *command.Env) *cobra.Command {
+func joinCommand(env *session.Env) *cobra.Command {
 	var dryRun bool
 	cmd := &cobra.Command{
 		Use:   "join TOKEN",
@@ -32,7 +32,7 @@ has no other member, even while the daemon runs. A TOKEN of - is read from stdin
   peer join TOKEN && peer run`,
 		// A token that mail has wrapped arrives in pieces.
 		Args: func(cmd *cobra.Command, args []string) error {
-			return command.Args("TOKEN")(cmd, args[:min(1, len(args))])
+			return session.Args("TOKEN")(cmd, args[:min(1, len(args))])
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return join(cmd.Context(), env, strings.Join(args, " "), dryRun)
@@ -42,9 +42,9 @@ has no other member, even while the daemon runs. A TOKEN of - is read from stdin
 	return cmd
 }
 
-func join(ctx context.Context, env *command.Env, token string, dryRun bool) error {
+func join(ctx context.Context, env *session.Env, token string, dryRun bool) error {
 	if token == "-" {
-		text, err := io.ReadAll(io.LimitReader(command.Interruptible(ctx, os.Stdin), maxTokenBytes))
+		text, err := io.ReadAll(io.LimitReader(session.Interruptible(ctx, os.Stdin), maxTokenBytes))
 		if err != nil {
 			return err
 		}
@@ -52,28 +52,28 @@ func join(ctx context.Context, env *command.Env, token string, dryRun bool) erro
 	}
 	info, err := node.InspectToken(token)
 	if err != nil {
-		return command.Usage("%w", err)
+		return session.Usage("%w", err)
 	}
 	if dryRun {
 		return describeInvite(env, info)
 	}
-	session, err := env.Open(ctx, command.Visitor)
+	conn, err := env.Open(ctx, session.Visitor)
 	if err != nil {
 		return err
 	}
-	defer session.Close()
+	defer conn.Close()
 	defer env.SayIfSlow("trying to reach " + terminal.Clean(info.InviterName))()
-	if err := session.Join(ctx, token); err != nil {
+	if err := conn.Join(ctx, token); err != nil {
 		return err
 	}
 	env.Say("joined the network of %s, with the role %s", terminal.Clean(info.InviterName), info.Role)
-	if session.ShortLived {
+	if conn.ShortLived {
 		env.Say("lend this machine with: peer run\n  --name NAME sets what the others call it, and peer stop ends it")
 	}
 	return nil
 }
 
-func describeInvite(env *command.Env, info node.TokenInfo) error {
+func describeInvite(env *session.Env, info node.TokenInfo) error {
 	c, err := env.NodeConfig(config.New(), slog.LevelError)
 	if err != nil {
 		return err

@@ -3,20 +3,20 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/moyai-net/moyai/internal/command"
+	"github.com/moyai-net/moyai/internal/cli/session"
 )
 
-func leaveCommand(env *command.Env) *cobra.Command {
+func leaveCommand(env *session.Env) *cobra.Command {
 	return &cobra.Command{
 		Use:   "leave",
 		Short: "End this peer's membership",
 		Long: `End this peer's membership. Coming back takes a new token. A daemon that is
 running stays up, alone in a fresh network.`,
 		Example: `  peer leave`,
-		Args:    command.Args(),
+		Args:    session.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return env.With(cmd.Context(), command.Visitor, func(session *command.Session) error {
-				if err := session.Leave(cmd.Context()); err != nil {
+			return env.With(cmd.Context(), session.Visitor, func(conn *session.Session) error {
+				if err := conn.Leave(cmd.Context()); err != nil {
 					return err
 				}
 				env.Say("left the network")

@@ -7,14 +7,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/moyai-net/moyai/internal/command"
-	"github.com/moyai-net/moyai/internal/flagvalue"
-	"github.com/moyai-net/moyai/internal/labels"
-	"github.com/moyai-net/moyai/internal/terminal"
+	"github.com/moyai-net/moyai/internal/cli/flagvalue"
+	"github.com/moyai-net/moyai/internal/cli/session"
+	"github.com/moyai-net/moyai/internal/cli/terminal"
+	"github.com/moyai-net/moyai/internal/syntax/labels"
 	"github.com/moyai-net/moyai/node"
 )
 
-func listCommand(env *command.Env) *cobra.Command {
+func listCommand(env *session.Env) *cobra.Command {
 	var (
 		where  map[string]string
 		asJSON bool
@@ -26,15 +26,15 @@ func listCommand(env *command.Env) *cobra.Command {
 Names and labels are a peer's own claims; its ID is proven.`,
 		Example: `  peer list
   peer list --where site=/tokyo --json`,
-		Args: command.Args(),
+		Args: session.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error { return list(cmd.Context(), env, where, asJSON) },
 	}
 	cmd.Flags().Var(flagvalue.Pairs(&where, "KEY=VALUE"), "where", "only peers with this label (repeats; default: all)")
-	command.JSONFlag(cmd, &asJSON)
+	session.JSONFlag(cmd, &asJSON)
 	return cmd
 }
 
-func list(ctx context.Context, env *command.Env, where map[string]string, asJSON bool) error {
+func list(ctx context.Context, env *session.Env, where map[string]string, asJSON bool) error {
 	daemon, err := env.Daemon(ctx)
 	if err != nil {
 		return err

@@ -5,34 +5,34 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/moyai-net/moyai/internal/command"
-	"github.com/moyai-net/moyai/internal/flagvalue"
-	"github.com/moyai-net/moyai/internal/terminal"
+	"github.com/moyai-net/moyai/internal/cli/flagvalue"
+	"github.com/moyai-net/moyai/internal/cli/session"
+	"github.com/moyai-net/moyai/internal/cli/terminal"
 )
 
 const maxLogEntries = 1_000_000
 
-func logCommand(env *command.Env) *cobra.Command {
+func logCommand(env *session.Env) *cobra.Command {
 	limit, asJSON := 50, false
 	cmd := &cobra.Command{
 		Use:   "log",
 		Short: "Show what has run on this machine, and for whom",
 		Example: `  peer log
   peer log -n 1000 --json`,
-		Args: command.Args(),
+		Args: session.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return env.With(cmd.Context(), command.Offline, func(session *command.Session) error {
-				return showLog(cmd.Context(), env, session, limit, asJSON)
+			return env.With(cmd.Context(), session.Offline, func(conn *session.Session) error {
+				return showLog(cmd.Context(), env, conn, limit, asJSON)
 			})
 		},
 	}
 	cmd.Flags().VarP(flagvalue.Count(&limit, 1, maxLogEntries), "last", "n", "how many of the latest tasks to show (default: 50)")
-	command.JSONFlag(cmd, &asJSON)
+	session.JSONFlag(cmd, &asJSON)
 	return cmd
 }
 
-func showLog(ctx context.Context, env *command.Env, session *command.Session, limit int, asJSON bool) error {
-	entries, err := session.Log(ctx, limit)
+func showLog(ctx context.Context, env *session.Env, conn *session.Session, limit int, asJSON bool) error {
+	entries, err := conn.Log(ctx, limit)
 	switch {
 	case err != nil:
 		return err

@@ -6,11 +6,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/moyai-net/moyai/internal/command"
+	"github.com/moyai-net/moyai/internal/cli/session"
 )
 
 func main() {
-	os.Exit(command.Main(&cobra.Command{
+	os.Exit(session.Main(&cobra.Command{
 		Use:   "peer",
 		Short: "Make this machine part of a Moyai network",
 		Example: `  alice$ peer run &                 # the first run founds a network

@@ -6,12 +6,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/moyai-net/moyai/internal/command"
-	"github.com/moyai-net/moyai/internal/flagvalue"
-	"github.com/moyai-net/moyai/internal/terminal"
+	"github.com/moyai-net/moyai/internal/cli/flagvalue"
+	"github.com/moyai-net/moyai/internal/cli/session"
+	"github.com/moyai-net/moyai/internal/cli/terminal"
 )
 
-func pauseCommand(env *command.Env) *cobra.Command {
+func pauseCommand(env *session.Env) *cobra.Command {
 	return &cobra.Command{
 		Use:   "pause [DURATION]",
 		Short: "Take no tasks for a while, or until resumed",
@@ -23,7 +23,7 @@ func pauseCommand(env *command.Env) *cobra.Command {
 			var length time.Duration
 			for _, arg := range args {
 				if err := flagvalue.Duration(&length).Set(arg); err != nil {
-					return command.Usage("cannot pause for %q: %w", arg, err)
+					return session.Usage("cannot pause for %q: %w", arg, err)
 				}
 			}
 			return pause(cmd.Context(), env, length)
@@ -31,13 +31,13 @@ func pauseCommand(env *command.Env) *cobra.Command {
 	}
 }
 
-func pause(ctx context.Context, env *command.Env, length time.Duration) error {
-	session, err := env.Open(ctx, command.Offline)
+func pause(ctx context.Context, env *session.Env, length time.Duration) error {
+	conn, err := env.Open(ctx, session.Offline)
 	if err != nil {
 		return err
 	}
-	defer session.Close()
-	if err := session.Pause(ctx, length); err != nil {
+	defer conn.Close()
+	if err := conn.Pause(ctx, length); err != nil {
 		return err
 	}
 	if length == 0 {

@@ -3,19 +3,19 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/moyai-net/moyai/internal/command"
+	"github.com/moyai-net/moyai/internal/cli/session"
 )
 
-func resumeCommand(env *command.Env) *cobra.Command {
+func resumeCommand(env *session.Env) *cobra.Command {
 	return &cobra.Command{
 		Use:     "resume",
 		Short:   "End a pause",
 		Long:    `End a pause. The rules of --when and --hours still hold.`,
 		Example: `  peer resume`,
-		Args:    command.Args(),
+		Args:    session.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return env.With(cmd.Context(), command.Offline, func(session *command.Session) error {
-				if err := session.Resume(cmd.Context()); err != nil {
+			return env.With(cmd.Context(), session.Offline, func(conn *session.Session) error {
+				if err := conn.Resume(cmd.Context()); err != nil {
 					return err
 				}
 				env.Say("resumed")

@@ -3,11 +3,11 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/moyai-net/moyai/internal/command"
-	"github.com/moyai-net/moyai/internal/terminal"
+	"github.com/moyai-net/moyai/internal/cli/session"
+	"github.com/moyai-net/moyai/internal/cli/terminal"
 )
 
-func revokeCommand(env *command.Env) *cobra.Command {
+func revokeCommand(env *session.Env) *cobra.Command {
 	return &cobra.Command{
 		Use:   "revoke NAME_OR_ID",
 		Short: "Put a peer out of the network",
@@ -18,10 +18,10 @@ several peers claim is refused: give the ID from "peer list".
 The invite that the peer used stops working. Revoking an admin also puts out
 every peer that joined through it, and lists them.`,
 		Example: `  peer revoke old-laptop`,
-		Args:    command.Args("NAME_OR_ID"),
+		Args:    session.Args("NAME_OR_ID"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return env.With(cmd.Context(), command.Visitor, func(session *command.Session) error {
-				invitees, err := session.Revoke(cmd.Context(), args[0])
+			return env.With(cmd.Context(), session.Visitor, func(conn *session.Session) error {
+				invitees, err := conn.Revoke(cmd.Context(), args[0])
 				if err != nil {
 					return err
 				}

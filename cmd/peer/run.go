@@ -12,15 +12,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/moyai-net/moyai/internal/command"
-	"github.com/moyai-net/moyai/internal/config"
-	"github.com/moyai-net/moyai/internal/control"
-	"github.com/moyai-net/moyai/internal/terminal"
-	"github.com/moyai-net/moyai/internal/web"
+	"github.com/moyai-net/moyai/internal/api/control"
+	"github.com/moyai-net/moyai/internal/api/web"
+	"github.com/moyai-net/moyai/internal/cli/config"
+	"github.com/moyai-net/moyai/internal/cli/session"
+	"github.com/moyai-net/moyai/internal/cli/terminal"
 	"github.com/moyai-net/moyai/node"
 )
 
-func runCommand(env *command.Env) *cobra.Command {
+func runCommand(env *session.Env) *cobra.Command {
 	settings := config.New()
 	cmd := &cobra.Command{
 		Use:   "run",
@@ -35,7 +35,7 @@ environment, which beats the file. "peer join" and "submit" honour the twins too
   peer run --slots 4 --max-memory 8G --hours "mon-fri 19:00-07:00, sat-sun"
   peer run --share bio=/opt/conda/envs/bio --label site=/tokyo/lab
   peer run --public --slots 0      # a reachable machine that only relays`,
-		Args: command.Args(),
+		Args: session.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error { return run(cmd.Context(), env, settings) },
 	}
 	cmd.Flags().SortFlags = false
@@ -47,7 +47,7 @@ environment, which beats the file. "peer join" and "submit" honour the twins too
 // The floor keeps a small heap from being collected every few hundred tasks. Untouched, it takes no memory.
 const gcPercent, heapFloor = 50, 24 << 20
 
-func run(ctx context.Context, env *command.Env, settings *config.Settings) error {
+func run(ctx context.Context, env *session.Env, settings *config.Settings) error {
 	c, err := env.NodeConfig(settings, slog.LevelInfo)
 	if err != nil {
 		return err
@@ -96,7 +96,7 @@ func run(ctx context.Context, env *command.Env, settings *config.Settings) error
 }
 
 // startWhenFree waits for any short-lived peer that holds the home.
-func startWhenFree(ctx context.Context, env *command.Env, c node.Config) (*node.Node, error) {
+func startWhenFree(ctx context.Context, env *session.Env, c node.Config) (*node.Node, error) {
 	n, err := node.Start(ctx, c)
 	defer env.SayIfSlow("waiting for another command to finish with " + c.Home)()
 	for errors.Is(err, node.ErrHomeInUse) {
@@ -107,7 +107,7 @@ func startWhenFree(ctx context.Context, env *command.Env, c node.Config) (*node.
 	return n, err
 }
 
-func greet(env *command.Env, status node.Status) {
+func greet(env *session.Env, status node.Status) {
 	env.Say("%s is up with %s and %s connected", terminal.Clean(status.Name),
 		terminal.Count(status.Slots, "slot"), terminal.Count(status.Peers, "other peer"))
 	if status.Network == "" {

@@ -13,14 +13,14 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/moyai-net/moyai/internal/command"
-	"github.com/moyai-net/moyai/internal/config"
-	"github.com/moyai-net/moyai/internal/control"
+	"github.com/moyai-net/moyai/internal/api/control"
+	"github.com/moyai-net/moyai/internal/cli/autostart"
+	"github.com/moyai-net/moyai/internal/cli/config"
+	"github.com/moyai-net/moyai/internal/cli/session"
 	"github.com/moyai-net/moyai/internal/home"
-	"github.com/moyai-net/moyai/internal/service"
 )
 
-func serviceCommand(env *command.Env) *cobra.Command {
+func serviceCommand(env *session.Env) *cobra.Command {
 	return &cobra.Command{
 		Use:   "service install|uninstall",
 		Short: "Have the daemon start when you log in, or no longer",
@@ -33,7 +33,7 @@ MOYAI_ settings, that "install" ran with. Install it again to take up a change.
 		Example: `  peer join TOKEN && peer service install
   peer service uninstall`,
 		ValidArgs: []string{"install", "uninstall"},
-		Args:      cobra.MatchAll(command.Args("install or uninstall"), cobra.OnlyValidArgs),
+		Args:      cobra.MatchAll(session.Args("install or uninstall"), cobra.OnlyValidArgs),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if args[0] == "install" {
 				return install(cmd.Context(), env)
@@ -43,15 +43,15 @@ MOYAI_ settings, that "install" ran with. Install it again to take up a change.
 	}
 }
 
-func daemonOf(env *command.Env) service.Daemon {
-	d := service.Daemon{Name: "moyai", Home: env.Home()}
+func daemonOf(env *session.Env) autostart.Daemon {
+	d := autostart.Daemon{Name: "moyai", Home: env.Home()}
 	if d.Home != home.Default() {
 		d.Name += fmt.Sprintf("-%08x", crc32.ChecksumIEEE([]byte(d.Home)))
 	}
 	return d
 }
 
-func install(ctx context.Context, env *command.Env) (err error) {
+func install(ctx context.Context, env *session.Env) (err error) {
 	settings := config.New()
 	if _, err := env.NodeConfig(settings, slog.LevelInfo); err != nil {
 		return err
@@ -60,7 +60,7 @@ func install(ctx context.Context, env *command.Env) (err error) {
 	if d.Program, err = os.Executable(); err != nil {
 		return err
 	} else if strings.Contains(d.Program, "go-build") {
-		return command.Usage("this peer is the temporary one of go run\n  install it first: go install ./cmd/...")
+		return session.Usage("this peer is the temporary one of go run\n  install it first: go install ./cmd/...")
 	}
 	kept := []string{"PATH"}
 	settings.Flags().VisitAll(func(flag *pflag.Flag) {
@@ -71,7 +71,7 @@ func install(ctx context.Context, env *command.Env) (err error) {
 	for _, name := range kept {
 		d.Env = append(d.Env, name+"="+os.Getenv(name))
 	}
-	s, err := service.For(runtime.GOOS, d)
+	s, err := autostart.For(runtime.GOOS, d)
 	if err != nil {
 		return err
 	}
@@ -87,8 +87,8 @@ func install(ctx context.Context, env *command.Env) (err error) {
 	return nil
 }
 
-func uninstall(ctx context.Context, env *command.Env) error {
-	s, err := service.For(runtime.GOOS, daemonOf(env))
+func uninstall(ctx context.Context, env *session.Env) error {
+	s, err := autostart.For(runtime.GOOS, daemonOf(env))
 	if err != nil {
 		return err
 	}

@@ -10,14 +10,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/moyai-net/moyai/internal/command"
-	"github.com/moyai-net/moyai/internal/terminal"
+	"github.com/moyai-net/moyai/internal/cli/session"
+	"github.com/moyai-net/moyai/internal/cli/terminal"
 	"github.com/moyai-net/moyai/node"
 )
 
 const notAMember = "this peer is no longer a member; see: peer doctor"
 
-func statusCommand(env *command.Env) *cobra.Command {
+func statusCommand(env *session.Env) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "status",
@@ -25,14 +25,14 @@ func statusCommand(env *command.Env) *cobra.Command {
 		Long:  `Show this peer. The exit status is 0 only when the daemon is up and has tried its known peers.`,
 		Example: `  peer status
   peer status --json`,
-		Args: command.Args(),
+		Args: session.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error { return showStatus(cmd.Context(), env, asJSON) },
 	}
-	command.JSONFlag(cmd, &asJSON)
+	session.JSONFlag(cmd, &asJSON)
 	return cmd
 }
 
-func showStatus(ctx context.Context, env *command.Env, asJSON bool) error {
+func showStatus(ctx context.Context, env *session.Env, asJSON bool) error {
 	daemon, err := env.Daemon(ctx)
 	if err != nil {
 		return err

@@ -6,23 +6,23 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/moyai-net/moyai/internal/command"
-	"github.com/moyai-net/moyai/internal/control"
+	"github.com/moyai-net/moyai/internal/api/control"
+	"github.com/moyai-net/moyai/internal/cli/session"
 )
 
-func stopCommand(env *command.Env) *cobra.Command {
+func stopCommand(env *session.Env) *cobra.Command {
 	return &cobra.Command{
 		Use:   "stop",
 		Short: "Stop the daemon",
 		Long: `Stop the daemon, and wait until it has handed its work over. The membership stays,
 and a daemon that is installed as a service starts again at the next login.`,
 		Example: `  peer stop`,
-		Args:    command.Args(),
+		Args:    session.Args(),
 		RunE:    func(cmd *cobra.Command, _ []string) error { return stop(cmd.Context(), env) },
 	}
 }
 
-func stop(ctx context.Context, env *command.Env) error {
+func stop(ctx context.Context, env *session.Env) error {
 	defer env.SayIfSlow("waiting for the daemon to hand its work over")()
 	for asked := false; ; asked = true {
 		// Dial waits for a daemon that is stopping, until it has gone.

@@ -9,12 +9,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/moyai-net/moyai/internal/command"
-	"github.com/moyai-net/moyai/internal/flagvalue"
-	"github.com/moyai-net/moyai/internal/terminal"
+	"github.com/moyai-net/moyai/internal/cli/flagvalue"
+	"github.com/moyai-net/moyai/internal/cli/session"
+	"github.com/moyai-net/moyai/internal/cli/terminal"
 )
 
-func uiCommand(env *command.Env) *cobra.Command {
+func uiCommand(env *session.Env) *cobra.Command {
 	var (
 		port      int
 		noBrowser bool
@@ -28,7 +28,7 @@ machine's loopback can pause the peer, cancel its jobs and invite others.`,
 		Example: `  peer ui
   server$ peer ui --port 7070
   laptop$ ssh -N -L 7070:127.0.0.1:7070 server     # then open the link here`,
-		Args: command.Args(),
+		Args: session.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error { return showPage(cmd.Context(), env, port, noBrowser) },
 	}
 	cmd.Flags().Var(flagvalue.Count(&port, 1, math.MaxUint16), "port", "the loopback port to serve on (default: any that is free)")
@@ -36,7 +36,7 @@ machine's loopback can pause the peer, cancel its jobs and invite others.`,
 	return cmd
 }
 
-func showPage(ctx context.Context, env *command.Env, port int, noBrowser bool) error {
+func showPage(ctx context.Context, env *session.Env, port int, noBrowser bool) error {
 	daemon, err := env.Daemon(ctx)
 	if err != nil {
 		return err

@@ -3,12 +3,12 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/moyai-net/moyai/internal/command"
-	"github.com/moyai-net/moyai/internal/flagvalue"
+	"github.com/moyai-net/moyai/internal/cli/flagvalue"
+	"github.com/moyai-net/moyai/internal/cli/session"
 	"github.com/moyai-net/moyai/jobs"
 )
 
-func callCommand(env *command.Env) *cobra.Command {
+func callCommand(env *session.Env) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "call FUNCTION [NAME=VALUE...]",
 		Short: "Call a function that some peer offers",
@@ -18,7 +18,7 @@ path given for it, or else printed. "submit functions" lists the interfaces.`,
 		Example: `  submit call upper text=a.txt result=b.txt
   submit call upper text=a.txt result=b.txt --local 1 --offer upper.yaml`,
 		Args: func(cmd *cobra.Command, args []string) error {
-			return command.Args("FUNCTION")(cmd, args[:min(1, len(args))])
+			return session.Args("FUNCTION")(cmd, args[:min(1, len(args))])
 		},
 	}
 	var step jobs.Step
@@ -28,7 +28,7 @@ path given for it, or else printed. "submit functions" lists the interfaces.`,
 		step.Name, step.Call = "call", args[0]
 		for _, arg := range args[1:] {
 			if err := flagvalue.Pairs(&step.With, "NAME=VALUE").Set(arg); err != nil {
-				return command.Usage("the argument %q has no name: %w\n  see the names with: submit functions %s", arg, err, step.Call)
+				return session.Usage("the argument %q has no name: %w\n  see the names with: submit functions %s", arg, err, step.Call)
 			}
 		}
 		return l.startStep(cmd.Context(), step.Call, step)

@@ -5,18 +5,18 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/moyai-net/moyai/internal/command"
+	"github.com/moyai-net/moyai/internal/cli/session"
 )
 
-func cancelCommand(env *command.Env) *cobra.Command {
-	return aboutJob(env, command.Reader, &cobra.Command{
+func cancelCommand(env *session.Env) *cobra.Command {
+	return aboutJob(env, session.Reader, &cobra.Command{
 		Use:     "cancel",
 		Short:   "Stop a job on every peer",
 		Long:    `Stop a job on every peer. Its finished work stays available to "submit wait" and to --resume.`,
 		Example: `  submit cancel last`,
-	}, func(ctx context.Context, session *command.Session, job string) error {
+	}, func(ctx context.Context, conn *session.Session, job string) error {
 		// By its ID, "last" stays one job while others are submitted.
-		report, err := session.Report(ctx, job)
+		report, err := conn.Report(ctx, job)
 		if err != nil {
 			return err
 		}
@@ -24,7 +24,7 @@ func cancelCommand(env *command.Env) *cobra.Command {
 			env.Say("job %s has already ended (%s)", report.ID, report.State)
 			return nil
 		}
-		if err := session.Cancel(ctx, report.ID); err != nil {
+		if err := conn.Cancel(ctx, report.ID); err != nil {
 			return err
 		}
 		env.Say("job %s is stopped; collect what it finished with: submit wait %[1]s", report.ID)

@@ -11,10 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/moyai-net/moyai/internal/command"
-	"github.com/moyai-net/moyai/internal/flagvalue"
-	"github.com/moyai-net/moyai/internal/placeholder"
-	"github.com/moyai-net/moyai/internal/shell"
+	"github.com/moyai-net/moyai/internal/cli/flagvalue"
+	"github.com/moyai-net/moyai/internal/cli/session"
+	"github.com/moyai-net/moyai/internal/syntax/placeholder"
+	"github.com/moyai-net/moyai/internal/syntax/shell"
 	"github.com/moyai-net/moyai/jobs"
 )
 
@@ -27,7 +27,7 @@ type eachOptions struct {
 	null bool
 }
 
-func eachCommand(env *command.Env) *cobra.Command {
+func eachCommand(env *session.Env) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "each COMMAND [::: ITEM... | :::: FILE...]...",
 		Short: "Run a command once for each item, as GNU parallel does",
@@ -82,7 +82,7 @@ give them to the command. Everything after ::: is an item.`,
 			return cmd.Help()
 		}
 		if err != nil {
-			return command.Usage("%w\n  see submit each --help", err)
+			return session.Usage("%w\n  see submit each --help", err)
 		}
 		if flag, found := line.flagAmongItems(f); found {
 			env.Warn("%s is taken for an item; flags stand before :::", flag)
@@ -96,7 +96,7 @@ give them to the command. Everything after ::: is an item.`,
 func each(ctx context.Context, o *eachOptions, line eachLine) (err error) {
 	script := strings.TrimSpace(strings.Join(line.words, " "))
 	if script == "" {
-		return command.Usage("COMMAND is missing\n  for example: submit each 'wc -l {}' ::: *.txt")
+		return session.Usage("COMMAND is missing\n  for example: submit each 'wc -l {}' ::: *.txt")
 	}
 	if err := o.checkParallel(line.sources); err != nil {
 		return err
@@ -109,7 +109,7 @@ func each(ctx context.Context, o *eachOptions, line eachLine) (err error) {
 			return err
 		}
 		defer os.RemoveAll(dir)
-		blocks, err := writeBlocks(command.Interruptible(ctx, os.Stdin), dir, cmp.Or(o.block, defaultBlock), o.header)
+		blocks, err := writeBlocks(session.Interruptible(ctx, os.Stdin), dir, cmp.Or(o.block, defaultBlock), o.header)
 		if err != nil {
 			return err
 		}
@@ -152,7 +152,7 @@ func (o *eachOptions) checkNames(script string, list items) error {
 	scope := list.scope()
 	scope.Names = slices.AppendSeq(scope.Names, maps.Keys(o.vars))
 	if stray, found := shell.Stray(script, scope); found {
-		return command.Usage("the command uses %s, but the header names %.60q\n"+
+		return session.Usage("the command uses %s, but the header names %.60q\n"+
 			"  check --colsep, and that the names stand on the first line with no quotes", stray, list.names[:min(len(list.names), shortList)])
 	}
 	return nil

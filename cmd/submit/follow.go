@@ -7,15 +7,15 @@ import (
 	"io"
 	"sync"
 
-	"github.com/moyai-net/moyai/internal/command"
-	"github.com/moyai-net/moyai/internal/control"
+	"github.com/moyai-net/moyai/internal/api/control"
+	"github.com/moyai-net/moyai/internal/cli/session"
 	"github.com/moyai-net/moyai/jobs"
 	"github.com/moyai-net/moyai/node"
 )
 
 // follower waits for a job, and shows it.
 type follower struct {
-	env *command.Env
+	env *session.Env
 	// owner is true when the job ends with this command, and false when the command only looks on.
 	owner bool
 	// terse leaves out the closing summary when there is nothing to report but success.
@@ -27,7 +27,7 @@ type follower struct {
 	ended func(jobs.TaskReport)
 }
 
-func (f *follower) follow(ctx context.Context, session *command.Session, id string) error {
+func (f *follower) follow(ctx context.Context, conn *session.Session, id string) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	stdout := &haltingWriter{w: f.env.Terminal, halt: stop}
@@ -35,17 +35,17 @@ func (f *follower) follow(ctx context.Context, session *command.Session, id stri
 	watcher := newWatcher(f.env, stdout)
 	watcher.Progress = progress.Update
 	if show := watcher.Task; f.ended != nil {
-		session.EveryTask = true
+		conn.EveryTask = true
 		watcher.Task = func(task jobs.TaskReport) {
 			f.ended(task)
 			show(task)
 		}
 	}
 
-	wait := session.Wait
+	wait := conn.Wait
 	if f.owner {
 		wait = func(ctx context.Context, id string, watcher jobs.Watcher) (*jobs.Report, error) {
-			return waitOrCancel(ctx, f.env, session, id, watcher)
+			return waitOrCancel(ctx, f.env, conn, id, watcher)
 		}
 	}
 	report, err := wait(ctx, id, watcher)
@@ -72,7 +72,7 @@ func (f *follower) follow(ctx context.Context, session *command.Session, id stri
 
 // waitOrCancel cancels the job when ctx ends, and still waits for it, so that
 // its finished results are written.
-func waitOrCancel(ctx context.Context, env *command.Env, session *command.Session, id string, watcher jobs.Watcher) (*jobs.Report, error) {
+func waitOrCancel(ctx context.Context, env *session.Env, conn *session.Session, id string, watcher jobs.Watcher) (*jobs.Report, error) {
 	waiting, stopWaiting := context.WithCancel(context.WithoutCancel(ctx))
 	var cancelling sync.WaitGroup
 	defer cancelling.Wait()
@@ -82,13 +82,13 @@ func waitOrCancel(ctx context.Context, env *command.Env, session *command.Sessio
 		case <-waiting.Done():
 		case <-ctx.Done():
 			defer env.SayIfSlow("cancelling the job and saving its finished results; Ctrl-C again stops at once")()
-			if err := session.Cancel(waiting, id); err != nil && waiting.Err() == nil {
+			if err := conn.Cancel(waiting, id); err != nil && waiting.Err() == nil {
 				env.Warn("could not cancel the job: %v", err)
 			}
 			<-waiting.Done()
 		}
 	})
-	return session.Wait(waiting, id, watcher)
+	return conn.Wait(waiting, id, watcher)
 }
 
 // haltingWriter calls halt at its first failure, and discards the rest.

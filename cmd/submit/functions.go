@@ -7,13 +7,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/moyai-net/moyai/internal/command"
-	"github.com/moyai-net/moyai/internal/terminal"
+	"github.com/moyai-net/moyai/internal/cli/session"
+	"github.com/moyai-net/moyai/internal/cli/terminal"
 	"github.com/moyai-net/moyai/jobs"
 	"github.com/moyai-net/moyai/node"
 )
 
-func functionsCommand(env *command.Env) *cobra.Command {
+func functionsCommand(env *session.Env) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "functions [NAME]",
@@ -22,17 +22,17 @@ func functionsCommand(env *command.Env) *cobra.Command {
   submit functions upper`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return env.With(cmd.Context(), command.Submitter, func(session *command.Session) error {
-				return showFunctions(cmd.Context(), env, session, strings.Join(args, ""), asJSON)
+			return env.With(cmd.Context(), session.Submitter, func(conn *session.Session) error {
+				return showFunctions(cmd.Context(), env, conn, strings.Join(args, ""), asJSON)
 			})
 		},
 	}
-	command.JSONFlag(cmd, &asJSON)
+	session.JSONFlag(cmd, &asJSON)
 	return cmd
 }
 
-func showFunctions(ctx context.Context, env *command.Env, session *command.Session, name string, asJSON bool) error {
-	offered, err := session.Functions(ctx, name)
+func showFunctions(ctx context.Context, env *session.Env, conn *session.Session, name string, asJSON bool) error {
+	offered, err := conn.Functions(ctx, name)
 	switch {
 	case err != nil:
 		return err

@@ -9,10 +9,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/moyai-net/moyai/internal/command"
-	"github.com/moyai-net/moyai/internal/placeholder"
-	"github.com/moyai-net/moyai/internal/terminal"
-	"github.com/moyai-net/moyai/internal/textfile"
+	"github.com/moyai-net/moyai/internal/cli/session"
+	"github.com/moyai-net/moyai/internal/cli/terminal"
+	"github.com/moyai-net/moyai/internal/syntax/placeholder"
+	"github.com/moyai-net/moyai/internal/syntax/textfile"
 	"github.com/moyai-net/moyai/jobs"
 )
 
@@ -30,7 +30,7 @@ type items struct {
 }
 
 func tooManyItems() error {
-	return command.Usage("too many items: a job takes up to %s, with %s in %s\n  give each task several, or split the list",
+	return session.Usage("too many items: a job takes up to %s, with %s in %s\n  give each task several, or split the list",
 		terminal.Count(jobs.MaxTasks, "item"), terminal.Count(maxValues, "value"), terminal.Bytes(maxItemBytes))
 }
 
@@ -94,16 +94,16 @@ func (o *eachOptions) readLines(ctx context.Context, from source) ([]string, err
 	if from.file != "-" {
 		var err error
 		if file, err = os.Open(from.file); err != nil {
-			return nil, command.Usage("cannot read the items: %w", err)
+			return nil, session.Usage("cannot read the items: %w", err)
 		}
 		defer file.Close()
 	}
 	if terminal.IsTerminal(file) {
 		o.env.Say("type an item a line, then Ctrl-D; or give the items after :::")
 	}
-	data, err := io.ReadAll(io.LimitReader(command.Interruptible(ctx, file), maxItemBytes+1))
+	data, err := io.ReadAll(io.LimitReader(session.Interruptible(ctx, file), maxItemBytes+1))
 	if err != nil {
-		return nil, command.Usage("cannot read the items: %w", err)
+		return nil, session.Usage("cannot read the items: %w", err)
 	}
 	if len(data) > maxItemBytes {
 		return nil, tooManyItems()
@@ -112,7 +112,7 @@ func (o *eachOptions) readLines(ctx context.Context, from source) ([]string, err
 	if !o.null {
 		// File names need not be UTF-8.
 		if text, end = textfile.Normalize(data), "\n"; strings.Contains(text, "\x00") {
-			return nil, command.Usage("the items hold a NUL byte\n  if NULs separate them, as from find -print0, give -0; if they are UTF-16, save them as UTF-8")
+			return nil, session.Usage("the items hold a NUL byte\n  if NULs separate them, as from find -print0, give -0; if they are UTF-16, save them as UTF-8")
 		}
 	}
 	switch {

@@ -7,8 +7,8 @@ import (
 	"os"
 	"strings"
 
-	"github.com/moyai-net/moyai/internal/command"
-	"github.com/moyai-net/moyai/internal/terminal"
+	"github.com/moyai-net/moyai/internal/cli/session"
+	"github.com/moyai-net/moyai/internal/cli/terminal"
 	"github.com/moyai-net/moyai/jobs"
 )
 
@@ -28,7 +28,7 @@ func openJoblog(name string, commandOf func(int) string) (*joblog, error) {
 	}
 	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|mode, 0o666)
 	if err != nil {
-		return nil, command.Usage("--joblog: %w", err)
+		return nil, session.Usage("--joblog: %w", err)
 	}
 	l := &joblog{file: file, command: commandOf}
 	if info, err := file.Stat(); err != nil || info.Size() == 0 {

@@ -7,30 +7,30 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/moyai-net/moyai/internal/command"
-	"github.com/moyai-net/moyai/internal/control"
-	"github.com/moyai-net/moyai/internal/terminal"
+	"github.com/moyai-net/moyai/internal/api/control"
+	"github.com/moyai-net/moyai/internal/cli/session"
+	"github.com/moyai-net/moyai/internal/cli/terminal"
 )
 
-func jobsCommand(env *command.Env) *cobra.Command {
+func jobsCommand(env *session.Env) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:     "jobs",
 		Short:   "List the jobs that were submitted from this peer",
 		Example: `  submit jobs`,
-		Args:    command.Args(),
+		Args:    session.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return env.With(cmd.Context(), command.Reader, func(session *command.Session) error {
-				return listJobs(cmd.Context(), env, session, asJSON)
+			return env.With(cmd.Context(), session.Reader, func(conn *session.Session) error {
+				return listJobs(cmd.Context(), env, conn, asJSON)
 			})
 		},
 	}
-	command.JSONFlag(cmd, &asJSON)
+	session.JSONFlag(cmd, &asJSON)
 	return cmd
 }
 
-func listJobs(ctx context.Context, env *command.Env, session *command.Session, asJSON bool) error {
-	list, err := session.Jobs(ctx)
+func listJobs(ctx context.Context, env *session.Env, conn *session.Session, asJSON bool) error {
+	list, err := conn.Jobs(ctx)
 	switch {
 	case err != nil:
 		return err
@@ -48,10 +48,10 @@ func listJobs(ctx context.Context, env *command.Env, session *command.Session, a
 }
 
 // aboutJob makes a subcommand take a job as its one argument, and gives it a session.
-func aboutJob(env *command.Env, standIn command.StandIn, cmd *cobra.Command, run func(context.Context, *command.Session, string) error) *cobra.Command {
+func aboutJob(env *session.Env, standIn session.StandIn, cmd *cobra.Command, run func(context.Context, *session.Session, string) error) *cobra.Command {
 	cmd.Use += " JOB"
 	cmd.Long += "\n\nJOB is an ID, the start of one, or \"last\"."
-	cmd.Args = command.Args("JOB")
+	cmd.Args = session.Args("JOB")
 	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
 		if len(args) > 0 {
 			return nil, cobra.ShellCompDirectiveNoFileComp
@@ -60,15 +60,15 @@ func aboutJob(env *command.Env, standIn command.StandIn, cmd *cobra.Command, run
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if args[0] == "" {
-			return command.Usage("JOB is empty\n  give an ID from submit jobs, or last")
+			return session.Usage("JOB is empty\n  give an ID from submit jobs, or last")
 		}
-		return env.With(cmd.Context(), standIn, func(session *command.Session) error { return run(cmd.Context(), session, args[0]) })
+		return env.With(cmd.Context(), standIn, func(conn *session.Session) error { return run(cmd.Context(), conn, args[0]) })
 	}
 	return cmd
 }
 
 // completeJobs asks only a daemon that is up: a press of Tab must start no peer.
-func completeJobs(ctx context.Context, env *command.Env) []cobra.Completion {
+func completeJobs(ctx context.Context, env *session.Env) []cobra.Completion {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	choices := []cobra.Completion{"last"}

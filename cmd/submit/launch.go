@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/moyai-net/moyai/internal/command"
-	"github.com/moyai-net/moyai/internal/flagvalue"
-	"github.com/moyai-net/moyai/internal/terminal"
+	"github.com/moyai-net/moyai/internal/cli/flagvalue"
+	"github.com/moyai-net/moyai/internal/cli/session"
+	"github.com/moyai-net/moyai/internal/cli/terminal"
 	"github.com/moyai-net/moyai/jobs"
 )
 
@@ -27,7 +27,7 @@ type launch struct {
 	offers  []string
 }
 
-func newLaunch(env *command.Env, cmd *cobra.Command, resultsByDefault string) *launch {
+func newLaunch(env *session.Env, cmd *cobra.Command, resultsByDefault string) *launch {
 	l := &launch{follower: follower{env: env, owner: true}}
 	f := cmd.Flags()
 	f.SortFlags = false
@@ -56,13 +56,13 @@ func newLaunch(env *command.Env, cmd *cobra.Command, resultsByDefault string) *l
 func (l *launch) check() error {
 	switch {
 	case l.local > 0 && l.options.Detach:
-		return command.Usage("--detach cannot go with --local, whose peers end with this command")
+		return session.Usage("--detach cannot go with --local, whose peers end with this command")
 	case l.local > 0 && l.options.Resume:
-		return command.Usage("--resume cannot go with --local, whose peers remember nothing\n  without --local, and with no network, the job runs on this machine and can be resumed")
+		return session.Usage("--resume cannot go with --local, whose peers remember nothing\n  without --local, and with no network, the job runs on this machine and can be resumed")
 	case l.local == 0 && len(l.offers) > 0:
-		return command.Usage("--offer is for the peers of --local\n  to offer a function to the network: peer run --offer FILE")
+		return session.Usage("--offer is for the peers of --local\n  to offer a function to the network: peer run --offer FILE")
 	case l.options.Detach && l.report != "":
-		return command.Usage("--report cannot go with --detach\n  ask for it later: submit status JOB --report FILE")
+		return session.Usage("--report cannot go with --detach\n  ask for it later: submit status JOB --report FILE")
 	}
 	return l.report.check()
 }
@@ -76,46 +76,46 @@ func (l *launch) start(ctx context.Context, job *jobs.Job) (err error) {
 	if err := job.Validate(); err != nil {
 		return err
 	}
-	session, err := l.open(ctx)
+	conn, err := l.open(ctx)
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, session.Close()) }()
+	defer func() { err = errors.Join(err, conn.Close()) }()
 	switch {
 	case l.dryRun:
-		return showPlan(ctx, l.env, session, job, l.options)
+		return showPlan(ctx, l.env, conn, job, l.options)
 	case l.options.Detach:
-		return l.detach(ctx, session, job)
-	case session.Alone:
+		return l.detach(ctx, conn, job)
+	case conn.Alone:
 		l.env.Say("no network of other peers yet: running on this machine")
 	}
-	submitted, err := l.submit(ctx, session, job)
+	submitted, err := l.submit(ctx, conn, job)
 	if err != nil {
 		return err
 	}
-	return l.follow(ctx, session, submitted.ID)
+	return l.follow(ctx, conn, submitted.ID)
 }
 
-func (l *launch) open(ctx context.Context) (*command.Session, error) {
+func (l *launch) open(ctx context.Context) (*session.Session, error) {
 	if l.local > 0 {
 		return l.env.Local(ctx, l.local, l.offers)
 	}
-	return l.env.Open(ctx, command.Submitter)
+	return l.env.Open(ctx, session.Submitter)
 }
 
-func (l *launch) submit(ctx context.Context, session *command.Session, job *jobs.Job) (jobs.Summary, error) {
+func (l *launch) submit(ctx context.Context, conn *session.Session, job *jobs.Job) (jobs.Summary, error) {
 	defer l.env.SayIfSlow("preparing the job and its inputs")()
-	return session.Submit(ctx, job, l.options)
+	return conn.Submit(ctx, job, l.options)
 }
 
-func (l *launch) detach(ctx context.Context, session *command.Session, job *jobs.Job) error {
-	if session.Alone {
-		return command.Usage("--detach needs a daemon or another peer to carry the job on\n  start one with: peer run")
+func (l *launch) detach(ctx context.Context, conn *session.Session, job *jobs.Job) error {
+	if conn.Alone {
+		return session.Usage("--detach needs a daemon or another peer to carry the job on\n  start one with: peer run")
 	}
-	if err := session.Ready(ctx); err != nil {
+	if err := conn.Ready(ctx); err != nil {
 		return err
 	}
-	submitted, err := l.submit(ctx, session, job)
+	submitted, err := l.submit(ctx, conn, job)
 	if err != nil {
 		return err
 	}
@@ -126,7 +126,7 @@ func (l *launch) detach(ctx context.Context, session *command.Session, job *jobs
 		l.env.Say("%s hold the job, so this machine may go off", keepers)
 	case len(submitted.Keepers) == 1:
 		l.env.Warn("only one other member, %s, holds the job: it stops while both machines are off", keepers)
-	case session.ShortLived:
+	case conn.ShortLived:
 		l.env.Warn("no other member holds the job, and no daemon runs here: it goes on only while you wait for it")
 	default:
 		l.env.Warn("no other member holds the job: it goes on only while this peer runs")

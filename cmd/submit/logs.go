@@ -7,19 +7,19 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/moyai-net/moyai/internal/command"
-	"github.com/moyai-net/moyai/internal/terminal"
+	"github.com/moyai-net/moyai/internal/cli/session"
+	"github.com/moyai-net/moyai/internal/cli/terminal"
 	"github.com/moyai-net/moyai/jobs"
 	"github.com/moyai-net/moyai/node"
 )
 
-func logsCommand(env *command.Env) *cobra.Command {
+func logsCommand(env *session.Env) *cobra.Command {
 	var follow bool
-	standIn := func(ctx context.Context, c node.Config) (*command.Session, error) {
+	standIn := func(ctx context.Context, c node.Config) (*session.Session, error) {
 		if follow {
-			return command.Submitter(ctx, c)
+			return session.Submitter(ctx, c)
 		}
-		return command.Reader(ctx, c)
+		return session.Reader(ctx, c)
 	}
 	cmd := aboutJob(env, standIn, &cobra.Command{
 		Use:   "logs",
@@ -30,7 +30,7 @@ With -f, go on until the job ends, and show running tasks too: every 0.4 s, up t
 the last 16 KiB of each one's stdout and stderr. Ctrl-C ends only the following.`,
 		Example: `  submit logs last
   submit logs -f last`,
-	}, func(ctx context.Context, session *command.Session, job string) error {
+	}, func(ctx context.Context, conn *session.Session, job string) error {
 		ctx, stop := context.WithCancel(ctx)
 		defer stop()
 		stdout := &haltingWriter{w: env.Terminal, halt: stop}
@@ -38,7 +38,7 @@ the last 16 KiB of each one's stdout and stderr. Ctrl-C ends only the following.
 		if follow {
 			watcher.Output = (&tail{env: env, stdout: stdout}).show
 		}
-		err := session.Logs(ctx, job, watcher)
+		err := conn.Logs(ctx, job, watcher)
 		return cmp.Or(stdout.err, err)
 	})
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "show running tasks too, until the job ends (default: only those that have ended)")
@@ -47,7 +47,7 @@ the last 16 KiB of each one's stdout and stderr. Ctrl-C ends only the following.
 
 // tail shows several tasks' output as tail(1) does, with a heading wherever the task changes.
 type tail struct {
-	env     *command.Env
+	env     *session.Env
 	stdout  *haltingWriter
 	heading string
 }

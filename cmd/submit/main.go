@@ -6,11 +6,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/moyai-net/moyai/internal/command"
+	"github.com/moyai-net/moyai/internal/cli/session"
 )
 
 func main() {
-	os.Exit(command.Main(&cobra.Command{
+	os.Exit(session.Main(&cobra.Command{
 		Use:   "submit",
 		Short: "Run jobs on a Moyai network",
 		Long: `Run jobs on a Moyai network. With no network yet, they run on this machine.

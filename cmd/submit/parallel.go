@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/moyai-net/moyai/internal/command"
-	"github.com/moyai-net/moyai/internal/flagvalue"
+	"github.com/moyai-net/moyai/internal/cli/flagvalue"
+	"github.com/moyai-net/moyai/internal/cli/session"
 	"github.com/moyai-net/moyai/jobs"
 )
 
@@ -98,15 +98,15 @@ func (o *parallelOptions) setBlock(text string) error {
 func (o *eachOptions) checkParallel(sources []source) error {
 	switch {
 	case o.pipe && (len(sources) > 0 || o.null || o.colsep != nil):
-		return command.Usage("--pipe reads lines from stdin, and cannot go with :::, ::::, -0 or --colsep")
+		return session.Usage("--pipe reads lines from stdin, and cannot go with :::, ::::, -0 or --colsep")
 	case o.pipe && o.options.Resume:
-		return command.Usage("--resume cannot go with --pipe\n  cut the input with split(1), and give the files as items")
+		return session.Usage("--resume cannot go with --pipe\n  cut the input with split(1), and give the files as items")
 	case !o.pipe && o.block > 0:
-		return command.Usage("--block is for --pipe")
+		return session.Usage("--block is for --pipe")
 	case !o.pipe && o.header > 1:
-		return command.Usage("a header of %d lines is for --pipe\n  to name the columns, write: --header :", o.header)
+		return session.Usage("a header of %d lines is for --pipe\n  to name the columns, write: --header :", o.header)
 	case o.joblog != "" && o.options.Detach:
-		return command.Usage("--joblog cannot go with --detach\n  ask for a report later: submit wait JOB --report FILE")
+		return session.Usage("--joblog cannot go with --detach\n  ask for a report later: submit wait JOB --report FILE")
 	}
 	return o.check()
 }

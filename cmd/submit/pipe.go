@@ -11,8 +11,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/moyai-net/moyai/internal/command"
-	"github.com/moyai-net/moyai/internal/terminal"
+	"github.com/moyai-net/moyai/internal/cli/session"
+	"github.com/moyai-net/moyai/internal/cli/terminal"
 	"github.com/moyai-net/moyai/jobs"
 )
 
@@ -37,7 +37,7 @@ func writeBlocks(input io.Reader, dir string, size int64, headerLines int) (file
 			return nil
 		}
 		if len(files) == jobs.MaxTasks {
-			return command.Usage("the input makes more than %s\n  give a larger --block", terminal.Count(jobs.MaxTasks, "block"))
+			return session.Usage("the input makes more than %s\n  give a larger --block", terminal.Count(jobs.MaxTasks, "block"))
 		}
 		files = append(files, filepath.Join(dir, strconv.Itoa(len(files)+1)))
 		if err := os.WriteFile(files[len(files)-1], slices.Concat(header, block), 0o600); err != nil {
@@ -59,7 +59,7 @@ func writeBlocks(input io.Reader, dir string, size int64, headerLines int) (file
 		block = append(block, lines.Bytes()...)
 	}
 	if err := lines.Err(); errors.Is(err, bufio.ErrTooLong) {
-		return nil, command.Usage("--pipe cuts its input between lines, and one is longer than the limit of %s", terminal.Bytes(maxItemBytes))
+		return nil, session.Usage("--pipe cuts its input between lines, and one is longer than the limit of %s", terminal.Bytes(maxItemBytes))
 	} else if err != nil {
 		return nil, err
 	}

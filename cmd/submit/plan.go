@@ -5,14 +5,14 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/moyai-net/moyai/internal/command"
-	"github.com/moyai-net/moyai/internal/terminal"
+	"github.com/moyai-net/moyai/internal/cli/session"
+	"github.com/moyai-net/moyai/internal/cli/terminal"
 	"github.com/moyai-net/moyai/jobs"
 	"github.com/moyai-net/moyai/node"
 )
 
-func showPlan(ctx context.Context, env *command.Env, session *command.Session, job *jobs.Job, options jobs.Options) error {
-	plan, err := session.Plan(ctx, job, options)
+func showPlan(ctx context.Context, env *session.Env, conn *session.Session, job *jobs.Job, options jobs.Options) error {
+	plan, err := conn.Plan(ctx, job, options)
 	if err != nil {
 		return err
 	}

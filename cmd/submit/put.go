@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/moyai-net/moyai/internal/command"
+	"github.com/moyai-net/moyai/internal/cli/session"
 )
 
-func putCommand(env *command.Env) *cobra.Command {
+func putCommand(env *session.Env) *cobra.Command {
 	return &cobra.Command{
 		Use:   "put PATH",
 		Short: "Store a file or folder, and print its CID",
@@ -18,25 +18,25 @@ func putCommand(env *command.Env) *cobra.Command {
 Any member that has the CID can fetch it, or name it as an input of a step.
 It stays until "submit unpin".`,
 		Example: `  submit put reference/`,
-		Args:    command.Args("PATH"),
+		Args:    session.Args("PATH"),
 		RunE:    func(cmd *cobra.Command, args []string) error { return put(cmd.Context(), env, args[0]) },
 	}
 }
 
-func put(ctx context.Context, env *command.Env, path string) error {
+func put(ctx context.Context, env *session.Env, path string) error {
 	if _, err := os.Stat(path); err != nil {
-		return command.Usage("%w", err)
+		return session.Usage("%w", err)
 	}
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return err
 	}
-	return env.With(ctx, command.Offline, func(session *command.Session) error {
-		id, err := session.Put(ctx, path)
+	return env.With(ctx, session.Offline, func(conn *session.Session) error {
+		id, err := conn.Put(ctx, path)
 		if err != nil {
 			return err
 		}
-		if session.ShortLived {
+		if conn.ShortLived {
 			env.Warn("other peers can fetch this only while a daemon runs here: peer run")
 		}
 		return env.Println(id.String())

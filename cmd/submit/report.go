@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/moyai-net/moyai/internal/command"
-	"github.com/moyai-net/moyai/internal/web"
+	"github.com/moyai-net/moyai/internal/api/web"
+	"github.com/moyai-net/moyai/internal/cli/session"
 	"github.com/moyai-net/moyai/jobs"
 )
 
@@ -26,11 +26,11 @@ func (r reportFile) check() error {
 		return nil
 	}
 	if info, err := os.Stat(string(r)); err == nil && info.IsDir() {
-		return command.Usage("--report %s is a folder\n  name a file", r)
+		return session.Usage("--report %s is a folder\n  name a file", r)
 	}
 	folder := filepath.Dir(string(r))
 	if info, err := os.Stat(folder); err != nil || !info.IsDir() {
-		return command.Usage("--report %s: there is no folder %s", r, folder)
+		return session.Usage("--report %s: there is no folder %s", r, folder)
 	}
 	return nil
 }

@@ -3,11 +3,11 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/moyai-net/moyai/internal/command"
+	"github.com/moyai-net/moyai/internal/cli/session"
 	"github.com/moyai-net/moyai/jobs"
 )
 
-func runCommand(env *command.Env) *cobra.Command {
+func runCommand(env *session.Env) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run JOB.yaml",
 		Short: "Run a job file",
@@ -17,7 +17,7 @@ the job on every peer and keeps the results that are finished.`,
   submit run pipeline.yaml --set quality=30 --resume
   submit run pipeline.yaml --local 3
   submit run pipeline.yaml --detach`,
-		Args: command.Args("JOB.yaml"),
+		Args: session.Args("JOB.yaml"),
 
 		ValidArgsFunction: cobra.FixedCompletions([]string{"yaml", "yml", "json"}, cobra.ShellCompDirectiveFilterFileExt),
 	}

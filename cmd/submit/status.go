@@ -5,26 +5,26 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/moyai-net/moyai/internal/command"
-	"github.com/moyai-net/moyai/internal/terminal"
+	"github.com/moyai-net/moyai/internal/cli/session"
+	"github.com/moyai-net/moyai/internal/cli/terminal"
 	"github.com/moyai-net/moyai/jobs"
 )
 
-func statusCommand(env *command.Env) *cobra.Command {
+func statusCommand(env *session.Env) *cobra.Command {
 	var asJSON bool
 	var file reportFile
-	cmd := aboutJob(env, command.Reader, &cobra.Command{
+	cmd := aboutJob(env, session.Reader, &cobra.Command{
 		Use:   "status",
 		Short: "Show how far a job has come",
 		Long:  `Show how far each step of a job has come. With --json, every task is listed.`,
 		Example: `  submit status last
   submit status last --json
   submit status last --report report.html`,
-	}, func(ctx context.Context, session *command.Session, job string) error {
+	}, func(ctx context.Context, conn *session.Session, job string) error {
 		if err := file.check(); err != nil {
 			return err
 		}
-		report, err := session.Report(ctx, job)
+		report, err := conn.Report(ctx, job)
 		if err == nil {
 			err = file.write(report)
 		}
@@ -36,12 +36,12 @@ func statusCommand(env *command.Env) *cobra.Command {
 		}
 		return showReport(env, report)
 	})
-	command.JSONFlag(cmd, &asJSON)
+	session.JSONFlag(cmd, &asJSON)
 	file.addFlag(cmd.Flags())
 	return cmd
 }
 
-func showReport(env *command.Env, report *jobs.Report) error {
+func showReport(env *session.Env, report *jobs.Report) error {
 	text := summary(report)
 	if len(report.Keepers) > 0 {
 		text += "\n  coordinated by " + terminal.Clean(report.Coordinator) + ", held by " + terminal.Few(report.Keepers, shortList)

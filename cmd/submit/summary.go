@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/moyai-net/moyai/internal/command"
-	"github.com/moyai-net/moyai/internal/terminal"
+	"github.com/moyai-net/moyai/internal/cli/session"
+	"github.com/moyai-net/moyai/internal/cli/terminal"
 	"github.com/moyai-net/moyai/jobs"
 )
 
@@ -22,7 +22,7 @@ const (
 )
 
 // newWatcher prints what tasks print, and how they fail.
-func newWatcher(env *command.Env, stdout io.Writer) jobs.Watcher {
+func newWatcher(env *session.Env, stdout io.Writer) jobs.Watcher {
 	return jobs.Watcher{
 		Stdout: stdout,
 		Notice: func(text string) { env.Warn("%s", text) },

@@ -5,12 +5,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/moyai-net/moyai/internal/command"
+	"github.com/moyai-net/moyai/internal/cli/session"
 )
 
-func waitCommand(env *command.Env) *cobra.Command {
+func waitCommand(env *session.Env) *cobra.Command {
 	f := &follower{env: env}
-	cmd := aboutJob(env, command.Submitter, &cobra.Command{
+	cmd := aboutJob(env, session.Submitter, &cobra.Command{
 		Use:   "wait",
 		Short: "Wait for a job, and write its results",
 		Long: `Wait for a job, print what its tasks print, and write its results where it was
@@ -18,11 +18,11 @@ asked to. If they have been written before, only what is missing is. The exit
 status is the job's. Ctrl-C ends only the waiting.`,
 		Example: `  job=$(submit run pipeline.yaml --detach)
   submit wait $job`,
-	}, func(ctx context.Context, session *command.Session, job string) error {
+	}, func(ctx context.Context, conn *session.Session, job string) error {
 		if err := f.report.check(); err != nil {
 			return err
 		}
-		return f.follow(ctx, session, job)
+		return f.follow(ctx, conn, job)
 	})
 	f.report.addFlag(cmd.Flags())
 	return cmd

@@ -6,20 +6,20 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/moyai-net/moyai/internal/command"
-	"github.com/moyai-net/moyai/internal/terminal"
+	"github.com/moyai-net/moyai/internal/cli/session"
+	"github.com/moyai-net/moyai/internal/cli/terminal"
 	"github.com/moyai-net/moyai/jobs"
 )
 
-func whyCommand(env *command.Env) *cobra.Command {
+func whyCommand(env *session.Env) *cobra.Command {
 	var asJSON bool
-	cmd := aboutJob(env, command.Reader, &cobra.Command{
+	cmd := aboutJob(env, session.Reader, &cobra.Command{
 		Use:     "why",
 		Short:   "Explain why a job's tasks wait",
 		Long:    `Explain why tasks have not started: what they wait for, or why each peer does not take them.`,
 		Example: `  submit why last`,
-	}, func(ctx context.Context, session *command.Session, job string) error {
-		holds, err := session.Why(ctx, job)
+	}, func(ctx context.Context, conn *session.Session, job string) error {
+		holds, err := conn.Why(ctx, job)
 		switch {
 		case err != nil:
 			return err
@@ -30,7 +30,7 @@ func whyCommand(env *command.Env) *cobra.Command {
 		}
 		return env.Table(holdRows(holds))
 	})
-	command.JSONFlag(cmd, &asJSON)
+	session.JSONFlag(cmd, &asJSON)
 	return cmd
 }
 

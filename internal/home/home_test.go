@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/moyai-net/moyai/internal/skip"
+	"github.com/moyai-net/moyai/internal/testing/skip"
 )
 
 func open(t *testing.T, dir string) *Home {

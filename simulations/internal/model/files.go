@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/moyai-net/moyai/internal/task"
+	"github.com/moyai-net/moyai/internal/protocol/task"
 	"github.com/moyai-net/moyai/simulations/internal/outcome"
 )
 

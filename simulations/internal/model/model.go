@@ -9,8 +9,8 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/moyai-net/moyai/internal/scheduler"
-	"github.com/moyai-net/moyai/internal/task"
+	"github.com/moyai-net/moyai/internal/job/scheduler"
+	"github.com/moyai-net/moyai/internal/protocol/task"
 	"github.com/moyai-net/moyai/simulations/internal/outcome"
 	"github.com/moyai-net/moyai/simulations/internal/scenario"
 )

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/moyai-net/moyai/internal/scheduler"
+	"github.com/moyai-net/moyai/internal/job/scheduler"
 	"github.com/moyai-net/moyai/scoring"
 	"github.com/moyai-net/moyai/simulations/internal/outcome"
 	"github.com/moyai-net/moyai/simulations/internal/scenario"

@@ -17,9 +17,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/moyai-net/moyai/internal/coordinator"
-	"github.com/moyai-net/moyai/internal/network/simnet"
-	"github.com/moyai-net/moyai/internal/units"
+	"github.com/moyai-net/moyai/internal/job/coordinator"
+	"github.com/moyai-net/moyai/internal/syntax/units"
+	"github.com/moyai-net/moyai/internal/testing/simnet"
 	"github.com/moyai-net/moyai/jobs"
 	"github.com/moyai-net/moyai/simulations/internal/outcome"
 	"github.com/moyai-net/moyai/simulations/internal/scenario"

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/moyai-net/moyai/internal/network/simnet"
+	"github.com/moyai-net/moyai/internal/testing/simnet"
 	"github.com/moyai-net/moyai/node"
 	"github.com/moyai-net/moyai/simulations/internal/outcome"
 	"github.com/moyai-net/moyai/simulations/internal/scenario"

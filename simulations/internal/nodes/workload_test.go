@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/moyai-net/moyai/internal/nodetest"
+	"github.com/moyai-net/moyai/internal/testing/nodetest"
 	"github.com/moyai-net/moyai/node"
 	"github.com/moyai-net/moyai/simulations/internal/scenario"
 )

@@ -12,8 +12,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"go.yaml.in/yaml/v4"
 
-	"github.com/moyai-net/moyai/internal/coordinator"
-	"github.com/moyai-net/moyai/internal/owner"
+	"github.com/moyai-net/moyai/internal/job/coordinator"
+	"github.com/moyai-net/moyai/internal/machine/availability"
 )
 
 const (
@@ -206,7 +206,7 @@ func (l *loader) addChurn(g *Group, m mapping) {
 		g.churn = alternating(l.distribution(lengths.need("stay"), "stay", time.Second),
 			l.distribution(lengths.need("away"), "away", time.Second), crashes)
 	case "hours":
-		hours, err := owner.Within(l.text(n, kind))
+		hours, err := availability.Within(l.text(n, kind))
 		if err != nil {
 			l.fail(n, err.Error(), "")
 		}

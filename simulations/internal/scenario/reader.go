@@ -10,8 +10,8 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
-	"github.com/moyai-net/moyai/internal/suggest"
-	"github.com/moyai-net/moyai/internal/textfile"
+	"github.com/moyai-net/moyai/internal/syntax/suggest"
+	"github.com/moyai-net/moyai/internal/syntax/textfile"
 	"github.com/moyai-net/moyai/jobs"
 )
 

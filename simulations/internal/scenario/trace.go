@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
-	"github.com/moyai-net/moyai/internal/units"
+	"github.com/moyai-net/moyai/internal/syntax/units"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"go.yaml.in/yaml/v4"
 
-	"github.com/moyai-net/moyai/internal/units"
+	"github.com/moyai-net/moyai/internal/syntax/units"
 )
 
 const (

@@ -1,0 +1,106 @@
+package web
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/moyai-net/moyai/internal/testing/nodetest"
+	"github.com/moyai-net/moyai/jobs"
+)
+
+// madeUp returns the report of a job whose peers each ran some tasks at once, without a break. One in 97 failed.
+func madeUp(tasks, peers, slots int) *jobs.Report {
+	random, began := rand.New(rand.NewPCG(1, 2)), time.Unix(1e9, 0)
+	r := &jobs.Report{Summary: jobs.Summary{State: jobs.Failed, Submitted: began}, Steps: []jobs.StepProgress{{Name: "work"}}}
+	free := make([]time.Duration, peers*slots)
+	for i := range tasks {
+		slot, took := i%len(free), time.Duration(1+random.IntN(9))*time.Second
+		task := jobs.TaskReport{Step: "work", Item: fmt.Sprint("item ", i), State: jobs.Done, Peer: fmt.Sprint("peer", slot%peers),
+			Started: began.Add(free[slot]), Seconds: took.Seconds()}
+		if free[slot] += took; i%97 == 0 {
+			task.State, task.Stderr = jobs.Failed, "oh no"
+		}
+		r.Tasks = append(r.Tasks, task)
+	}
+	return r
+}
+
+func TestTimelineCountsEveryTaskInFewBars(t *testing.T) {
+	for _, c := range []struct{ tasks, peers, slots int }{{1, 1, 1}, {300, 3, 4}, {100_000, 5, 8}, {20_000, maxLanes, 40}} {
+		line := viewOf(madeUp(c.tasks, c.peers, c.slots), time.Now()).Timeline
+		var bars, tasks, failed int
+		for _, l := range line.Lanes {
+			if want := min(c.slots, maxRows); len(l.Rows) != want {
+				t.Errorf("%v: %s has %d rows, want %d", c, l.Peer, len(l.Rows), want)
+			}
+			for _, row := range l.Rows {
+				for _, b := range row {
+					bars, tasks, failed = bars+1, tasks+b.Tasks, failed+b.Failed
+					if b.Start < 0 || b.End <= b.Start || b.End > line.Seconds {
+						t.Fatalf("%v: %+v does not lie within %v s", c, b, line.Seconds)
+					}
+				}
+			}
+		}
+		if tasks != c.tasks || failed != (c.tasks+96)/97 || bars > maxBars || c.tasks <= maxBars && bars != tasks {
+			t.Errorf("%v: %d bars hold %d tasks, of which %d failed", c, bars, tasks, failed)
+		}
+	}
+}
+
+func TestShortTasksThatWereHeardOfTogetherShareARow(t *testing.T) {
+	if rows := stack(slices.Repeat([]bar{{Start: 1, End: 1.002}}, 12)); len(rows) != 1 {
+		t.Errorf("they take %d rows", len(rows))
+	}
+}
+
+func TestReportOfAHugeJobIsSmall(t *testing.T) {
+	page, err := Report(madeUp(100_000, 500, 2))
+	nodetest.Must(t, err)
+	if len(page) > 200<<10 {
+		t.Errorf("the report has %d bytes", len(page))
+	}
+}
+
+func TestSlowAnswersTakeATenthOfTheTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := cache{answers: map[string]*answer{}}
+		var made atomic.Int32
+		var pages sync.WaitGroup
+		for range 5 {
+			pages.Go(func() {
+				for began := time.Now(); time.Since(began) < 99*time.Second; time.Sleep(10 * time.Millisecond) {
+					_, _ = c.get("job", 0, func() ([]byte, error) {
+						made.Add(1)
+						time.Sleep(time.Second)
+						return nil, nil
+					})
+				}
+			})
+		}
+		if pages.Wait(); made.Load() != 10 {
+			t.Errorf("an answer that takes 1 s was made %d times in 99 s", made.Load())
+		}
+
+		_, _ = c.get("other", time.Hour, func() ([]byte, error) { return nil, errors.New("not now") })
+		if _, err := c.get("other", time.Hour, func() ([]byte, error) { return nil, nil }); err != nil {
+			t.Error("a failure was kept")
+		}
+	})
+}
+
+func BenchmarkReport(b *testing.B) {
+	report := madeUp(100_000, 20, 8)
+	for b.Loop() {
+		page, err := Report(report)
+		nodetest.Must(b, err)
+		b.ReportMetric(float64(len(page)), "bytes")
+	}
+}

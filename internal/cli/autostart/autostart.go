@@ -1,0 +1,175 @@
+// Package autostart has the system start the daemon when its user logs in. It
+// needs no administrator's rights.
+package autostart
+
+import (
+	"context"
+	"encoding/xml"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+)
+
+// Daemon is what to run.
+type Daemon struct {
+	// Name tells it from the daemons of the user's other homes.
+	Name string
+	// Program and Home are absolute paths.
+	Program, Home string
+	// Env holds NAME=VALUE pairs.
+	Env []string
+}
+
+// Service is the file that describes a daemon to one system, and the commands that make it count.
+type Service struct {
+	Path string
+	// Installed and Uninstalled tell the user how things then stand.
+	Installed, Uninstalled string
+
+	text string
+	// reset may fail, since it stops what may not be running.
+	reset       []string
+	start, stop [][]string
+}
+
+// For describes a daemon to the system of the given GOOS.
+func For(system string, d Daemon) (Service, error) {
+	dir, err := os.UserConfigDir()
+	switch system {
+	case "linux":
+		return systemd(d, dir), err
+	case "darwin":
+		dir, err = os.UserHomeDir()
+		return launchd(d, dir), err
+	case "windows":
+		return logon(d, dir), err
+	}
+	return Service{}, fmt.Errorf("there is no service for %s: have the system start \"peer run\"", system)
+}
+
+func systemd(d Daemon, configDir string) Service {
+	quote := func(text string) string { return strings.ReplaceAll(strconv.Quote(text), "%", "%%") }
+	var env strings.Builder
+	for _, pair := range d.Env {
+		env.WriteString("Environment=" + quote(pair) + "\n")
+	}
+	unit := d.Name + ".service"
+	systemctl := func(args ...string) []string { return append([]string{"systemctl", "--user"}, args...) }
+	return Service{
+		Path: filepath.Join(configDir, "systemd", "user", unit),
+		Installed: "it is starting, and will at each login; its log: journalctl --user -u " + unit +
+			"\nto have it run while you are logged out: loginctl enable-linger",
+		Uninstalled: "it has stopped",
+		text: `[Unit]
+Description=Moyai peer
+
+[Service]
+ExecStart=` + quote(d.Program) + ` run --home ` + strings.ReplaceAll(quote(d.Home), "$", "$$") + "\n" + env.String() + `# The daemon ends its own tasks, after it has handed them over.
+KillMode=mixed
+Restart=on-failure
+RestartSec=10
+# A mistake in the settings.
+RestartPreventExitStatus=2
+
+[Install]
+WantedBy=default.target
+`,
+		start: [][]string{systemctl("daemon-reload"), systemctl("enable", unit), systemctl("restart", unit)},
+		stop:  [][]string{systemctl("disable", "--now", unit)},
+	}
+}
+
+func launchd(d Daemon, userDir string) Service {
+	tag := func(name, text string) string {
+		var escaped strings.Builder
+		_ = xml.EscapeText(&escaped, []byte(text)) // a Builder takes anything
+		return "<" + name + ">" + escaped.String() + "</" + name + ">"
+	}
+	var env strings.Builder
+	for _, pair := range d.Env {
+		name, value, _ := strings.Cut(pair, "=")
+		env.WriteString(tag("key", name) + tag("string", value))
+	}
+	label, domain := "net."+d.Name+".peer", "gui/"+strconv.Itoa(os.Getuid())
+	path, log := filepath.Join(userDir, "Library", "LaunchAgents", label+".plist"), filepath.Join(userDir, "Library", "Logs", d.Name+".log")
+	// Unlike bootout, unload returns only once the agent has stopped.
+	unload := []string{"launchctl", "unload", path}
+	return Service{
+		Path: path, Installed: "it is starting, and will at each login; its log: " + log, Uninstalled: "it has stopped",
+		text: xml.Header + `<!DOCTYPE plist PUBLIC "-//Apple//DTD PLIST 1.0//EN" "http://www.apple.com/DTDs/PropertyList-1.0.dtd">
+<plist version="1.0"><dict>
+  <key>Label</key>` + tag("string", label) + `
+  <key>ProgramArguments</key><array>` + tag("string", d.Program) + tag("string", "run") + tag("string", "--home") + tag("string", d.Home) + `</array>
+  <key>EnvironmentVariables</key><dict>` + env.String() + `</dict>
+  <key>StandardErrorPath</key>` + tag("string", log) + `
+  <key>RunAtLoad</key><true/>
+  <key>KeepAlive</key><dict><key>SuccessfulExit</key><false/></dict>
+  <key>ExitTimeOut</key><integer>90</integer>
+</dict></plist>
+`,
+		reset: unload, start: [][]string{{"launchctl", "bootstrap", domain, path}}, stop: [][]string{unload},
+	}
+}
+
+func logon(d Daemon, appData string) Service {
+	// Within quotes only % means anything to cmd.exe. No path holds a quote.
+	quote := func(text string) string { return `"` + strings.NewReplacer("%", "%%", `"`, "").Replace(text) + `"` }
+	lines := []string{"@echo off", "chcp 65001 >nul"}
+	for _, pair := range d.Env {
+		lines = append(lines, "set "+quote(pair))
+	}
+	lines = append(lines, `start "Moyai" /min `+quote(d.Program)+" run --home "+quote(d.Home), "")
+	return Service{
+		Path:        filepath.Join(appData, "Microsoft", "Windows", "Start Menu", "Programs", "Startup", d.Name+".cmd"),
+		Installed:   "it will start at each logon, in a minimized window; to start it now, open that file",
+		Uninstalled: "if it runs, press Ctrl-C in its window",
+		text:        strings.Join(lines, "\r\n"),
+	}
+}
+
+// Install writes the file and starts the daemon. If that fails, the file is as it was.
+func (s Service) Install(ctx context.Context) error {
+	before, missing := os.ReadFile(s.Path)
+	if missing == nil && s.reset != nil {
+		_ = run(ctx, s.reset)
+	}
+	if err := os.MkdirAll(filepath.Dir(s.Path), 0o755); err != nil {
+		return err
+	}
+	if err := os.WriteFile(s.Path, []byte(s.text), 0o644); err != nil {
+		return err
+	}
+	err := run(ctx, s.start...)
+	switch {
+	case err == nil:
+		return nil
+	case missing == nil:
+		return errors.Join(err, os.WriteFile(s.Path, before, 0o644))
+	}
+	_ = run(ctx, s.stop...)
+	return errors.Join(err, os.Remove(s.Path))
+}
+
+// Uninstall stops the daemon and removes the file. With no file, its error is [os.ErrNotExist].
+func (s Service) Uninstall(ctx context.Context) error {
+	if _, err := os.Stat(s.Path); err != nil {
+		return err
+	}
+	if err := run(ctx, s.stop...); err != nil {
+		return err
+	}
+	return os.Remove(s.Path)
+}
+
+func run(ctx context.Context, commands ...[]string) error {
+	for _, argv := range commands {
+		if output, err := exec.CommandContext(ctx, argv[0], argv[1:]...).CombinedOutput(); err != nil {
+			return errors.New(strings.TrimSpace(fmt.Sprintf("%s: %v\n  %s", strings.Join(argv, " "), err, output)))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,97 @@
+package session
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/moyai-net/moyai/internal/api/control"
+	"github.com/moyai-net/moyai/internal/cli/config"
+	"github.com/moyai-net/moyai/internal/cli/terminal"
+	"github.com/moyai-net/moyai/internal/home"
+	"github.com/moyai-net/moyai/node"
+)
+
+const (
+	// headStart is how long a command that can do without a daemon looks for one
+	// that was launched just before it; daemonPatience is for one that cannot.
+	headStart      = 100 * time.Millisecond
+	daemonPatience = 2 * time.Second
+	// startLimit bounds the wait for a daemon that has claimed its home.
+	startLimit = time.Minute
+	// sayAfter is how long a wait may go unexplained.
+	sayAfter = 2 * time.Second
+)
+
+// Env is what a subcommand runs in: a terminal and a home.
+type Env struct {
+	*terminal.Terminal
+	homeFlag string
+}
+
+func (e *Env) addFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&e.homeFlag, "home", "", "the `DIR` that holds this peer's state (default: $MOYAI_HOME, or "+home.Default()+")")
+}
+
+// Home returns the absolute path of the home.
+func (e *Env) Home() string {
+	dir := cmp.Or(e.homeFlag, os.Getenv("MOYAI_HOME"), home.Default())
+	if absolute, err := filepath.Abs(dir); err == nil {
+		return absolute
+	}
+	return dir
+}
+
+// NodeConfig completes settings from the environment and the home's config
+// file. The node logs to stderr from the given level up, unless they say otherwise.
+func (e *Env) NodeConfig(settings *config.Settings, level slog.Leveler) (node.Config, error) {
+	if err := settings.Load(e.Home()); err != nil {
+		return node.Config{}, UsageError{err}
+	}
+	c := settings.Node
+	c.Logger = slog.New(slog.NewTextHandler(e.Log(), &slog.HandlerOptions{Level: cmp.Or(settings.LogLevel, level)}))
+	return c, nil
+}
+
+// SayIfSlow explains a wait, unless the returned function ends it soon.
+func (e *Env) SayIfSlow(message string) (done func() bool) {
+	return time.AfterFunc(sayAfter, func() { e.Say("%s", message) }).Stop
+}
+
+// Daemon connects to the home's daemon, once that has tried its known peers.
+func (e *Env) Daemon(ctx context.Context) (*control.Client, error) {
+	client, err := e.dial(ctx, daemonPatience)
+	if errors.Is(err, control.ErrNoDaemon) {
+		return nil, fmt.Errorf("%w in %s\n  start one with: peer run", err, e.Home())
+	} else if err != nil {
+		return nil, err
+	}
+	return client, client.Ready(ctx)
+}
+
+// dial gives a daemon some time to claim the home, and then waits until it answers.
+func (e *Env) dial(ctx context.Context, patience time.Duration) (*control.Client, error) {
+	ctx, cancel := context.WithTimeout(ctx, startLimit)
+	defer cancel()
+	for began := time.Now(); ; {
+		done := e.SayIfSlow("waiting for the daemon to start")
+		client, err := control.Dial(ctx, e.Home())
+		done()
+		if errors.Is(err, context.DeadlineExceeded) {
+			return nil, fmt.Errorf("the daemon in %s has not started within %s\n  see what peer run has printed", e.Home(), startLimit)
+		}
+		if !errors.Is(err, control.ErrNoDaemon) || time.Since(began) >= patience {
+			return client, err
+		}
+		if err := control.Pause(ctx); err != nil {
+			return nil, err
+		}
+	}
+}

@@ -1,0 +1,235 @@
+package coordinator
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/moyai-net/moyai/discovery"
+	"github.com/moyai-net/moyai/internal/protocol/task"
+	"github.com/moyai-net/moyai/internal/protocol/wire"
+	"github.com/moyai-net/moyai/jobs"
+)
+
+const (
+	// The call is repeated often while tasks wait, and rarely otherwise.
+	callEvery, quietCallEvery = time.Second, 5 * time.Second
+	// The DHT is asked once gossip has had its chance, and then now and again.
+	solicitAfter, solicitEvery = 400 * time.Millisecond, 20 * time.Second
+	// minChoosing is the time that members get to score themselves, beside the way there and back.
+	minChoosing = 20 * time.Millisecond
+	// offersWithin is how long the first offers are waited for.
+	offersWithin = 2 * time.Second
+	// A step that nobody takes ends the job: early if every member has said
+	// no, later if some are not connected, and latest if some keep silent.
+	refusedByAll, refusedByConnected, refusedBySilence = time.Second, 4 * time.Second, 7 * time.Second
+
+	// In a network up to smallNetwork, every member answers every call.
+	smallNetwork = 32
+	// maxCallNeeds is the room for needs in an announcement, in bytes.
+	maxCallNeeds = 32 << 10
+	// spreadPerMember paces the offers of a network that has more members than a job takes.
+	spreadPerMember = time.Millisecond
+)
+
+// call is the job's call for workers.
+type call struct {
+	task.Call
+	functions []string
+	// takers has, for each need, the invites of all peers that have met it.
+	takers []map[string]struct{}
+
+	next, nextSolicit time.Time
+	// answered is set once the first offers are in.
+	answered bool
+	// unserved are the steps that have not yet had their peers.
+	unserved []int
+}
+
+func (cl *call) viable() bool { return len(cl.unserved) == 0 }
+
+func (cl *call) add(need task.Need) {
+	if !slices.Contains(cl.functions, need.Function) {
+		cl.functions = append(cl.functions, need.Function)
+	}
+	cl.takers = append(cl.takers, map[string]struct{}{})
+	cl.soon()
+}
+
+// writeCall fixes what every announcement of this run says.
+func (c *Coordinator) writeCall(name string) {
+	c.call.Call = task.Call{Job: c.job.ID, Name: name, Submitter: c.job.Submitter, Warrant: c.job.Warrant, Scorer: c.job.Scorer, Run: rand.Uint64()}
+	c.call.nextSolicit = c.began.Add(solicitAfter)
+	room := maxCallNeeds
+	for _, need := range c.graph.Needs() {
+		if room -= len(wire.Marshal(need)); room >= 0 {
+			c.call.Needs = append(c.call.Needs, need)
+		}
+	}
+}
+
+func (cl *call) soon() { cl.next = time.Time{} }
+
+func (c *Coordinator) announcement() discovery.Announcement {
+	detail, members := c.call.Call, len(c.Network.Members())
+	detail.Everyone = members <= smallNetwork || c.call.answered && !c.call.viable() ||
+		len(detail.Needs) < len(c.graph.Needs())
+	detail.Enough = len(c.workers.connected) >= MaxWorkers && c.call.viable()
+	if members > MaxWorkers {
+		detail.Spread = min(time.Duration(members)*spreadPerMember, offersWithin)
+	}
+	return discovery.Announcement{Job: c.job.CID, Functions: c.call.functions, Detail: wire.Marshal(detail)}
+}
+
+// replaying holds the first call back while the journal's spawned steps are being
+// planned, since a task that a worker still runs is cancelled if it is not known.
+func (c *Coordinator) replaying() bool { return c.learning > 0 && !c.call.answered }
+
+func (c *Coordinator) repeatCall() {
+	now := time.Now()
+	if now.Before(c.call.next) || c.replaying() {
+		return
+	}
+	waiting := !c.call.viable()
+	for _, counts := range c.scheduler.Counts() {
+		waiting = waiting || counts.Queued > 0
+	}
+	switch {
+	case !c.call.answered:
+		c.call.next = now
+	case waiting:
+		c.call.next = now.Add(callEvery - tickEvery/2)
+	default:
+		c.call.next = now.Add(quietCallEvery)
+	}
+	a, routes := c.announcement(), c.Network.Discovery()
+	c.publish(a, routes.Announce)
+	if waiting && now.After(c.call.nextSolicit) {
+		c.call.nextSolicit = now.Add(solicitEvery)
+		if !c.call.viable() {
+			c.call.nextSolicit = now.Add(offersWithin)
+		}
+		c.publish(a, routes.Solicit)
+	}
+}
+
+func (c *Coordinator) publish(a discovery.Announcement, route func(context.Context, discovery.Announcement) error) {
+	c.running.Go(func() {
+		if err := route(c.ctx, a); err != nil && c.ctx.Err() == nil {
+			c.Logger.Debug("announcing a job", "job", c.job.ID, "error", err)
+		}
+	})
+}
+
+// Greet calls a member that has just connected, so that it need not wait for the next announcement.
+func (c *Coordinator) Greet(id peer.ID) {
+	c.post(func() {
+		if c.ending == nil && !c.replaying() {
+			c.publish(c.announcement(), func(ctx context.Context, a discovery.Announcement) error {
+				return c.Network.Discovery().Tell(ctx, id, a)
+			})
+		}
+	})
+}
+
+func (c *Coordinator) hasAnswered(id peer.ID) bool {
+	w := c.workers.byID[id]
+	return w != nil && len(w.verdicts) == len(c.graph.Needs())
+}
+
+func (c *Coordinator) connectedHaveAnswered() bool {
+	select {
+	case <-c.Network.Ready():
+	default:
+		return false
+	}
+	return c.hasAnswered(c.self) &&
+		!slices.ContainsFunc(c.Network.Connected(), func(id peer.ID) bool { return !c.hasAnswered(id) })
+}
+
+// timeToChoose is how long the first tasks wait for better offers, unless every member has answered before.
+func (c *Coordinator) timeToChoose() time.Duration {
+	trips := []time.Duration{0}
+	for _, id := range c.Network.Connected() {
+		member, _ := c.Network.Member(id)
+		trips = append(trips, member.RTT)
+	}
+	slices.Sort(trips)
+	return min(minChoosing+3*trips[len(trips)/2]/2, offersWithin)
+}
+
+// reviewCall notes when the first offers are in, and ends a job that no peer could ever run.
+func (c *Coordinator) reviewCall() {
+	age := time.Since(c.began)
+	if !c.call.answered && (age > offersWithin || c.connectedHaveAnswered()) {
+		c.call.answered = true
+		c.scheduler.Expect(false)
+		c.addFirstNodes()
+		c.noteFewCopies()
+	}
+	c.call.unserved = slices.DeleteFunc(c.call.unserved, func(step int) bool { return c.shortage(step) == "" })
+	if c.call.viable() {
+		select {
+		case <-c.viable:
+		default:
+			close(c.viable)
+		}
+		return
+	}
+	if c.job.Patient || time.Since(c.steps[c.call.unserved[0]].added) < refusedByAll {
+		return
+	}
+	patience, counts := c.timeToRefuse(), c.scheduler.Counts()
+	refused := slices.DeleteFunc(slices.Clone(c.call.unserved), func(step int) bool {
+		// A step whose receipts are all reused needs no peer, and nor does a function that is not being called.
+		return time.Since(c.steps[step].added) < patience || (c.receipts.resuming() || c.calls != nil) && counts[step].Queued == 0
+	})
+	if c.calls != nil {
+		c.refuseCalls(refused)
+	} else if len(refused) > 0 {
+		c.end(ending{state: jobs.Failed, noPeer: true, reason: c.describeUnserved(refused)})
+	}
+}
+
+func (c *Coordinator) noteFewCopies() {
+	for _, step := range c.steps {
+		if peers := len(c.workers.connected); step.Copies > max(peers, 1) {
+			c.feed.notice(fmt.Sprintf("step %q has copies: %d, and gets at most %d until more peers come", step.Name, step.Copies, peers))
+		}
+	}
+}
+
+func (c *Coordinator) timeToRefuse() time.Duration {
+	switch {
+	case !c.connectedHaveAnswered():
+		return refusedBySilence
+	case len(c.Network.Members()) > len(c.Network.Connected())+1:
+		return refusedByConnected
+	}
+	return refusedByAll
+}
+
+func (c *Coordinator) served(need int) bool {
+	for w := range c.workers.connected {
+		if w.meets(need) {
+			return true
+		}
+	}
+	return false
+}
+
+// shortage says which peers a step has never had, or is empty.
+func (c *Coordinator) shortage(index int) string {
+	step, takers := c.steps[index], len(c.call.takers[c.graph.NeedOf(index)])
+	switch {
+	case takers == 0:
+		return "has no peer that can run it"
+	case takers < step.Verify:
+		return fmt.Sprintf("has verify: %d, and needs that many peers that joined with different invites; it has %d", step.Verify, takers)
+	}
+	return ""
+}

@@ -1,0 +1,81 @@
+package coordinator
+
+import (
+	"time"
+
+	"github.com/moyai-net/moyai/internal/job/journal"
+	"github.com/moyai-net/moyai/internal/protocol/task"
+	"github.com/moyai-net/moyai/jobs"
+)
+
+const (
+	peekEvery = 400 * time.Millisecond
+	// maxGlimpses is how many may wait for a slow follower. It misses the rest.
+	maxGlimpses = 1024
+)
+
+// Glimpse is the end of what a running task has printed.
+type Glimpse struct {
+	// Task has the peer and the attempt of this run.
+	journal.Task
+	Stdout, Stderr task.Tail
+}
+
+// Follow has workers send glimpses, until stop is called.
+func (f *Feed) Follow() (_ <-chan Glimpse, stop func()) {
+	glimpses := make(chan Glimpse, maxGlimpses)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.followers[glimpses], f.newcomer = struct{}{}, true
+	return glimpses, func() {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		delete(f.followers, glimpses)
+	}
+}
+
+// nextPeek returns what to ask workers for just now, if anything.
+func (f *Feed) nextPeek() task.Peek {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if len(f.followers) == 0 || time.Since(f.peeked) < peekEvery-tickEvery/2 {
+		return 0
+	}
+	if f.peeked = time.Now(); f.newcomer {
+		f.newcomer = false
+		return task.PeekAll
+	}
+	return task.PeekNew
+}
+
+func (f *Feed) show(g Glimpse) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for follower := range f.followers {
+		select {
+		case follower <- g:
+		default:
+		}
+	}
+}
+
+func (c *Coordinator) peek() {
+	if peek := c.feed.nextPeek(); peek != 0 {
+		for w := range c.workers.connected {
+			w.send(task.Down{Peek: peek})
+		}
+	}
+}
+
+func (c *Coordinator) glimpse(w *worker, g task.Glimpse) {
+	t := c.keys.tasks[g.Key]
+	if t == nil || !c.runs(t, w) || !g.Stdout.Valid() || !g.Stderr.Valid() {
+		return
+	}
+	if c.stepOf(t).To != "" {
+		g.Stdout = task.Tail{}
+	}
+	described := c.describe(t)
+	described.Report.State, described.Report.Peer, described.Report.Attempts = jobs.Running, w.name, g.Attempt
+	c.feed.show(Glimpse{Task: described, Stdout: g.Stdout, Stderr: g.Stderr})
+}

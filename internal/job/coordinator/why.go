@@ -1,0 +1,193 @@
+package coordinator
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/moyai-net/moyai/internal/job/scheduler"
+	"github.com/moyai-net/moyai/internal/p2p/network"
+	"github.com/moyai-net/moyai/jobs"
+)
+
+const (
+	// stallAfter is how long nothing may run before the user is told why.
+	stallAfter = 3 * time.Second
+	// namedItems is how many of a hold's items are named.
+	namedItems = 5
+)
+
+// holds groups the tasks that are not running by step and reason.
+func (c *Coordinator) holds() []jobs.Hold {
+	type group struct {
+		step   int
+		reason string
+	}
+	steps := c.steps
+	byStep, places := make([][]jobs.Hold, len(steps)), map[group]int{}
+	for _, t := range c.tasks {
+		reason := c.reasonFor(t)
+		if reason == "" {
+			continue
+		}
+		place, ok := places[group{t.step, reason}]
+		if !ok {
+			place = len(byStep[t.step])
+			places[group{t.step, reason}] = place
+			hold := jobs.Hold{Step: steps[t.step].Name, Reason: reason}
+			if c.scheduler.Phase(t.id) == scheduler.Queued {
+				hold.Peers = c.peerReasons(c.graph.NeedOf(t.step))
+			}
+			byStep[t.step] = append(byStep[t.step], hold)
+		}
+		hold := &byStep[t.step][place]
+		hold.Tasks++
+		if _, _, item := c.plan.Task(t.id); item != "" && len(hold.Items) < namedItems {
+			hold.Items = append(hold.Items, item)
+		}
+	}
+	for i, step := range steps {
+		if !c.plan.Planned(i) {
+			byStep[i] = []jobs.Hold{{Step: step.Name, Reason: "its tasks depend on files or steps that earlier steps have not yet written"}}
+		}
+	}
+	return slices.Concat(byStep...)
+}
+
+func (c *Coordinator) reasonFor(t *taskState) string {
+	if t.gate {
+		return ""
+	}
+	switch c.scheduler.Phase(t.id) {
+	case scheduler.Blocked:
+		return "waits for the tasks that write its inputs"
+	case scheduler.Parked:
+		return "waits for a lost input to be made again"
+	case scheduler.Held:
+		if c.scheduler.Halted() != (scheduler.Halt{}) {
+			return "will not run, since the job halts"
+		}
+		return fmt.Sprintf("waits its turn: the step runs at most %d at once", c.stepOf(t).AtOnce)
+	case scheduler.Sent:
+		return "is on a peer, fetching its inputs or waiting for a slot"
+	case scheduler.Copying:
+		return "has run, and waits for the copies of its outputs"
+	case scheduler.Queued:
+		if verify := c.stepOf(t).Verify; verify > 1 {
+			return fmt.Sprintf("waits for peers: %d that joined with different invites must agree", verify)
+		}
+		if t.failure != nil {
+			return fmt.Sprintf("failed on %s, and waits for another try, on another peer if there is one", t.failure.record.PeerName)
+		}
+		return "waits for a peer"
+	}
+	return ""
+}
+
+func (c *Coordinator) peerReasons(need int) []jobs.PeerReason {
+	var reasons []jobs.PeerReason
+	for _, member := range c.Network.Members() {
+		reasons = append(reasons, jobs.PeerReason{Peer: member.Name, Reason: c.peerReason(member, need)})
+	}
+	return reasons
+}
+
+func (c *Coordinator) peerReason(member network.Member, need int) string {
+	w := c.workers.byID[member.ID]
+	switch {
+	case w != nil && need < len(w.verdicts) && !w.meets(need):
+		return w.verdicts[need].Lacks
+	case w != nil && w.present():
+	case member.ID == c.self || slices.Contains(c.Network.Connected(), member.ID):
+		return "has not answered"
+	default:
+		return cmp.Or(c.Network.Mismatch(member.ID), "is not connected")
+	}
+	standing := c.scheduler.Standing(w.number)
+	switch {
+	case w.leaving:
+		return "is leaving"
+	case standing.Benched != 0:
+		return "is benched: " + benchReasons[standing.Benched]
+	case w.busy != "":
+		return "is busy: " + w.busy
+	case standing.Load+c.graph.Needs()[need].CPUs > w.slots:
+		return fmt.Sprintf("has no free slot (it has %d)", w.slots)
+	}
+	return "can run it"
+}
+
+var benchReasons = map[scheduler.Cause]string{
+	scheduler.Failing:  "its tasks keep failing",
+	scheduler.Outvoted: "other peers agreed on outputs that differ from its own",
+}
+
+func (c *Coordinator) noteBench(w *worker, cause scheduler.Cause) {
+	// Until a task of the step has succeeded, its command is the likelier culprit.
+	if w.noted != cause && (cause == scheduler.Outvoted || c.scheduler.Counts()[w.failedStep].Done > 0) {
+		w.noted = cause
+		c.feed.notice(fmt.Sprintf("%s is benched: %s", w.name, benchReasons[cause]))
+	}
+}
+
+// stall tracks a time in which tasks are ready and none runs.
+type stall struct {
+	since time.Time
+	told  string
+}
+
+func (c *Coordinator) noteStall(progress []jobs.StepProgress) {
+	stalled := slices.IndexFunc(c.scheduler.Counts(), func(counts scheduler.Counts) bool { return counts.Queued > 0 })
+	if stalled < 0 || slices.ContainsFunc(progress, func(step jobs.StepProgress) bool { return step.Running > 0 }) {
+		c.stall = stall{}
+		return
+	}
+	if c.stall.since.IsZero() {
+		c.stall.since = time.Now()
+	}
+	// A job that may yet be refused is about to get the full story.
+	if time.Since(c.stall.since) < stallAfter || !c.call.viable() && !c.job.Patient {
+		return
+	}
+	text := strings.Join(append([]string{fmt.Sprintf("step %q waits for a peer", c.steps[stalled].Name)},
+		c.peerLines(stalled)...), "\n")
+	if c.stall.since = time.Now(); text != c.stall.told {
+		c.stall.told = text
+		c.feed.notice(text)
+	}
+}
+
+// peerLines says why the peers do not take a step's tasks, a line for each reason.
+func (c *Coordinator) peerLines(step int) []string {
+	const mostReasons, mostNames = 8, 4
+	var reasons, lines []string
+	names := map[string][]string{}
+	for _, pr := range c.peerReasons(c.graph.NeedOf(step)) {
+		if names[pr.Reason] == nil {
+			reasons = append(reasons, pr.Reason)
+		}
+		names[pr.Reason] = append(names[pr.Reason], pr.Peer)
+	}
+	slices.SortStableFunc(reasons, func(a, b string) int { return len(names[b]) - len(names[a]) })
+	for _, reason := range reasons[:min(len(reasons), mostReasons)] {
+		who := names[reason]
+		if len(who) > mostNames {
+			who = append(who[:mostNames:mostNames], fmt.Sprintf("%d more", len(who)-mostNames))
+		}
+		lines = append(lines, fmt.Sprintf("  %s: %s", strings.Join(who, ", "), reason))
+	}
+	return lines
+}
+
+// describeUnserved names what the first few of the steps lack.
+func (c *Coordinator) describeUnserved(steps []int) string {
+	const mostSteps = 5
+	var lines []string
+	for _, step := range steps[:min(len(steps), mostSteps)] {
+		lines = append(lines, fmt.Sprintf("step %q %s", c.steps[step].Name, c.shortage(step)))
+		lines = append(lines, c.peerLines(step)...)
+	}
+	return strings.Join(lines, "\n")
+}

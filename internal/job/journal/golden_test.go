@@ -1,0 +1,15 @@
+package journal
+
+import (
+	"testing"
+
+	"github.com/moyai-net/moyai/internal/testing/golden"
+	"github.com/moyai-net/moyai/jobs"
+)
+
+func TestGolden(t *testing.T) {
+	golden.Message[Header](t, "Header")
+	golden.Message[Record](t, "Record")
+	golden.Message[Outcome](t, "Outcome")
+	golden.Text(t, "states", jobs.Waiting, jobs.Running, jobs.Done, jobs.Failed, jobs.Skipped, jobs.Cancelled)
+}

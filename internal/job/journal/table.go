@@ -1,0 +1,150 @@
+package journal
+
+import (
+	"bytes"
+	"cmp"
+
+	"github.com/fxamacker/cbor/v2"
+	bolt "go.etcd.io/bbolt"
+
+	"github.com/moyai-net/moyai/internal/protocol/wire"
+)
+
+// tablesBucket holds a bucket for each job, and one for [Shared], with a bucket for each of its tables.
+var tablesBucket = []byte("tables")
+
+// Shared stands for the job of a table that belongs to none.
+const Shared = "shared"
+
+// Table holds rows of one type, sorted by key. It is deleted with its job.
+type Table[Row any] struct {
+	journal   *Journal
+	job, name []byte
+}
+
+// cell gives a row of any type a checksum.
+type cell[Row any] struct {
+	Row Row `cbor:"1,keyasint"`
+}
+
+func (t Table[Row]) decode(tx *bolt.Tx, data []byte) (Row, error) {
+	c, err := wire.UnmarshalChecked[cell[Row]](data)
+	if err != nil {
+		err = badJob(tx, string(t.job), "row")
+	}
+	return c.Row, err
+}
+
+// TableOf returns a job's table, which is empty until it is written to.
+func TableOf[Row any](j *Journal, job, name string) Table[Row] {
+	return Table[Row]{j, []byte(job), []byte(name)}
+}
+
+func (t Table[Row]) bucket(tx *bolt.Tx) *bolt.Bucket {
+	bucket := tx.Bucket(tablesBucket)
+	for _, name := range [][]byte{t.job, t.name} {
+		if bucket != nil {
+			bucket = bucket.Bucket(name)
+		}
+	}
+	return bucket
+}
+
+// Put adds a row, or replaces it.
+func (t Table[Row]) Put(key string, row Row) {
+	data := wire.MarshalChecked(cell[Row]{row})
+	t.journal.write(func(tx *bolt.Tx) error {
+		bucket, err := tx.CreateBucketIfNotExists(tablesBucket)
+		for _, name := range [][]byte{t.job, t.name} {
+			if err == nil {
+				bucket, err = bucket.CreateBucketIfNotExists(name)
+			}
+		}
+		if err != nil {
+			return err
+		}
+		bucket.FillPercent = 0.9 // keys mostly come in order
+		return bucket.Put([]byte(key), data)
+	})
+}
+
+// Delete removes a row, if it is there.
+func (t Table[Row]) Delete(key string) {
+	t.journal.write(func(tx *bolt.Tx) error {
+		if bucket := t.bucket(tx); bucket != nil {
+			return bucket.Delete([]byte(key))
+		}
+		return nil
+	})
+}
+
+// Clear removes every row.
+func (t Table[Row]) Clear() {
+	t.journal.write(func(tx *bolt.Tx) error {
+		if t.bucket(tx) == nil {
+			return nil
+		}
+		return tx.Bucket(tablesBucket).Bucket(t.job).DeleteBucket(t.name)
+	})
+}
+
+// Get returns the rows of those keys that have one.
+func (t Table[Row]) Get(keys ...string) (map[string]Row, error) {
+	rows := map[string]Row{}
+	if len(keys) == 0 {
+		return rows, nil
+	}
+	return rows, t.journal.read(func(tx *bolt.Tx) (err error) {
+		bucket := t.bucket(tx)
+		for i := 0; bucket != nil && i < len(keys) && err == nil; i++ {
+			if data := bucket.Get([]byte(keys[i])); data != nil {
+				rows[keys[i]], err = t.decode(tx, data)
+			}
+		}
+		return err
+	})
+}
+
+// Scan calls use, which must not read the journal, for each row whose key has a prefix.
+func (t Table[Row]) Scan(prefix string, use func(key string, row Row)) error {
+	return t.journal.read(func(tx *bolt.Tx) error {
+		bucket := t.bucket(tx)
+		if bucket == nil {
+			return nil
+		}
+		cursor := bucket.Cursor()
+		for key, data := cursor.Seek([]byte(prefix)); key != nil && bytes.HasPrefix(key, []byte(prefix)); key, data = cursor.Next() {
+			row, err := t.decode(tx, data)
+			if err != nil {
+				return err
+			}
+			use(string(key), row)
+		}
+		return nil
+	})
+}
+
+func deleteTables(tx *bolt.Tx, job []byte) error {
+	if tables := tx.Bucket(tablesBucket); tables != nil && tables.Bucket(job) != nil {
+		return tables.DeleteBucket(job)
+	}
+	return nil
+}
+
+// dropDamagedRows leaves the rows that are whole. Whoever reads a table must do without some.
+func dropDamagedRows(bucket *bolt.Bucket) error {
+	var damaged [][]byte
+	err := bucket.ForEach(func(key, data []byte) error {
+		if inner := bucket.Bucket(key); inner != nil {
+			return dropDamagedRows(inner)
+		}
+		if c, err := wire.UnmarshalChecked[cell[cbor.RawMessage]](data); err != nil || c.Row == nil {
+			damaged = append(damaged, bytes.Clone(key))
+		}
+		return nil
+	})
+	for _, key := range damaged {
+		err = cmp.Or(err, bucket.Delete(key))
+	}
+	return err
+}

@@ -1,0 +1,96 @@
+package planner
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/moyai-net/moyai/blocks"
+	"github.com/moyai-net/moyai/internal/protocol/task"
+	"github.com/moyai-net/moyai/jobs"
+)
+
+const bundleVersion = 1
+
+// outside is the folder that stands for the root of the submitter's file
+// system, and holds the items that lie outside the job's folder.
+const outside = "_outside"
+
+// Bundle is a job with all that it takes from its submitter. Any peer plans it alike.
+type Bundle struct {
+	Version int      `cbor:"1,keyasint"`
+	Job     jobs.Job `cbor:"2,keyasint"`
+	// Local are the submitter's files and folders that steps read, sorted by
+	// path. One may lie inside another.
+	Local []task.File `cbor:"3,keyasint,omitempty"`
+	// Functions are the interfaces of those that steps call.
+	Functions []jobs.Function `cbor:"4,keyasint,omitempty"`
+	// Fetched holds the inputs that came from a URL or a CID, without paths.
+	Fetched map[string]task.File `cbor:"5,keyasint,omitempty"`
+	// Placed maps an item that names a file, or the folder that a glob names
+	// outright, from how it was typed to its path in the job's folder.
+	Placed map[string]string `cbor:"6,keyasint,omitempty"`
+	// HasOutside says that some were placed there from elsewhere.
+	HasOutside bool `cbor:"7,keyasint,omitzero"`
+}
+
+// Files lists all the content that comes with the job: the local, then the fetched.
+func (b *Bundle) Files() []task.File {
+	files := slices.Clone(b.Local)
+	for _, key := range slices.Sorted(maps.Keys(b.Fetched)) {
+		files = append(files, b.Fetched[key])
+	}
+	return files
+}
+
+func fetchKey(in jobs.Input) string { return in.SHA256 + " " + in.From }
+
+// validate refuses a bundle that [Pack] cannot have made, since it may come from another peer.
+func (b *Bundle) validate() error {
+	if b.Version != bundleVersion {
+		return fmt.Errorf("the job is in format %d, and this release reads format %d; use the same release on both peers", b.Version, bundleVersion)
+	}
+	if err := b.Job.Validate(); err != nil {
+		return err
+	}
+	if err := errors.Join(b.validateFiles(), b.validatePlaces(), b.validateFunctions()); err != nil {
+		return fmt.Errorf("the job is damaged: %w", err)
+	}
+	return nil
+}
+
+func (b *Bundle) validateFiles() error {
+	for i, file := range b.Local {
+		if i > 0 && b.Local[i-1].Entry.Path >= file.Entry.Path {
+			return fmt.Errorf("the input %.200q is listed twice or out of order", file.Entry.Path)
+		}
+		if err := checkFile(file); err != nil {
+			return err
+		}
+	}
+	for key, file := range b.Fetched {
+		if file.Entry.Path = "fetched"; file.Entry.Kind == blocks.Symlink || checkFile(file) != nil {
+			return fmt.Errorf("the input from %.200q does not match its CID", key)
+		}
+	}
+	return nil
+}
+
+func (b *Bundle) validatePlaces() error {
+	for typed, inside := range b.Placed {
+		if parsed, err := parsePath(inside); err != nil || parsed.text != inside {
+			return fmt.Errorf("the item %.200q is placed at %.200q, which is no clean path in the job's folder", typed, inside)
+		}
+	}
+	return nil
+}
+
+func (b *Bundle) validateFunctions() error {
+	for _, f := range b.Functions {
+		if err := f.Validate(); err != nil {
+			return err
+		}
+	}
+	return nil
+}

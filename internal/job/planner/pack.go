@@ -1,0 +1,166 @@
+package planner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/moyai-net/moyai/blocks"
+	"github.com/moyai-net/moyai/internal/protocol/task"
+	"github.com/moyai-net/moyai/jobs"
+)
+
+// importsAtOnce keeps a disk busy with small files, and not seeking between large ones.
+const importsAtOnce = 4
+
+// Sources is how [Pack] gets what a job names. Import and Fetch are called from
+// several goroutines. They give a file with no path, with Data if it is small
+// and with Contents if it is a folder.
+type Sources struct {
+	// Import stores the file or folder at an absolute path.
+	Import func(ctx context.Context, name string) (task.File, error)
+	// Fetch stores what in.From names. It is called once for each source.
+	Fetch func(ctx context.Context, in jobs.Input) (task.File, error)
+	// Function finds an offered function. Pack returns its error as it is.
+	Function func(ctx context.Context, name string) (jobs.Function, error)
+	// Outputs, if set, is told what stands at the job's declared outputs in ResultsDir, before any input is read.
+	Outputs    func(ctx context.Context, paths []string) error
+	ResultsDir string
+}
+
+// Pack gathers what a job reads from its folder, from URLs and from CIDs. A
+// mistake in the job is a [*jobs.Error], and is found before anything is stored.
+// The bundle shares the job's steps, which must not change afterwards.
+func Pack(ctx context.Context, job *jobs.Job, sources Sources) (*Bundle, error) {
+	if err := job.Validate(); err != nil {
+		return nil, err
+	}
+	folder, err := openDisk(job.Dir)
+	if err != nil {
+		return nil, err
+	}
+	b := &Bundle{Version: bundleVersion, Job: *job}
+	if err := b.findFunctions(ctx, sources); err != nil {
+		return nil, err
+	}
+	b.placeItems(folder)
+	found, err := takeSurvey(ctx, b, folder)
+	if err != nil {
+		return nil, err
+	}
+	if sources.Outputs != nil {
+		if err := sources.Outputs(ctx, found.Occupied(sources.ResultsDir, nil)); err != nil {
+			return nil, err
+		}
+	}
+	if err := found.store(ctx, sources); err != nil {
+		return nil, err
+	}
+	slices.SortFunc(b.Local, func(x, y task.File) int { return strings.Compare(x.Entry.Path, y.Entry.Path) })
+	return b, nil
+}
+
+func (b *Bundle) findFunctions(ctx context.Context, sources Sources) error {
+	for i := range b.Job.Steps {
+		name := b.Job.Steps[i].Call
+		if _, known := b.function(name); name == "" || known {
+			continue
+		}
+		f, err := sources.Function(ctx, name)
+		if err != nil {
+			return err
+		}
+		b.Functions = append(b.Functions, interfaceOf(f))
+	}
+	return b.validateFunctions()
+}
+
+// interfaceOf leaves the command out: each peer runs its own owner's.
+func interfaceOf(f jobs.Function) jobs.Function {
+	return jobs.Function{Name: f.Name, Params: f.Params, Cost: f.Cost, Spawns: f.Spawns}
+}
+
+func (b *Bundle) placeItems(folder *disk) {
+	b.Placed = map[string]string{}
+	for i := range b.Job.Steps {
+		switch s := &b.Job.Steps[i]; {
+		case s.Each == nil:
+		case s.Each.Glob != "":
+			if base, _ := splitEach(&b.Job, s); leaves(path.Clean(base)) {
+				if inside, ok := folder.place(base); ok {
+					b.Placed[base] = inside
+				}
+			}
+		case s.Each.SendFiles:
+			items := s.Each.Values
+			if s.Each.Table != nil {
+				items = slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.Each.Table.Rows...))))
+			}
+			for _, item := range items {
+				// A lone / is a sign more often than a wish to send the whole disk.
+				if inside, ok := folder.place(item); ok && inside != outside {
+					b.Placed[item] = inside
+				}
+			}
+		}
+	}
+	for _, inside := range b.Placed {
+		b.HasOutside = b.HasOutside || len(folder.mounts) > 0 && within(inside, outside)
+	}
+}
+
+// store imports and fetches what the survey found.
+func (sv *survey) store(ctx context.Context, sources Sources) error {
+	group, running := errgroup.WithContext(ctx)
+	group.SetLimit(importsAtOnce)
+	get := func(into *task.File, by reader, name string, source func() (task.File, error)) {
+		if running.Err() != nil {
+			return
+		}
+		group.Go(func() error {
+			file, err := source()
+			if err != nil {
+				return by.cannotRead(name, err)
+			}
+			file.Entry.Path = into.Entry.Path
+			*into = file
+			return nil
+		})
+	}
+	b := sv.bundle
+	for i := range b.Local {
+		name := b.Local[i].Entry.Path
+		get(&b.Local[i], sv.readers[i], name, func() (task.File, error) { return sources.Import(running, sv.disk.locate(name)) })
+	}
+	fetched := make([]task.File, len(sv.downloads))
+	for i, d := range sv.downloads {
+		get(&fetched[i], d.reader, d.From, func() (task.File, error) { return sources.Fetch(running, d.Input) })
+	}
+	err := group.Wait()
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	b.Fetched = make(map[string]task.File, len(fetched))
+	for i, d := range sv.downloads {
+		b.Fetched[fetchKey(d.Input)] = fetched[i]
+	}
+	return err
+}
+
+// reader is the place in the job that first asked for an input.
+type reader struct {
+	step *step
+	key  string
+}
+
+func (r reader) cannotRead(name string, err error) error {
+	if errors.Is(err, blocks.ErrNoSpace) {
+		return fmt.Errorf("store the input %q: %w", name, err)
+	}
+	return r.step.mistake(r.key, fmt.Sprintf("cannot read %q: %v", name, err), "")
+}

@@ -1,0 +1,94 @@
+package planner
+
+import (
+	"path"
+	"slices"
+
+	"github.com/moyai-net/moyai/blocks"
+	"github.com/moyai-net/moyai/internal/protocol/task"
+)
+
+// declaredOutputs calls use for each path or glob that a step of the job's own file declares.
+func (p *Plan) declaredOutputs(use func(*step, pattern)) {
+	for _, s := range p.steps {
+		for _, t := range s.writes {
+			for _, output := range s.instances(t) {
+				use(s, output)
+			}
+		}
+	}
+}
+
+// Occupied lists what stands in a folder at the job's declared outputs. If
+// keepAll is given, it leaves out those that would be intermediates.
+func (p *Plan) Occupied(dir string, keepAll *bool) (paths []string) {
+	folder, err := openDisk(dir)
+	if err != nil {
+		return nil
+	}
+	p.declaredOutputs(func(s *step, output pattern) {
+		found := folder.occupants(output)
+		if len(found) > 0 && (keepAll == nil || !p.stays(s, output, *keepAll || s.Keep)) {
+			paths = append(paths, found...)
+		}
+	})
+	return paths
+}
+
+// Places lists paths that stand for all the folders that results are foretold
+// to go into: one result in each, and each result at which dir has a folder.
+func (p *Plan) Places(dir string, keepAll bool) (paths []string) {
+	folder, err := openDisk(dir)
+	if err != nil {
+		return nil
+	}
+	covered := map[string]bool{}
+	p.declaredOutputs(func(s *step, output pattern) {
+		name, isFolder := path.Join(output.anchor(), "*"), false
+		if output.glob == nil {
+			entry, _ := folder.stat(output.text)
+			name, isFolder = output.text, entry.Kind == blocks.Dir
+		}
+		if (isFolder || !covered[path.Dir(name)]) && !p.stays(s, output, keepAll || s.Keep) {
+			paths, covered[path.Dir(name)] = append(paths, name), covered[path.Dir(name)] || !isFolder
+		}
+	})
+	return paths
+}
+
+// Removed lists the submitter's files that were sent into a task's output
+// folder, through any chain of updates in place, and that it no longer has.
+func (p *Plan) Removed(id ID, output task.File) []string {
+	if output.Entry.Kind != blocks.Dir {
+		return nil
+	}
+	var removed []string
+	type update struct {
+		by   ID
+		path string
+	}
+	seen := map[update]bool{}
+	for todo := []update{{id, output.Entry.Path}}; len(todo) > 0; todo = todo[1:] {
+		s, i, err := p.taskOf(todo[0].by)
+		if err != nil {
+			continue
+		}
+		inputs, _ := p.inputs(s, i) // they were there for it to run
+		for _, input := range inputs {
+			// Of the path that was updated and the input, the inner one is what they share.
+			shared := input.File.Entry.Path
+			if within(todo[0].path, shared) {
+				shared = todo[0].path
+			} else if !within(shared, todo[0].path) {
+				continue
+			}
+			if next := (update{input.By, shared}); input.By != Submitter && !seen[next] {
+				todo, seen[next] = append(todo, next), true
+			} else if sent, ok := descend(input.File, shared); ok && input.By == Submitter {
+				removed = append(removed, task.Lacking(output, []task.File{sent})...)
+			}
+		}
+	}
+	slices.Sort(removed)
+	return slices.Compact(removed)
+}

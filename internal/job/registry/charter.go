@@ -1,0 +1,114 @@
+package registry
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"regexp"
+
+	"github.com/ipfs/go-cid"
+
+	"github.com/moyai-net/moyai/blocks"
+	"github.com/moyai-net/moyai/internal/job/journal"
+	"github.com/moyai-net/moyai/internal/job/planner"
+	"github.com/moyai-net/moyai/internal/protocol/wire"
+)
+
+// maxBundle bounds a job's encoded steps, items and list of inputs.
+const maxBundle = 512 << 20
+
+var jobID = regexp.MustCompile(`^[0-9a-f]{16}$`)
+
+func newID() string {
+	var id [8]byte
+	_, _ = rand.Read(id[:]) // it never fails
+	return hex.EncodeToString(id[:])
+}
+
+// charter is the signed job. Its CID is announced to every member, so it names
+// the bundle by a digest from which the bundle cannot be fetched.
+type charter struct {
+	ID      string   `cbor:"1,keyasint"`
+	Seal    [32]byte `cbor:"2,keyasint"`
+	KeepAll bool     `cbor:"3,keyasint,omitzero"`
+}
+
+// Domain implements wire.Statement.
+func (charter) Domain() string { return "moyai job 1" }
+
+func seal(bundle cid.Cid) [32]byte { return sha256.Sum256(bundle.Bytes()) }
+
+// papers are all that it takes to coordinate a job, but for its journal.
+type papers struct {
+	charter charter
+	bundle  *planner.Bundle
+	// entries are the charter, the bundle and the inputs.
+	entries []blocks.Entry
+}
+
+// file signs a job and stores it.
+func (d *Docket) file(pin *blocks.Pin, c charter, bundle *planner.Bundle) (*papers, error) {
+	data := wire.Marshal(bundle)
+	if len(data) > maxBundle {
+		return nil, fmt.Errorf("the job's steps and items take more than %d MiB; split it", maxBundle>>20)
+	}
+	stored, err := d.Store.PutBytes(pin, data)
+	if err != nil {
+		return nil, err
+	}
+	c.Seal = seal(stored.CID)
+	signed, err := wire.Sign(d.Key, c)
+	if err != nil {
+		return nil, err
+	}
+	head, err := d.Store.PutBytes(pin, wire.Marshal(signed))
+	if err != nil {
+		return nil, err
+	}
+	return &papers{charter: c, bundle: bundle, entries: append([]blocks.Entry{head, stored}, bulkOf(bundle.Files())...)}, nil
+}
+
+func (d *Docket) readCharter(header journal.Header) (charter, error) {
+	signed, err := readBlock[wire.Signed[charter]](d.Store, header.Job)
+	if err != nil {
+		return charter{}, err
+	}
+	c, err := signed.Open()
+	if err == nil && (signed.Signer != header.Submitter || c.ID != header.Summary.ID || c.Seal != seal(header.Bundle)) {
+		err = errors.New("it is not the job that its submitter signed")
+	}
+	return c, err
+}
+
+// readPapers loads a stored job, and checks that it is as it was signed.
+func (d *Docket) readPapers(header journal.Header) (p *papers, err error) {
+	p = &papers{}
+	if p.charter, err = d.readCharter(header); err != nil {
+		return nil, err
+	}
+	if p.bundle, err = readBlock[*planner.Bundle](d.Store, header.Bundle); err != nil {
+		return nil, err
+	}
+	if p.bundle == nil {
+		return nil, errors.New("it has no steps")
+	}
+	for _, id := range []cid.Cid{header.Job, header.Bundle} {
+		entry, err := d.Store.Stat(id)
+		if err != nil {
+			return nil, err
+		}
+		p.entries = append(p.entries, entry)
+	}
+	p.entries = append(p.entries, bulkOf(p.bundle.Files())...)
+	return p, nil
+}
+
+func readBlock[T any](store *blocks.Store, id cid.Cid) (value T, err error) {
+	data, err := store.ReadFile(id)
+	if err != nil {
+		return value, err
+	}
+	return wire.Unmarshal[T](data)
+}

@@ -1,0 +1,113 @@
+package registry
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"path"
+	"slices"
+
+	"github.com/moyai-net/moyai/blocks"
+	"github.com/moyai-net/moyai/internal/job/coordinator"
+	"github.com/moyai-net/moyai/internal/job/journal"
+	"github.com/moyai-net/moyai/internal/job/planner"
+	"github.com/moyai-net/moyai/internal/job/results"
+	"github.com/moyai-net/moyai/internal/protocol/task"
+	"github.com/moyai-net/moyai/jobs"
+)
+
+// inPlace reports whether a job's results go into the folder that its inputs came from.
+func (j *job) inPlace() bool {
+	source, err := os.Stat(j.snapshot().Source)
+	dir, _ := os.Stat(j.dir)
+	return err == nil && os.SameFile(source, dir)
+}
+
+// update is an input that an earlier job has changed in place.
+type update struct {
+	by            *job
+	original, now task.File
+	// paths are the files that it changed. If the user has changed others, the original is of no use.
+	paths  []string
+	usable bool
+}
+
+// rewind gives a resumed job the inputs that an earlier one updated in place as
+// they were before, so that their receipts are found and no update is made twice.
+// An update that this job would not repeat stays in.
+func (j *job) rewind(bundle *planner.Bundle, survey *results.Survey, earlier []journal.Record) error {
+	if !j.inPlace() {
+		return nil
+	}
+	updates, err := j.findUpdates(survey.Updatable(bundle.Local))
+	for err == nil && len(updates) > 0 {
+		rewound := *bundle
+		rewound.Local = slices.Clone(bundle.Local)
+		for i, input := range bundle.Local {
+			if u := updates[input.Entry.Path]; u != nil && u.usable {
+				rewound.Local[i] = u.original
+			}
+		}
+		written := map[string]bool{}
+		err = coordinator.Forecast(&rewound, earlier, func(_ task.Spec, receipt task.Receipt) {
+			for _, output := range receipt.Outputs {
+				written[output.Entry.Path] = true
+			}
+		})
+		count := len(updates)
+		for _, name := range slices.Sorted(maps.Keys(updates)) {
+			u := updates[name]
+			if u.usable && !slices.ContainsFunc(u.paths, func(name string) bool { return !within(name, written) }) {
+				continue
+			}
+			if delete(updates, name); u.by.snapshot().Summary.State != jobs.Done {
+				return &jobs.Error{Message: fmt.Sprintf("cannot resume: job %s has already updated %q in place, and its step or that step's inputs have changed since", u.by.id, u.paths[0]),
+					Remedy: "undo that change; or leave out --resume, to run the steps on the files as they are now"}
+			}
+		}
+		if len(updates) == count {
+			*bundle = rewound
+			break
+		}
+	}
+	return err
+}
+
+// findUpdates compares inputs with what the last job that could update each was sent.
+func (j *job) findUpdates(inputs []task.File) (map[string]*update, error) {
+	open, updates := map[string]task.File{}, map[string]*update{}
+	for _, input := range inputs {
+		open[input.Entry.Path] = input
+	}
+	for _, other := range slices.Backward(j.d.submitted()) {
+		if other.dir != j.dir || len(open) == 0 {
+			continue
+		}
+		originals, err := other.folder().Originals(slices.Collect(maps.Keys(open)))
+		if err != nil {
+			return nil, err
+		}
+		for name, original := range originals {
+			u := &update{by: other, original: original, now: open[name]}
+			if u.paths, u.usable, err = other.folder().Updated(original, u.now); err != nil {
+				return nil, err
+			}
+			if delete(open, name); len(u.paths) > 0 {
+				updates[name] = u
+				if j.pin.Add(original.Entry); original.Entry.Kind == blocks.File && original.Entry.Size <= task.MaxInline {
+					u.original.Data, _ = j.d.Store.ReadFile(original.Entry.CID) // only a task that runs again needs it
+				}
+			}
+		}
+	}
+	return updates, nil
+}
+
+func within(name string, paths map[string]bool) bool {
+	for ; name != "."; name = path.Dir(name) {
+		if paths[name] {
+			return true
+		}
+	}
+	return false
+}

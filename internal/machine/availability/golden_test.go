@@ -1,0 +1,11 @@
+package availability
+
+import (
+	"testing"
+
+	"github.com/moyai-net/moyai/internal/testing/golden"
+)
+
+func TestGolden(t *testing.T) {
+	golden.Message[pause](t, "pause")
+}

@@ -1,0 +1,16 @@
+package network
+
+import (
+	"testing"
+
+	"github.com/moyai-net/moyai/internal/testing/golden"
+)
+
+func TestGolden(t *testing.T) {
+	golden.Text(t, "protocols", helloProtocol, joinProtocol, rosterProtocol)
+	golden.Message[hello](t, "hello")
+	golden.Message[plea](t, "plea")
+	golden.Message[admission](t, "admission")
+	golden.Message[update](t, "update")
+	golden.Message[addressBook](t, "addressBook")
+}

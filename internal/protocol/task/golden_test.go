@@ -1,0 +1,36 @@
+package task
+
+import (
+	"encoding/hex"
+	"testing"
+
+	"github.com/ipfs/go-cid"
+
+	"github.com/moyai-net/moyai/blocks"
+	"github.com/moyai-net/moyai/internal/testing/golden"
+)
+
+func TestGolden(t *testing.T) {
+	golden.Text(t, "protocol", Protocol)
+	golden.Text(t, "functions", FunctionRun, FunctionWasm)
+	golden.Text(t, "faults", int(TaskFault), int(PeerFault), int(InputFault))
+	golden.Text(t, "peeks", int(PeekNew), int(PeekAll))
+	golden.Message[Call](t, "Call")
+	golden.Message[Up](t, "Up")
+	golden.Message[Down](t, "Down")
+	golden.Signed[Receipt](t, "Receipt")
+	golden.Signed[Warrant](t, "Warrant")
+}
+
+func TestGoldenKeys(t *testing.T) {
+	full := KeyOf(golden.Message[Spec](t, "Spec"), golden.Message[Need](t, "Need"))
+	golden.Text(t, "key with every field", hex.EncodeToString(full[:]))
+	// These show which empty fields are left out.
+	empty := KeyOf(Spec{}, Need{})
+	golden.Text(t, "key with no field", hex.EncodeToString(empty[:]))
+	hollow := KeyOf(Spec{Command: Command{Args: []Arg{{}}}, Inputs: []File{{}}, Outputs: []Output{{}}}, Need{})
+	golden.Text(t, "key with empty elements", hex.EncodeToString(hollow[:]))
+
+	parts := map[int32]cid.Cid{1: blocks.Sum([]byte("a")), 2: blocks.Sum([]byte("b")), 3: blocks.Sum([]byte("a")), 4: cid.Undef}
+	golden.Text(t, "stream digest", hex.EncodeToString(StreamDigest(parts)))
+}

@@ -1,0 +1,186 @@
+package executor
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/moyai-net/moyai/internal/protocol/task"
+	"github.com/moyai-net/moyai/internal/protocol/wire"
+)
+
+const (
+	// maxJobs bounds the jobs that a peer serves or waits for, and maxSessions
+	// the streams to one coordinating peer.
+	maxJobs, maxSessions = 1024, 256
+	// maxCoordinators bounds the streams of one job.
+	maxCoordinators = 8
+	// maxJobID bounds a job's ID, in bytes.
+	maxJobID = 128
+	// maxSpread bounds the delay of an offer.
+	maxSpread = 5 * time.Second
+	// dialWithin bounds the opening of a stream. The next call tries again.
+	dialWithin = 30 * time.Second
+	// maxOver is how many ended runs are remembered.
+	maxOver = 4096
+)
+
+// callKey names one start of one coordinator.
+type callKey struct {
+	from peer.ID
+	run  uint64
+	job  string
+}
+
+// overRuns remembers the latest runs that ended, since their calls may still be on the way.
+type overRuns struct {
+	set   map[callKey]bool
+	order []callKey
+}
+
+func (o *overRuns) add(key callKey) {
+	if len(o.order) == maxOver {
+		delete(o.set, o.order[0])
+		o.order = o.order[1:]
+	}
+	o.set[key], o.order = true, append(o.order, key)
+}
+
+// Hear takes a call for workers, and offers in the background if this peer can
+// help. It does not block.
+func (e *Executor) Hear(from peer.ID, call task.Call) {
+	if call.Submitter == "" {
+		call.Submitter = from
+	}
+	if call.Job == "" || len(call.Job) > maxJobID || len(call.Needs) > task.MaxNeeds || !e.mayServe(from, call.Submitter) || !call.Warrants(from) {
+		e.config.Logger.Debug("ignoring a call that is malformed, or from a peer that may not coordinate the job", "peer", from)
+		return
+	}
+	key, id := callKey{from, call.Run, call.Job}, jobKey{call.Submitter, call.Job}
+	submitterName := e.config.NameOf(call.Submitter)
+
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.leaving || e.over.set[key] {
+		return
+	}
+	if j := e.jobs[id]; j != nil {
+		if s := j.sessionFrom(from); s != nil && s.run == call.Run {
+			s.unwanted = call.Enough
+			return
+		} else if s != nil { // its coordinator has started again
+			e.over.add(s.callKey)
+			e.lose(s)
+		}
+	}
+	_, known := e.jobs[id]
+	if call.Enough && !known || e.sessionsOf[from] >= maxSessions {
+		return
+	}
+	j := e.jobFor(id, clip(call.Name), submitterName)
+	if j == nil || len(j.sessions) >= maxCoordinators {
+		return
+	}
+	s := e.newSession(j, key)
+	if known { // its running tasks and its outputs are wanted back
+		call.Spread, call.Everyone = 0, true
+	}
+	e.work.Go(func() { e.answer(s, call) })
+}
+
+func (e *Executor) mayServe(coordinator, submitter peer.ID) bool {
+	return e.config.MaySubmit(coordinator) && e.config.MaySubmit(submitter)
+}
+
+func (j *job) sessionFrom(id peer.ID) *session {
+	for _, s := range j.sessions {
+		if s.from == id {
+			return s
+		}
+	}
+	return nil
+}
+
+// answer is the whole life of a session.
+func (e *Executor) answer(s *session, call task.Call) {
+	defer func() {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		e.lose(s)
+	}()
+	offer := task.Offer{Job: call.Job, Slots: e.config.Slots}
+	if e.config.Slots > 0 && !e.config.Score(call.Scorer, &offer) {
+		s.lacks = clip(fmt.Sprintf("has no scorer %q", call.Scorer))
+	}
+	var err error
+	offer.Verdicts, err = e.judgeAll(s, call.Needs)
+	if err != nil || !slices.ContainsFunc(offer.Verdicts, isMet) && !call.Everyone {
+		return
+	}
+	if call.Spread > 0 && !e.waitTurn(s, min(call.Spread, maxSpread), offer.Score) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(s.ctx, dialWithin)
+	stream, err := e.config.Dial(ctx, s.from)
+	cancel()
+	if err != nil {
+		e.config.Logger.Debug("cannot reach a coordinator", "peer", s.from, "error", err)
+		return
+	}
+	outbox := wire.NewOutbox[task.Up](stream, 2*task.MaxMessage)
+	defer func() {
+		stream.Reset()
+		outbox.Close()
+		<-outbox.Done()
+	}()
+	if e.offer(s, outbox, offer) {
+		e.work.Go(func() { e.watch(s, stream) })
+		e.read(s, stream)
+	}
+}
+
+// waitTurn lets better peers go first, and reports whether the job still wants this one.
+func (e *Executor) waitTurn(s *session, spread time.Duration, score float32) bool {
+	const chance = 0.2 // keeps peers with equal scores apart
+	part := (1-chance)*float64(1-score) + chance*rand.Float64()
+	select {
+	case <-time.After(time.Duration(float64(spread) * part)):
+	case <-s.ctx.Done():
+		return false
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return !s.unwanted
+}
+
+// offer opens the session, and hands it whatever earlier ones left behind.
+func (e *Executor) offer(s *session, outbox *wire.Outbox[task.Up], offer task.Offer) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if s.over {
+		return false
+	}
+	j := s.job
+	s.outbox, offer.Busy = outbox, e.busy
+	s.noteRead()
+	j.stopWaiting()
+	j.held.moveTo(s.held)
+	for _, r := range e.running {
+		if r.job == j && !r.aborted && r.mayPassTo(s) && s.runs[r.key] == nil && !r.hungry() {
+			s.claim(r)
+			offer.Running = append(offer.Running, r.key)
+		}
+	}
+	s.pending = append(s.pending, task.Up{Offer: &offer})
+	for _, res := range j.results {
+		if res.receipt != nil && res.mayPassTo(s) {
+			s.deliver(res)
+		}
+	}
+	s.flush()
+	return true
+}

@@ -1,0 +1,167 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/ipfs/go-cid"
+	"github.com/libp2p/go-libp2p/core/peer"
+	"github.com/multiformats/go-multiaddr"
+
+	"github.com/moyai-net/moyai/blocks"
+	"github.com/moyai-net/moyai/internal/protocol/task"
+)
+
+const (
+	// maxCopying is how many [task.Keep] are fetched at once. Each of the
+	// others waits in a goroutine, and so weighs keepWeight more than its message.
+	maxCopying, keepWeight = 32, 8 << 10
+	// maxHeld bounds the tasks whose copies one coordinator has this peer hold.
+	maxHeld = 1 << 20
+	// maxLearned bounds the holders whose addresses one message brings, and maxAddrs those of each.
+	maxLearned, maxAddrs = 1024, 64
+)
+
+func (e *Executor) learn(holders []task.Address) {
+	for _, holder := range holders[:min(len(holders), maxLearned)] {
+		info := peer.AddrInfo{ID: holder.ID}
+		for _, raw := range holder.Addrs[:min(len(holder.Addrs), maxAddrs)] {
+			if addr, err := multiaddr.NewMultiaddrBytes(raw); err == nil {
+				info.Addrs = append(info.Addrs, addr)
+			}
+		}
+		if holder.ID != e.self && len(info.Addrs) > 0 {
+			e.config.Learn(info)
+		}
+	}
+}
+
+// fetch brings the files that are not inline into the store.
+func (e *Executor) fetch(ctx context.Context, pin *blocks.Pin, files []task.File, sources task.Sources) error {
+	sourceOf := map[cid.Cid]*task.Source{}
+	for i := range sources.Groups {
+		group := &sources.Groups[i]
+		group.From, group.Fallback = without(group.From, e.self), without(group.Fallback, e.self)
+		for _, c := range group.CIDs {
+			sourceOf[c] = group
+		}
+	}
+	var wants []blocks.Want
+	for _, file := range files {
+		if file.Inline() {
+			continue
+		}
+		want := blocks.Want{Entry: file.Entry}
+		if source := sourceOf[file.Entry.CID]; source != nil {
+			want.From, want.Fallback = source.From, source.Fallback
+		}
+		wants = append(wants, want)
+	}
+	return e.config.Exchange.Fetch(ctx, pin, wants...)
+}
+
+// prefetch gets a task its inputs and its room while others run, and queues it.
+func (e *Executor) prefetch(r *run, sources task.Sources) {
+	for _, input := range r.spec.Inputs {
+		if !input.Inline() && !e.config.Store.Has(input.Entry) {
+			r.fetched += input.Entry.Size
+		}
+	}
+	var err error
+	for again := true; again; again = errors.Is(err, blocks.ErrNoSpace) && e.awaitSpace(r) {
+		began := time.Now()
+		if err = e.fetch(r.ctx, r.inputs, r.spec.Inputs, sources); err == nil {
+			r.fetching += time.Since(began)
+			err = e.reserve(r)
+		}
+	}
+	var receipt signedReceipt
+	if err != nil && r.ctx.Err() == nil {
+		receipt.signed = e.sign(r, task.Receipt{Key: r.key, Failure: inputFailure(err)})
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if err == nil && !r.aborted {
+		e.enqueue(r)
+		return
+	}
+	e.report(r, receipt)
+	e.retire(r)
+}
+
+func inputFailure(err error) *task.Failure {
+	if missing, ok := errors.AsType[*blocks.MissingError](err); ok {
+		return &task.Failure{Fault: task.InputFault, Reason: "could not get its inputs: " + err.Error(), Missing: missing.CIDs}
+	}
+	return peerFault("could not hold its inputs: %v", err)
+}
+
+// awaitSpace waits for another task to end, and reports false if there is no hope in that.
+func (e *Executor) awaitSpace(r *run) bool {
+	r.releaseSpace()
+	if limit := e.config.Store.Usage().Limit; limit > 0 && leastSpace(r) > limit {
+		return false
+	}
+	e.mu.Lock()
+	if e.advancing == 1 {
+		e.mu.Unlock()
+		return false
+	}
+	e.advancing--
+	if e.spaceFreed == nil {
+		e.spaceFreed = make(chan struct{})
+	}
+	freed := e.spaceFreed
+	e.mu.Unlock()
+	select {
+	case <-freed:
+	case <-r.ctx.Done():
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.advancing++
+	return !r.aborted
+}
+
+// keep fetches another peer's outputs, and holds them like this peer's own.
+func (e *Executor) keep(s *session, keep *task.Keep, size int) {
+	e.learn(keep.Sources.Peers)
+	weight := size + keepWeight + fileWeight*len(keep.Files)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	answer := func(problem string) { s.send(task.Up{Kept: &task.Kept{Key: keep.Key, Error: clip(problem)}}) }
+	if s.over || e.leaving {
+		answer("is leaving")
+		return
+	}
+	if e.backlog+weight > maxBacklog || len(s.held) >= maxHeld {
+		answer("holds or fetches too many copies already")
+		return
+	}
+	// It is held from now, so that a Release that overtakes the fetch still counts.
+	copies := &holding{pin: e.config.Store.NewPin(), refs: 1}
+	earlier := s.held[keep.Key].retain()
+	s.held.add(keep.Key, copies)
+	e.backlog += weight
+	e.work.Go(func() {
+		e.copying <- struct{}{}
+		err := e.fetch(s.ctx, copies.pin, keep.Files, keep.Sources)
+		<-e.copying
+
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		e.backlog -= weight
+		defer copies.release()
+		defer earlier.release()
+		if err == nil {
+			answer("")
+			return
+		}
+		if s.held[keep.Key] == copies {
+			s.held.remove(keep.Key)
+			s.held.add(keep.Key, earlier)
+		}
+		answer(err.Error())
+	})
+}

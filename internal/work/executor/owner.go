@@ -1,0 +1,165 @@
+package executor
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/moyai-net/moyai/internal/protocol/task"
+)
+
+// Suspend stops the running tasks in place, gives back the others and takes no
+// more. A Go function cannot be stopped, and runs on.
+func (e *Executor) Suspend(reason string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.setBusy(cmp.Or(reason, "paused"))
+	e.giveBack(errOwner, func(r *run) bool { return r.state != running })
+}
+
+// Evict gives all tasks back and takes no more.
+func (e *Executor) Evict(reason string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.setBusy(cmp.Or(reason, "paused"))
+	e.giveBack(errOwner, func(*run) bool { return true })
+}
+
+// Resume undoes [Executor.Suspend] and [Executor.Evict].
+func (e *Executor) Resume() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.setBusy("")
+}
+
+func (e *Executor) setBusy(reason string) {
+	if e.busy == reason {
+		return
+	}
+	e.busy = reason
+	for _, r := range e.running {
+		if r.slot != nil {
+			r.slot.setSuspended(reason != "")
+		}
+	}
+	for _, s := range e.sessions() {
+		s.send(task.Up{Busy: &reason})
+	}
+}
+
+// giveBack ends the tasks that match, and tells their coordinators.
+func (e *Executor) giveBack(cause error, match func(*run) bool) {
+	for _, s := range e.sessions() {
+		var returned []task.Key
+		for key, r := range s.runs {
+			if match(r) {
+				e.disown(s, r, cause)
+				returned = append(returned, key)
+			}
+		}
+		if len(returned) > 0 {
+			s.send(task.Up{Returned: returned})
+		}
+	}
+	for _, r := range e.running {
+		if match(r) {
+			e.abort(r, cause)
+		}
+	}
+}
+
+// Drop ends all work from or for a peer that is no longer a member, which may be this one.
+func (e *Executor) Drop(id peer.ID) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.dropJobs(errRevoked, func(j *job) bool { return j.submitter == id || id == e.self })
+	for _, s := range e.sessions() {
+		if s.from == id {
+			e.end(s, errRevoked)
+		}
+	}
+	for _, j := range e.jobs {
+		for _, r := range e.orphansOf(j) {
+			if r.assigner == id {
+				e.abort(r, errRevoked)
+			}
+		}
+	}
+}
+
+func (e *Executor) dropJobs(cause error, match func(*job) bool) {
+	for _, j := range e.jobs {
+		if match(j) {
+			for len(j.sessions) > 0 {
+				e.end(j.sessions[0], cause)
+			}
+			e.forget(j)
+		}
+	}
+}
+
+// Leave gives up all tasks for good. It returns once every coordinator has had
+// this peer's only copies moved, or when ctx ends.
+func (e *Executor) Leave(ctx context.Context) {
+	e.mu.Lock()
+	e.leaving = true
+	sessions := e.sessions()
+	for _, s := range sessions {
+		if s.outbox == nil {
+			e.lose(s)
+		}
+		s.send(task.Up{Leaving: true})
+	}
+	e.giveBack(errLeft, func(*run) bool { return true })
+	e.mu.Unlock()
+	for _, s := range sessions {
+		select {
+		case <-s.ctx.Done():
+		case <-ctx.Done():
+		}
+	}
+}
+
+// Status describes an executor for its owner.
+type Status struct {
+	// Sandbox is empty if the peer starts no processes. SandboxNote says why
+	// it is not a better one, and what follows from that.
+	Sandbox, SandboxNote string
+	Busy                 string
+	Tasks                []Running
+	// Functions names all that the peer takes, the built-in ones too.
+	Functions []string
+	GPUs      []string
+	// CPUGiven is the CPU time of all tasks that ever ran here for other peers.
+	CPUGiven time.Duration
+}
+
+// Status says what the executor does just now.
+func (e *Executor) Status() Status {
+	status := Status{Functions: e.Builtins(), CPUGiven: e.log.cpuGiven()}
+	if e.runner != nil {
+		mode, note := e.runner.Sandbox()
+		status.Sandbox, status.SandboxNote = string(mode), note
+		if !e.takesCommands() {
+			status.SandboxNote += "; so only wasm and offered functions run, unless you give --trust-members"
+		}
+	}
+	if e.runner != nil {
+		found, _ := e.gpus() // a job that asks for one is told why there is none
+		for _, g := range found {
+			status.GPUs = append(status.GPUs, g.Name)
+		}
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	status.Busy = e.busy
+	status.Functions = append(status.Functions, slices.Sorted(maps.Keys(e.functions))...)
+	for _, r := range e.running {
+		status.Tasks = append(status.Tasks, r.describe())
+	}
+	return status
+}

@@ -1,0 +1,125 @@
+package executor
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/moyai-net/moyai/internal/work/runner"
+)
+
+// slot is where one job's successive tasks run. It never passes to another job.
+type slot struct {
+	job     *job
+	viewKey string
+	// need is that of its first task.
+	need *need
+	// dir is empty until the first task opens the slot.
+	dir string
+	// commands is nil in a slot for Go functions. It is set under Executor.mu.
+	commands *runner.Slot
+	// spilled says that a Go function's stdout went to a file.
+	spilled bool
+}
+
+func (e *Executor) takeSlot(r *run) *slot {
+	viewKey := r.need.viewKey + r.visibleGPUs()
+	for i, s := range slices.Backward(e.idle) {
+		if s.job == r.job && s.viewKey == viewKey {
+			e.idle = slices.Delete(e.idle, i, i+1)
+			s.setSuspended(false)
+			return s
+		}
+	}
+	return &slot{job: r.job, viewKey: viewKey, need: r.need}
+}
+
+// returnSlot keeps enough idle slots that two jobs can take turns and start no new helper.
+func (e *Executor) returnSlot(s *slot, reusable bool) {
+	if !reusable || len(s.job.sessions) == 0 {
+		e.prepareSpare(s)
+		e.closeSlot(s)
+		return
+	}
+	if e.idle = append(e.idle, s); len(e.idle) > 2*e.config.Slots {
+		e.closeSlot(e.idle[0])
+		e.idle = slices.Delete(e.idle, 0, 1)
+	}
+}
+
+func (e *Executor) retireSlots(j *job) {
+	e.idle = slices.DeleteFunc(e.idle, func(s *slot) bool {
+		if s.job == j {
+			e.prepareSpare(s)
+			e.closeSlot(s)
+		}
+		return s.job == j
+	})
+}
+
+func (e *Executor) closeSlot(s *slot) {
+	e.work.Go(func() {
+		if err := s.close(); err != nil {
+			e.config.Logger.Warn("cannot remove a task's folder", "error", err)
+		}
+	})
+}
+
+func (e *Executor) openSlot(r *run) (err error) {
+	s := r.slot
+	if s.dir != "" {
+		return nil
+	}
+	if r.need.inGo() {
+		if err := os.MkdirAll(e.goFolders(), 0o700); err != nil {
+			return err
+		}
+		s.dir, err = os.MkdirTemp(e.goFolders(), "")
+		return err
+	}
+	commands, err := e.openCommands(r)
+	if err != nil {
+		return err
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	s.dir, s.commands = commands.Dir(), commands
+	s.setSuspended(e.busy != "")
+	return nil
+}
+
+func (s *slot) setSuspended(suspended bool) {
+	switch {
+	case s.commands == nil:
+	case suspended:
+		s.commands.Suspend()
+	default:
+		s.commands.Resume()
+	}
+}
+
+// stdoutFile takes a Go function's long stdout.
+func (s *slot) stdoutFile() string { return s.dir + ".stdout" }
+
+// wipe reports whether the slot is as good as new.
+func (s *slot) wipe() bool {
+	if s.commands != nil {
+		return s.commands.Wipe() == nil
+	}
+	left, err := os.ReadDir(s.dir)
+	for _, entry := range left {
+		err = errors.Join(err, os.RemoveAll(filepath.Join(s.dir, entry.Name())))
+	}
+	return err == nil && !s.spilled
+}
+
+func (s *slot) close() error {
+	switch {
+	case s.commands != nil:
+		return s.commands.Close()
+	case s.dir != "":
+		return errors.Join(os.RemoveAll(s.dir), os.RemoveAll(s.stdoutFile()))
+	}
+	return nil
+}

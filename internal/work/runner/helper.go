@@ -1,0 +1,139 @@
+package runner
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"time"
+
+	"github.com/moyai-net/moyai/internal/protocol/wire"
+)
+
+// exitPatience is how long a helper may take to end its task and clear up.
+const exitPatience = 30 * time.Second
+
+// helper is the peer's end of a helper process.
+type helper struct {
+	process                   *exec.Cmd
+	requests, replies, orders *os.File
+	reader                    *bufio.Reader
+	stderr                    tail
+}
+
+func startHelper(setup setup) (*helper, error) {
+	h := &helper{}
+	if err := h.start(setup.Mode, setup.Network); err != nil {
+		return nil, errors.Join(err, h.close())
+	}
+	if _, err := h.await(wire.Write(h.requests, setup), Command{}); err != nil {
+		_ = h.close()
+		return nil, err
+	}
+	return h, nil
+}
+
+func (h *helper) start(mode Mode, network bool) error {
+	self, err := executable()
+	if err != nil {
+		return err
+	}
+	var requests, replies, orders *os.File
+	if requests, h.requests, err = os.Pipe(); err != nil {
+		return err
+	}
+	defer requests.Close()
+	if h.replies, replies, err = os.Pipe(); err != nil {
+		return err
+	}
+	defer replies.Close()
+	if orders, h.orders, err = os.Pipe(); err != nil {
+		return err
+	}
+	defer orders.Close()
+	h.reader = bufio.NewReader(h.replies)
+
+	process := &exec.Cmd{
+		Path: self, Args: []string{helperName}, Env: append(systemEnv(), "GOMAXPROCS=2"),
+		Stdin: requests, Stdout: replies, Stderr: &h.stderr,
+	}
+	if err := startDetached(process, orders, mode, network); err != nil {
+		return err
+	}
+	h.process = process
+	return nil
+}
+
+// run leaves the helper fit only to be closed if it returns an error.
+func (h *helper) run(ctx context.Context, r request, command Command) (Result, error) {
+	stop := context.AfterFunc(ctx, func() { _ = h.orders.Close() })
+	err := wire.Write(h.requests, r)
+	if command.Input != nil {
+		defer sendInput(h.requests, command.Input)()
+	}
+	result, err := h.await(err, command)
+	if !stop() {
+		return Result{}, context.Cause(ctx)
+	}
+	return result, err
+}
+
+// await reads the answer to a message whose sending gave err.
+func (h *helper) await(err error, command Command) (Result, error) {
+	var answer reply
+	for err == nil {
+		if answer, err = wire.Read[reply](h.reader, maxReply); answer.Tails != nil {
+			if command.Peeked != nil {
+				command.Peeked(answer.Tails[0], answer.Tails[1])
+			}
+			continue
+		}
+		if len(answer.Chunk) == 0 || command.Output == nil {
+			break
+		}
+		if _, err := command.Output.Write(answer.Chunk); err != nil {
+			_ = h.close()
+			return Result{}, fmt.Errorf("spool its stdout: %w", err)
+		}
+	}
+	switch {
+	case err != nil:
+		if cause := h.close(); cause != nil {
+			err = cause
+		}
+		return Result{}, fmt.Errorf("the slot's helper process ended: %w", err)
+	case answer.Error != "":
+		return Result{}, errors.New(answer.Error)
+	}
+	return answer.Result, nil
+}
+
+func (h *helper) setSuspended(suspended bool) {
+	order := []byte{orderResume}
+	if suspended {
+		order[0] = orderSuspend
+	}
+	_, _ = h.orders.Write(order) // a helper that is gone runs nothing
+}
+
+// close waits for the process, and says why it ended if it was not asked to.
+func (h *helper) close() error {
+	for _, pipe := range []*os.File{h.orders, h.requests, h.replies} {
+		_ = pipe.Close()
+	}
+	process := h.process
+	if process == nil {
+		return nil
+	}
+	h.process = nil
+	timer := time.AfterFunc(exitPatience, func() { _ = process.Process.Kill() })
+	defer timer.Stop()
+	err := process.Wait()
+	if line, _, _ := bytes.Cut(h.stderr.bytes(), []byte("\n")); err != nil && len(line) > 0 {
+		return fmt.Errorf("%w: %s", err, line)
+	}
+	return err
+}

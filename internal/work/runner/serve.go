@@ -1,0 +1,307 @@
+package runner
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/moyai-net/moyai/internal/protocol/wire"
+)
+
+func init() {
+	if len(os.Args) == 0 {
+		return
+	}
+	// Unlike os.Exit, syscall.Exit runs no hook of the race detector, which sleeps for a second.
+	switch os.Args[0] {
+	case helperName:
+		serve()
+		syscall.Exit(0)
+	case guestName:
+		syscall.Exit(runGuest(os.Args[1:]))
+	}
+}
+
+// scriptFile holds, in the temporary folder, a script too long to be an argument.
+const scriptFile = ".moyai-script"
+
+// server is the inside of a helper process.
+type server struct {
+	slot     *os.Root
+	launcher *launcher
+	// task and temp are the folders as tasks see them.
+	task, temp string
+	// started wakes the watchdog.
+	started chan struct{}
+
+	mu      sync.Mutex
+	current *running
+	// suspended is since when, or zero.
+	suspended time.Time
+}
+
+// launch is a process to start.
+type launch struct {
+	path      string
+	argv, env []string
+	dir       string
+	// stdin and stdout are nil unless redirected.
+	stdin, stdout *os.File
+	output        *output
+}
+
+// exit is how a task's first process ended, and what they all used.
+type exit struct {
+	known  bool
+	status int
+	signal string
+	cpu    time.Duration
+	// memory is the peak of the largest process, or 0 if that is not known.
+	memory int64
+}
+
+// serve returns when the peer has closed the pipe for orders.
+func serve() {
+	requests := bufio.NewReader(os.Stdin)
+	setup, err := wire.Read[setup](requests, maxRequest)
+	if err != nil {
+		return
+	}
+	// The peer decides when tasks end, and gets these too when its service is stopped.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGPIPE)
+	orders, err := inheritedOrders()
+	var s *server
+	if err == nil {
+		s, err = newServer(setup)
+	}
+	if err != nil {
+		answer(Result{}, err)
+		return
+	}
+	go s.watch()
+	go s.serveRequests(requests)
+	for order := make([]byte, 1); ; {
+		if _, err := orders.Read(order); err != nil {
+			s.shutDown()
+			return
+		}
+		if order[0] == orderPeekNew || order[0] == orderPeekAll {
+			s.peek(order[0] == orderPeekAll)
+		} else {
+			s.setSuspended(order[0] == orderSuspend)
+		}
+	}
+}
+
+func (s *server) peek(all bool) {
+	s.mu.Lock()
+	task := s.current
+	s.mu.Unlock()
+	if task != nil {
+		task.output.peek(all)
+	}
+}
+
+func newServer(setup setup) (s *server, err error) {
+	s = &server{
+		task: filepath.Join(setup.Dir, taskDir), temp: filepath.Join(setup.Dir, tempDir),
+		started: make(chan struct{}, 1),
+	}
+	if setup.Mode == Namespaces {
+		s.task, s.temp = privateTask, privateTemp
+	}
+	if s.slot, err = os.OpenRoot(setup.Dir); err != nil {
+		return nil, err
+	}
+	s.launcher, err = newLauncher(setup)
+	return s, err
+}
+
+// serveRequests keeps to one thread, whose restrictions and priority tasks
+// inherit. The other threads stay free to watch over them.
+func (s *server) serveRequests(requests *bufio.Reader) {
+	runtime.LockOSThread()
+	err := s.launcher.confineThread()
+	answer(Result{}, err)
+	for err == nil {
+		var r request
+		if r, err = wire.Read[request](requests, maxRequest); err == nil {
+			s.serveRequest(r, requests)
+		} else {
+			answer(Result{}, err)
+		}
+	}
+}
+
+func (s *server) serveRequest(r request, requests *bufio.Reader) {
+	if !r.Fed {
+		answer(s.run(r, nil))
+		return
+	}
+	stdin, feed, err := os.Pipe()
+	if err != nil {
+		answer(Result{}, err)
+		s.shutDown() // the input that follows would be taken for requests
+		syscall.Exit(1)
+	}
+	var receiving sync.WaitGroup
+	receiving.Go(func() { receiveInput(requests, feed) })
+	result, err := s.run(r, stdin)
+	stdin.Close()
+	answer(result, err)
+	receiving.Wait()
+}
+
+// unconfined does what the thread that serves requests may not.
+func unconfined(do func()) {
+	var done sync.WaitGroup
+	done.Go(do)
+	done.Wait()
+}
+
+func answer(result Result, err error) {
+	message := reply{Result: result}
+	if err != nil {
+		message = reply{Error: err.Error()}
+	}
+	_ = wire.Write(os.Stdout, message) // if the peer has gone, so have its orders
+}
+
+// shutDown keeps the lock, so that no task starts before the process exits.
+func (s *server) shutDown() {
+	s.mu.Lock()
+	if s.current != nil {
+		s.current.process.sweep()
+	}
+	_ = empty(s.slot, taskDir, nil)
+	_ = s.clearTemp()
+	_ = s.slot.Remove(stdoutFile)
+}
+
+func (s *server) clearTemp() error {
+	return s.launcher.clearTemp(s.slot)
+}
+
+func (s *server) run(r request, stdin *os.File) (Result, error) {
+	if err := s.launcher.bind(r.Binds); err != nil {
+		return Result{}, err
+	}
+	task := &running{limits: r.Limits, outputs: r.Outputs}
+	out := &output{slot: s.slot, limit: r.Limits.Output, live: r.Live, full: func() { s.fail(task, OutputLimit) }}
+	if err := s.start(task, r, stdin, out); err != nil {
+		if refused, ok := errors.AsType[*refusal](err); ok {
+			return Result{Reason: refused.reason, Exit: refused.exit, Stderr: []byte(refused.reason + "\n")}, s.clearTemp()
+		}
+		return Result{}, err
+	}
+	end, err := task.process.wait(func() { s.linger(task) })
+	result := s.finish(task, end)
+	return result, errors.Join(err, out.finish(&result), s.clearTemp())
+}
+
+// refusal is a command that cannot start through a fault of its own.
+type refusal struct {
+	exit   int
+	reason string
+}
+
+func (r *refusal) Error() string { return r.reason }
+
+// refuse blames the task for err, unless it is the machine that is short of something.
+func refuse(exit int, verb, name string, err error) error {
+	if slices.ContainsFunc([]error{syscall.ENOMEM, syscall.EAGAIN, syscall.ENOSPC, syscall.EMFILE, syscall.ENFILE, syscall.EIO},
+		func(shortage error) bool { return errors.Is(err, shortage) }) {
+		return fmt.Errorf("%s %.200q: %w", verb, name, err)
+	}
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	return &refusal{exit, fmt.Sprintf("cannot %s %.200q: %v", verb, name, err)}
+}
+
+func (s *server) start(task *running, r request, stdin *os.File, out *output) (err error) {
+	l := launch{argv: r.Argv, env: r.Env, dir: s.task, stdin: stdin, output: out}
+	if r.Stdin != "" {
+		if l.stdin, err = s.redirect(r.Stdin, os.O_RDONLY); err != nil {
+			return refuse(1, "read", r.Stdin, err)
+		}
+		defer l.stdin.Close()
+	}
+	if r.Stdout != "" {
+		if l.stdout, err = s.redirect(r.Stdout, os.O_WRONLY|os.O_CREATE|os.O_TRUNC); err != nil {
+			return refuse(1, "write", r.Stdout, err)
+		}
+		defer l.stdout.Close()
+	}
+	if r.Script != "" {
+		if err := s.slot.WriteFile(tempDir+"/"+scriptFile, []byte(r.Script), 0o600); err != nil {
+			return err
+		}
+		l.argv = append(l.argv, filepath.Join(s.temp, scriptFile))
+	}
+	if l.path, err = s.find(r.Program, r.Env); err != nil {
+		return err
+	}
+	err = s.spawn(task, l)
+	// A process that the peer was forking may briefly hold a staged program open for writing.
+	for delay := time.Millisecond; errors.Is(err, syscall.ETXTBSY) && delay < 5*time.Second; delay *= 2 {
+		time.Sleep(delay)
+		err = s.spawn(task, l)
+	}
+	if errors.Is(err, syscall.ENOEXEC) {
+		// As in a shell, a file of no known format is a script.
+		if bash, missing := s.find("bash", r.Env); missing == nil {
+			l.path, l.argv = bash, append([]string{"bash", "--", l.path}, l.argv[1:]...)
+			err = s.spawn(task, l)
+		}
+	}
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, fs.ErrNotExist):
+		return refuse(127, "run", r.Program, err)
+	default:
+		return refuse(126, "run", r.Program, err)
+	}
+}
+
+func (s *server) redirect(name string, flag int) (*os.File, error) {
+	root, err := os.OpenRoot(s.task)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	return root.OpenFile(name, flag, 0o666)
+}
+
+func (s *server) find(program string, env []string) (string, error) {
+	inTask := func(path string) string {
+		if filepath.IsAbs(path) {
+			return path
+		}
+		return s.task + string(filepath.Separator) + path
+	}
+	if program == "" {
+		return executable()
+	}
+	if strings.ContainsAny(program, "/"+string(filepath.Separator)) {
+		return inTask(program), nil
+	}
+	for _, dir := range filepath.SplitList(lookupEnv(env, "PATH")) {
+		if path, err := exec.LookPath(inTask(filepath.Join(dir, program))); err == nil {
+			return path, nil
+		}
+	}
+	return "", &refusal{127, fmt.Sprintf("cannot run %.200q: command not found", program)}
+}

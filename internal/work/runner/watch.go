@@ -1,0 +1,231 @@
+package runner
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"time"
+
+	"github.com/moyai-net/moyai/internal/syntax/units"
+)
+
+const (
+	// watchPeriod is how often a running task is held against its limits. A
+	// task that ends sooner, and well, costs no measurement.
+	watchPeriod = 50 * time.Millisecond
+	// watchShare bounds the watchdog's work to one part in so many of the time.
+	watchShare = 100
+	// maxWatchGap bounds how long a costly measurement puts off the next.
+	maxWatchGap = 2 * time.Second
+	// fastestWrite is more bytes than a task can write in a second.
+	fastestWrite = 20 << 30
+	// entrySize is what a file costs at the least, so that empty ones count too.
+	entrySize = 256
+)
+
+// running is a task that has started. [server.mu] guards it.
+type running struct {
+	limits  Limits
+	outputs Outputs
+	process *process
+	output  *output
+	// since is the start, moved on by each suspension.
+	since  time.Time
+	passed Limit
+	// vigil is set once only leftovers run, and ruling once they are to be killed.
+	vigil  *vigil
+	ruling *ruling
+	// These belong to the watchdog.
+	nextUsage, nextDisk, nextLeftovers time.Time
+}
+
+// usage is what a task's processes hold at one moment.
+type usage struct {
+	threads int
+	memory  int64
+}
+
+// spawn holds the lock so that no signal stops a child before its exec, which would hang the parent.
+func (s *server) spawn(task *running, l launch) (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	task.since = time.Now()
+	if task.process, err = s.launcher.start(l); err != nil {
+		return err
+	}
+	s.current, task.output = task, l.output
+	if !s.suspended.IsZero() {
+		s.suspended = task.since
+		task.process.suspend()
+	}
+	select {
+	case s.started <- struct{}{}:
+	default:
+	}
+	return nil
+}
+
+func (s *server) setSuspended(suspended bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch task := s.current; {
+	case suspended && s.suspended.IsZero():
+		s.suspended = time.Now()
+		if task != nil {
+			task.process.suspend()
+		}
+	case !suspended && !s.suspended.IsZero():
+		if task != nil {
+			task.since = task.since.Add(time.Since(s.suspended))
+			task.process.resume()
+		}
+		s.suspended = time.Time{}
+	}
+}
+
+// age needs s.mu.
+func (s *server) age(task *running) time.Duration {
+	if !s.suspended.IsZero() {
+		return s.suspended.Sub(task.since)
+	}
+	return time.Since(task.since)
+}
+
+func (s *server) fail(task *running, limit Limit) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.current == task && task.passed == NoLimit {
+		task.passed = limit
+		task.process.kill()
+	}
+}
+
+// watch sleeps while there is no task, and is not woken by each of many short ones.
+func (s *server) watch() {
+	for range s.started {
+		for busy := true; busy; {
+			time.Sleep(watchPeriod)
+			task, limit := s.checkProcesses()
+			if busy = task != nil; busy && limit == NoLimit {
+				limit = s.checkDisk(task)
+			}
+			if limit != NoLimit {
+				s.fail(task, limit)
+			} else if busy {
+				s.checkLeftovers(task)
+			}
+		}
+	}
+}
+
+func (s *server) checkProcesses() (*running, Limit) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	task := s.current
+	if task == nil {
+		return nil, NoLimit
+	}
+	limits, now := task.limits, time.Now()
+	switch {
+	case task.passed != NoLimit, task.ruling != nil:
+		task.process.kill()
+	case limits.Time > 0 && task.vigil == nil && s.age(task) > limits.Time:
+		return task, TimeLimit
+	case now.After(task.nextUsage) && now.Sub(task.since) >= watchPeriod/2:
+		if !s.suspended.IsZero() {
+			task.process.suspend() // a task can arrange to be woken
+		}
+		used := task.process.usage(limits.Memory)
+		task.nextUsage = nextLook(now)
+		if used.threads > limits.Processes {
+			return task, ProcessLimit
+		}
+		if limits.Memory > 0 && used.memory > limits.Memory {
+			return task, MemoryLimit
+		}
+	}
+	return task, NoLimit
+}
+
+func (s *server) checkDisk(task *running) Limit {
+	now := time.Now()
+	if task.limits.Disk <= 0 || now.Before(task.nextDisk) {
+		return NoLimit
+	}
+	if task.nextDisk.IsZero() {
+		task.nextDisk = now // most tasks are over by the next look
+		return NoLimit
+	}
+	full := s.diskPassed(task.limits.Disk - task.process.unlinkedBytes())
+	task.nextDisk = nextLook(now)
+	if full {
+		return DiskLimit
+	}
+	return NoLimit
+}
+
+// nextLook says when to repeat a measurement that began at start and has just ended.
+func nextLook(start time.Time) time.Time {
+	return time.Now().Add(min(watchShare*time.Since(start), maxWatchGap))
+}
+
+func (s *server) diskPassed(limit int64) bool {
+	var used int64
+	for _, name := range []string{taskDir, tempDir} {
+		dir, err := s.slot.OpenRoot(name)
+		if err != nil {
+			_ = s.slot.Chmod(name, 0o700) // for the next look
+			continue
+		}
+		whole := walk(dir, func(_ *os.Root, info fs.FileInfo) { used += max(diskSize(info), entrySize) })
+		_ = dir.Close()
+		if !whole {
+			return true
+		}
+	}
+	return used > limit
+}
+
+func (s *server) finish(task *running, end exit) Result {
+	s.mu.Lock()
+	result := Result{Exit: end.status, Passed: task.passed, Wall: s.age(task), CPU: end.cpu}
+	s.current = nil
+	task.process.release()
+	s.mu.Unlock()
+
+	limits := task.limits
+	if result.Passed == NoLimit && limits.Memory > 0 && end.memory > limits.Memory {
+		result.Passed = MemoryLimit
+	}
+	// A look at the disk is spared if the task had no time to fill it.
+	mayBeFull := limits.Disk > 0 && limits.Disk < int64(result.Wall.Seconds()*fastestWrite)
+	if result.Passed == NoLimit && mayBeFull && s.diskPassed(limits.Disk) {
+		result.Passed = DiskLimit
+	}
+	switch {
+	case result.Passed != NoLimit:
+		result.Reason = limits.reason(result.Passed)
+	case end.signal != "":
+		result.Reason = fmt.Sprintf("exit status %d (signal: %s)", end.status, end.signal)
+	case end.status != 0:
+		result.Reason = fmt.Sprintf("exit status %d", end.status)
+	case task.ruling != nil:
+		unconfined(func() { s.judgeLeftovers(task, &result) })
+	}
+	return result
+}
+
+func (l Limits) reason(passed Limit) string {
+	switch passed {
+	case TimeLimit:
+		return fmt.Sprintf("ran past its timeout of %v", l.Time)
+	case MemoryLimit:
+		return "used more than its memory limit of " + units.FormatSize(l.Memory)
+	case DiskLimit:
+		return "wrote more than its disk limit of " + units.FormatSize(l.Disk)
+	case OutputLimit:
+		return "printed more than its output limit of " + units.FormatSize(l.Output)
+	default:
+		return fmt.Sprintf("started more than its limit of %d processes and threads", l.Processes)
+	}
+}
