@@ -13,7 +13,6 @@ import (
 	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/job/planner"
 	"github.com/moyai-net/moyai/internal/protocol/task"
-	"github.com/moyai-net/moyai/internal/protocol/value"
 	"github.com/moyai-net/moyai/internal/syntax/units"
 	"github.com/moyai-net/moyai/jobs"
 )
@@ -98,12 +97,12 @@ func (c *call) bind(ctx context.Context, pin *blocks.Pin, i int, given any) erro
 	text, err := encode(reflect.ValueOf(given), param.Type)
 	switch {
 	case err != nil:
-	case len(text) > value.MaxSize:
-		err = fmt.Errorf("it is larger than the limit of %s; pass it as a file", units.FormatSize(value.MaxSize))
+	case len(text) > task.MaxValue:
+		err = fmt.Errorf("it is larger than the limit of %s; pass it as a file", units.FormatSize(task.MaxValue))
 	case len(text) <= task.MaxInline && !param.Mode.Writes():
 		arg.Path, arg.Value = "", text
 	default: // as a block, peers cache it and pass it on
-		arg.File.Entry, err = c.sequence.node.store.PutBytes(pin, value.Encode(text))
+		arg.File.Entry, err = c.sequence.node.store.PutBytes(pin, task.EncodeValue(text))
 	}
 	return err
 }
@@ -161,13 +160,13 @@ func (c *call) output(i int) task.File {
 func (c *call) read() (text string, kind jobs.Type, err error) {
 	file, kind := c.output(c.returned), c.planned.Function.Params[c.returned].Type
 	switch {
-	case file.Entry.Size > value.MaxSize+2:
-		err = fmt.Errorf("the result is larger than the limit of %s", units.FormatSize(value.MaxSize))
+	case file.Entry.Size > task.MaxValue+2:
+		err = fmt.Errorf("the result is larger than the limit of %s", units.FormatSize(task.MaxValue))
 	case !file.Inline():
 		file.Data, err = c.sequence.node.store.ReadFile(file.Entry.CID)
 	}
 	if err == nil {
-		text, err = value.Decode(file.Data, kind)
+		text, err = task.DecodeValue(file.Data, kind)
 	}
 	return text, kind, err
 }

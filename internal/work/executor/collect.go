@@ -13,12 +13,11 @@ import (
 
 	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/protocol/task"
-	"github.com/moyai-net/moyai/internal/protocol/value"
 	"github.com/moyai-net/moyai/internal/syntax/units"
 	"github.com/moyai-net/moyai/internal/work/runner"
 )
 
-var errLargeValue = fmt.Errorf("%w: it must be a plain file of at most %s", blocks.ErrInvalid, units.FormatSize(value.MaxSize))
+var errLargeValue = fmt.Errorf("%w: it must be a plain file of at most %s", blocks.ErrInvalid, units.FormatSize(task.MaxValue))
 
 // collect stores a task's outputs and its stdout, and puts them in the receipt.
 func (e *Executor) collect(r *run, pin *blocks.Pin, result runner.Result, receipt *task.Receipt) {
@@ -86,8 +85,8 @@ func (e *Executor) collectOutputs(r *run, pin *blocks.Pin) (outputs []task.File,
 			if err != nil {
 				return nil, nil, outputFailure(output.Path, err)
 			}
-			if printed = append(append(printed, value.Trim(data)...), '\n'); len(printed) > 2*value.MaxSize {
-				return nil, nil, taskFault("gave more than %s of values to print", units.FormatSize(2*value.MaxSize))
+			if printed = append(append(printed, task.TrimValue(data)...), '\n'); len(printed) > 2*task.MaxValue {
+				return nil, nil, taskFault("gave more than %s of values to print", units.FormatSize(2*task.MaxValue))
 			}
 		}
 	}
@@ -201,7 +200,7 @@ func readSmall(dir, name string) ([]byte, error) {
 	info, err := root.Stat(name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, err
-	} else if err != nil || !info.Mode().IsRegular() || info.Size() > value.MaxSize {
+	} else if err != nil || !info.Mode().IsRegular() || info.Size() > task.MaxValue {
 		return nil, errLargeValue
 	}
 	return root.ReadFile(name)

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/moyai-net/moyai/internal/protocol/task"
-	"github.com/moyai-net/moyai/internal/protocol/value"
 	"github.com/moyai-net/moyai/internal/syntax/placeholder"
 	"github.com/moyai-net/moyai/internal/syntax/shell"
 	"github.com/moyai-net/moyai/jobs"
@@ -135,5 +134,5 @@ func typedValue(dir, name string, kind jobs.Type) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return value.Decode(data, kind)
+	return task.DecodeValue(data, kind)
 }

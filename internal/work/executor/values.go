@@ -9,7 +9,6 @@ import (
 
 	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/protocol/task"
-	"github.com/moyai-net/moyai/internal/protocol/value"
 	"github.com/moyai-net/moyai/jobs"
 )
 
@@ -38,7 +37,7 @@ func (r *run) inMemory() bool {
 // valueInput returns the input that is just the file at a path, or nil.
 func (r *run) valueInput(path string) *task.File {
 	for i, input := range slices.Backward(r.spec.Inputs) {
-		if input.Entry.Path == path && input.Entry.Kind == blocks.File && input.Entry.Size <= value.MaxSize {
+		if input.Entry.Path == path && input.Entry.Kind == blocks.File && input.Entry.Size <= task.MaxValue {
 			return &r.spec.Inputs[i]
 		}
 	}
@@ -63,7 +62,7 @@ func (e *Executor) readValues(r *run) (map[string]string, *task.Failure) {
 				data, err = e.config.Store.ReadFile(input.Entry.CID)
 			}
 			if err == nil {
-				values[param.Name], err = value.Decode(data, param.Type)
+				values[param.Name], err = task.DecodeValue(data, param.Type)
 			}
 		}
 		if err != nil {
@@ -84,11 +83,11 @@ func (e *Executor) writeValues(r *run, values map[string]string) *task.Failure {
 		if !set {
 			return taskFault("did not write the value %q", param.Name)
 		}
-		if err := param.Type.Check(text); err != nil || len(text) > value.MaxSize {
+		if err := param.Type.Check(text); err != nil || len(text) > task.MaxValue {
 			return taskFault("wrote a bad value for %q: %v", param.Name, cmp.Or(err, errLargeValue))
 		}
 		var err error
-		file, data := task.File{}, value.Encode(text)
+		file, data := task.File{}, task.EncodeValue(text)
 		switch path := r.spec.Command.Args[i].Path; {
 		case !r.direct:
 			err = os.WriteFile(filepath.Join(r.slot.dir, filepath.FromSlash(path)), data, 0o644)
