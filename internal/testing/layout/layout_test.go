@@ -1,8 +1,11 @@
-// Package layout_test holds the module to the order of its packages.
+// Package layout_test holds the module to the map in CONTRIBUTING.md.
 package layout_test
 
 import (
+	"os"
 	"os/exec"
+	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -10,44 +13,71 @@ import (
 
 const module = "github.com/moyai-net/moyai/"
 
-// layers go from the top down. A package may import its own layer and those
-// below. One that is not listed is at the bottom.
-var layers = [][]string{
-	{"cmd", "simulations", "examples", "benchmarks", "internal/testing/natlab", "internal/testing/nodetest"},
-	{"internal/cli/session", "internal/api/control", "internal/cli/config", "internal/cli/terminal", "internal/api/web"},
-	{"node"},
-	{"internal/job/registry"},
-	{"internal/job/coordinator", "internal/work/executor", "internal/job/inputs", "internal/job/journal", "internal/job/results", "internal/p2p/objects"},
-	{"internal/job/planner", "internal/p2p/network", "internal/machine/availability", "internal/work/stream", "internal/job/estimates"},
-	{"jobs", "internal/syntax/shell", "internal/protocol/task", "internal/protocol/value"},
-	{"blocks", "discovery", "relay", "scoring"},
-}
+// pure packages decide, and leave goroutines, the disk and the network to their drivers.
+var pure = []string{"internal/job/scheduler", "internal/job/failover"}
 
-func depth(path string) int {
-	for i, layer := range layers {
-		if slices.ContainsFunc(layer, func(top string) bool { return strings.HasPrefix(path+"/", top+"/") }) {
-			return i
+// readMap gives each folder that the map names the number of its layer, from the top.
+func readMap(t *testing.T) map[string]int {
+	text, err := os.ReadFile("../../../CONTRIBUTING.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, table, _ := strings.Cut(string(text), "| layer | folder | job |\n|---|---|---|\n")
+	layers, layer, group := map[string]int{}, 0, ""
+	for row := range strings.Lines(table) {
+		cells := strings.Split(row, "|")
+		if len(cells) < 4 {
+			break
+		}
+		if strings.TrimSpace(cells[1]) != "" {
+			layer++
+		}
+		for _, name := range regexp.MustCompile("`(.+?)`").FindAllStringSubmatch(cells[2], -1) {
+			if inner, ok := strings.CutPrefix(name[1], "…/"); ok {
+				layers[path.Join(group, inner)] = layer
+			} else {
+				layers[name[1]], group = layer, path.Dir(name[1])
+			}
 		}
 	}
-	return len(layers)
+	return layers
 }
 
-func TestImportsPointDown(t *testing.T) {
+func TestTheMapIsTheTree(t *testing.T) {
 	listing, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"...").Output()
 	if err != nil {
 		t.Fatal(err)
 	}
+	layers, found := readMap(t), map[string]bool{}
+	// folderOf takes a package for part of the nearest folder on the map.
+	folderOf := func(name string) string {
+		for name != "." && layers[name] == 0 {
+			name = path.Dir(name)
+		}
+		return name
+	}
 	for line := range strings.Lines(string(listing)) {
 		paths := strings.Fields(line)
 		from := strings.TrimPrefix(paths[0], module)
-		for _, path := range paths[1:] {
-			to, ours := strings.CutPrefix(path, module)
-			if ours && depth(to) < depth(from) {
+		if found[folderOf(from)] = true; folderOf(from) == "." {
+			t.Errorf("%s is not on the map", from)
+		}
+		for _, imported := range paths[1:] {
+			to, ours := strings.CutPrefix(imported, module)
+			switch sides := path.Dir(from) + " " + path.Dir(to); {
+			case slices.Contains(pure, from) && (ours || slices.Contains([]string{"os", "net", "sync", "context"}, imported)):
+				t.Errorf("%s imports %s, and must stay a pure state machine", from, imported)
+			case !ours:
+			case layers[folderOf(to)] < layers[folderOf(from)]:
 				t.Errorf("%s imports %s, which is above it", from, to)
+			case sides == "internal/job internal/work", sides == "internal/work internal/job":
+				t.Errorf("%s imports %s, and the two ends of a job share only the protocol", from, to)
 			}
-			if from == "internal/job/scheduler" && (ours || slices.Contains([]string{"os", "net", "sync", "context"}, path)) {
-				t.Errorf("the scheduler imports %s, and must stay a pure state machine", path)
-			}
+		}
+	}
+	for folder := range layers {
+		if !found[folder] {
+			t.Errorf("the map has %s, and the tree has not", folder)
 		}
 	}
 }
