@@ -148,6 +148,29 @@ type TaskReport struct {
 	StdoutBytes int64     `json:"stdout_bytes"`
 	// Stderr is the end of the task's stderr.
 	Stderr string `json:"stderr,omitempty"`
+	// StderrBytes is the length of all of it.
+	StderrBytes int64 `json:"stderr_bytes" cbor:"stderr_bytes,omitzero"`
+	// Log is the end of the declared output LogPath, for a task that failed and wrote no stderr.
+	Log     string `json:"log,omitempty"`
+	LogPath string `json:"log_path,omitempty"`
+	// CPUSeconds and PeakMemoryBytes are 0 where the peer did not measure them.
+	CPUSeconds      float64 `json:"cpu_seconds" cbor:"cpu_seconds,omitzero"`
+	PeakMemoryBytes int64   `json:"peak_memory_bytes" cbor:"peak_memory_bytes,omitzero"`
+	// EarlierAttempts are its other runs, oldest first, or nil. It is a pointer so that reports stay comparable.
+	EarlierAttempts *[]Attempt `json:"earlier_attempts,omitempty"`
+}
+
+// Attempt is a run of a task whose outcome was not used.
+type Attempt struct {
+	Peer    string    `json:"peer"`
+	Started time.Time `json:"started"`
+	Seconds float64   `json:"seconds"`
+	// Ended is "failed", "lost" with its peer, "returned" by its peer, "cancelled", or "superseded" by another run.
+	Ended           string  `json:"ended"`
+	Exit            int     `json:"exit"`
+	Error           string  `json:"error,omitempty"`
+	CPUSeconds      float64 `json:"cpu_seconds"`
+	PeakMemoryBytes int64   `json:"peak_memory_bytes"`
 }
 
 // Hold explains why some tasks of a step have not started.

@@ -62,6 +62,8 @@ type Call struct {
 	Scorer string `cbor:"9,keyasint,omitzero"`
 	// Warrant is set if the coordinator is not the submitter.
 	Warrant *wire.Signed[Warrant] `cbor:"10,keyasint,omitzero"`
+	// Features are what the coordinator understands.
+	Features Features `cbor:"11,keyasint,omitempty"`
 }
 
 // Offer opens the stream.
@@ -80,6 +82,8 @@ type Offer struct {
 	// Speed is that of one core, and Steadiness the score of that scorer. Either is 0 if it is not known.
 	Speed      float32 `cbor:"7,keyasint,omitzero"`
 	Steadiness float32 `cbor:"8,keyasint,omitzero"`
+	// Features are what the executor understands.
+	Features Features `cbor:"9,keyasint,omitempty"`
 }
 
 // Verdict says whether a peer meets a need.
@@ -113,6 +117,8 @@ type Up struct {
 	// [Down.End], so that the coordinator can have its only copies moved.
 	Leaving bool     `cbor:"8,keyasint,omitzero"`
 	Glimpse *Glimpse `cbor:"9,keyasint,omitzero"`
+	// Age is how long ago the run that Receipt tells of started.
+	Age time.Duration `cbor:"10,keyasint,omitzero"`
 }
 
 // Down is a message to the executor. The zero value is a heartbeat.

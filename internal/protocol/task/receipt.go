@@ -4,10 +4,18 @@ import (
 	"time"
 
 	"github.com/ipfs/go-cid"
+
+	"github.com/moyai-net/moyai/blocks"
 )
 
-// MaxStderr is how much of the end of a task's stderr a receipt carries.
-const MaxStderr = 16 << 10
+const (
+	// MaxStderr is how much of the end of a task's stderr a receipt may carry, and a report shows.
+	MaxStderr = 16 << 10
+	// ShortStderr is how much a success carries beside [Receipt.WholeStderr].
+	ShortStderr = 512
+	// MaxLog bounds [Failure.Log].
+	MaxLog = 4 << 10
+)
 
 // Receipt is an executor's statement of how one run of a task ended.
 type Receipt struct {
@@ -30,6 +38,11 @@ type Receipt struct {
 	// Fetched is the size of the inputs that the peer lacked, and Fetching how long they took to come.
 	Fetched  int64         `cbor:"11,keyasint,omitzero"`
 	Fetching time.Duration `cbor:"12,keyasint,omitzero"`
+	// WholeStderr is a file in the executor's store. It is set if Stderr is only the end.
+	WholeStderr blocks.Entry `cbor:"13,keyasint,omitzero"`
+	// StderrBytes is how much the task wrote there. It is 0 from a peer without [FeatureRecords].
+	StderrBytes int64 `cbor:"14,keyasint,omitzero"`
+	PeakMemory  int64 `cbor:"15,keyasint,omitzero"`
 }
 
 // Spawned are the steps that a task adds to its job.
@@ -67,4 +80,10 @@ type Failure struct {
 	Reason string `cbor:"3,keyasint"`
 	// Missing holds CIDs of the task's inputs.
 	Missing []cid.Cid `cbor:"4,keyasint,omitempty"`
+	// Partial is what the task had written of its outputs. It has no Data or
+	// Contents, and is cached in the executor's store.
+	Partial []blocks.Entry `cbor:"5,keyasint,omitempty"`
+	// Log is the end of the declared output at LogPath, if that looks like a log and stderr is empty.
+	LogPath string `cbor:"6,keyasint,omitzero"`
+	Log     []byte `cbor:"7,keyasint,omitempty"`
 }

@@ -26,6 +26,8 @@ type Need struct {
 	Uses    []string `cbor:"7,keyasint,omitempty"`
 	Network bool     `cbor:"8,keyasint,omitzero"`
 	GPUs    int      `cbor:"9,keyasint,omitzero"`
+	// Features are those without which a peer would misread the step's tasks.
+	Features Features `cbor:"10,keyasint,omitempty"`
 }
 
 // Spec is one task with every placeholder filled in.

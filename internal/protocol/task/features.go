@@ -1,0 +1,29 @@
+package task
+
+import "slices"
+
+// Feature names something that a release understands and an earlier one does
+// not. Unknown keys are ignored on the wire, so a peer that lacks it would not notice.
+type Feature string
+
+// FeatureRecords is stderr by CID, usage, and the partial outputs of a failure.
+const FeatureRecords Feature = "records"
+
+// Features is a set. The first release has none.
+type Features []Feature
+
+// Understood are this release's.
+var Understood = Features{FeatureRecords}
+
+// Has reports whether a feature is in the set.
+func (fs Features) Has(f Feature) bool { return slices.Contains(fs, f) }
+
+// Lacks returns the first of some features that is not in the set, or "".
+func (fs Features) Lacks(needed Features) Feature {
+	for _, f := range needed {
+		if !fs.Has(f) {
+			return f
+		}
+	}
+	return ""
+}
