@@ -2,7 +2,9 @@ package jobs
 
 import (
 	"errors"
+	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/moyai-net/moyai/internal/syntax/units"
@@ -83,15 +85,27 @@ func (r *jobReader) each(n *node) *Each {
 		r.fail(n.at, "each is empty", forms)
 		return nil
 	}
-	if values, ok := r.rangeOf(n); ok {
-		return &Each{Values: values}
+	if text := r.fillVars(n); !strings.Contains(text, ",") || !r.namesFile(text) {
+		if values, ok := r.rangeOf(n.at, text); ok {
+			return &Each{Values: values}
+		}
 	}
 	return &Each{Glob: n.text}
 }
 
-func (r *jobReader) rangeOf(n *node) ([]string, bool) {
-	values, isRange, err := units.ParseRange(r.fillVars(n), MaxTasks)
-	r.failWith(n.at, "each", err)
+// namesFile reports a path that is in the job's folder, or that an earlier step writes under this very name.
+func (r *jobReader) namesFile(path string) bool {
+	if r.job.Dir != "" {
+		if _, err := os.Lstat(filepath.Join(r.job.Dir, path)); err == nil {
+			return true
+		}
+	}
+	return slices.ContainsFunc(r.job.Steps, func(step Step) bool { return slices.Contains(step.Out, path) })
+}
+
+func (r *jobReader) rangeOf(at Position, text string) ([]string, bool) {
+	values, isRange, err := units.ParseRange(text, MaxTasks)
+	r.failWith(at, "each", err)
 	return values, isRange
 }
 
@@ -101,8 +115,8 @@ func (r *jobReader) grid(n *node) *Each {
 	}
 	r.check(n.at, checkNameCount("columns or grid keys", len(n.fields)))
 	each := &Each{}
-	for _, f := range n.fields {
-		values, isRange := r.rangeOf(f.value)
+	for _, f := range r.axes(n) {
+		values, isRange := r.rangeOf(f.value.at, r.fillVars(f.value))
 		if !isRange {
 			values = r.texts(r.withVars(f.value), f.key)
 		}
@@ -118,6 +132,26 @@ func (r *jobReader) grid(n *node) *Each {
 		}
 	}
 	return each
+}
+
+// axes puts together a list of ranges that YAML cut at its commas: it reads
+// {seed: 1..3,7} as two keys, of which the second has no value.
+func (r *jobReader) axes(grid *node) (axes []field) {
+	for rest := grid.fields; len(rest) > 0; {
+		axis, parts := rest[0], []string{rest[0].value.text}
+		for rest = rest[1:]; grid.braced && len(rest) > 0 && rest[0].value.kind == blankNode && numeric(rest[0].key); rest = rest[1:] {
+			parts = append(parts, rest[0].key)
+		}
+		if len(parts) > 1 {
+			joined := &node{kind: textNode, at: axis.value.at, text: strings.Join(parts, ",")}
+			if _, isRange, _ := units.ParseRange(r.fillVars(joined), 0); !isRange {
+				r.fail(joined.at, "the values of "+axis.key+" are neither a range nor a list", "put them in brackets: [1, 2, 3]")
+			}
+			axis.value = joined
+		}
+		axes = append(axes, axis)
+	}
+	return axes
 }
 
 func (r *jobReader) table(n *node) *Table {

@@ -151,6 +151,30 @@ func TestCommandsStayAsTyped(t *testing.T) {
 	}
 }
 
+func TestAFileNamedLikeAListOfRangesIsAFile(t *testing.T) {
+	dir := t.TempDir()
+	write(t, dir, "1..3,7", "")
+	job, err := jobs.Load(write(t, dir, "job.yaml", "steps:\n- {run: a, each: '1..3,7', out: '4..5,9'}\n- {run: a, each: '4..5,9'}"), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	equal(t, []string{job.Steps[0].Each.Glob, job.Steps[1].Each.Glob}, []string{"1..3,7", "4..5,9"})
+}
+
+func TestListsOfRanges(t *testing.T) {
+	for written, want := range map[string]jobs.Each{
+		"1..{n},7, 09..11..2": {Values: []string{"1", "2", "7", "09", "11"}},
+		"{grid: {a: 1..2,7, b: 5, 8..9, c: '1..{n},4', d: '1,5'}}": {Grid: []jobs.Axis{{Name: "a", Values: []string{"1", "2", "7"}},
+			{Name: "b", Values: []string{"5", "8", "9"}}, {Name: "c", Values: []string{"1", "2", "4"}}, {Name: "d", Values: []string{"1,5"}}}},
+		"[1..3, 7]":  {Values: []string{"1..3", "7"}},
+		"1,2":        {Glob: "1,2"},
+		"1..3,7.txt": {Glob: "1..3,7.txt"},
+		"'{1..3,7}'": {Glob: "{1..3,7}"},
+	} {
+		equal(t, *load(t, "vars: {n: 2}\nsteps:\n- run: a\n  each: "+written, nil).Steps[0].Each, want)
+	}
+}
+
 func TestFormsOfEach(t *testing.T) {
 	for written, want := range map[string]jobs.Each{
 		`"*.wav"`:        {Glob: "*.wav"},

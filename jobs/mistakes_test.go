@@ -92,6 +92,12 @@ var stepMistakes = []struct{ keys, place, part string }{
 
 	{"run: a\n  each:", "4", "each is empty"},
 	{"run: a\n  each: 0.1..0.5", "4:9", "whole numbers"},
+	{"run: a\n  each: 1..3,7..,9", "4:9", `"7.." is not a range`},
+	{"run: a\n  each: 1..10,000", "4:9", "write 1000"},
+	{"run: a\n  each: 1..600000,1..600000", "4:9", "limit is 1,000,000"},
+	{"run: a\n  each: {grid: {a: 1,2}}", "4:20", "brackets"},
+	{"run: a\n  each: {grid: {a: 1..2,7, b: 1..3,7}}", "4:36", "a comma ends a value"},
+	{"run: a\n- {run: a, each: 1..3,7}", "4:23", "a comma ends a value"},
 	{"run: a\n  each: {gird: {a: 1}}", "4:10", `did you mean "grid"?`},
 	{"run: a\n  each: {grid: {a: []}}", "4:17", "no values for a"},
 	{"run: a\n  each: {grid: {a: 1}}\nvars: {a: 2}", "4:9", "both from each and from vars"},

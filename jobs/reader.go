@@ -66,12 +66,22 @@ func (r *reader) fields(n *node, what string, known ...string) []field {
 	var set []field
 	for _, f := range n.fields {
 		if !slices.Contains(known, f.key) {
-			r.fail(f.at, fmt.Sprintf("unknown key %.80q in %s", f.key, what), cmp.Or(suggest.ForLine("", f.key), oneOf(f.key, known)))
+			r.fail(f.at, fmt.Sprintf("unknown key %.80q in %s", f.key, what), cmp.Or(cutAtComma(n, f.key), suggest.ForLine("", f.key), oneOf(f.key, known)))
 		} else if !f.value.unset() || f.key == "each" {
 			set = append(set, f)
 		}
 	}
 	return set
+}
+
+func numeric(text string) bool { return strings.Trim(text, "-0123456789. ") == "" }
+
+// cutAtComma is the remedy for a key that is the rest of the value before it, if it looks so.
+func cutAtComma(mapping *node, key string) string {
+	if mapping.braced && numeric(key) {
+		return `between { and } a comma ends a value, so put it in quotes: "1..3,7"`
+	}
+	return ""
 }
 
 func (r *reader) text(n *node, key string) string {

@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -222,7 +223,8 @@ func (c *converter) mapping(from *yaml.Node, at Position, depth int) (*node, err
 		case key.kind != textNode:
 			return nil, mistake(key.at, "a key must be a word", quoteRemedy)
 		case seen[key.text]:
-			return nil, mistake(key.at, fmt.Sprintf("the key %q is given twice", key.text), "remove one of the two; a new step starts with a dash")
+			return nil, mistake(key.at, fmt.Sprintf("the key %q is given twice", key.text),
+				cmp.Or(cutAtComma(n, key.text), "remove one of the two; a new step starts with a dash"))
 		default:
 			seen[key.text] = true
 			n.fields = append(n.fields, field{key: key.text, at: key.at, value: value})

@@ -45,19 +45,33 @@ func TestParseRange(t *testing.T) {
 	for text, want := range map[string]string{
 		"1..3": "1 2 3", "5..5": "5", "3..1": "3 2 1", "-1 .. 1": "-1 0 1", "0..11..5": "0 5 10", "9..0..4": "9 5 1",
 		"0009..0011": "0009 0010 0011", "08..10": "08 09 10", "-01..1": "-01 000 001",
+		"1..3,7": "1 2 3 7", "7, 1..2 ,9": "7 1 2 9", "09..10,7,007": "09 10 7 007", "0..5..5,2..1": "0 5 2 1", "1..2,2": "1 2 2",
+		"-1,-3..-2": "-1 -3 -2", "1..2, 000": "1 2 000", "001..002,000": "001 002 000",
 	} {
 		if got, isRange, err := units.ParseRange(text, 4); strings.Join(got, " ") != want || !isRange || err != nil {
 			t.Errorf("%q gives %q, %v, %v; want %s", text, got, isRange, err, want)
 		}
 	}
-	for _, text := range []string{"1..5", "1..2..0", "0.1..0.5", "1...3", "1..", "-999999999999999999..999999999999999999"} {
+	for _, text := range []string{"1..3,", "1..2,,3", "1..2,0.5", "1..2,4-5", "1,2..3..0", "1..2,3..5", "1..1,000",
+		"1..5", "1..2..0", "0.1..0.5", "1...3", "1..", "-999999999999999999..999999999999999999"} {
 		if got, _, err := units.ParseRange(text, 4); err == nil {
 			t.Errorf("%q gives %q", text, got)
 		}
 	}
-	for _, text := range []string{"../*.txt", "7", "a..z", "1..3.txt"} {
+	for _, text := range []string{"../*.txt", "7", "a..z", "1..3.txt", "1,5", "1,2,3", "1..3,7.txt", "{1..3,7}", "1..3,*", "1,../2"} {
 		if _, isRange, err := units.ParseRange(text, 4); isRange || err != nil {
 			t.Errorf("%q counts as a range: %v", text, err)
+		}
+	}
+}
+
+func TestParseNumbersNeedsNoRange(t *testing.T) {
+	if got, err := units.ParseNumbers("3,4, 7", 3); strings.Join(got, " ") != "3 4 7" || err != nil {
+		t.Errorf("got %q, %v", got, err)
+	}
+	for _, text := range []string{"", "3,x", "1,2,3,4"} {
+		if got, err := units.ParseNumbers(text, 3); err == nil {
+			t.Errorf("%q gives %q", text, got)
 		}
 	}
 }
