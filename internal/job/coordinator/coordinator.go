@@ -86,7 +86,7 @@ type Coordinator struct {
 	// graph is either plan or calls, and the other is nil.
 	graph     graph
 	plan      *planner.Plan
-	calls     *planner.Calls
+	calls     *planner.Plan
 	scheduler *scheduler.Scheduler
 	// first holds the first nodes back until there are offers to choose among, and a resumed job knows its workers' programs.
 	first    []planner.Node

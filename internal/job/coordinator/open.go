@@ -29,7 +29,7 @@ type Answer struct {
 // until it is cancelled. Its job has no bundle and no journal.
 func NewOpen(services Services, job Job, first *Batch) *Coordinator {
 	c := newCoordinator(services, job)
-	c.calls = planner.NewCalls()
+	c.calls, _, _ = planner.New(&planner.Bundle{Open: true}) // it has no step to be wrong
 	c.graph = c.calls
 	c.addBatch(first)
 	c.writeCall("calls")
@@ -41,7 +41,11 @@ func (c *Coordinator) Add(b *Batch) { c.post(func() { c.addBatch(b) }) }
 
 func (c *Coordinator) addBatch(b *Batch) {
 	b.first = planner.ID(len(c.tasks))
-	c.addNodes(c.calls.Add(b.Calls))
+	nodes, err := c.calls.Add(planner.Addition{Calls: b.Calls})
+	if err != nil {
+		b.Ended(0, Answer{TaskReport: jobs.TaskReport{State: jobs.Failed, Error: err.Error()}})
+	}
+	c.addNodes(nodes)
 	for _, t := range c.tasks[b.first:] {
 		t.batch = b
 	}

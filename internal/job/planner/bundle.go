@@ -33,6 +33,8 @@ type Bundle struct {
 	Placed map[string]string `cbor:"6,keyasint,omitempty"`
 	// HasOutside says that some were placed there from elsewhere.
 	HasOutside bool `cbor:"7,keyasint,omitzero"`
+	// Open says that the job takes additions. It may then have no steps, and never goes to other peers.
+	Open bool `cbor:"8,keyasint,omitzero"`
 }
 
 // Files lists all the content that comes with the job: the local, then the fetched.
@@ -48,6 +50,9 @@ func fetchKey(in jobs.Input) string { return in.SHA256 + " " + in.From }
 
 // validate refuses a bundle that [Pack] cannot have made, since it may come from another peer.
 func (b *Bundle) validate() error {
+	if b.Open && len(b.Job.Steps) == 0 {
+		return nil // nothing in it is used
+	}
 	if b.Version != bundleVersion {
 		return fmt.Errorf("the job is in format %d, and this release reads format %d; use the same release on both peers", b.Version, bundleVersion)
 	}

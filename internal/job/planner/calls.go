@@ -37,59 +37,56 @@ type Argument struct {
 // Output names an argument that a call wrote, by their places in the batch and in the call.
 type Output struct{ Call, Arg int }
 
-// Calls is the plan of an open job. It has no folder: calls come in batches,
-// and name each other's outputs directly.
-type Calls struct {
-	catalog
-	// Equal routines share a step.
-	stepOf map[string]int
-	nodes  []*callNode
-}
-
+// callNode is a call in the plan. Calls see no folder: they name each other's outputs directly.
 type callNode struct {
 	Call
-	step    int
-	first   ID // of its batch
-	outputs []task.File
+	first ID // of its batch
 }
 
-// NewCalls returns a plan with no calls.
-func NewCalls() *Calls { return &Calls{stepOf: map[string]int{}} }
+func (s *step) isRoutine() bool { return s.job == nil }
 
-// Add adds a batch.
-func (p *Calls) Add(batch []Call) []Node {
+func (p *Plan) addCalls(batch []Call) ([]Node, error) {
 	nodes, first := make([]Node, len(batch)), ID(len(p.nodes))
 	for i, call := range batch {
-		n := &callNode{Call: call, first: first}
-		if last := len(p.nodes) - 1; last >= 0 && p.nodes[last].Routine == call.Routine {
-			n.step = p.nodes[last].step
-		} else {
-			n.step = p.stepFor(call.Routine)
+		if len(call.Args) != len(call.Function.Params) {
+			return nil, fmt.Errorf("call %d gives %d arguments to %s", i+1, len(call.Args), call.Function.Signature())
 		}
 		var deps []Dep
 		for _, arg := range call.Args {
-			if arg.From != nil {
-				deps = append(deps, Dep{On: first + ID(arg.From.Call)})
+			if from := arg.From; from == nil {
+				continue
+			} else if from.Call < 0 || from.Call >= i || from.Arg < 0 || from.Arg >= len(batch[from.Call].Args) {
+				return nil, fmt.Errorf("call %d takes %q from no earlier call", i+1, arg.Name)
 			}
+			deps = append(deps, Dep{On: first + ID(arg.From.Call)})
 		}
-		nodes[i], p.nodes = Node{ID: first + ID(i), Step: n.step, Deps: distinct(deps)}, append(p.nodes, n)
+		nodes[i] = Node{ID: first + ID(i), Deps: distinct(deps)}
 	}
-	return nodes
+	for i, call := range batch {
+		s := p.stepFor(call.Routine)
+		nodes[i].Step, p.nodes = s.id, append(p.nodes, node{step: s, task: int32(len(s.calls))})
+		s.calls = append(s.calls, callNode{call, first})
+	}
+	return nodes, nil
 }
 
-func (p *Calls) stepFor(r *Routine) int {
+func (p *Plan) stepFor(r *Routine) *step {
+	if last := ID(len(p.nodes) - 1); last >= 0 && p.stepOf(last).isRoutine() && p.callOf(last).Routine == r {
+		return p.stepOf(last)
+	}
 	key := string(wire.Marshal(r))
-	if _, seen := p.stepOf[key]; !seen {
+	if p.routines[key] == nil {
 		need := resourcesOf(&r.Rules)
 		need.Function, need.Interface = r.Function.Name, r.Function.Digest()
-		p.stepOf[key] = p.add(&r.Rules, need, r.Function.Cost)
+		s := &step{Step: &r.Rules, id: p.add(&r.Rules, need, r.Function.Cost), progress: unstarted()}
+		s.planned, p.routines[key], p.byID = true, s, append(p.byID, s)
 	}
-	return p.stepOf[key]
+	return p.routines[key]
 }
 
-// Resolve is [Plan.Resolve].
-func (p *Calls) Resolve(id ID) (spec task.Spec, producers []ID, err error) {
-	n := p.nodes[id]
+func (p *Plan) callOf(id ID) *callNode { return &p.stepOf(id).calls[p.nodes[id].task] }
+
+func (p *Plan) resolveCall(n *callNode) (spec task.Spec, producers []ID) {
 	spec = task.Spec{Step: n.Rules.Name, Timeout: n.Rules.Timeout}
 	for i, arg := range n.Args {
 		spec.Command.Args = append(spec.Command.Args, arg.Arg)
@@ -103,20 +100,15 @@ func (p *Calls) Resolve(id ID) (spec task.Spec, producers []ID, err error) {
 		file, by := arg.File, Submitter
 		if arg.From != nil {
 			by = n.first + ID(arg.From.Call)
-			file, _ = findOutput(p.nodes[by].outputs, p.nodes[by].Args[arg.From.Arg].Path)
+			file, _ = findOutput(p.nodes[by].outputs, p.callOf(by).Args[arg.From.Arg].Path)
 		}
 		file.Entry.Path, file.Contents = arg.Path, nil
 		spec.Inputs, producers = append(spec.Inputs, file), append(producers, by)
 	}
-	return spec, producers, nil
+	return spec, producers
 }
 
-// Check is [Plan.Check].
-func (p *Calls) Check(id ID, outputs []task.File) error {
-	n := p.nodes[id]
-	if err := checkOutputs(outputs); err != nil {
-		return fmt.Errorf("returned a bad output: %w", err)
-	}
+func (n *callNode) check(outputs []task.File) error {
 	declared := 0
 	for i, param := range n.Function.Params {
 		if !param.Mode.Writes() {
@@ -136,15 +128,8 @@ func (p *Calls) Check(id ID, outputs []task.File) error {
 	return nil
 }
 
-// Succeed is [Plan.Succeed].
-func (p *Calls) Succeed(id ID, outputs []task.File) { p.nodes[id].outputs = outputs }
-
-// Forget is [Plan.Forget].
-func (p *Calls) Forget(id ID) { p.Succeed(id, nil) }
-
-// Fate is [Plan.Fate].
-func (p *Calls) Fate(id ID, name string, _ bool) Fate {
-	if slices.ContainsFunc(p.nodes[id].Args, func(arg Argument) bool { return arg.Wanted && arg.Path == name }) {
+func (n *callNode) fate(name string) Fate {
+	if slices.ContainsFunc(n.Args, func(arg Argument) bool { return arg.Wanted && arg.Path == name }) {
 		return Result
 	}
 	return Intermediate

@@ -32,10 +32,16 @@ type StepInfo struct {
 	Intermediates []string
 }
 
-// Describe tells what each step would do if all tasks succeeded. No task may have run.
+// Describe tells what each step, by its number, would do if all tasks succeeded. No task may have run.
 func (p *Plan) Describe(keepAll bool) []StepInfo {
-	infos := make([]StepInfo, len(p.steps))
-	for i, s := range p.steps {
+	infos := make([]StepInfo, len(p.byID))
+	for i, s := range p.byID {
+		if s.isRoutine() {
+			infos[i] = StepInfo{Name: s.Name, Tasks: len(s.calls), Needs: []string{p.needs[p.NeedOf(i)].Function}}
+			continue
+		} else if s.gone {
+			continue
+		}
 		info := StepInfo{Name: s.Name, Tasks: -1, After: p.sourcesOf(s), Needs: p.needs[p.NeedOf(s.id)].Programs}
 		if s.Call != "" {
 			info.Needs = append([]string{s.Call}, info.Needs...)

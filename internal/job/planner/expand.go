@@ -54,8 +54,7 @@ func (p *Plan) draft(s *step, v view) (gap ID, writes []placed, err error) {
 		return gap, nil, err
 	}
 	if p.tasks+s.size() > jobs.MaxTasks {
-		return gap, nil, s.mistake("each", fmt.Sprintf("has %d tasks, and a job may have %d in all", s.size(), jobs.MaxTasks),
-			"give each task more of the work, or split the job")
+		return gap, nil, s.tooManyTasks()
 	}
 	writes, err = s.allWrites()
 	return gap, writes, err

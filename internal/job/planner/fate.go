@@ -11,12 +11,12 @@ import (
 type Fate uint8
 
 const (
-	// Result comes back, and no other step can touch it.
+	// Result comes back, and no other step can touch it, unless the plan is open.
 	Result Fate = iota
 	// Intermediate does not come back: a later step reads or replaces it.
 	Intermediate
 	// Undecided is left to [Plan.Results]: it depends on steps that have yet to
-	// be planned or run, or it holds or lies inside another output.
+	// be added, planned or run, or it holds or lies inside another output.
 	Undecided
 )
 
@@ -32,10 +32,17 @@ func (p *Plan) end() view { return p.actual(int32(len(p.steps))) }
 // Fate says what becomes of one output of a task that succeeded.
 func (p *Plan) Fate(id ID, name string, keepAll bool) Fate {
 	s := p.stepOf(id)
+	if s.isRoutine() {
+		return s.calls[p.nodes[id].task].fate(name)
+	}
 	file, _ := p.output(id, name)
-	keep := keepAll || s.Keep
+	keep, replaced := keepAll || s.Keep, p.end().cover(name).step > s.index
 	switch {
-	case p.end().cover(name).step > s.index:
+	case p.open && keep && !replaced:
+		return Result
+	case p.open:
+		return Undecided
+	case replaced:
 		return Intermediate
 	case len(after(p.ungrown, s.index-1)) > 0, p.mayBeEnclosed(s, name), p.mayBeChanged(s, name):
 		return Undecided

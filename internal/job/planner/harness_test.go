@@ -18,6 +18,7 @@ import (
 	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/job/planner"
 	"github.com/moyai-net/moyai/internal/protocol/task"
+	"github.com/moyai-net/moyai/internal/protocol/wire"
 	"github.com/moyai-net/moyai/jobs"
 )
 
@@ -201,6 +202,8 @@ type run struct {
 	store    *store
 	bundle   *planner.Bundle
 	plan     *planner.Plan
+	packer   *planner.Packer
+	added    []*planner.Bundle
 	command  command
 	nodes    []planner.Node
 	states   []state
@@ -210,15 +213,48 @@ type run struct {
 
 func start(tb testing.TB, job *jobs.Job, cmd command) *run {
 	tb.Helper()
+	return begin(tb, job, cmd, false)
+}
+
+func begin(tb testing.TB, job *jobs.Job, cmd command, open bool) *run {
+	tb.Helper()
 	r := &run{tb: tb, store: newStore(), command: cmd, outputs: map[planner.ID][]task.File{}}
 	var err error
-	r.bundle, err = planner.Pack(tb.Context(), job, r.store.sources())
-	must(tb, err)
+	r.bundle = &planner.Bundle{Job: *job}
+	if len(job.Steps) > 0 {
+		r.bundle, err = planner.Pack(tb.Context(), job, r.store.sources())
+		must(tb, err)
+	}
+	r.bundle.Open = open
 	plan, nodes, err := planner.New(r.bundle)
 	must(tb, err)
 	r.plan = plan
 	r.add(nodes)
+	if open {
+		r.repack()
+	}
 	return r
+}
+
+// repack makes the packer from the bundles so far, as after a restart.
+func (r *run) repack() {
+	r.tb.Helper()
+	var err error
+	r.packer, err = planner.NewPacker(r.bundle, r.added)
+	must(r.tb, err)
+}
+
+// extend packs an addition, and adds it as it would come out of the journal.
+func (r *run) extend(job *jobs.Job) {
+	r.tb.Helper()
+	packed, err := r.packer.Pack(r.tb.Context(), job, r.store.sources())
+	must(r.tb, err)
+	stored, err := wire.Unmarshal[planner.Bundle](wire.Marshal(packed))
+	must(r.tb, err)
+	nodes, err := r.plan.Add(planner.Addition{Steps: &stored})
+	must(r.tb, err)
+	r.added = append(r.added, &stored)
+	r.add(nodes)
 }
 
 func (r *run) add(nodes []planner.Node) {
@@ -343,7 +379,7 @@ func (r *run) results(folder tree, keepAll bool) tree {
 // name is "step:item" for a task, and "step?" for a gate.
 func (r *run) name(id planner.ID) string {
 	step, _, item := r.plan.Task(id)
-	name := r.bundle.Job.Steps[step].Name
+	name := r.plan.Steps()[step].Name
 	if r.nodes[id].Gate {
 		return name + "?"
 	}

@@ -16,12 +16,15 @@ func (p *Plan) Check(id ID, outputs []task.File) error {
 	if err != nil {
 		return err
 	}
+	if err := checkOutputs(outputs); err != nil {
+		return fmt.Errorf("returned a bad output: %w", err)
+	}
+	if s.isRoutine() {
+		return s.calls[i].check(outputs)
+	}
 	declared, err := s.outputs(s.values(i))
 	if err != nil {
 		return err
-	}
-	if err := checkOutputs(outputs); err != nil {
-		return fmt.Errorf("returned a bad output: %w", err)
 	}
 	for _, output := range outputs {
 		name := output.Entry.Path
@@ -75,10 +78,20 @@ func (p *Plan) freshGlobs(s *step, i int) (fresh []string, err error) {
 }
 
 // globbedLater reports whether a step after s reads a glob that could match the same path as out.
+// The answer is part of a task's key, so it must not change with an addition: one is assumed to.
 func (p *Plan) globbedLater(s *step, out pattern) bool {
-	return slices.ContainsFunc(p.steps[s.index+1:], func(later *step) bool {
-		return slices.ContainsFunc(later.shape().reads, func(r pattern) bool { return r.glob != nil && r.coincides(out) })
-	})
+	if s.extensible && s.size() == 1 {
+		return true
+	}
+	for _, later := range p.steps[s.index+1:] {
+		if later.local != s.local {
+			break
+		}
+		if slices.ContainsFunc(later.shape().reads, func(r pattern) bool { return r.glob != nil && r.coincides(out) }) {
+			return true
+		}
+	}
+	return false
 }
 
 // mayYield reports whether a receipt may list a path for this output. Of a folder
@@ -173,9 +186,11 @@ func (p *Plan) Succeed(id ID, outputs []task.File) {
 // Forget undoes [Plan.Succeed]. A task that has ended, and has not succeeded, counts as failed.
 func (p *Plan) Forget(id ID) {
 	n := &p.nodes[id]
-	for _, output := range n.outputs {
-		branch := p.writes.branch(output.Entry.Path)
-		branch.values = slices.DeleteFunc(branch.values, func(u use) bool { return u.found && u.by == id })
+	if n.step.globs() {
+		for _, output := range n.outputs {
+			branch := p.writes.branch(output.Entry.Path)
+			branch.values = slices.DeleteFunc(branch.values, func(u use) bool { return u.found && u.by == id })
+		}
 	}
 	n.succeeded, n.outputs = false, nil
 	delete(p.spawned, id)

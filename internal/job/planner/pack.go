@@ -37,6 +37,11 @@ type Sources struct {
 // mistake in the job is a [*jobs.Error], and is found before anything is stored.
 // The bundle shares the job's steps, which must not change afterwards.
 func Pack(ctx context.Context, job *jobs.Job, sources Sources) (*Bundle, error) {
+	return newPlan(false).pack(ctx, job, sources, false)
+}
+
+// pack is [Pack] for steps that follow those that the plan has surveyed.
+func (p *Plan) pack(ctx context.Context, job *jobs.Job, sources Sources, added bool) (*Bundle, error) {
 	if err := job.Validate(); err != nil {
 		return nil, err
 	}
@@ -49,12 +54,13 @@ func Pack(ctx context.Context, job *jobs.Job, sources Sources) (*Bundle, error) 
 		return nil, err
 	}
 	b.placeItems(folder)
-	found, err := takeSurvey(ctx, b, folder)
+	firstStep := len(p.byID)
+	found, err := p.takeSurvey(ctx, b, folder, added)
 	if err != nil {
 		return nil, err
 	}
 	if sources.Outputs != nil {
-		if err := sources.Outputs(ctx, found.Occupied(sources.ResultsDir, nil)); err != nil {
+		if err := sources.Outputs(ctx, p.occupied(sources.ResultsDir, nil, firstStep)); err != nil {
 			return nil, err
 		}
 	}

@@ -8,9 +8,12 @@ import (
 	"github.com/moyai-net/moyai/internal/protocol/task"
 )
 
-// declaredOutputs calls use for each path or glob that a step of the job's own file declares.
-func (p *Plan) declaredOutputs(use func(*step, pattern)) {
-	for _, s := range p.steps {
+// declaredOutputs calls use for each path or glob that the steps declare, from the one numbered first on.
+func (p *Plan) declaredOutputs(first int, use func(*step, pattern)) {
+	for _, s := range p.byID[first:] {
+		if s.gone {
+			continue
+		}
 		for _, t := range s.writes {
 			for _, output := range s.instances(t) {
 				use(s, output)
@@ -21,12 +24,14 @@ func (p *Plan) declaredOutputs(use func(*step, pattern)) {
 
 // Occupied lists what stands in a folder at the job's declared outputs. If
 // keepAll is given, it leaves out those that would be intermediates.
-func (p *Plan) Occupied(dir string, keepAll *bool) (paths []string) {
+func (p *Plan) Occupied(dir string, keepAll *bool) []string { return p.occupied(dir, keepAll, 0) }
+
+func (p *Plan) occupied(dir string, keepAll *bool, firstStep int) (paths []string) {
 	folder, err := openDisk(dir)
 	if err != nil {
 		return nil
 	}
-	p.declaredOutputs(func(s *step, output pattern) {
+	p.declaredOutputs(firstStep, func(s *step, output pattern) {
 		found := folder.occupants(output)
 		if len(found) > 0 && (keepAll == nil || !p.stays(s, output, *keepAll || s.Keep)) {
 			paths = append(paths, found...)
@@ -37,13 +42,16 @@ func (p *Plan) Occupied(dir string, keepAll *bool) (paths []string) {
 
 // Places lists paths that stand for all the folders that results are foretold
 // to go into: one result in each, and each result at which dir has a folder.
-func (p *Plan) Places(dir string, keepAll bool) (paths []string) {
+func (p *Plan) Places(dir string, keepAll bool) []string { return p.PlacesOf(dir, keepAll, 0) }
+
+// PlacesOf is [Plan.Places] for the steps from a number on.
+func (p *Plan) PlacesOf(dir string, keepAll bool, firstStep int) (paths []string) {
 	folder, err := openDisk(dir)
 	if err != nil {
 		return nil
 	}
 	covered := map[string]bool{}
-	p.declaredOutputs(func(s *step, output pattern) {
+	p.declaredOutputs(firstStep, func(s *step, output pattern) {
 		name, isFolder := path.Join(output.anchor(), "*"), false
 		if output.glob == nil {
 			entry, _ := folder.stat(output.text)
@@ -59,7 +67,7 @@ func (p *Plan) Places(dir string, keepAll bool) (paths []string) {
 // Removed lists the submitter's files that were sent into a task's output
 // folder, through any chain of updates in place, and that it no longer has.
 func (p *Plan) Removed(id ID, output task.File) []string {
-	if output.Entry.Kind != blocks.Dir {
+	if output.Entry.Kind != blocks.Dir || p.stepOf(id).isRoutine() {
 		return nil
 	}
 	var removed []string

@@ -10,6 +10,8 @@
 // write it, and answers "what does this step see here?" from that. A step whose
 // items have names that only running will tell waits behind a gate. Until it is
 // planned, its templates widened into globs say which later steps must wait too.
+//
+// An open plan takes more steps, and calls from a program, until it is closed.
 package planner
 
 import (
@@ -43,7 +45,7 @@ type Dep struct {
 // Node is a task, or a gate: the moment from which a step, or those that it spawns, can be planned.
 type Node struct {
 	ID ID
-	// Step numbers the job's steps from 0, and then spawned ones as they come.
+	// Step numbers the job's steps from 0, and then spawned and added ones as they come.
 	Step int
 	Gate bool
 	// Deps name only earlier IDs, each once. Nodes may share the slice.
@@ -53,14 +55,20 @@ type Node struct {
 // Plan is a job's tasks, and what those that succeeded wrote.
 type Plan struct {
 	catalog
-	bundle *Bundle
-	// steps are in the job's order, and byID by their numbers.
+	open bool
+	// steps are in the job's order, and byID by their numbers. Only byID has those of routines.
 	steps, byID []*step
 	nodes       []node
 	spawned     map[ID]task.Spawned
-	tasks       int // how many exist now
+	tasks       int // how many exist now, calls aside
 
-	local    index[int] // places in bundle.Local
+	// submitted counts the steps that came in bundles, and lastSpawner is the last of them that spawns.
+	submitted   int
+	lastSpawner *step
+	learned     []jobs.Function
+	// routines has the step that equal routines share.
+	routines map[string]*step
+
 	writes   index[use] // by path
 	outGlobs index[use] // by prefix
 	reads    index[use] // by path or prefix; only those that may read an output
@@ -113,8 +121,8 @@ func New(b *Bundle) (*Plan, []Node, error) {
 	if err := b.validate(); err != nil {
 		return nil, nil, err
 	}
-	p, err := newPlan(b)
-	if err != nil {
+	p := newPlan(b.Open)
+	if _, err := p.extend(b, false); err != nil {
 		return nil, nil, err
 	}
 	var nodes []Node
@@ -128,17 +136,8 @@ func New(b *Bundle) (*Plan, []Node, error) {
 	return p, nodes, nil
 }
 
-// newPlan compiles the steps, and plans none.
-func newPlan(b *Bundle) (*Plan, error) {
-	p := &Plan{bundle: b, spawned: map[ID]task.Spawned{}}
-	for i, file := range b.Local {
-		p.local.branch(file.Entry.Path).values = []int{i}
-	}
-	steps, err := compileAll(b, &b.Job)
-	if err == nil {
-		p.insert(0, steps)
-	}
-	return p, err
+func newPlan(open bool) *Plan {
+	return &Plan{open: open, spawned: map[ID]task.Spawned{}, routines: map[string]*step{}}
 }
 
 // insert gives steps their numbers, and their places in the job's order.

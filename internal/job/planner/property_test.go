@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"path"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -112,6 +113,12 @@ func spell(job *jobs.Job) (text string) {
 
 // forRandomJobs checks every task's inputs against the model, whatever else test checks.
 func forRandomJobs(t *testing.T, allowFailure bool, test func(t *testing.T, d dice, r *run, m model)) {
+	forRandomSteps(t, allowFailure, func(t *testing.T, d dice, job *jobs.Job, checked command, m model) {
+		test(t, d, start(t, job, checked), m)
+	})
+}
+
+func forRandomSteps(t *testing.T, allowFailure bool, test func(t *testing.T, d dice, job *jobs.Job, checked command, m model)) {
 	dir := t.TempDir()
 	submitters.write(t, dir)
 	for seed := range *seeds {
@@ -122,7 +129,7 @@ func forRandomJobs(t *testing.T, allowFailure bool, test func(t *testing.T, d di
 		}
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
 			t.Log(spell(job))
-			test(t, d, start(t, job, func(spec task.Spec, inputs tree) tree {
+			test(t, d, job, func(spec task.Spec, inputs tree) tree {
 				if want, ok := m.seen[spec.Step+":"+spec.Item]; !ok || !maps.Equal(inputs, want) {
 					t.Fatalf("%s:%s reads %s", spec.Step, spec.Item, difference(inputs, want))
 				}
@@ -134,7 +141,7 @@ func forRandomJobs(t *testing.T, allowFailure bool, test func(t *testing.T, d di
 					return written
 				}
 				return nil
-			}), m)
+			}, m)
 		})
 	}
 }
@@ -149,6 +156,60 @@ func difference(got, want tree) (text string) {
 		}
 	}
 	return text
+}
+
+func (r *run) endedAs(m model) {
+	r.tb.Helper()
+	ran := len(slices.DeleteFunc(slices.Clone(r.nodes), func(n planner.Node) bool {
+		return n.Gate || r.states[n.ID] == gone || r.states[n.ID] == skipped
+	}))
+	if ran != len(m.seen) || len(r.problems) > 0 {
+		r.tb.Fatalf("%d tasks ran, want %d; problems: %q", ran, len(m.seen), r.problems)
+	}
+	for _, keepAll := range []bool{false, true} {
+		if text := difference(m.settled(r.results(submitters, keepAll)), m.settled(m.results(submitters, keepAll))); text != "" {
+			r.tb.Errorf("with keepAll %v the results differ: %s", keepAll, text)
+		}
+	}
+}
+
+func TestRandomJobsCutIntoAdditionsEndAsTheWhole(t *testing.T) {
+	forRandomSteps(t, true, func(t *testing.T, d dice, job *jobs.Job, checked command, m model) {
+		rest := job.Steps
+		cut := func(count int) *jobs.Job {
+			piece := &jobs.Job{Dir: job.Dir, Steps: rest[:min(count, len(rest))]}
+			rest = rest[len(piece.Steps):]
+			return piece
+		}
+		specs := map[string]task.Spec{}
+		r := begin(t, cut(d.IntN(3)), func(spec task.Spec, inputs tree) tree {
+			if first, again := specs[spec.Step+":"+spec.Item]; again && !reflect.DeepEqual(first, spec) {
+				t.Errorf("a task that ran as %+v runs again as %+v", first, spec)
+			}
+			specs[spec.Step+":"+spec.Item] = spec
+			return checked(spec, inputs)
+		}, true)
+		voids, pace := d.IntN(4), 1+d.IntN(8)
+		for ids := r.ready(); len(ids) > 0 || r.plan.IsOpen(); ids = r.ready() {
+			switch {
+			case len(ids) > 0 && !d.oneIn(pace):
+				r.step(ids[d.IntN(len(ids))])
+			case len(rest) == 0 && r.plan.IsOpen():
+				r.plan.Close()
+			case len(rest) == 0:
+				r.step(ids[0])
+			case d.oneIn(4):
+				r.repack()
+			default:
+				r.extend(cut(1 + d.IntN(3)))
+			}
+			if voids > 0 && len(r.nodes) > 0 && d.oneIn(6) {
+				voids--
+				r.void(planner.ID(d.IntN(len(r.nodes))))
+			}
+		}
+		r.endedAs(m)
+	})
 }
 
 func TestRandomJobsMatchRunningInOrder(t *testing.T) {
@@ -171,17 +232,7 @@ func TestRandomJobsMatchRunningInOrder(t *testing.T) {
 				r.void(planner.ID(d.IntN(len(r.nodes))))
 			}
 		}
-		ran := len(slices.DeleteFunc(slices.Clone(r.nodes), func(n planner.Node) bool {
-			return n.Gate || r.states[n.ID] == gone || r.states[n.ID] == skipped
-		}))
-		if ran != len(m.seen) || len(r.problems) > 0 {
-			t.Fatalf("%d tasks ran, want %d; problems: %q", ran, len(m.seen), r.problems)
-		}
-		for _, keepAll := range []bool{false, true} {
-			if text := difference(m.settled(r.results(submitters, keepAll)), m.settled(m.results(submitters, keepAll))); text != "" {
-				t.Errorf("with keepAll %v the results differ: %s", keepAll, text)
-			}
-		}
+		r.endedAs(m)
 		results, _ := r.plan.Results(false)
 		for _, f := range fates {
 			back := slices.ContainsFunc(results, func(w planner.Written) bool { return w.By == f.id && w.File.Entry.Path == f.path })

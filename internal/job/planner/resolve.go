@@ -28,6 +28,10 @@ func (p *Plan) Resolve(id ID) (spec task.Spec, producers []ID, err error) {
 	if err != nil {
 		return task.Spec{}, nil, err
 	}
+	if s.isRoutine() {
+		spec, producers = p.resolveCall(&s.calls[i])
+		return spec, producers, nil
+	}
 	values := s.values(i)
 	spec = task.Spec{Step: s.Name, Item: s.label(i), Env: fillAll(s.env, values), Timeout: s.Timeout, From: s.From}
 	slices.Sort(spec.Env)
@@ -107,7 +111,7 @@ func (p *Plan) inputs(s *step, i int) (inputs []Written, err error) {
 			return nil, err
 		}
 		in := f.source(values)
-		file, ok := p.bundle.Fetched[fetchKey(in)]
+		file, ok := s.bundle.Fetched[fetchKey(in)]
 		if !ok {
 			return nil, s.mistake(f.as.key, fmt.Sprintf("reads %s, which did not come with the job", in.From), "submit the job again")
 		}
@@ -171,9 +175,9 @@ func (v view) base(name string) (Written, bool) {
 		}
 	}
 	var nearest *task.File
-	for branch := range v.local.along(name) {
+	for branch := range v.section().local.along(name) {
 		if within(name, branch.key) {
-			nearest = &v.bundle.Local[branch.values[0]]
+			nearest = &v.section().bundle.Local[branch.values[0]]
 		}
 	}
 	if nearest == nil {
@@ -200,7 +204,7 @@ func (v view) gather(name string) (inputs []Written) {
 		inputs = v.appendInput(inputs, base, cover, holes)
 	} else if cover == unwritten {
 		var taken []string
-		for file := range v.localFrom(below(name), name) {
+		for file := range v.section().localFrom(below(name), name) {
 			if at := file.Entry.Path; at != name && v.cover(at) == unwritten && !insideAny(at, taken) {
 				inputs, taken = v.appendInput(inputs, Written{Submitter, file}, cover, holes), append(taken, at)
 			}

@@ -24,7 +24,7 @@ const maxDepth = 1000
 type lineage struct {
 	parent, lastSpawner *step
 	depth               int
-	// branch names a spawned step alike for every coordinator.
+	// branch names a spawned or added step alike for every coordinator.
 	branch uint64
 	// growing counts the spawners, among it and its descendants, that have not added all their steps.
 	growing int
@@ -53,10 +53,11 @@ func (s *step) countGrowing(by int) {
 	}
 }
 
-// Branch names a spawned step whatever the order of spawning, and is 0 for a step of the job's own file.
+// Branch tells steps of one name apart. It is 0 for a step of the job's first file and for a routine, grows
+// with each added step, and names a spawned step whatever the order of spawning.
 func (p *Plan) Branch(step int) uint64 { return p.byID[step].branch }
 
-// DeclaredByJob reports whether a step of the job's own file writes a path, or a folder above it.
+// DeclaredByJob reports whether a step that was not spawned writes a path, or a folder above it.
 func (p *Plan) DeclaredByJob(name string) bool {
 	for branch := range p.writes.along(name) {
 		if within(name, branch.key) && slices.ContainsFunc(branch.values, func(u use) bool { return u.step.parent == nil }) {
@@ -81,9 +82,9 @@ func (p *Plan) CheckSpawned(id ID, spawned task.Spawned) error {
 	return err
 }
 
-// Spawn records the steps of a task that has succeeded.
+// Spawn records the steps of a task that has succeeded. Those of a call are dropped: it has no folder for them.
 func (p *Plan) Spawn(id ID, spawned task.Spawned) {
-	if spawned != (task.Spawned{}) {
+	if spawned != (task.Spawned{}) && !p.stepOf(id).isRoutine() {
 		p.spawned[id] = spawned
 	}
 }
@@ -91,7 +92,7 @@ func (p *Plan) Spawn(id ID, spawned task.Spawned) {
 func (p *Plan) readSpawned(id ID, spawned task.Spawned) (job *jobs.Job, err error) {
 	s, i, err := p.taskOf(id)
 	switch {
-	case err != nil || spawned == task.Spawned{}:
+	case err != nil || spawned == task.Spawned{} || s.isRoutine():
 		return &jobs.Job{}, err
 	case !s.spawns() || len(spawned.File)+len(spawned.Steps) > task.MaxSpawn:
 		return nil, fmt.Errorf("returned steps that it may not spawn, or more than %d bytes of them", task.MaxSpawn)
@@ -108,7 +109,7 @@ func (p *Plan) readSpawned(id ID, spawned task.Spawned) (job *jobs.Job, err erro
 		err = fmt.Errorf("it would pass the limit of %d levels", maxDepth)
 	}
 	if err == nil {
-		err = p.checkRights(job)
+		err = s.bundle.checkRights(job)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("spawned steps that cannot run: %w", err)
@@ -117,8 +118,8 @@ func (p *Plan) readSpawned(id ID, spawned task.Spawned) (job *jobs.Job, err erro
 }
 
 // checkRights gives spawned steps nothing that the job's own file does not ask for.
-func (p *Plan) checkRights(job *jobs.Job) error {
-	own := p.bundle.Job.Steps
+func (b *Bundle) checkRights(job *jobs.Job) error {
+	own := b.Job.Steps
 	for i := range job.Steps {
 		s := step{Step: &job.Steps[i]}
 		if s.Network && !slices.ContainsFunc(own, func(o jobs.Step) bool { return o.Network }) {
@@ -133,7 +134,7 @@ func (p *Plan) checkRights(job *jobs.Job) error {
 			}
 		}
 		for _, in := range s.In {
-			if _, came := p.bundle.Fetched[fetchKey(in)]; in.From != "" && !came {
+			if _, came := b.Fetched[fetchKey(in)]; in.From != "" && !came {
 				return s.mistake("in", fmt.Sprintf("fetches %.200q, which did not come with the job", in.From), "list it in the spawning step's in")
 			}
 		}
@@ -147,11 +148,7 @@ type UnknownFunctions struct{ Names []string }
 func (u *UnknownFunctions) Error() string { return "unknown functions: " + strings.Join(u.Names, ", ") }
 
 // Learn takes the interface of a function that a spawned step calls.
-func (p *Plan) Learn(f jobs.Function) {
-	learned := *p.bundle // the signed one stays as it is
-	learned.Functions = append(slices.Clip(learned.Functions), interfaceOf(f))
-	p.bundle = &learned
-}
+func (p *Plan) Learn(f jobs.Function) { p.learned = append(p.learned, interfaceOf(f)) }
 
 // grow adds the steps that a step's tasks spawned, unplanned. On an error the plan is as it was.
 func (p *Plan) grow(s *step) error {
@@ -179,6 +176,12 @@ func (p *Plan) grow(s *step) error {
 
 func (p *Plan) compileChildren(s *step) (children []*step, err error) {
 	var unknown UnknownFunctions
+	ancestor := s
+	for ancestor.parent != nil {
+		ancestor = ancestor.parent
+	}
+	in, learned := s.section, *s.bundle // the signed one stays as it is
+	in.bundle, learned.Functions = &learned, slices.Concat(ancestor.bundle.Functions, p.learned)
 	for i := range ID(s.size()) {
 		job, err := p.readSpawned(s.first+i, p.spawned[s.first+i])
 		if err != nil {
@@ -188,14 +191,14 @@ func (p *Plan) compileChildren(s *step) (children []*step, err error) {
 			return nil, s.mistake("spawn", fmt.Sprintf("spawns steps past the limit of %d in a job", jobs.MaxSteps), "let one step with each do the work of many")
 		}
 		for _, spec := range job.Steps {
-			if _, known := p.bundle.function(spec.Call); spec.Call != "" && !known && !slices.Contains(unknown.Names, spec.Call) {
+			if _, known := learned.function(spec.Call); spec.Call != "" && !known && !slices.Contains(unknown.Names, spec.Call) {
 				unknown.Names = append(unknown.Names, spec.Call)
 			}
 		}
 		if len(unknown.Names) > 0 {
 			return nil, &unknown
 		}
-		steps, err := compileAll(p.bundle, job)
+		steps, err := compileAll(in, job, nil)
 		if err != nil {
 			return nil, err
 		}

@@ -20,9 +20,9 @@ type step struct {
 	*jobs.Step
 	id int
 	// index is its place in the job's order, which spawned steps shift.
-	index  int32
-	bundle *Bundle
-	// job is the job's own file, or the one that was spawned.
+	index int32
+	section
+	// job is the file that it was submitted in, or the one that was spawned.
 	job *jobs.Job
 	// writers are the steps that write the stream that it reads.
 	writers []*step
@@ -47,6 +47,9 @@ type step struct {
 	shapes  *shapes // made when first needed
 	shaped  bool    // the plan has indexed them
 
+	// calls are its tasks if it stands for a [Routine]. Such a step has no place in the job's order.
+	calls []callNode
+
 	progress
 }
 
@@ -61,12 +64,11 @@ func (f fetch) source(values placeholder.Values) jobs.Input {
 }
 
 // compileAll compiles the steps of one file, and ties each to those above it.
-func compileAll(b *Bundle, job *jobs.Job) (steps []*step, err error) {
+func compileAll(in section, job *jobs.Job, lastSpawner *step) (steps []*step, err error) {
 	names, values := sortedVars(job)
 	writers := map[string][]*step{}
-	var lastSpawner *step
 	for i := range job.Steps {
-		s := &step{Step: &job.Steps[i], bundle: b, job: job, vars: values, progress: unstarted()}
+		s := &step{Step: &job.Steps[i], section: in, job: job, vars: values, progress: unstarted()}
 		if err := s.compile(names); err != nil {
 			return nil, err
 		}

@@ -17,6 +17,8 @@ import (
 // its items are not known.
 type survey struct {
 	*Plan
+	// section is the one whose files are being found.
+	section
 	disk      *disk
 	readers   []reader // one for each of bundle.Local
 	downloads []download
@@ -28,13 +30,16 @@ type download struct {
 	reader
 }
 
-func takeSurvey(ctx context.Context, b *Bundle, folder *disk) (*survey, error) {
-	p, err := newPlan(b)
+// takeSurvey adds a bundle's steps to a plan that only surveys have made. With no
+// folder, the bundle has been packed before, and only what it writes is noted.
+func (p *Plan) takeSurvey(ctx context.Context, b *Bundle, folder *disk, added bool) (*survey, error) {
+	steps, err := p.extend(b, added)
 	if err != nil {
 		return nil, err
 	}
 	sv := &survey{Plan: p, disk: folder, wanted: map[string]bool{}}
-	for _, s := range p.steps {
+	for _, s := range steps {
+		sv.section = s.section
 		if err := sv.visit(ctx, s); err != nil {
 			return nil, err
 		}
@@ -58,7 +63,7 @@ func (sv *survey) visit(ctx context.Context, s *step) error {
 		return sv.visitBlind(s)
 	}
 	_, writes, err := sv.draft(s, v)
-	for i := 0; i < s.size() && err == nil; i++ {
+	for i := 0; i < s.size() && err == nil && sv.disk != nil; i++ {
 		if err = ctx.Err(); err == nil {
 			err = sv.visitTask(s, i)
 		}
@@ -140,6 +145,9 @@ func (sv *survey) mayBeWritten(v view, p pattern) bool {
 // need takes what a read finds in the submitter's folder. If no earlier step
 // can write there, it must find something, and of the right kind.
 func (sv *survey) need(s *step, r read) error {
+	if sv.disk == nil {
+		return nil
+	}
 	v := sv.declared(s)
 	entries := sv.find(v, r.pattern)
 	if r.glob != nil && len(entries) > 0 && (v.claims(r.pattern) || sv.promised(s, r.pattern)) {
@@ -167,7 +175,7 @@ func (sv *survey) need(s *step, r read) error {
 // find lists what the submitter's folder has at a pattern.
 func (sv *survey) find(v view, p pattern) []blocks.Entry {
 	switch {
-	case v.cover(p.anchor()) != unwritten:
+	case sv.disk == nil || v.cover(p.anchor()) != unwritten:
 		return nil
 	case p.glob != nil:
 		return sv.disk.matches(p)

@@ -76,6 +76,9 @@ func (p *Plan) opened(s *step) view { return view{Plan: p, step: s.index, ended:
 // actual knows all that has been written before a step.
 func (p *Plan) actual(step int32) view { return view{Plan: p, step: step, all: true} }
 
+// section has the submitter's files that the step sees.
+func (v view) section() section { return v.steps[v.step].section }
+
 func (v view) hasEnded(id ID) bool {
 	_, found := slices.BinarySearch(v.ended, id)
 	return v.all || found
@@ -182,7 +185,7 @@ func (v view) matches(p pattern) (names []string) {
 	if names = v.ownMatches(p); len(names) > 0 || v.claims(p) {
 		return names
 	}
-	for file := range v.localFrom(p.glob.prefix, p.anchor()) {
+	for file := range v.section().localFrom(p.glob.prefix, p.anchor()) {
 		if p.accepts(file.Entry) && v.cover(file.Entry.Path) == unwritten {
 			names = append(names, file.Entry.Path)
 		}
@@ -235,18 +238,18 @@ func (p pattern) accepts(entry blocks.Entry) bool {
 }
 
 // hidden keeps the items from outside the job's folder from all but one who looks there.
-func (p *Plan) hidden(name, anchor string) bool {
-	return p.bundle.HasOutside && within(name, outside) && !within(anchor, outside)
+func (in section) hidden(name, anchor string) bool {
+	return in.bundle.HasOutside && within(name, outside) && !within(anchor, outside)
 }
 
 // localFrom yields the submitter's files that begin with prefix or are the anchor.
-func (p *Plan) localFrom(prefix, anchor string) iter.Seq[task.File] {
+func (in section) localFrom(prefix, anchor string) iter.Seq[task.File] {
 	return func(yield func(task.File) bool) {
-		for branch := range p.local.around(anchor, prefix) {
-			if p.hidden(branch.key, anchor) {
+		for branch := range in.local.around(anchor, prefix) {
+			if in.hidden(branch.key, anchor) {
 				continue
 			}
-			if (branch.key == anchor || strings.HasPrefix(branch.key, prefix)) && !yield(p.bundle.Local[branch.values[0]]) {
+			if (branch.key == anchor || strings.HasPrefix(branch.key, prefix)) && !yield(in.bundle.Local[branch.values[0]]) {
 				return
 			}
 		}
