@@ -13,11 +13,14 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/moyai-net/moyai/internal/home"
 )
 
 // Import stores a copy of a user's file or folder. The entry has no path, and
 // contents are set for a folder. A symlink that stays inside the folder is kept
-// as one; any other is followed, and so is name itself.
+// as one; any other is followed, and so is name itself. The drafts of
+// results that a peer is writing there are left out.
 func (s *Store) Import(ctx context.Context, pin *Pin, name string) (e Entry, contents []Entry, err error) {
 	im := importer{store: s, pin: pin, top: name}
 	info, err := os.Stat(name)
@@ -159,6 +162,9 @@ func (im *importer) list(ctx context.Context, dir, base string, above []fs.FileI
 		return invalid("%q leads back to a folder that holds it; remove the symlink", im.locate(dir))
 	}
 	for _, child := range children {
+		if im.untrusted == nil && strings.HasPrefix(child.Name(), home.DraftPrefix) {
+			continue
+		}
 		if err := im.listChild(ctx, path.Join(dir, child.Name()), child.Type(), base, append(above, info)); err != nil {
 			return err
 		}

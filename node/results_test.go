@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/moyai-net/moyai/internal/job/results"
 	. "github.com/moyai-net/moyai/internal/testing/nodetest"
 	"github.com/moyai-net/moyai/internal/testing/testbin"
 	"github.com/moyai-net/moyai/jobs"
@@ -100,13 +101,14 @@ func TestResultsRespectTheUsersFiles(t *testing.T) {
 			equal(d.T, "removed", fmt.Sprint(report.Removed), "[res/old res/sub/x]")
 		},
 		"an update in place removes what it was sent, if that is unchanged": func(d desk) {
-			for _, name := range []string{"gone", "edited", "kept", "untouched"} {
+			for _, name := range []string{"gone", "edited", "kept", "untouched", "deleted"} {
 				d.write("d/"+name, name)
 			}
 			d.during(`[{run: "rm d/gone", in: d, out: d}, {run: "rm d/edited; echo ! >> d/kept", in: d, out: d}]`, func() {
 				d.write("d/edited", "since")
 				d.write("d/untouched", "since")
 				d.write("d/added", "since")
+				Must(d, os.Remove(filepath.Join(d.dir, "d/deleted")))
 			})
 			d.has("d/ d/added=since d/edited=since d/kept=kept! d/untouched=since")
 		},
@@ -116,6 +118,55 @@ func TestResultsRespectTheUsersFiles(t *testing.T) {
 			d.run(`[{run: "mv d/only d/moved", in: d, out: d}]`, fresh)
 			d.run(`[{run: "mkdir -p d; echo > d/new", out: d}]`, fresh)
 			d.has("d/ d/moved=copy d/new= d/passed=through")
+		},
+		"nor is it replaced by a cached result": func(d desk) {
+			const steps = `[{run: "echo new > o", out: o}]`
+			d.run(steps, fresh)
+			d.write("o", "mine")
+			d.run(`[{run: "echo ! >> o", in: o, out: o}]`, fresh)
+			d.run(steps, resume)
+			d.has("o=new o.yours=mine!")
+		},
+		"a file that the job moved stays until its new place is written": func(d desk) {
+			d.write("from/only", "copy")
+			submitted, err := me.Submit(Context(d), d.job(`[{run: "mkdir to; mv from/only to", in: from, out: [from, to]}]`), fresh)
+			Must(d, err)
+			Must(d, os.Symlink(".", filepath.Join(d.dir, "to")))
+			if _, err := me.Wait(Context(d), submitted.ID, jobs.Watcher{}); err == nil {
+				d.Error("a result was written through a symlink")
+			}
+			d.has("from/ from/only=copy to->.")
+			Must(d, os.Remove(filepath.Join(d.dir, "to")))
+			d.wait(submitted.ID)
+			d.has("from/ to/ to/only=copy")
+		},
+		"setting aside takes no name that has just been taken": func(d desk) {
+			defer func() { results.AtStep = func() {} }()
+			report := d.during(`[{run: "echo new > o", out: o}]`, func() {
+				d.write("o", "mine")
+				results.AtStep = func() {
+					if strings.Contains(listing(d.T, d.dir), "=new") {
+						d.write("o.yours", "sudden")
+						results.AtStep = func() {}
+					}
+				}
+			})
+			d.has("o=new o.yours=sudden o.yours-2=mine")
+			equal(d.T, "set aside", fmt.Sprint(report.SetAside), "[{o o.yours-2}]")
+		},
+		"drafts are no inputs, and another home's are left alone": func(d desk) {
+			d.write("d/.moyai-new-other-1", "draft")
+			d.write("d/.own", "hidden")
+			d.run(`[{run: "ls -A d > seen", in: d, out: seen}, {each: "d/.*", run: "cp {} d/copy{#}", out: "d/copy{#}"}]`, fresh)
+			d.has("d/ d/.moyai-new-other-1=draft d/.own=hidden d/copy1=hidden seen=.own")
+		},
+		"a private file stays private, and can be read": func(d desk) {
+			d.write("o", "old")
+			Must(d, os.Chmod(filepath.Join(d.dir, "o"), 0o200))
+			d.run(`[{run: "echo new > o", out: o}]`, fresh)
+			info, err := os.Stat(filepath.Join(d.dir, "o"))
+			Must(d, err)
+			equal(d.T, "the mode", info.Mode().String(), "-rw-------")
 		},
 		"an update that goes elsewhere removes nothing": func(d desk) {
 			d.write("d/a", "a")
@@ -293,6 +344,26 @@ steps:
 	left, err := fs.Glob(os.DirFS(job.Dir), "*")
 	Must(t, err)
 	equal(t, "the folder", fmt.Sprint(slices.Sorted(slices.Values(left))), "[big job.yaml o]")
+}
+
+func TestChangedSpoolGivesNoWrongResult(t *testing.T) {
+	config := Config(t, "me", 0)
+	config.MaxDisk = 3 << 20
+	me := Start(t, config)
+	Join(t, me, Config(t, "a", 1))
+	job := Job(t, `steps: [{run: "head -c 1100000 /dev/zero > o", out: o}]`)
+	submitted, err := me.Submit(Context(t), job, jobs.Options{})
+	Must(t, err)
+	Must(t, me.Logs(Context(t), submitted.ID, jobs.Watcher{Output: func(jobs.Output) {}}))
+	spooled, err := filepath.Glob(filepath.Join(job.Dir, ".moyai-new-*", "*"))
+	Must(t, err)
+	equal(t, "files in the spool", len(spooled), 1)
+	Write(t, spooled[0], strings.Repeat("x", 1100000))
+	_, err = me.Wait(Context(t), submitted.ID, jobs.Watcher{})
+	Must(t, err)
+	if Read(t, job, "o") != string(make([]byte, 1100000)) {
+		t.Error("the result is wrong")
+	}
 }
 
 func TestCallsAndFetchesKeepTheUsersFiles(t *testing.T) {

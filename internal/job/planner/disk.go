@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/moyai-net/moyai/blocks"
+	"github.com/moyai-net/moyai/internal/home"
 )
 
 // disk is the job's folder on the submitter's machine. It follows symlinks.
@@ -56,6 +57,7 @@ func (d *disk) list(folder string) []fs.DirEntry {
 	children, known := d.listings[folder]
 	if !known {
 		children, _ = os.ReadDir(d.locate(folder))
+		children = slices.DeleteFunc(children, func(child fs.DirEntry) bool { return strings.HasPrefix(child.Name(), home.DraftPrefix) })
 		d.listings[folder] = children
 	}
 	return children

@@ -13,6 +13,7 @@ import (
 	"github.com/shirou/gopsutil/v4/disk"
 
 	"github.com/moyai-net/moyai/blocks"
+	"github.com/moyai-net/moyai/internal/home"
 	"github.com/moyai-net/moyai/internal/protocol/task"
 )
 
@@ -38,9 +39,9 @@ type Collector struct {
 	safe map[string]bool
 }
 
-// Collect returns a collector that pins with pin, on the disk of home. With no Dir, as on a keeper, it has no spool.
-func (f Folder) Collect(exchange *blocks.Exchange, pin *blocks.Pin, home string) *Collector {
-	return &Collector{folder: f, exchange: exchange, pin: pin, home: home, pinned: map[blocks.Entry]bool{}, room: -1, safe: map[string]bool{}}
+// Collect returns a collector that pins with pin, on the disk of homeDir. With no Dir, as on a keeper, it has no spool.
+func (f Folder) Collect(exchange *blocks.Exchange, pin *blocks.Pin, homeDir string) *Collector {
+	return &Collector{folder: f, exchange: exchange, pin: pin, home: homeDir, pinned: map[blocks.Entry]bool{}, room: -1, safe: map[string]bool{}}
 }
 
 // Recover finds what an earlier run of this peer has collected.
@@ -61,7 +62,7 @@ func (c *Collector) Recover() error {
 	})
 }
 
-func (f Folder) spool() string { return draftPrefix + f.Job }
+func (f Folder) spool() string { return home.DraftPrefix + f.Job }
 
 func (f Folder) spooled(e blocks.Entry) string {
 	return path.Join(f.spool(), digestOf(e.Path, e.CID, e.Exec))

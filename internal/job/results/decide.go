@@ -61,6 +61,11 @@ func decide(ctx context.Context, it item, now *occupant, h history) (action, err
 	return setAside, nil
 }
 
+// wasTakenAway is the rule for an item whose path is free: a file that only passed through a folder's update stays gone.
+func wasTakenAway(it item, h history) bool {
+	return !h.done && it.Kind != blocks.Dir && it.Path != it.of.File.Entry.Path && h.sent != nil && *h.sent == it.Entry
+}
+
 // isStale is the rule for something in a result's folder that the result lacks.
 func isStale(ctx context.Context, now *occupant, h history, removedByJob bool) bool {
 	if h.sent != nil {

@@ -34,6 +34,8 @@ type Delivery struct {
 	done map[string]blocks.Entry
 	// spellings has a path for each that a file system could take for the same.
 	spellings map[string]string
+	// swept has the folders that have been cleared of old drafts.
+	swept map[string]bool
 	// moved is told of what is set aside.
 	moved func(from, to string)
 }
@@ -41,7 +43,7 @@ type Delivery struct {
 // Deliver starts a delivery.
 func (f Folder) Deliver(again bool) *Delivery {
 	return &Delivery{Folder: f, again: again, done: map[string]blocks.Entry{}, spellings: map[string]string{},
-		moved: func(from, to string) { f.asides().Put(to, from) }}
+		swept: map[string]bool{}, moved: func(_, _ string) {}}
 }
 
 // DeliverOnce starts a delivery that has no Job, and so is given what one would have in the journal.
@@ -122,6 +124,7 @@ func (d *Delivery) writeAll(ctx context.Context, items []item, parcels []*parcel
 		return err
 	}
 	defer root.Close()
+	defer d.startDrafts(root, items)()
 	for passes, todo := 0, items; len(todo) > 0; passes++ {
 		if passes == mostPasses {
 			for _, it := range todo {
@@ -163,7 +166,8 @@ func (d *Delivery) histories(names []string) (func(item) history, error) {
 		if sent, ok := d.sent[it.Path]; ok {
 			h.sent = &sent
 		}
-		if last, ok := ledger[d.key(it.Path)]; ok && !last.Gone && (d.Job != "" && last.Job == d.Job || last.At.Before(d.Submitted)) {
+		// What another job updated in place may be the only form left of the user's file.
+		if last, ok := ledger[d.key(it.Path)]; ok && !last.Gone && (d.Job != "" && last.Job == d.Job || last.At.Before(d.Submitted) && !last.Updated) {
 			h.delivered = &last
 		}
 		w, ok := own[it.Path]

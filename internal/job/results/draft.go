@@ -14,18 +14,17 @@ import (
 	"path/filepath"
 
 	"github.com/moyai-net/moyai/blocks"
+	"github.com/moyai-net/moyai/internal/home"
 )
-
-const draftPrefix = ".moyai-new-"
 
 func digestOf(parts ...any) string {
 	digest := sha256.Sum256(fmt.Appendln(nil, parts...))
 	return hex.EncodeToString(digest[:12])
 }
 
-// draftOf is the same each time, so that a delivery finds what a killed one left.
+// draftOf has the job in its name, so that a later delivery can tell whether it is still in use.
 func (f Folder) draftOf(name string) string {
-	return path.Join(path.Dir(name), draftPrefix+digestOf(f.Job, f.Submitted.UnixNano(), name))
+	return path.Join(path.Dir(name), home.DraftPrefix+f.Job+"-"+digestOf(f.Submitted.UnixNano(), name))
 }
 
 // write makes an item under a name that is free.
@@ -42,11 +41,15 @@ func (p *pass) write(ctx context.Context, it item, name string) error {
 		return writeFile(ctx, p.root, name, it.Entry, bytes.NewReader(it.data))
 	}
 	var source io.ReadCloser
-	source, err := p.root.Open(p.spooled(it.Entry))
-	if isMissing(err) {
+	// The spool is in the user's reach, and after a crash may share a file with a result that they have edited.
+	spooled, err := lookAt(p.path(p.spooled(it.Entry)))
+	switch {
+	case spooled == nil || err != nil || !spooled.holds(ctx, it.Entry):
 		source, err = p.Store.Open(it.CID)
-	} else if err == nil && p.root.Link(p.spooled(it.Entry), name) == nil {
-		return source.Close()
+	case p.root.Link(p.spooled(it.Entry), name) == nil:
+		return nil
+	default:
+		source, err = p.root.Open(p.spooled(it.Entry))
 	}
 	if err != nil {
 		return err
@@ -69,7 +72,7 @@ func writeFile(ctx context.Context, root *os.Root, name string, e blocks.Entry, 
 
 // keepPermissions leaves private what was private, on file systems that have permissions.
 func (p *pass) keepPermissions(draft string, it item, old *occupant) {
-	perm := old.Mode().Perm() &^ 0o111
+	perm := old.Mode().Perm()&^0o111 | 0o400 // or it could not be opened to be synced
 	if it.Exec {
 		perm |= 0o100 | perm&0o044>>2
 	}

@@ -65,7 +65,7 @@ func (f Folder) removed() journal.Table[blocks.Kind] {
 	return journal.TableOf[blocks.Kind](f.Journal, f.Job, "removed")
 }
 
-// asides gives the path that each thing that was set aside had.
+// asides gives the path that each thing that was set aside had. A row is written before the deed.
 func (f Folder) asides() journal.Table[string] {
 	return journal.TableOf[string](f.Journal, f.Job, "asides")
 }
@@ -86,7 +86,11 @@ func (f Folder) path(name string) string { return filepath.Join(f.Dir, filepath.
 // Describe adds to a report what the job has set aside and removed.
 func (f Folder) Describe(report *jobs.Report) error {
 	return errors.Join(
-		f.asides().Scan("", func(to, from string) { report.SetAside = append(report.SetAside, jobs.Move{From: from, To: to}) }),
+		f.asides().Scan("", func(to, from string) {
+			if _, err := os.Lstat(f.path(to)); !isMissing(err) {
+				report.SetAside = append(report.SetAside, jobs.Move{From: from, To: to})
+			}
+		}),
 		f.removed().Scan("", func(name string, kind blocks.Kind) {
 			if kind != blocks.Dir {
 				report.Removed = append(report.Removed, name)

@@ -30,6 +30,8 @@ type pass struct {
 	// accepted were there already.
 	accepted []item
 	changed  unsynced
+	// mustFlush is set while the journal has yet to store something that must precede the next rename.
+	mustFlush bool
 }
 
 // move puts a draft in its place. A new folder is one draft, so that it appears whole.
@@ -38,6 +40,8 @@ type move struct {
 	// items are the one that is moved, then all that is in it.
 	items []item
 	draft string
+	// aside is where what is in the way will go.
+	aside string
 	seen  *occupant
 	err   error
 }
@@ -150,8 +154,11 @@ func (p *pass) prepare(ctx context.Context, it item) error {
 	if p.moves = append(p.moves, m); it.Kind == blocks.Dir {
 		p.drafted[it.Path] = m
 	}
-	if m.err = p.write(ctx, it, m.draft); errors.Is(m.err, fs.ErrExist) { // left by a delivery that was killed
+	if m.err = p.write(ctx, it, m.draft); errors.Is(m.err, fs.ErrExist) { // an earlier pass could not remove it
 		m.err = errors.Join(p.root.RemoveAll(m.draft), p.write(ctx, it, m.draft))
+	}
+	if m.err == nil && todo == setAside {
+		m.aside = p.planAside(it.Path)
 	}
 	if m.err == nil && todo == replace && it.Kind == blocks.File {
 		p.keepPermissions(m.draft, it, now)
@@ -164,7 +171,9 @@ func (p *pass) examine(ctx context.Context, it item) (action, *occupant, error) 
 	if err == nil {
 		err = p.claim(it.Path, now)
 	}
-	if now == nil || err != nil {
+	if now == nil && err == nil && wasTakenAway(it, p.history(it)) {
+		return leave, nil, nil
+	} else if now == nil || err != nil {
 		return create, nil, err
 	}
 	todo, err := decide(ctx, it, now, p.history(it))
@@ -175,7 +184,7 @@ func (p *pass) examine(ctx context.Context, it item) (action, *occupant, error) 
 func (p *pass) makeParent(ctx context.Context, folder item) error {
 	todo, _, err := p.examine(ctx, folder)
 	if err == nil && todo == setAside {
-		err = p.setAside(folder.Path)
+		err = p.setAside(folder.Path, p.planAside(folder.Path))
 	}
 	if err == nil && (todo == create || todo == setAside) {
 		AtStep()
@@ -229,13 +238,12 @@ func (p *pass) addInside(ctx context.Context, m *move, it item) {
 // announce writes the ledger. An update in place waits for that, since a
 // resumed job that did not know of it would apply it again.
 func (p *pass) announce() error {
-	updates := false
 	note := func(it item) {
 		// With no job, nothing would ever clear a row away, so only folders get any.
 		if p.Job != "" || it.of.File.Entry.Kind == blocks.Dir {
 			p.ledger().Put(p.key(it.Path), delivered{Entry: content(it.Entry), Job: p.Job, At: time.Now(), Updated: it.of.inPlace})
 		}
-		updates = updates || it.of.inPlace
+		p.mustFlush = p.mustFlush || it.of.inPlace && p.Job != ""
 	}
 	for _, it := range p.accepted {
 		note(it)
@@ -245,10 +253,16 @@ func (p *pass) announce() error {
 			note(m.items[i])
 		}
 	}
-	if AtStep(); updates && p.Job != "" {
-		return p.Journal.Flush()
+	AtStep()
+	return p.flush()
+}
+
+func (p *pass) flush() error {
+	if !p.mustFlush {
+		return nil
 	}
-	return nil
+	p.mustFlush = false
+	return p.Journal.Flush()
 }
 
 func (p *pass) commit(m *move) (moved bool, err error) {
@@ -257,43 +271,25 @@ func (p *pass) commit(m *move) (moved bool, err error) {
 		return false, m.err
 	}
 	if m.action == setAside {
-		if err := p.setAside(name); err != nil && !isMissing(err) {
+		if err := p.setAside(name, m.aside); err != nil && !isMissing(err) {
 			return false, err
 		}
 		m.seen = nil
 		AtStep()
 	}
-	if same, err := m.seen.stillAt(p.path(name)); !same || err != nil {
+	if m.seen == nil {
+		err = renameToFree(p.root, m.draft, name)
+	} else if moved, err = m.seen.stillAt(p.path(name)); moved && err == nil {
+		err = p.root.Rename(m.draft, name)
+	} else {
 		return false, err
 	}
-	if err := p.root.Rename(m.draft, name); err != nil {
+	if errors.Is(err, fs.ErrExist) {
+		return false, nil
+	} else if err != nil {
 		return false, err
 	}
 	m.draft = ""
 	p.changed.named(p.path(name))
 	return true, nil
-}
-
-// setAside adds to the whole name, so that the user's globs do not take the file for data.
-func (p *pass) setAside(name string) error {
-	const longestName = 240
-	folder, base := path.Split(name)
-	if len(base) > longestName {
-		base = strings.ToValidUTF8(base[:longestName], "")
-	}
-	aside := folder + base + ".yours"
-	for n := 2; ; n++ {
-		if _, err := p.root.Lstat(aside); isMissing(err) {
-			break
-		} else if err != nil {
-			return err
-		}
-		aside = fmt.Sprintf("%s%s.yours-%d", folder, base, n)
-	}
-	if err := p.root.Rename(name, aside); err != nil {
-		return err
-	}
-	p.changed.named(p.path(aside))
-	p.moved(name, aside)
-	return nil
 }

@@ -99,13 +99,10 @@ func (o *occupant) unchangedSince(ctx context.Context, earlier sighting) bool {
 	return o.Stamp == earlier.Stamp && o.Target == earlier.Target
 }
 
-// stillAt reports whether a path is as it was seen. The occupant may be nil.
+// stillAt reports whether a path is as it was seen.
 func (o *occupant) stillAt(path string) (bool, error) {
 	now, err := lookAt(path)
-	if o == nil || now == nil {
-		return o == nil && now == nil, err
-	}
-	return o.Stamp == now.Stamp, err
+	return now != nil && o.Stamp == now.Stamp, err
 }
 
 // copyAll copies about size bytes, and stops soon after ctx ends.

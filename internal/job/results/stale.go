@@ -13,6 +13,13 @@ import (
 
 // removeStale runs last, since what an update in place removes may live on only in what it wrote.
 func (d *Delivery) removeStale(ctx context.Context, root *os.Root, items []item, parcels []*parcel) error {
+	if slices.ContainsFunc(parcels, func(p *parcel) bool { return p.err != nil }) {
+		for _, p := range parcels {
+			if len(p.Removed) > 0 { // perhaps into the result that failed
+				p.fail(errors.New("the files that the job removed from it stay until the other results are written"))
+			}
+		}
+	}
 	candidates, err := d.lacking(items, parcels)
 	if len(candidates) == 0 || err != nil {
 		return err

@@ -9,9 +9,11 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/moyai-net/moyai/blocks"
+	"github.com/moyai-net/moyai/internal/home"
 	"github.com/moyai-net/moyai/internal/protocol/task"
 	"github.com/moyai-net/moyai/jobs"
 )
@@ -90,7 +92,7 @@ func walk(dir string, paths []string) iter.Seq2[string, *occupant] {
 	return func(yield func(string, *occupant) bool) {
 		seen := map[string]bool{}
 		for todo, i := slices.Clone(paths), 0; i < len(todo); i++ {
-			if seen[todo[i]] {
+			if seen[todo[i]] || strings.HasPrefix(path.Base(todo[i]), home.DraftPrefix) {
 				continue
 			}
 			seen[todo[i]] = true

@@ -3,6 +3,7 @@ package results
 import (
 	"errors"
 	"os"
+	"path"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -32,4 +33,20 @@ func syncDisks(folders []string) (done bool, err error) {
 		synced[stat.Dev] = true
 	}
 	return true, nil
+}
+
+func renameExclusive(root *os.Root, from, to string) error {
+	folder, err := root.OpenFile(path.Dir(from), unix.O_PATH|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	switch err := unix.Renameat2(int(folder.Fd()), path.Base(from), int(folder.Fd()), path.Base(to), unix.RENAME_NOREPLACE); {
+	case err == nil:
+		return nil
+	case errors.Is(err, unix.EINVAL), errors.Is(err, unix.EINTR): // as on NFS
+		return errors.ErrUnsupported
+	default:
+		return &os.LinkError{Op: "rename", Old: from, New: to, Err: err}
+	}
 }
