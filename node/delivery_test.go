@@ -56,6 +56,26 @@ func TestKillAtEveryStepOfDelivery(t *testing.T) {
 	}
 }
 
+func TestEditAtEveryStepOfDelivery(t *testing.T) {
+	m := newMachine(t)
+	for step, reached := 0, true; reached; step++ {
+		reached = false
+		t.Run(fmt.Sprint("step ", step), func(t *testing.T) {
+			o, left := newOwner(t, m), step
+			_, j := everyAction(o)
+			o.wait(j, func() bool {
+				if left--; left == -1 {
+					for _, name := range []string{"there", "edited", "res/next", "res/old/stale", "n", "d/grows", "d/goes", "d/stays", "d/sub/moved"} {
+						o.edit(name, o.unique("user"))
+					}
+				}
+				return false
+			})
+			reached = left < 0
+		})
+	}
+}
+
 // chance makes up jobs and edits from so few names that they keep meeting.
 type chance struct {
 	*owner

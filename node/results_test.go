@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/moyai-net/moyai/internal/job/results"
 	. "github.com/moyai-net/moyai/internal/testing/nodetest"
 	"github.com/moyai-net/moyai/internal/testing/testbin"
@@ -167,6 +169,27 @@ func TestResultsRespectTheUsersFiles(t *testing.T) {
 			info, err := os.Stat(filepath.Join(d.dir, "o"))
 			Must(d, err)
 			equal(d.T, "the mode", info.Mode().String(), "-rw-------")
+		},
+		"two jobs at once leave one's folder, and no mixture": func(d desk) {
+			d.write("res/thesis", "mine")
+			var waits errgroup.Group
+			var ids []string
+			for _, word := range []string{"a", "b"} {
+				submitted, err := me.Submit(Context(d), d.job(`[{run: "mkdir res; echo `+word+` | tee res/{1..300}.txt", out: res}]`), fresh)
+				Must(d, err)
+				Must(d, me.Logs(Context(d), submitted.ID, jobs.Watcher{Output: func(jobs.Output) {}}))
+				ids = append(ids, submitted.ID)
+			}
+			for _, id := range ids {
+				waits.Go(func() error {
+					_, err := me.Wait(Context(d), id, jobs.Watcher{})
+					return err
+				})
+			}
+			Must(d, waits.Wait())
+			if count := strings.Count(listing(d.T, d.dir), ".txt=a"); count != 0 && count != 300 {
+				d.Errorf("%d of the 300 results are the first job's", count)
+			}
 		},
 		"an update that goes elsewhere removes nothing": func(d desk) {
 			d.write("d/a", "a")

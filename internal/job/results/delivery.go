@@ -109,6 +109,13 @@ func (d *Delivery) writeAll(ctx context.Context, items []item, parcels []*parcel
 	if len(items) == 0 {
 		return nil
 	}
+	if d.Job != "" && slices.ContainsFunc(items, func(it item) bool { return it.Kind == blocks.Dir }) {
+		end, err := d.takeTurn(ctx)
+		if err != nil {
+			return err
+		}
+		defer end()
+	}
 	var changed unsynced
 	for at := d.Dir; ; at = filepath.Dir(at) {
 		if _, err := os.Lstat(at); !isMissing(err) || at == filepath.Dir(at) {

@@ -202,15 +202,18 @@ func (p *pass) makeParent(ctx context.Context, folder item) error {
 // accept leaves the user's folders, and files that the job only passed through, out of the ledger.
 func (p *pass) accept(it item) {
 	h := p.history(it)
-	if it.Kind == blocks.Dir || h.done || h.sent != nil && *h.sent == it.Entry {
+	if h.done || h.sent != nil && *h.sent == it.Entry {
+		return
+	}
+	// After a crash it may not be on disk yet.
+	if p.changed.named(p.path(it.Path)); it.Kind == blocks.Dir {
 		return
 	}
 	if it.Kind == blocks.File {
-		// To tools that compare times, it has just been made. After a crash it may not be on disk yet.
+		// To tools that compare times, it has just been made.
 		_ = p.root.Chtimes(it.Path, time.Time{}, time.Now())
 		p.changed.files = append(p.changed.files, p.path(it.Path))
 	}
-	p.changed.named(p.path(it.Path))
 	p.accepted = append(p.accepted, it)
 }
 
