@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/moyai-net/moyai/internal/syntax/units"
+	"github.com/moyai-net/moyai/internal/syntax/yamlfile"
 )
 
 // count is the number of tasks, or one more than [MaxTasks] if it is larger.
@@ -66,31 +67,31 @@ func (e *Each) names() []string {
 	return names
 }
 
-func (r *jobReader) each(n *node) *Each {
+func (r *jobReader) each(n *yamlfile.Node) *Each {
 	const forms = `give a glob, a list, a range such as 1..10, {grid: {NAME: VALUES}} or {table: FILE}`
 	switch {
-	case n.kind == listNode:
+	case n.Kind == yamlfile.List:
 		return &Each{Values: r.texts(n, "each")}
-	case n.kind == mapNode && !n.looksLikePlaceholder():
+	case n.Kind == yamlfile.Mapping && !n.LooksLikePlaceholder():
 		fields := r.fields(n, "each", "grid", "table")
 		if len(fields) != 1 {
-			r.fail(n.at, "each takes either a grid or a table", forms)
+			r.Fail(n.At, "each takes either a grid or a table", forms)
 			return nil
 		}
-		if fields[0].key == "grid" {
-			return r.grid(fields[0].value)
+		if fields[0].Key == "grid" {
+			return r.grid(fields[0].Value)
 		}
-		return &Each{Table: r.table(fields[0].value)}
-	case n.unset() || r.text(n, "each") == "":
-		r.fail(n.at, "each is empty", forms)
+		return &Each{Table: r.table(fields[0].Value)}
+	case unset(n) || r.Text(n, "each") == "":
+		r.Fail(n.At, "each is empty", forms)
 		return nil
 	}
 	if text := r.fillVars(n); !strings.Contains(text, ",") || !r.namesFile(text) {
-		if values, ok := r.rangeOf(n.at, text); ok {
+		if values, ok := r.rangeOf(n.At, text); ok {
 			return &Each{Values: values}
 		}
 	}
-	return &Each{Glob: n.text}
+	return &Each{Glob: n.Text}
 }
 
 // namesFile reports a path that is in the job's folder, or that an earlier step writes under this very name.
@@ -109,25 +110,25 @@ func (r *jobReader) rangeOf(at Position, text string) ([]string, bool) {
 	return values, isRange
 }
 
-func (r *jobReader) grid(n *node) *Each {
-	if len(n.fields) == 0 {
-		r.fail(n.at, "a grid needs names with values", "write it like grid: {rate: [0.1, 0.2], seed: 1..10}")
+func (r *jobReader) grid(n *yamlfile.Node) *Each {
+	if len(n.Fields) == 0 {
+		r.Fail(n.At, "a grid needs names with values", "write it like grid: {rate: [0.1, 0.2], seed: 1..10}")
 	}
-	r.check(n.at, checkNameCount("columns or grid keys", len(n.fields)))
+	r.check(n.At, checkNameCount("columns or grid keys", len(n.Fields)))
 	each := &Each{}
 	for _, f := range r.axes(n) {
-		values, isRange := r.rangeOf(f.value.at, r.fillVars(f.value))
+		values, isRange := r.rangeOf(f.Value.At, r.fillVars(f.Value))
 		if !isRange {
-			values = r.texts(r.withVars(f.value), f.key)
+			values = r.texts(r.withVars(f.Value), f.Key)
 		}
 		if len(values) == 0 {
-			r.fail(f.at, "the grid has no values for "+f.key, "give it a list or a range, or remove it")
+			r.Fail(f.At, "the grid has no values for "+f.Key, "give it a list or a range, or remove it")
 		}
-		each.Grid = append(each.Grid, Axis{Name: f.key, Values: values})
+		each.Grid = append(each.Grid, Axis{Name: f.Key, Values: values})
 		if each.count() > MaxTasks {
-			r.check(f.at, tooManyTasks())
+			r.check(f.At, tooManyTasks())
 		}
-		if r.err != nil {
+		if r.Err != nil {
 			break
 		}
 	}
@@ -136,43 +137,43 @@ func (r *jobReader) grid(n *node) *Each {
 
 // axes puts together a list of ranges that YAML cut at its commas: it reads
 // {seed: 1..3,7} as two keys, of which the second has no value.
-func (r *jobReader) axes(grid *node) (axes []field) {
-	for rest := grid.fields; len(rest) > 0; {
-		axis, parts := rest[0], []string{rest[0].value.text}
-		for rest = rest[1:]; grid.braced && len(rest) > 0 && rest[0].value.kind == blankNode && numeric(rest[0].key); rest = rest[1:] {
-			parts = append(parts, rest[0].key)
+func (r *jobReader) axes(grid *yamlfile.Node) (axes []yamlfile.Field) {
+	for rest := grid.Fields; len(rest) > 0; {
+		axis, parts := rest[0], []string{rest[0].Value.Text}
+		for rest = rest[1:]; grid.Braced && len(rest) > 0 && rest[0].Value.Kind == yamlfile.Blank && yamlfile.Numeric(rest[0].Key); rest = rest[1:] {
+			parts = append(parts, rest[0].Key)
 		}
 		if len(parts) > 1 {
-			joined := &node{kind: textNode, at: axis.value.at, text: strings.Join(parts, ",")}
+			joined := &yamlfile.Node{Kind: yamlfile.Scalar, At: axis.Value.At, Text: strings.Join(parts, ",")}
 			if _, isRange, _ := units.ParseRange(r.fillVars(joined), 0); !isRange {
-				r.fail(joined.at, "the values of "+axis.key+" are neither a range nor a list", "put them in brackets: [1, 2, 3]")
+				r.Fail(joined.At, "the values of "+axis.Key+" are neither a range nor a list", "put them in brackets: [1, 2, 3]")
 			}
-			axis.value = joined
+			axis.Value = joined
 		}
 		axes = append(axes, axis)
 	}
 	return axes
 }
 
-func (r *jobReader) table(n *node) *Table {
+func (r *jobReader) table(n *yamlfile.Node) *Table {
 	if r.job.Dir == "" {
-		r.fail(n.at, "this job has no folder to read a table from", "write its items as a list or a grid")
+		r.Fail(n.At, "this job has no folder to read a table from", "write its items as a list or a grid")
 		return nil
 	}
-	path := filepath.FromSlash(r.text(r.withVars(n), "table"))
+	path := filepath.FromSlash(r.Text(r.withVars(n), "table"))
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(filepath.Dir(r.file), path)
 	}
-	if table, ok := r.tables[path]; ok || r.err != nil {
+	if table, ok := r.tables[path]; ok || r.Err != nil {
 		return table
 	}
-	text, err := readText(path, maxTableSize)
-	if unread, ok := errors.AsType[*Error](err); ok && unread.Position.Line == 0 {
-		r.fail(n.at, "the table "+path+": "+unread.Message, "a table is read from the job file's folder before any step runs; "+unread.Remedy)
+	text, err := yamlfile.ReadText(path, maxTableSize)
+	if unread, ok := errors.AsType[*yamlfile.Error](err); ok && unread.At.Line == 0 {
+		r.Fail(n.At, "the table "+path+": "+unread.Message, "a table is read from the job file's folder before any step runs; "+unread.Remedy)
 		return nil
 	}
-	if r.err = err; err == nil {
-		r.tables[path], r.err = parseTable(path, text)
+	if r.Err = err; err == nil {
+		r.tables[path], r.Err = parseTable(path, text)
 	}
 	return r.tables[path]
 }

@@ -1,10 +1,10 @@
 package jobs
 
 import (
-	"fmt"
+	"errors"
 	"strings"
 
-	"github.com/moyai-net/moyai/internal/syntax/suggest"
+	"github.com/moyai-net/moyai/internal/syntax/yamlfile"
 )
 
 // Error is a mistake in a job or a function, which its author can put right.
@@ -16,27 +16,11 @@ type Error struct {
 }
 
 func (e *Error) Error() string {
-	text := e.Message
-	if place := e.Position.String(); place != "" {
-		text = place + ": " + text
-	}
-	if e.Remedy != "" {
-		text += "\n  " + e.Remedy
-	}
-	return text
+	return (&yamlfile.Error{At: e.Position, Message: e.Message, Remedy: e.Remedy}).Error()
 }
 
 // String gives FILE:LINE:COLUMN, or as much of it as is known.
-func (p Position) String() string {
-	switch {
-	case p.Line == 0:
-		return p.File
-	case p.Column == 0:
-		return fmt.Sprintf("%s:%d", p.File, p.Line)
-	default:
-		return fmt.Sprintf("%s:%d:%d", p.File, p.Line, p.Column)
-	}
-}
+func (p Position) String() string { return yamlfile.Place(p) }
 
 // At returns the position of a key such as "in.0", or else of the nearest thing around it.
 func (o Origin) At(key string) Position {
@@ -56,10 +40,10 @@ func mistake(at Position, message, remedy string) error {
 	return &Error{Position: at, Message: message, Remedy: remedy}
 }
 
-// oneOf is the remedy for a word that should have been one of known.
-func oneOf(word string, known []string) string {
-	if meant, ok := suggest.Closest(word, known); ok {
-		return fmt.Sprintf("did you mean %q?", meant)
+// public turns a mistake that the YAML reader found into an [*Error].
+func public(err error) error {
+	if found, ok := errors.AsType[*yamlfile.Error](err); ok {
+		return mistake(found.At, found.Message, found.Remedy)
 	}
-	return "use one of: " + strings.Join(known, ", ")
+	return err
 }

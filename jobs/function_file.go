@@ -16,6 +16,8 @@ import (
 	"github.com/moyai-net/moyai/internal/protocol/task"
 	"github.com/moyai-net/moyai/internal/syntax/placeholder"
 	"github.com/moyai-net/moyai/internal/syntax/shell"
+	"github.com/moyai-net/moyai/internal/syntax/suggest"
+	"github.com/moyai-net/moyai/internal/syntax/yamlfile"
 )
 
 const (
@@ -33,9 +35,9 @@ func LoadFunctions(fileOrDir string) ([]Function, error) {
 	}
 	var functions []Function
 	for _, path := range paths {
-		text, err := readText(path, maxFileSize)
+		text, err := yamlfile.ReadText(path, maxFileSize)
 		if err != nil {
-			return nil, err
+			return nil, public(err)
 		}
 		function, err := parseFunction(path, text)
 		if err != nil {
@@ -71,51 +73,51 @@ func functionFiles(fileOrDir string) ([]string, error) {
 }
 
 func parseFunction(path, text string) (Function, error) {
-	root, err := parseYAML(path, text)
+	root, err := format.Parse(path, text)
 	if err != nil {
-		return Function{}, err
+		return Function{}, public(err)
 	}
 	var (
 		r        reader
 		function = Function{Name: strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))}
-		origin   = Origin{Step: root.at, Keys: map[string]Position{}}
+		origin   = Origin{Step: root.At, Keys: map[string]Position{}}
 	)
 	for _, f := range r.fields(root, "a function", functionKeys...) {
 		origin.record(f)
-		switch f.key {
+		switch f.Key {
 		case "name":
-			function.Name = r.text(f.value, f.key)
+			function.Name = r.Text(f.Value, f.Key)
 		case "version":
-			function.Version = r.text(f.value, f.key)
+			function.Version = r.Text(f.Value, f.Key)
 		case "doc":
-			function.Doc = strings.TrimSpace(r.text(f.value, f.key))
+			function.Doc = strings.TrimSpace(r.Text(f.Value, f.Key))
 		case "run":
-			if f.value.kind == listNode {
-				function.Run = shell.Join(r.texts(f.value, f.key))
+			if f.Value.Kind == yamlfile.List {
+				function.Run = shell.Join(r.texts(f.Value, f.Key))
 			} else {
-				function.Run = r.text(f.value, f.key)
+				function.Run = r.Text(f.Value, f.Key)
 			}
 		case "cost":
-			function.Cost = r.text(f.value, f.key)
+			function.Cost = r.Text(f.Value, f.Key)
 		case "params":
-			for i, entry := range f.value.entries() {
+			for i, entry := range f.Value.Entries() {
 				function.Params = append(function.Params, r.param(entry, "params."+strconv.Itoa(i), origin))
 			}
 		}
 	}
 	if strings.TrimSpace(function.Run) == "" {
-		r.fail(origin.At("run"), "the function has nothing to run", "add a line such as `run: tr a-z A-Z < {text} > {result}`")
+		r.Fail(origin.At("run"), "the function has nothing to run", "add a line such as `run: tr a-z A-Z < {text} > {result}`")
 	}
 	r.checkFunction(function, origin)
-	return function, r.err
+	return function, public(r.Err)
 }
 
-func (r *reader) param(n *node, key string, origin Origin) Param {
-	origin.Keys[key] = n.at
+func (r *reader) param(n *yamlfile.Node, key string, origin Origin) Param {
+	origin.Keys[key] = n.At
 	param := Param{Mode: ModeIn}
 	for _, f := range r.fields(n, "a parameter", paramKeys...) {
-		origin.Keys[key+"."+f.key] = f.value.at
-		switch text := r.text(f.value, f.key); f.key {
+		origin.Keys[key+"."+f.Key] = f.Value.At
+		switch text := r.Text(f.Value, f.Key); f.Key {
 		case "name":
 			param.Name = text
 		case "mode":
@@ -133,7 +135,7 @@ func (r *reader) param(n *node, key string, origin Origin) Param {
 func (f Function) Validate() error {
 	var r reader
 	r.checkFunction(f, Origin{})
-	return r.err
+	return public(r.Err)
 }
 
 func checkFunctionName(name string) *problem {
@@ -147,7 +149,7 @@ func (r *reader) checkFunction(f Function, origin Origin) {
 	r.check(origin.At("name"), checkFunctionName(f.Name))
 	r.check(origin.At("version"), checkTitle("a version", f.Version))
 	if len(f.Params) > maxParams {
-		r.fail(origin.At("params"), fmt.Sprintf("the function has more than the limit of %d parameters", maxParams), "pass a json record")
+		r.Fail(origin.At("params"), fmt.Sprintf("the function has more than the limit of %d parameters", maxParams), "pass a json record")
 		return
 	}
 	var names []string
@@ -156,11 +158,11 @@ func (r *reader) checkFunction(f Function, origin Origin) {
 		key := "params." + strconv.Itoa(i)
 		r.check(origin.At(key+".name"), checkPlaceholderName("parameter", param.Name))
 		if slices.Contains(names, param.Name) {
-			r.fail(origin.At(key+".name"), fmt.Sprintf("two parameters are named %q", param.Name), "rename one")
+			r.Fail(origin.At(key+".name"), fmt.Sprintf("two parameters are named %q", param.Name), "rename one")
 		}
 		choice := func(what, given string, known ...string) {
 			if !slices.Contains(known, given) {
-				r.fail(origin.At(key+"."+what), fmt.Sprintf("the parameter %q has the %s %.40q", param.Name, what, given), oneOf(given, known))
+				r.Fail(origin.At(key+"."+what), fmt.Sprintf("the parameter %q has the %s %.40q", param.Name, what, given), suggest.OneOf(given, known))
 			}
 		}
 		choice("mode", string(param.Mode), "in", "out", "inout")
@@ -168,7 +170,7 @@ func (r *reader) checkFunction(f Function, origin Origin) {
 		names, docs = append(names, param.Name), docs+len(param.Doc)
 	}
 	if docs > maxDoc {
-		r.fail(origin.At("doc"), fmt.Sprintf("the function's docs are longer than the limit of %d KiB", maxDoc>>10), "shorten them")
+		r.Fail(origin.At("doc"), fmt.Sprintf("the function's docs are longer than the limit of %d KiB", maxDoc>>10), "shorten them")
 	}
 	r.check(origin.At("cost"), checkCost(f.Cost, names))
 	r.checkScript(fmt.Sprintf("function %q", f.Name), f.Run, placeholder.Scope{Names: names}, origin)
@@ -194,7 +196,7 @@ func checkCost(cost string, params []string) *problem {
 		return ok && !slices.Contains(known, identifier.Value)
 	})
 	if unknown != nil {
-		return &problem{fmt.Sprintf("cost uses %q, which is not a parameter", unknown), oneOf(unknown.String(), known)}
+		return &problem{fmt.Sprintf("cost uses %q, which is not a parameter", unknown), suggest.OneOf(unknown.String(), known)}
 	}
 	return nil
 }

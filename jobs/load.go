@@ -12,8 +12,10 @@ import (
 	"strings"
 
 	"github.com/moyai-net/moyai/internal/syntax/placeholder"
+	"github.com/moyai-net/moyai/internal/syntax/suggest"
 	"github.com/moyai-net/moyai/internal/syntax/textfile"
 	"github.com/moyai-net/moyai/internal/syntax/units"
+	"github.com/moyai-net/moyai/internal/syntax/yamlfile"
 )
 
 // A test holds the schemas to these.
@@ -30,9 +32,9 @@ var (
 // Load reads and validates a job file. The values in set replace those of its
 // vars. A mistake in the file, or in a table that it names, is an [*Error].
 func Load(path string, set map[string]string) (*Job, error) {
-	text, err := readText(path, maxFileSize)
+	text, err := yamlfile.ReadText(path, maxFileSize)
 	if err != nil {
-		return nil, err
+		return nil, public(err)
 	}
 	return parseJob(path, text, set)
 }
@@ -43,14 +45,14 @@ func Load(path string, set map[string]string) (*Job, error) {
 func Parse(name string, data []byte, vars map[string]string) (*Job, error) {
 	text, err := textfile.ReadFrom(bytes.NewReader(data), maxFileSize)
 	if err != nil {
-		return nil, unreadable(name, err)
+		return nil, public(yamlfile.Unreadable(name, err))
 	}
-	root, err := parseYAML(name, text)
+	root, err := format.Parse(name, text)
 	if err != nil {
-		return nil, err
+		return nil, public(err)
 	}
-	steps := root.field("steps")
-	if root.unset() || steps != nil && (steps.unset() || steps.kind == listNode && len(steps.items) == 0) {
+	steps := root.Get("steps")
+	if unset(root) || steps != nil && (unset(steps) || steps.Kind == yamlfile.List && len(steps.Items) == 0) {
 		return &Job{}, nil
 	}
 	r := jobReader{file: name, job: Job{Vars: maps.Clone(vars)}}
@@ -71,9 +73,9 @@ type jobReader struct {
 }
 
 func parseJob(file, text string, set map[string]string) (*Job, error) {
-	root, err := parseYAML(file, text)
+	root, err := format.Parse(file, text)
 	if err != nil {
-		return nil, err
+		return nil, public(err)
 	}
 	r := jobReader{file: file, tables: map[string]*Table{}}
 	if r.job.Dir, err = filepath.Abs(filepath.Dir(file)); err != nil {
@@ -83,10 +85,10 @@ func parseJob(file, text string, set map[string]string) (*Job, error) {
 	return r.finish(root, set)
 }
 
-func (r *jobReader) finish(root *node, set map[string]string) (*Job, error) {
+func (r *jobReader) finish(root *yamlfile.Node, set map[string]string) (*Job, error) {
 	r.read(root, set)
-	if r.err != nil {
-		return nil, r.err
+	if r.Err != nil {
+		return nil, public(r.Err)
 	}
 	if err := r.job.Validate(); err != nil {
 		return nil, err
@@ -94,49 +96,49 @@ func (r *jobReader) finish(root *node, set map[string]string) (*Job, error) {
 	return &r.job, nil
 }
 
-func (r *jobReader) read(root *node, set map[string]string) {
+func (r *jobReader) read(root *yamlfile.Node, set map[string]string) {
 	const stepsRemedy = "a job file has a line `steps:`, and below it a list such as `- run: echo hello`"
-	if root.kind != mapNode {
-		r.fail(root.at, "the job has no steps", stepsRemedy)
+	if root.Kind != yamlfile.Mapping {
+		r.Fail(root.At, "the job has no steps", stepsRemedy)
 		return
 	}
 	// Anchors need somewhere to stand.
-	root.fields = slices.DeleteFunc(root.fields, func(f field) bool {
-		return !slices.Contains(jobKeys, f.key) && (f.value.anchored || strings.HasPrefix(f.key, "x-"))
+	root.Fields = slices.DeleteFunc(root.Fields, func(f yamlfile.Field) bool {
+		return !slices.Contains(jobKeys, f.Key) && (f.Value.Anchored || strings.HasPrefix(f.Key, "x-"))
 	})
-	var steps []*node
+	var steps []*yamlfile.Node
 	for _, f := range r.fields(root, "the job", jobKeys...) {
-		switch f.key {
+		switch f.Key {
 		case "name":
-			r.job.Name = r.text(f.value, f.key)
-			r.check(f.value.at, checkTitle("the job", r.job.Name))
+			r.job.Name = r.Text(f.Value, f.Key)
+			r.check(f.Value.At, checkTitle("the job", r.job.Name))
 		case "vars":
-			if own := r.textMap(f.value, f.key); r.job.Vars == nil {
+			if own := r.textMap(f.Value, f.Key); r.job.Vars == nil {
 				r.job.Vars = own
 			} else {
 				maps.Copy(r.job.Vars, own)
 			}
-			r.check(f.at, checkNameCount("vars", len(r.job.Vars)))
-			for _, v := range r.pairs(f.value, f.key) {
-				r.check(v.at, checkPlaceholderName("var", v.key))
+			r.check(f.At, checkNameCount("vars", len(r.job.Vars)))
+			for _, v := range r.pairs(f.Value, f.Key) {
+				r.check(v.At, checkPlaceholderName("var", v.Key))
 			}
 		case "scorer":
-			r.job.Scorer = r.text(f.value, f.key)
-			r.check(f.value.at, checkWord("scorer", r.job.Scorer))
+			r.job.Scorer = r.Text(f.Value, f.Key)
+			r.check(f.Value.At, checkWord("scorer", r.job.Scorer))
 		case "steps":
-			steps = f.value.entries()
+			steps = f.Value.Entries()
 		}
 	}
 	if len(steps) == 0 {
-		r.fail(root.at, "the job has no steps", stepsRemedy)
+		r.Fail(root.At, "the job has no steps", stepsRemedy)
 	}
 	if len(steps) > MaxSteps {
-		r.check(steps[MaxSteps].at, tooManySteps())
+		r.check(steps[MaxSteps].At, tooManySteps())
 	}
 	r.setVars(set)
 	r.vars.Names = slices.Collect(maps.Keys(r.job.Vars))
 	for _, n := range steps {
-		if r.err != nil {
+		if r.Err != nil {
 			return
 		}
 		r.job.Steps = append(r.job.Steps, r.step(n))
@@ -152,9 +154,9 @@ func (r *jobReader) setVars(set map[string]string) {
 		}
 		remedy := fmt.Sprintf("declare it in the file: vars: {%s: VALUE}", name)
 		if len(r.job.Vars) > 0 {
-			remedy = oneOf(name, slices.Sorted(maps.Keys(r.job.Vars)))
+			remedy = suggest.OneOf(name, slices.Sorted(maps.Keys(r.job.Vars)))
 		}
-		r.fail(Position{File: r.file}, fmt.Sprintf("--set names %q, which is not among the job's vars", name), remedy)
+		r.Fail(Position{File: r.file}, fmt.Sprintf("--set names %q, which is not among the job's vars", name), remedy)
 	}
 }
 
@@ -177,27 +179,27 @@ func nameSteps(steps []Step) {
 }
 
 // withVars fills the vars into a setting, which must be known when the file is read.
-func (r *jobReader) withVars(n *node) *node {
+func (r *jobReader) withVars(n *yamlfile.Node) *yamlfile.Node {
 	filled := *n
-	filled.text = r.fillVars(n)
-	filled.items, filled.fields = slices.Clone(n.items), slices.Clone(n.fields)
-	for i, item := range n.items {
-		filled.items[i] = r.withVars(item)
+	filled.Text = r.fillVars(n)
+	filled.Items, filled.Fields = slices.Clone(n.Items), slices.Clone(n.Fields)
+	for i, item := range n.Items {
+		filled.Items[i] = r.withVars(item)
 	}
-	for i, f := range n.fields {
-		filled.fields[i].value = r.withVars(f.value)
+	for i, f := range n.Fields {
+		filled.Fields[i].Value = r.withVars(f.Value)
 	}
 	return &filled
 }
 
-func (r *jobReader) fillVars(n *node) string {
+func (r *jobReader) fillVars(n *yamlfile.Node) string {
 	var text strings.Builder
-	for _, part := range placeholder.Compile(n.text, r.vars).Parts {
+	for _, part := range placeholder.Compile(n.Text, r.vars).Parts {
 		if part.Kind == placeholder.Named {
 			part.Text = r.job.Vars[r.vars.Names[part.Index]]
 		}
 		if r.filled += len(part.Text); r.filled > maxExpanded {
-			r.check(n.at, tooLargeFilled())
+			r.check(n.At, tooLargeFilled())
 			return ""
 		}
 		text.WriteString(part.Text)
@@ -205,17 +207,17 @@ func (r *jobReader) fillVars(n *node) string {
 	return text.String()
 }
 
-func (r *jobReader) step(n *node) Step {
-	step := Step{Origin: Origin{Step: n.at, Keys: map[string]Position{}}}
+func (r *jobReader) step(n *yamlfile.Node) Step {
+	step := Step{Origin: Origin{Step: n.At, Keys: map[string]Position{}}}
 	for _, f := range r.fields(n, "a step", stepKeys...) {
 		step.Origin.record(f)
-		r.stepKey(&step, f.key, f.value)
+		r.stepKey(&step, f.Key, f.Value)
 	}
 	// In a step with items, a bare {} is far more likely to be one than an empty record.
-	if with := n.field("with"); with != nil && step.Each != nil {
-		for _, argument := range with.fields {
-			if argument.value.looksLikePlaceholder() {
-				r.text(argument.value, "with")
+	if with := n.Get("with"); with != nil && step.Each != nil {
+		for _, argument := range with.Fields {
+			if argument.Value.LooksLikePlaceholder() {
+				r.Text(argument.Value, "with")
 			}
 		}
 	}
@@ -226,50 +228,50 @@ func (r *jobReader) step(n *node) Step {
 }
 
 // record notes where a key's value and its entries are.
-func (o Origin) record(f field) {
-	o.Keys[f.key] = f.value.at
-	switch f.key {
+func (o Origin) record(f yamlfile.Field) {
+	o.Keys[f.Key] = f.Value.At
+	switch f.Key {
 	case "run":
-		if f.value.textAt.Line > 0 {
-			o.Keys[scriptStart] = f.value.textAt
+		if f.Value.TextAt.Line > 0 {
+			o.Keys[scriptStart] = f.Value.TextAt
 		}
-		if f.value.commented {
-			o.Keys[scriptCut] = f.value.at
+		if f.Value.Commented {
+			o.Keys[scriptCut] = f.Value.At
 		}
 	case "in", "out":
-		for i, item := range f.value.items {
-			o.Keys[f.key+"."+strconv.Itoa(i)] = item.at
+		for i, item := range f.Value.Items {
+			o.Keys[f.Key+"."+strconv.Itoa(i)] = item.At
 		}
 	case "with", "env":
-		for _, inner := range f.value.fields {
-			o.Keys[f.key+"."+inner.key] = inner.value.at
+		for _, inner := range f.Value.Fields {
+			o.Keys[f.Key+"."+inner.Key] = inner.Value.At
 		}
 	}
 }
 
-func (r *jobReader) stepKey(step *Step, key string, n *node) {
+func (r *jobReader) stepKey(step *Step, key string, n *yamlfile.Node) {
 	switch key {
 	case "name":
-		step.Name = r.text(n, key)
+		step.Name = r.Text(n, key)
 	case "run":
-		if n.kind == listNode {
+		if n.Kind == yamlfile.List {
 			step.Argv = r.texts(n, key)
 		} else {
-			step.Run = r.text(n, key)
+			step.Run = r.Text(n, key)
 		}
 	case "call":
-		step.Call = r.text(n, key)
+		step.Call = r.Text(n, key)
 	case "with":
 		step.With = r.arguments(n)
 	case "wasm":
-		step.Wasm = r.text(n, key)
+		step.Wasm = r.Text(n, key)
 	case "args":
-		if strings.ContainsAny(n.text, " \t\n") {
-			r.fail(n.at, "args is one text with spaces in it", "write a list, with an entry for each argument: [a, b]")
+		if strings.ContainsAny(n.Text, " \t\n") {
+			r.Fail(n.At, "args is one text with spaces in it", "write a list, with an entry for each argument: [a, b]")
 		}
 		step.Args = r.texts(n, key)
 	case "in":
-		for _, entry := range n.entries() {
+		for _, entry := range n.Entries() {
 			step.In = append(step.In, r.input(entry))
 		}
 	case "out":
@@ -277,24 +279,24 @@ func (r *jobReader) stepKey(step *Step, key string, n *node) {
 	case "each":
 		step.Each = r.each(n)
 	case "keep":
-		step.Keep = r.flag(n, key)
+		step.Keep = r.Flag(n, key)
 	case "allow_failure":
-		step.AllowFailure = r.flag(n, key)
+		step.AllowFailure = r.Flag(n, key)
 	case "env":
 		step.Env = r.textMap(n, key)
 	case "to":
-		step.To = r.text(n, key)
+		step.To = r.Text(n, key)
 	case "from":
-		step.From = r.text(n, key)
+		step.From = r.Text(n, key)
 	case "spawn":
-		step.Spawn = r.text(n, key)
+		step.Spawn = r.Text(n, key)
 	default:
 		r.resourceKey(step, key, r.withVars(n))
 	}
 }
 
 // resourceKey reads a key that says where a step may run, and within what limits.
-func (r *jobReader) resourceKey(step *Step, key string, n *node) {
+func (r *jobReader) resourceKey(step *Step, key string, n *yamlfile.Node) {
 	var err error
 	switch key {
 	case "needs":
@@ -304,7 +306,7 @@ func (r *jobReader) resourceKey(step *Step, key string, n *node) {
 	case "where":
 		step.Where = r.textMap(n, key)
 	case "network":
-		step.Network = r.flag(n, key)
+		step.Network = r.Flag(n, key)
 	case "cpus":
 		step.CPUs = r.number(n, key, 1)
 	case "gpus":
@@ -312,9 +314,9 @@ func (r *jobReader) resourceKey(step *Step, key string, n *node) {
 	case "at_once":
 		step.AtOnce = r.number(n, key, 1)
 	case "memory":
-		step.Memory, err = units.ParseSize(r.text(n, key))
+		step.Memory, err = units.ParseSize(r.Text(n, key))
 	case "timeout":
-		step.Timeout, err = units.ParseDuration(r.text(n, key))
+		step.Timeout, err = units.ParseDuration(r.Text(n, key))
 	case "retries":
 		step.Retries = new(r.number(n, key, 0))
 	case "copies":
@@ -322,7 +324,7 @@ func (r *jobReader) resourceKey(step *Step, key string, n *node) {
 	case "verify":
 		step.Verify = r.number(n, key, 1)
 	}
-	r.failWith(n.at, key, err)
+	r.failWith(n.At, key, err)
 }
 
 // failWith takes an error of the form "cause: remedy".
@@ -330,29 +332,29 @@ func (r *reader) failWith(at Position, key string, err error) {
 	if err != nil {
 		text := err.Error()
 		colon := strings.LastIndex(text, ": ")
-		r.fail(at, key+": "+text[:colon], text[colon+len(": "):])
+		r.Fail(at, key+": "+text[:colon], text[colon+len(": "):])
 	}
 }
 
-func (r *jobReader) arguments(n *node) map[string]string {
+func (r *jobReader) arguments(n *yamlfile.Node) map[string]string {
 	arguments := map[string]string{}
 	for _, f := range r.pairs(n, "with") {
-		if f.value.kind == listNode || f.value.kind == mapNode && (len(f.value.fields) == 0 || !f.value.looksLikePlaceholder()) {
-			arguments[f.key] = f.value.json()
+		if f.Value.Kind == yamlfile.List || f.Value.Kind == yamlfile.Mapping && (len(f.Value.Fields) == 0 || !f.Value.LooksLikePlaceholder()) {
+			arguments[f.Key] = asJSON(f.Value)
 		} else {
-			arguments[f.key] = r.text(f.value, "with")
+			arguments[f.Key] = r.Text(f.Value, "with")
 		}
 	}
 	return arguments
 }
 
-func (r *jobReader) input(n *node) Input {
-	if n.kind != mapNode || n.looksLikePlaceholder() {
-		return Input{Path: r.text(n, "in")}
+func (r *jobReader) input(n *yamlfile.Node) Input {
+	if n.Kind != yamlfile.Mapping || n.LooksLikePlaceholder() {
+		return Input{Path: r.Text(n, "in")}
 	}
 	var in Input
 	for _, f := range r.fields(n, "an input", inputKeys...) {
-		switch text := r.text(f.value, f.key); f.key {
+		switch text := r.Text(f.Value, f.Key); f.Key {
 		case "from":
 			in.From = text
 		case "as":
@@ -365,7 +367,7 @@ func (r *jobReader) input(n *node) Input {
 		_, in.Path = path.Split(address.Path)
 	}
 	if in.From == "" || in.Path == "" {
-		r.fail(n.at, "this input needs both from and as", "write it like {from: URL_OR_CID, as: PATH}")
+		r.Fail(n.At, "this input needs both from and as", "write it like {from: URL_OR_CID, as: PATH}")
 	}
 	return in
 }

@@ -79,14 +79,14 @@ func (j *Job) Validate() error {
 		r.check(Position{}, checkPlaceholderName("var", name))
 	}
 	names, tasks, size := map[string]bool{}, 0, 0
-	for i := 0; i < len(j.Steps) && r.err == nil; i++ {
+	for i := 0; i < len(j.Steps) && r.Err == nil; i++ {
 		step := &j.Steps[i]
 		if step.Name == "" {
-			r.fail(step.Origin.Step, fmt.Sprintf("step %d has no name", i+1), "give it one")
+			r.Fail(step.Origin.Step, fmt.Sprintf("step %d has no name", i+1), "give it one")
 		}
 		r.check(step.Origin.At("name"), checkTitle("a step", step.Name))
 		if names[step.Name] {
-			r.fail(step.Origin.At("name"), fmt.Sprintf("two steps are named %q", step.Name), "give each step a name of its own")
+			r.Fail(step.Origin.At("name"), fmt.Sprintf("two steps are named %q", step.Name), "give each step a name of its own")
 		}
 		names[step.Name] = true
 		if tasks += step.Each.count(); tasks > MaxTasks {
@@ -95,7 +95,7 @@ func (j *Job) Validate() error {
 		checker := stepChecker{reader: &r, step: step, vars: j.Vars,
 			scope: placeholder.Scope{Item: step.Each != nil, Names: append(step.Each.names(), vars...)}}
 		r.check(step.Origin.At("each"), checkNameCount("columns or grid keys", len(step.Each.names())))
-		if r.err != nil {
+		if r.Err != nil {
 			break
 		}
 		if size += checker.filledSize(); size > maxExpanded {
@@ -104,7 +104,7 @@ func (j *Job) Validate() error {
 		checker.all()
 	}
 	r.checkStreams(j.Steps)
-	return r.err
+	return public(r.Err)
 }
 
 func checkTitle(of, name string) *problem {
@@ -152,5 +152,5 @@ func (r *reader) checkScript(of, script string, scope placeholder.Scope, origin 
 	if _, cut := origin.Keys[scriptCut]; cut {
 		broken.Remedy += "; YAML ends a value at \" #\" unless it is in quotes or below `run: |`"
 	}
-	r.fail(at, of+": "+broken.Message, broken.Remedy)
+	r.Fail(at, of+": "+broken.Message, broken.Remedy)
 }

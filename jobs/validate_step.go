@@ -34,11 +34,11 @@ type stepChecker struct {
 
 // failAt reports a mistake at a key. The message follows the step's name.
 func (c stepChecker) failAt(key, message, remedy string) {
-	c.fail(c.step.Origin.At(key), fmt.Sprintf("step %q %s", c.step.Name, message), remedy)
+	c.Fail(c.step.Origin.At(key), fmt.Sprintf("step %q %s", c.step.Name, message), remedy)
 }
 
 func (c stepChecker) all() {
-	if c.err != nil {
+	if c.Err != nil {
 		return
 	}
 	c.each()

@@ -4,18 +4,20 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+
+	"github.com/moyai-net/moyai/internal/syntax/suggest"
 )
 
 // checkStreams holds streams to the order of the steps: first all writers, then the readers.
 func (r *reader) checkStreams(steps []Step) {
 	written, readBy := map[string]bool{}, map[string]string{}
-	for i := 0; i < len(steps) && r.err == nil; i++ {
+	for i := 0; i < len(steps) && r.Err == nil; i++ {
 		c := stepChecker{reader: r, step: &steps[i]}
 		if from := c.step.From; from != "" {
 			if !written[from] {
 				remedy := "give a step above it the key `to`"
 				if len(written) > 0 {
-					remedy = oneOf(from, slices.Sorted(maps.Keys(written)))
+					remedy = suggest.OneOf(from, slices.Sorted(maps.Keys(written)))
 				}
 				c.failAt("from", fmt.Sprintf("reads the stream %.80q, but no earlier step writes it", from), remedy)
 			}

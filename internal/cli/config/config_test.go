@@ -50,6 +50,7 @@ func TestFileAsPeopleWriteIt(t *testing.T) {
 		"UTF-16":   utf16,
 		"JSON":     `{"name": "007", "max_disk": "2 GiB", "public": true, "label": ["room=1.10", "wing=NO"], "share": "ref=data", "hours": null}`,
 		"loose":    "---\n# mine\nname: '007'\nslots:\nmax_disk: 2gb\npublic: Yes\nlabel:\n  - room: 1.10\n  - wing=NO\nshare:\n  ref: ./data\n---\n",
+		"in parts": "name: !text 007\nslots: NULL\n---\nnull\n---\nmax-disk: 2G\npublic: on\nlabel: {<<: {room: 1.10}, wing: NO}\nshare: ref=data",
 		"repeated": "name: 007\nmax-disk: 2G\npublic: on\nlabel: room=1.10\nlabel: wing=NO\nshare: ref=data",
 	} {
 		if got, err := load(t, home, file); err != nil || !reflect.DeepEqual(got, want) {
@@ -63,7 +64,7 @@ func TestMistakesInTheFile(t *testing.T) {
 		"name: a\nslot: 4":         ":2:1: unknown setting \"slot\"\n  did you mean \"slots\"?",
 		"slots: many":              `:1:8: slots cannot be "many"`,
 		"slots: 1\nslots: 2":       ":2:1: slots is given twice",
-		"slots: [1, 2]":            ":1:8: slots takes a plain value here",
+		"slots: [1, 2]":            ":1:8: slots takes one value here",
 		"```yaml\nslots: 4\n```":   "remove the lines of backquotes",
 		"name: a\nslots:\u00a04":   "no-break",
 		"slots=4":                  ":1:1: this is not a setting",

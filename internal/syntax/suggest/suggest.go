@@ -1,7 +1,10 @@
 // Package suggest finds what a person probably meant to type.
 package suggest
 
-import "strings"
+import (
+	"fmt"
+	"strings"
+)
 
 // Closest returns the known word that is fewest slips of the finger away from
 // word, if one is near enough to be meant. Case does not count.
@@ -41,4 +44,12 @@ func distance(a, b []rune) int {
 		before, last, row = last, row, before
 	}
 	return last[len(b)]
+}
+
+// OneOf is the remedy for a word that should have been one of known.
+func OneOf(word string, known []string) string {
+	if meant, ok := Closest(word, known); ok {
+		return fmt.Sprintf("did you mean %q?", meant)
+	}
+	return "use one of: " + strings.Join(known, ", ")
 }

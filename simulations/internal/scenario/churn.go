@@ -10,7 +10,8 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
-	"go.yaml.in/yaml/v4"
+
+	"github.com/moyai-net/moyai/internal/syntax/yamlfile"
 )
 
 // Forever ends a session that does not end.
@@ -102,8 +103,8 @@ func weekly(within func(time.Time) bool, starts, jitter time.Duration, crashes f
 }
 
 // timeOfWeek reads "mon 09:00", and returns the time since Sunday began.
-func (r *reader) timeOfWeek(n *yaml.Node, key string) time.Duration {
-	day, clock, _ := strings.Cut(strings.ToLower(r.text(n, key)), " ")
+func (r *reader) timeOfWeek(n *yamlfile.Node, key string) time.Duration {
+	day, clock, _ := strings.Cut(strings.ToLower(r.Text(n, key)), " ")
 	at, err := time.Parse("15:04", cmp.Or(strings.TrimSpace(clock), "0:00"))
 	for weekday := range time.Weekday(7) {
 		if err == nil && len(day) >= 2 && strings.HasPrefix(strings.ToLower(weekday.String()), day) {
@@ -116,7 +117,7 @@ func (r *reader) timeOfWeek(n *yaml.Node, key string) time.Duration {
 
 // timeline reads who joins, leaves and crashes when. Those that have been off,
 // or on, the longest go first, so a peer that was never on joins before one returns.
-func (l *loader) timeline(n *yaml.Node, count int) churn {
+func (l *loader) timeline(n *yamlfile.Node, count int) churn {
 	lists := make([][]Session, count)
 	var on, off []int
 	for peer := range count {
@@ -127,10 +128,10 @@ func (l *loader) timeline(n *yaml.Node, count int) churn {
 		m := l.mapping(entry, "an entry of the timeline", "at", "leave", "crash", "join")
 		at := l.duration(m.need("at"), "at", 0)
 		if at < now {
-			l.fail(m.get("at"), fmt.Sprintf("%v comes before the %v of the entry above", at, now), "put the timeline in order")
+			l.Fail(m.get("at").At, fmt.Sprintf("%v comes before the %v of the entry above", at, now), "put the timeline in order")
 		}
 		if len(m.values) < 2 {
-			l.fail(entry, "nothing happens in this entry", "add join, leave or crash")
+			l.Fail(entry.At, "nothing happens in this entry", "add join, leave or crash")
 		}
 		now = at
 		for _, key := range []string{"leave", "crash"} {
@@ -143,7 +144,7 @@ func (l *loader) timeline(n *yaml.Node, count int) churn {
 		}
 		joined := l.some(m, "join", count, len(off), "off")
 		if l.sessions += joined; l.sessions > maxSessions {
-			l.fail(entry, "peers join more often than the limit of "+humanize.Comma(maxSessions), "describe them with sessions")
+			l.Fail(entry.At, "peers join more often than the limit of "+humanize.Comma(maxSessions), "describe them with sessions")
 		}
 		for _, peer := range off[:joined] {
 			lists[peer] = append(lists[peer], Session{From: at, To: Forever})
@@ -162,7 +163,7 @@ func (r *reader) some(m mapping, key string, group, can int, state string) int {
 		return 0
 	}
 	n, count := m.get(key), can
-	switch text := r.text(n, key); {
+	switch text := r.Text(n, key); {
 	case strings.EqualFold(text, "all"):
 	case strings.HasSuffix(text, "%"):
 		count = int(math.Round(r.share(n, key) * float64(group)))
@@ -170,7 +171,7 @@ func (r *reader) some(m mapping, key string, group, can int, state string) int {
 		count = r.count(n, key, 0, maxPeers)
 	}
 	if count > can {
-		r.fail(n, fmt.Sprintf("%d peers cannot %s, since only %d are %s at that time", count, key, can, state),
+		r.Fail(n.At, fmt.Sprintf("%d peers cannot %s, since only %d are %s at that time", count, key, can, state),
 			"a group with a timeline is off until an entry joins it, and its count bounds how many are on")
 		return 0
 	}

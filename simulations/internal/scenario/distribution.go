@@ -5,7 +5,7 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"go.yaml.in/yaml/v4"
+	"github.com/moyai-net/moyai/internal/syntax/yamlfile"
 )
 
 const (
@@ -69,9 +69,9 @@ func (d Distribution) drawAll(random *rand.Rand, count int) []time.Duration {
 }
 
 // distribution reads a duration, which is then always the same, or a mapping.
-func (r *reader) distribution(n *yaml.Node, key string, least time.Duration) Distribution {
+func (r *reader) distribution(n *yamlfile.Node, key string, least time.Duration) Distribution {
 	d := Distribution{kind: fixed, least: least, most: maxDuration}
-	if !r.isMapping(n) {
+	if n.Kind != yamlfile.Mapping {
 		d.mean = r.duration(n, key, least)
 		return d
 	}
@@ -82,7 +82,7 @@ func (r *reader) distribution(n *yaml.Node, key string, least time.Duration) Dis
 		if kind, key := own[0], own[1]; kind == d.kind {
 			d.shape = r.number(m.need(key), key, 0.1, 5)
 		} else if m.has(key) {
-			r.fail(m.get(key), key+" belongs to the "+kind+" distribution", "remove it, or write distribution: "+kind)
+			r.Fail(m.get(key).At, key+" belongs to the "+kind+" distribution", "remove it, or write distribution: "+kind)
 		}
 	}
 	if m.has("min") {
@@ -92,7 +92,7 @@ func (r *reader) distribution(n *yaml.Node, key string, least time.Duration) Dis
 		d.most = r.duration(m.get("max"), "max", least)
 	}
 	if d.mean < d.least || d.mean > d.most {
-		r.fail(m.get("mean"), "the mean does not lie between min and max", "change one of the three")
+		r.Fail(m.need("mean").At, "the mean does not lie between min and max", "change one of the three")
 	}
 	return d
 }

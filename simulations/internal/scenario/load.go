@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
-	"go.yaml.in/yaml/v4"
 
 	"github.com/moyai-net/moyai/internal/job/coordinator"
 	"github.com/moyai-net/moyai/internal/machine/availability"
+	"github.com/moyai-net/moyai/internal/syntax/yamlfile"
 )
 
 const (
@@ -22,7 +22,6 @@ const (
 	maxSlots    = 4096
 	maxTasks    = 5_000_000
 	maxCopies   = 16
-	maxMerges   = 8
 	// maxSessions bounds what the timelines of one file list.
 	maxSessions = 5_000_000
 
@@ -36,35 +35,43 @@ var siteKeys = []string{"lan", "wan", "up", "down", "latency"}
 // loader holds what a file's parts share.
 type loader struct {
 	reader
+	file string
 	// usual has the links of sites that state none.
 	usual Site
 	sites map[string]*Site
 	// unused holds the sites that were described, and that no peer is at yet.
-	unused map[string]*yaml.Node
+	unused map[string]*yamlfile.Node
 	starts time.Duration
 	// sessions counts those of all timelines.
 	sessions int
 }
 
-// Load reads a scenario file. A mistake in it is a *jobs.Error, with its position.
+// Load reads a scenario file. A mistake in it is a [*yamlfile.Error].
 func Load(path string) (*Scenario, error) {
-	text, err := readText(path, maxFileSize)
+	text, err := yamlfile.ReadText(path, maxFileSize)
 	if err != nil {
 		return nil, err
 	}
-	l := loader{
-		reader: reader{file: path},
-		usual:  Site{LAN: 1e9, Up: 100e6, Down: 100e6, Latency: 10 * time.Millisecond},
-		sites:  map[string]*Site{}, starts: (24 + 9) * time.Hour,
+	root, err := format.Parse(path, text)
+	if err != nil {
+		return nil, err
 	}
-	s := l.scenario(l.parse(text))
-	if l.err != nil {
-		return nil, l.err
+	if root.Null {
+		return nil, mistake(path, 0, "the file is empty", "a scenario needs peers and steps")
+	}
+	l := loader{
+		file:  path,
+		usual: Site{LAN: 1e9, Up: 100e6, Down: 100e6, Latency: 10 * time.Millisecond},
+		sites: map[string]*Site{}, starts: (24 + 9) * time.Hour,
+	}
+	s := l.scenario(root)
+	if l.Err != nil {
+		return nil, l.Err
 	}
 	return s, nil
 }
 
-func (l *loader) scenario(root *yaml.Node) *Scenario {
+func (l *loader) scenario(root *yamlfile.Node) *Scenario {
 	m := l.mapping(root, "the scenario", "name", "seed", "limit", "starts", "workers", "links", "sites", "submitter", "peers", "steps")
 	s := &Scenario{Name: strings.TrimSuffix(filepath.Base(l.file), filepath.Ext(l.file)),
 		Seed: 1, Limit: defaultLimit, Workers: coordinator.MaxWorkers}
@@ -79,7 +86,7 @@ func (l *loader) scenario(root *yaml.Node) *Scenario {
 	for _, key := range m.keys {
 		switch n := m.get(key); key {
 		case "name":
-			s.Name = l.text(n, key)
+			s.Name = l.Text(n, key)
 		case "seed":
 			s.Seed = uint64(l.count(n, key, 0, math.MaxInt32))
 		case "limit":
@@ -89,19 +96,19 @@ func (l *loader) scenario(root *yaml.Node) *Scenario {
 		case "workers":
 			s.Workers = l.count(n, key, 1, maxPeers)
 		case "submitter":
-			submitter = l.text(l.mapping(n, key, "site").need("site"), "site")
+			submitter = l.Text(l.mapping(n, key, "site").need("site"), "site")
 		}
 	}
 	s.Submitter = l.siteNamed(submitter)
 	l.addGroups(s, m.need("peers"))
 	l.addSteps(s, m.need("steps"))
 	for _, name := range slices.Sorted(maps.Keys(l.unused)) {
-		l.fail(l.unused[name], fmt.Sprintf("no peer is at the site %q", name), "name it as a group's site, or remove it")
+		l.Fail(l.unused[name].At, fmt.Sprintf("no peer is at the site %q", name), "name it as a group's site, or remove it")
 	}
 	return s
 }
 
-func (l *loader) site(n *yaml.Node, what string) Site {
+func (l *loader) site(n *yamlfile.Node, what string) Site {
 	site, m := l.usual, l.mapping(n, what, siteKeys...)
 	for _, key := range siteKeys {
 		switch n := m.get(key); {
@@ -133,28 +140,28 @@ func (l *loader) siteNamed(name string) *Site {
 	return l.sites[name]
 }
 
-func (l *loader) addGroups(s *Scenario, list *yaml.Node) {
+func (l *loader) addGroups(s *Scenario, list *yamlfile.Node) {
 	peers, names := 0, map[string]bool{}
 	for i, n := range l.list(list, "peers") {
 		g := l.group(n, i)
 		if names[g.Name] {
-			l.fail(n, fmt.Sprintf("two groups are named %q", g.Name), "rename one; groups may still share a site")
+			l.Fail(n.At, fmt.Sprintf("two groups are named %q", g.Name), "rename one; groups may still share a site")
 		}
 		if peers += g.Count; peers > maxPeers {
-			l.fail(n, "there are more peers than the limit of "+humanize.Comma(maxPeers), "")
+			l.Fail(n.At, "there are more peers than the limit of "+humanize.Comma(maxPeers), "")
 		}
 		s.Groups, names[g.Name] = append(s.Groups, g), true
 	}
 }
 
-func (l *loader) group(n *yaml.Node, index int) Group {
+func (l *loader) group(n *yamlfile.Node, index int) Group {
 	m := l.mapping(n, "a group of peers", "name", "count", "slots", "speed", "site", "scattered", "firewalled", "unpunchable",
 		"timeline", "sessions", "hours", "trace", "jitter", "crashes")
 	g := Group{Name: fmt.Sprintf("group%d", index+1), Count: 1, Slots: 1, Slowest: 1, Fastest: 1, Unpunchable: defaultUnpunchable}
 	for _, key := range m.keys {
 		switch n := m.get(key); key {
 		case "name":
-			g.Name = l.text(n, key)
+			g.Name = l.Text(n, key)
 		case "count":
 			g.Count = l.count(n, key, 1, maxPeers)
 		case "slots":
@@ -162,7 +169,7 @@ func (l *loader) group(n *yaml.Node, index int) Group {
 		case "speed":
 			g.Slowest, g.Fastest = l.speeds(n, key)
 		case "scattered":
-			g.Scattered = l.flag(n, key)
+			g.Scattered = l.Flag(n, key)
 		case "firewalled":
 			g.Firewalled = l.share(n, key)
 		case "unpunchable":
@@ -170,7 +177,7 @@ func (l *loader) group(n *yaml.Node, index int) Group {
 		}
 	}
 	if m.has("site") {
-		g.Site = l.siteNamed(l.text(m.get("site"), "site"))
+		g.Site = l.siteNamed(l.Text(m.get("site"), "site"))
 	} else {
 		g.Site = l.siteNamed(g.Name)
 	}
@@ -182,7 +189,7 @@ func (l *loader) addChurn(g *Group, m mapping) {
 	kind := ""
 	for _, key := range []string{"timeline", "sessions", "hours", "trace"} {
 		if m.has(key) && kind != "" {
-			l.fail(m.get(key), fmt.Sprintf("a group cannot have both %s and %s", kind, key), "split it into two groups")
+			l.Fail(m.get(key).At, fmt.Sprintf("a group cannot have both %s and %s", kind, key), "split it into two groups")
 		} else if m.has(key) {
 			kind = key
 		}
@@ -190,12 +197,12 @@ func (l *loader) addChurn(g *Group, m mapping) {
 	crashes, jitter := 0.0, time.Duration(0)
 	if m.has("crashes") {
 		if crashes = l.share(m.get("crashes"), "crashes"); kind == "" || kind == "timeline" {
-			l.fail(m.get("crashes"), "crashes goes with sessions, hours or trace", "in a timeline, write crash in place of leave")
+			l.Fail(m.get("crashes").At, "crashes goes with sessions, hours or trace", "in a timeline, write crash in place of leave")
 		}
 	}
 	if m.has("jitter") {
 		if jitter = l.duration(m.get("jitter"), "jitter", 0); kind != "hours" {
-			l.fail(m.get("jitter"), "jitter goes only with hours", "")
+			l.Fail(m.get("jitter").At, "jitter goes only with hours", "")
 		}
 	}
 	switch n := m.get(kind); kind {
@@ -206,32 +213,31 @@ func (l *loader) addChurn(g *Group, m mapping) {
 		g.churn = alternating(l.distribution(lengths.need("stay"), "stay", time.Second),
 			l.distribution(lengths.need("away"), "away", time.Second), crashes)
 	case "hours":
-		hours, err := availability.Within(l.text(n, kind))
+		hours, err := availability.Within(l.Text(n, kind))
 		if err != nil {
-			l.fail(n, err.Error(), "")
+			l.Fail(n.At, err.Error(), "")
 		}
 		g.churn = weekly(hours, l.starts, jitter, crashes)
 	case "trace":
 		if m.has("count") {
-			l.fail(m.get("count"), "a group with a trace has the peers that the trace names", "remove count")
+			l.Fail(m.get("count").At, "a group with a trace has the peers that the trace names", "remove count")
 		}
-		l.addTrace(g, l.text(n, kind), crashes)
+		l.addTrace(g, l.Text(n, kind), crashes)
 	}
 }
 
 func (l *loader) addTrace(g *Group, path string, crashes float64) {
-	if l.err != nil {
+	if l.Err != nil {
 		return
 	}
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(filepath.Dir(l.file), filepath.FromSlash(strings.ReplaceAll(path, `\`, "/")))
 	}
 	t, err := readTrace(path)
-	g.Count, g.churn = len(t), t.churn(crashes)
-	l.keep(err)
+	g.Count, g.churn, l.Err = len(t), t.churn(crashes), err
 }
 
-func (l *loader) addSteps(s *Scenario, list *yaml.Node) {
+func (l *loader) addSteps(s *Scenario, list *yamlfile.Node) {
 	peers, widest, tasks := 0, 0, 0
 	for _, g := range s.Groups {
 		peers, widest = peers+g.Count, max(widest, g.Slots)
@@ -243,7 +249,7 @@ func (l *loader) addSteps(s *Scenario, list *yaml.Node) {
 		for _, key := range m.keys {
 			switch n := m.get(key); key {
 			case "name":
-				step.Name = l.text(n, key)
+				step.Name = l.Text(n, key)
 			case "tasks":
 				step.Tasks = l.count(n, key, 1, maxTasks)
 			case "input":
@@ -259,7 +265,7 @@ func (l *loader) addSteps(s *Scenario, list *yaml.Node) {
 			}
 		}
 		if tasks += step.Tasks; tasks > maxTasks {
-			l.fail(n, "there are more tasks than the limit of "+humanize.Comma(maxTasks), "")
+			l.Fail(n.At, "there are more tasks than the limit of "+humanize.Comma(maxTasks), "")
 		}
 		s.Steps = append(s.Steps, step)
 	}

@@ -116,6 +116,13 @@ steps: [{time: 1h30m, output: 1.5 GiB}]
 	}
 }
 
+func TestAMergeFillsInAKeyWithNoValue(t *testing.T) {
+	w := draw(t, "peers: [&a {name: a, slots: 3}, {<<: *a, name: ' b ', slots: NULL}]"+oneStep, "")
+	if b := w.Peers[2]; b.Slots != 3 || b.Site.Name != "b" {
+		t.Errorf("the second peer is %+v at %q", b, b.Site.Name)
+	}
+}
+
 func TestTimeline(t *testing.T) {
 	w := draw(t, "peers: {count: 3, timeline: [{at: 0, join: 2}, {at: 1h, crash: 1, join: 1}, {at: 2h, leave: all}, {at: 3h, join: 33%}]}"+oneStep, "")
 	expectSessions(t, w, []Session{{0, time.Hour, true}, {3 * time.Hour, Forever, false}},
@@ -168,13 +175,14 @@ func TestMistakesAreLocated(t *testing.T) {
 	const traced = "peers: {trace: on.csv}"
 	for _, c := range []struct{ text, trace, want string }{
 		{"peers: {cuont: 3}", "", "pool.yaml:1:9: unknown key \"cuont\" in a group of peers\n  did you mean \"count\"?"},
-		{"peers:\n\tcount: 3", "", "pool.yaml:2: broken YAML"},
+		{"peers:\n\tcount: 3", "", "pool.yaml:2:1: broken YAML"},
 		{"peers: {count: 1, count: 2}", "", `1:19: the key "count" is given twice`},
 		{"peers: {count: 1e9}", "", "from 1 to 100,000"},
 		{"peers: {count: [1]}", "", "takes one value"},
 		{"peers: []", "", "peers is empty"},
 		{"name: x", "", `lacks "peers"`},
-		{"peers: &a {<<: *a}", "", "must be a set of"},
+		{"peers: &a {<<: *a}", "", "stands inside the value that it names"},
+		{"peers: 3", "", "must be a set of"},
 		{"peers: {}\n---", "", "a second YAML document"},
 		{"peers: {firewalled: 30}", "", "like 30% or 0.3"},
 		{"peers: {}\nlinks: {wan: 100}", "", "give a rate with its unit"},

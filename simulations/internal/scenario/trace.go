@@ -14,6 +14,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/moyai-net/moyai/internal/syntax/units"
+	"github.com/moyai-net/moyai/internal/syntax/yamlfile"
 )
 
 const (
@@ -54,7 +55,7 @@ type traceReader struct {
 
 // readTrace reads a table with a row for each time that a peer was on.
 func readTrace(path string) (trace, error) {
-	text, err := readText(path, maxTraceSize)
+	text, err := yamlfile.ReadText(path, maxTraceSize)
 	if err != nil {
 		return nil, err
 	}

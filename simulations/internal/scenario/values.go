@@ -10,9 +10,10 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
-	"go.yaml.in/yaml/v4"
 
+	"github.com/moyai-net/moyai/internal/syntax/suggest"
 	"github.com/moyai-net/moyai/internal/syntax/units"
+	"github.com/moyai-net/moyai/internal/syntax/yamlfile"
 )
 
 const (
@@ -29,20 +30,16 @@ var (
 	ratePattern = regexp.MustCompile(`^([\d.]+) *([kKmMgG]?)(?:((?i:bits?)|b)|((?i:bytes?)|i?B))(?:/s|ps)?$`)
 )
 
-func (r *reader) choice(n *yaml.Node, key string, known ...string) string {
-	text := strings.ToLower(strings.ReplaceAll(r.text(n, key), "-", ""))
+func (r *reader) choice(n *yamlfile.Node, key string, known ...string) string {
+	text := strings.ToLower(strings.ReplaceAll(r.Text(n, key), "-", ""))
 	if !slices.Contains(known, text) {
-		r.refuse(n, key, oneOf(text, known))
+		r.refuse(n, key, suggest.OneOf(text, known))
 	}
 	return text
 }
 
-func (r *reader) flag(n *yaml.Node, key string) bool {
-	return slices.Contains([]string{"true", "yes", "on"}, r.choice(n, key, "true", "false", "yes", "no", "on", "off"))
-}
-
-func (r *reader) count(n *yaml.Node, key string, least, most int) int {
-	text := r.text(n, key)
+func (r *reader) count(n *yamlfile.Node, key string, least, most int) int {
+	text := r.Text(n, key)
 	if groupedDigits.MatchString(text) {
 		text = separators.Replace(text)
 	}
@@ -54,8 +51,8 @@ func (r *reader) count(n *yaml.Node, key string, least, most int) int {
 	return count
 }
 
-func (r *reader) number(n *yaml.Node, key string, least, most float64) float64 {
-	number, ok := parseNumber(r.text(n, key), least, most)
+func (r *reader) number(n *yamlfile.Node, key string, least, most float64) float64 {
+	number, ok := parseNumber(r.Text(n, key), least, most)
 	if !ok {
 		r.refuse(n, key, fmt.Sprintf("give a number from %v to %v", least, most))
 	}
@@ -71,8 +68,8 @@ func parseNumber(text string, least, most float64) (float64, bool) {
 }
 
 // share reads 30%, 0.3, true or false.
-func (r *reader) share(n *yaml.Node, key string) float64 {
-	text, whole := strings.ToLower(r.text(n, key)), 1.0
+func (r *reader) share(n *yamlfile.Node, key string) float64 {
+	text, whole := strings.ToLower(r.Text(n, key)), 1.0
 	switch text {
 	case "all", "true", "yes":
 		return 1
@@ -90,8 +87,8 @@ func (r *reader) share(n *yaml.Node, key string) float64 {
 }
 
 // speeds reads 2 or 1..8.
-func (r *reader) speeds(n *yaml.Node, key string) (slowest, fastest float64) {
-	from, to, isRange := strings.Cut(r.text(n, key), "..")
+func (r *reader) speeds(n *yamlfile.Node, key string) (slowest, fastest float64) {
+	from, to, isRange := strings.Cut(r.Text(n, key), "..")
 	if !isRange {
 		to = from
 	}
@@ -103,8 +100,8 @@ func (r *reader) speeds(n *yaml.Node, key string) (slowest, fastest float64) {
 	return slowest, fastest
 }
 
-func (r *reader) duration(n *yaml.Node, key string, least time.Duration) time.Duration {
-	d, err := units.ParseDuration(r.text(n, key))
+func (r *reader) duration(n *yamlfile.Node, key string, least time.Duration) time.Duration {
+	d, err := units.ParseDuration(r.Text(n, key))
 	if err != nil || d < least || d > maxDuration {
 		r.refuse(n, key, fmt.Sprintf("give a duration from %v to 365d, like 30s, 90m, 1h30m or 2d", least))
 		return least
@@ -112,8 +109,8 @@ func (r *reader) duration(n *yaml.Node, key string, least time.Duration) time.Du
 	return d
 }
 
-func (r *reader) size(n *yaml.Node, key string) int64 {
-	size, err := units.ParseSize(r.text(n, key))
+func (r *reader) size(n *yamlfile.Node, key string) int64 {
+	size, err := units.ParseSize(r.Text(n, key))
 	if err != nil || size > maxSize {
 		r.refuse(n, key, "give a size up to 1T, like 60K, 500M or 1.5 GiB")
 		return 0
@@ -122,9 +119,9 @@ func (r *reader) size(n *yaml.Node, key string) int64 {
 }
 
 // rate returns bits a second. Bits count in thousands, and bytes as sizes do.
-func (r *reader) rate(n *yaml.Node, key string) float64 {
+func (r *reader) rate(n *yamlfile.Node, key string) float64 {
 	rate := 0.0
-	if match := ratePattern.FindStringSubmatch(r.text(n, key)); match != nil {
+	if match := ratePattern.FindStringSubmatch(r.Text(n, key)); match != nil {
 		number, _ := parseNumber(match[1], 0, maxRate) // 0 is refused below
 		power := float64(slices.Index([]string{"", "k", "m", "g"}, strings.ToLower(match[2])))
 		if rate = number * math.Pow(1000, power); match[4] != "" {
