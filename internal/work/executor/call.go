@@ -112,7 +112,8 @@ func (e *Executor) answer(s *session, call task.Call) {
 		defer e.mu.Unlock()
 		e.lose(s)
 	}()
-	offer := task.Offer{Job: call.Job, Slots: e.config.Slots}
+	s.features = call.Features
+	offer := task.Offer{Job: call.Job, Slots: e.config.Slots, Features: task.Understood}
 	if e.config.Slots > 0 && !e.config.Score(call.Scorer, &offer) {
 		s.lacks = clip(fmt.Sprintf("has no scorer %q", call.Scorer))
 	}

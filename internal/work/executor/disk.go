@@ -148,10 +148,11 @@ func (e *Executor) guardDisk(ctx context.Context, r *run) (_ context.Context, st
 }
 
 // countWrites grows a task's room with its folder, until the context ends or there is no more.
+// A saved stderr does not count, since no task may fail for that.
 func (r *run) countWrites(ctx context.Context) error {
 	for counted, gap := r.copied, measureEvery-lookEvery; pause(ctx, gap); {
 		began := time.Now()
-		if used := diskUsed(filepath.Dir(r.slot.dir)); used > counted {
+		if used := diskUsed(filepath.Dir(r.slot.dir), r.slot.commands.StderrFile()); used > counted {
 			if err := r.room.Grow(used - counted); err != nil {
 				return err
 			}
@@ -186,9 +187,9 @@ func RemoveCompiled(home string, age time.Duration) (freed int64) {
 	return freed
 }
 
-func diskUsed(dir string) (bytes int64) {
-	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
-		if err == nil {
+func diskUsed(dir, except string) (bytes int64) {
+	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && path != except {
 			if info, err := entry.Info(); err == nil {
 				bytes += info.Size()
 			}

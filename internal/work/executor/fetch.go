@@ -141,7 +141,6 @@ func (e *Executor) keep(s *session, keep *task.Keep, size int) {
 	}
 	// It is held from now, so that a Release that overtakes the fetch still counts.
 	copies := &holding{pin: e.config.Store.NewPin(), refs: 1}
-	earlier := s.held[keep.Key].retain()
 	s.held.add(keep.Key, copies)
 	e.backlog += weight
 	e.work.Go(func() {
@@ -153,15 +152,11 @@ func (e *Executor) keep(s *session, keep *task.Keep, size int) {
 		defer e.mu.Unlock()
 		e.backlog -= weight
 		defer copies.release()
-		defer earlier.release()
 		if err == nil {
 			answer("")
 			return
 		}
-		if s.held[keep.Key] == copies {
-			s.held.remove(keep.Key)
-			s.held.add(keep.Key, earlier)
-		}
+		s.held.drop(keep.Key, copies)
 		answer(err.Error())
 	})
 }

@@ -133,6 +133,10 @@ func (old stagedFile) untouched(root *os.Root, name string, info fs.FileInfo) bo
 	if !info.ModTime().Equal(old.info.ModTime()) || info.Size() != old.info.Size() || (info.Mode()^old.info.Mode())&0o100 != 0 {
 		return false
 	}
+	return hasContent(root, name, old.cid)
+}
+
+func hasContent(root *os.Root, name string, content cid.Cid) bool {
 	file, err := root.Open(name)
 	if err != nil {
 		return false
@@ -140,7 +144,7 @@ func (old stagedFile) untouched(root *os.Root, name string, info fs.FileInfo) bo
 	defer file.Close()
 	var hasher blocks.Hasher
 	_, err = io.Copy(&hasher, file)
-	return err == nil && hasher.Entry().CID == old.cid
+	return err == nil && hasher.Entry().CID == content
 }
 
 // withoutBystanders drops the inputs that a glob matched though they are as they

@@ -79,17 +79,18 @@ func (e *Executor) callGo(ctx context.Context, r *run, p pipes) (result runner.R
 		ctx, cancel = context.WithTimeoutCause(ctx, r.spec.Timeout, errTimeout)
 		defer cancel()
 	}
-	stdout, stderr := &spool{path: r.slot.stdoutFile(), room: r.room, stream: p.stdout}, &tail{}
+	stdout, stderr := &spool{path: r.slot.stdoutFile(), room: r.room, stream: p.stdout}, e.stderrOfFunction(r)
 	if in.Stdout, in.Stderr = stdout, stderr; p.stdin != nil {
 		defer context.AfterFunc(ctx, func() { p.stdin.Close() })()
 	}
 	began := time.Now()
 	err := invoke(ctx, r.need.function.call, in)
-	result.Wall, result.Stderr = time.Since(began), stderr.bytes()
+	result.Wall = time.Since(began)
+	stderr.Finish(&result)
 
 	var stdoutErr error
 	result.Stdout, result.StdoutFile, stdoutErr = stdout.finish()
-	r.slot.spilled = result.StdoutFile != "" || stdoutErr != nil
+	r.slot.spilled = result.StdoutFile != "" || stdoutErr != nil || r.records && result.StderrBytes > int64(len(result.Stderr))
 	switch {
 	case errors.Is(context.Cause(ctx), errTimeout):
 		failure = taskFault("ran past its timeout of %v", r.spec.Timeout)
@@ -123,26 +124,6 @@ func invoke(ctx context.Context, call func(context.Context, *Invocation) error, 
 		err = call(ctx, in)
 	}()
 	return <-done
-}
-
-// tail keeps the last [task.MaxStderr] bytes that are written to it.
-type tail struct {
-	mu   sync.Mutex
-	data []byte
-}
-
-func (t *tail) Write(p []byte) (int, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.data = append(t.data, p[max(len(p)-task.MaxStderr, 0):]...)
-	t.data = t.data[max(len(t.data)-task.MaxStderr, 0):]
-	return len(p), nil
-}
-
-func (t *tail) bytes() []byte {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.data
 }
 
 // spool keeps a short stdout in memory, and a long one in a file.

@@ -17,6 +17,8 @@ const (
 	// A receipt counts as delivered once its coordinator has been heard this much
 	// later: one that had not heard from this peer for so long would have hung up.
 	deliveredAfter = task.Lease + 2*task.Heartbeat
+	// maxHoldingsOfTask bounds the attempts at one task whose files stay pinned.
+	maxHoldingsOfTask = 32
 	// maxResultBytes bounds the receipts, but for the latest, that a job keeps
 	// for its next coordinator, and maxAllResultBytes those of all jobs.
 	maxResultBytes, maxAllResultBytes = 8 << 20, 2 * task.MaxMessage
@@ -72,17 +74,35 @@ func (h *holding) release() {
 	}
 }
 
-type holdings map[task.Key]*holding
+// holdings has, for each task, those of its attempts and copies, oldest first.
+// A retry must not unpin the stderr and partial outputs of the attempt before it.
+type holdings map[task.Key][]*holding
 
 func (hs holdings) add(key task.Key, h *holding) {
-	if h.retain() != nil {
-		hs[key].release()
-		hs[key] = h
+	if h == nil || slices.Contains(hs[key], h) {
+		return
+	}
+	if len(hs[key]) == maxHoldingsOfTask {
+		hs.drop(key, hs[key][0])
+	}
+	hs[key] = append(hs[key], h.retain())
+}
+
+// drop releases one of a task's holdings, if it is still there.
+func (hs holdings) drop(key task.Key, h *holding) {
+	if !slices.Contains(hs[key], h) {
+		return
+	}
+	h.release()
+	if hs[key] = without(hs[key], h); len(hs[key]) == 0 {
+		delete(hs, key)
 	}
 }
 
 func (hs holdings) remove(key task.Key) {
-	hs[key].release()
+	for _, h := range hs[key] {
+		h.release()
+	}
 	delete(hs, key)
 }
 
@@ -93,8 +113,10 @@ func (hs holdings) removeAll() {
 }
 
 func (hs holdings) moveTo(other holdings) {
-	for key, h := range hs {
-		other.add(key, h)
+	for key, all := range hs {
+		for _, h := range all {
+			other.add(key, h)
+		}
 		hs.remove(key)
 	}
 }
@@ -105,6 +127,7 @@ type result struct {
 	key     task.Key
 	receipt *wire.Signed[task.Receipt]
 	outputs *holding
+	began   time.Time
 	// sent is when it last went out, and answered are the sessions that had assigned its task.
 	sent     time.Time
 	answered []*session

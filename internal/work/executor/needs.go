@@ -88,6 +88,9 @@ func (e *Executor) judge(n *need) string {
 	if e.config.Slots == 0 {
 		return "takes no tasks (it has no slots)"
 	}
+	if feature := task.Understood.Lacks(n.Features); feature != "" {
+		return fmt.Sprintf("must upgrade Moyai: its release lacks the feature %.100q", feature)
+	}
 	if len(n.Programs)+len(n.Uses) > maxNeedNames {
 		return fmt.Sprintf("takes no step that names more than %d programs and shares", maxNeedNames)
 	}

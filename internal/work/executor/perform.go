@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/protocol/task"
@@ -18,7 +19,7 @@ import (
 )
 
 const (
-	// maxOutput bounds a task's stdout and stderr together.
+	// maxOutput bounds a task's stdout, and its stderr.
 	maxOutput = 64 << 30
 	// maxReceipt leaves room in a message for the signature.
 	maxReceipt = task.MaxMessage - 1<<10
@@ -60,9 +61,12 @@ func (e *Executor) perform(r *run) signedReceipt {
 	// What the task wrote is about to be counted again, in the store.
 	r.releaseSpace()
 	receipt := task.Receipt{Key: r.key, Failure: failure, Tools: r.need.verdict.Tools, Read: read, Fetched: r.fetched, Fetching: r.fetching,
-		Stderr: result.Stderr[max(len(result.Stderr)-task.MaxStderr, 0):], Wall: result.Wall, CPU: result.CPU}
+		Stderr: lastBytes(result.Stderr, task.MaxStderr), Wall: result.Wall, CPU: result.CPU}
 	if r.ctx.Err() == nil {
 		e.collect(r, pin, result, &receipt)
+	}
+	if r.records && r.ctx.Err() == nil {
+		e.addEvidence(r, pin, result, &receipt)
 	}
 	signed := e.sign(r, receipt)
 	if len(signed.Body) > maxReceipt {
@@ -72,7 +76,7 @@ func (e *Executor) perform(r *run) signedReceipt {
 	e.record(r, receipt)
 
 	done := signedReceipt{signed: signed, succeeded: receipt.Failure == nil}
-	if len(receipt.Outputs) > 0 || !receipt.Stdout.Inline() {
+	if len(receipt.Outputs) > 0 || !receipt.Stdout.Inline() || receipt.WholeStderr.CID.Defined() || !done.succeeded && len(receipt.Failure.Partial) > 0 {
 		done.outputs = &holding{pin: pin, refs: 1}
 	} else {
 		pin.Release()
@@ -84,7 +88,7 @@ func (e *Executor) execute(ctx context.Context, r *run, p pipes) (runner.Result,
 	if err := e.openSlot(r); err != nil {
 		return runner.Result{}, peerFault("could not make its folder: %v", err)
 	}
-	if r.direct {
+	if r.began = time.Now(); r.direct {
 		return e.callGo(ctx, r, p)
 	}
 	e.makeWay(r.copied)
@@ -97,7 +101,7 @@ func (e *Executor) execute(ctx context.Context, r *run, p pipes) (runner.Result,
 		}
 		return runner.Result{}, failure
 	}
-	if r.need.inGo() {
+	if r.began = time.Now(); r.need.inGo() {
 		return e.callGo(ctx, r, p)
 	}
 	command := r.spec.Command
@@ -107,13 +111,15 @@ func (e *Executor) execute(ctx context.Context, r *run, p pipes) (runner.Result,
 			return runner.Result{}, failure
 		}
 	}
+	r.script = command.Script
 	allowance := e.diskAllowance()
-	limits := runner.Limits{Time: max(r.spec.Timeout, 0), Memory: r.need.limit, Disk: r.copied + allowance, Output: min(allowance, maxOutput)}
+	limits := runner.Limits{Time: max(r.spec.Timeout, 0), Memory: r.need.limit, Disk: r.copied + allowance,
+		Stdout: min(allowance, maxOutput), Stderr: maxOutput}
 	ctx, stop := e.guardDisk(ctx, r)
 	result, err := r.slot.commands.Run(ctx, runner.Command{
 		Script: command.Script, Lenient: command.Lenient, Argv: command.Argv, Wasm: r.need.Function == task.FunctionWasm,
 		Stdin: command.Stdin, Stdout: command.Stdout, Input: p.stdin, Output: p.stdout,
-		Env: e.environment(r), Binds: binds, Limits: limits, Outputs: written,
+		Env: e.environment(r), Binds: binds, Limits: limits, Outputs: written, SaveStderr: r.stderrToSave(allowance),
 		Peeked: func(stdout, stderr runner.Tail) { e.sendGlimpse(r, stdout, stderr) },
 	})
 	if err = cmp.Or(err, stop(result)); err != nil {
@@ -129,7 +135,7 @@ func failureOf(result runner.Result, n *need, limits runner.Limits) *task.Failur
 	}
 	failure := &task.Failure{Exit: result.Exit, Reason: result.Reason}
 	switch {
-	case result.Passed == runner.DiskLimit, result.Passed == runner.OutputLimit && limits.Output < maxOutput:
+	case result.Passed == runner.DiskLimit, result.Passed == runner.StdoutLimit && limits.Stdout < maxOutput:
 		failure.Fault = task.PeerFault
 		failure.Reason += ", all the disk space that this peer has to give"
 	case result.Passed == runner.MemoryLimit && n.Memory <= 0:

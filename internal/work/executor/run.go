@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -48,6 +49,8 @@ type run struct {
 	weight   int
 	flow     task.Flow
 	unsigned bool
+	// records is set if its coordinator has [task.FeatureRecords].
+	records bool
 	// merge is set if the task reads a stream.
 	merge  *stream.Merge
 	ctx    context.Context
@@ -69,6 +72,9 @@ type run struct {
 	staged staged
 	// spawned are the encoded steps that a Go function added.
 	spawned string
+	// began is when its inputs were laid out, and script is what bash then ran.
+	began  time.Time
+	script string
 
 	// The rest is guarded by Executor.mu.
 	state state
@@ -98,7 +104,7 @@ func (e *Executor) assign(s *session, a *task.Assign, size int) error {
 		origin: origin{assigner: s.from, genuine: a.Key == task.KeyOf(a.Spec, n.Need)},
 		key:    a.Key, job: s.job, need: n, spec: a.Spec, attempt: a.Attempt, flow: a.Flow, unsigned: a.Unsigned,
 		weight: size + fileWeight*(len(a.Spec.Inputs)+len(a.Spec.Outputs)),
-		inputs: e.config.Store.NewPin(),
+		inputs: e.config.Store.NewPin(), records: s.features.Has(task.FeatureRecords),
 	}
 	e.learn(a.Sources.Peers)
 	refusal := checkSpec(n, a.Spec)
@@ -244,7 +250,7 @@ func (e *Executor) report(r *run, receipt signedReceipt) {
 		return
 	}
 	claims := slices.Clone(r.claims)
-	res := &result{origin: r.origin, key: r.key, receipt: receipt.signed, outputs: receipt.outputs, sent: time.Now(), answered: claims}
+	res := &result{origin: r.origin, key: r.key, receipt: receipt.signed, outputs: receipt.outputs, began: cmp.Or(r.began, r.since), sent: time.Now(), answered: claims}
 	for _, s := range r.job.sessions {
 		if slices.Contains(claims, s) {
 			s.unclaim(r)

@@ -37,6 +37,8 @@ type session struct {
 	// These belong to the goroutine that reads the stream. lacks is set if the peer meets no need of the job.
 	needs []*need
 	lacks string
+	// features are the coordinator's.
+	features task.Features
 	// peek is yet to be answered, and peeked is when the last was.
 	peek   task.Peek
 	peeked time.Time
@@ -52,10 +54,18 @@ type session struct {
 	runs      map[task.Key]*run
 	held      holdings
 	pending   []task.Up
+	// unaged are the receipts in pending, whose [task.Up.Age] is set as they go out.
+	unaged []pendingReceipt
 	// started are tasks whose start is not yet reported.
 	started   []task.Key
 	timer     *time.Timer
 	lingering bool
+}
+
+// pendingReceipt is an index in [session.pending], and the start of that receipt's run.
+type pendingReceipt struct {
+	index int
+	began time.Time
 }
 
 func (e *Executor) newSession(j *job, key callKey) *session {
@@ -95,11 +105,15 @@ func (s *session) send(message task.Up) {
 }
 
 func (s *session) flush() {
+	for _, p := range s.unaged {
+		// Only the wall clock counts the time that the machine slept.
+		s.pending[p.index].Age = max(time.Since(p.began), time.Since(p.began.Round(0)))
+	}
 	if s.outbox != nil && !s.over && len(s.pending) > 0 {
 		s.outbox.Send(s.pending...)
 	}
 	clear(s.pending)
-	s.pending = s.pending[:0]
+	s.pending, s.unaged = s.pending[:0], s.unaged[:0]
 }
 
 func (s *session) flushSoon() {
@@ -127,6 +141,7 @@ func (s *session) reportStarted() {
 func (s *session) deliver(res *result) {
 	res.sent = time.Now()
 	s.held.add(res.key, res.outputs)
+	s.unaged = append(s.unaged, pendingReceipt{len(s.pending), res.began})
 	s.pending = append(s.pending, task.Up{Receipt: res.receipt})
 }
 

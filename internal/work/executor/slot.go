@@ -19,7 +19,7 @@ type slot struct {
 	dir string
 	// commands is nil in a slot for Go functions. It is set under Executor.mu.
 	commands *runner.Slot
-	// spilled says that a Go function's stdout went to a file.
+	// spilled says that a Go function's stdout or stderr went to a file.
 	spilled bool
 }
 
@@ -99,8 +99,9 @@ func (s *slot) setSuspended(suspended bool) {
 	}
 }
 
-// stdoutFile takes a Go function's long stdout.
+// stdoutFile and stderrFile take what a Go function prints, if that is long.
 func (s *slot) stdoutFile() string { return s.dir + ".stdout" }
+func (s *slot) stderrFile() string { return s.dir + ".stderr" }
 
 // wipe reports whether the slot is as good as new.
 func (s *slot) wipe() bool {
@@ -119,7 +120,7 @@ func (s *slot) close() error {
 	case s.commands != nil:
 		return s.commands.Close()
 	case s.dir != "":
-		return errors.Join(os.RemoveAll(s.dir), os.RemoveAll(s.stdoutFile()))
+		return errors.Join(os.RemoveAll(s.dir), os.RemoveAll(s.stdoutFile()), os.RemoveAll(s.stderrFile()))
 	}
 	return nil
 }

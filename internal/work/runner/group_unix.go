@@ -5,6 +5,7 @@ package runner
 import (
 	"os"
 	"os/exec"
+	"runtime"
 	"slices"
 	"syscall"
 	"time"
@@ -64,6 +65,9 @@ func (g *group) members() []int32 {
 
 func (*group) exit(state *os.ProcessState) exit {
 	end := exit{cpu: state.UserTime() + state.SystemTime()}
+	if used, ok := state.SysUsage().(*syscall.Rusage); ok && runtime.GOOS == "darwin" { // which counts bytes
+		end.roughMemory = int64(used.Maxrss) //nolint:unconvert // it has 32 bits on some machines
+	}
 	end.setStatus(state.Sys().(syscall.WaitStatus))
 	return end
 }

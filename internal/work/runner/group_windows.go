@@ -150,5 +150,8 @@ func (g *group) exit(state *os.ProcessState) exit {
 	})
 	_ = windows.QueryInformationJobObject(g.job, windows.JobObjectBasicAccountingInformation,
 		uintptr(unsafe.Pointer(accounts)), uint32(unsafe.Sizeof(*accounts)), nil)
-	return exit{status: state.ExitCode(), cpu: time.Duration(accounts.user+accounts.kernel) * 100}
+	limits := new(windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION)
+	_ = windows.QueryInformationJobObject(g.job, windows.JobObjectExtendedLimitInformation,
+		uintptr(unsafe.Pointer(limits)), uint32(unsafe.Sizeof(*limits)), nil)
+	return exit{status: state.ExitCode(), cpu: time.Duration(accounts.user+accounts.kernel) * 100, roughMemory: int64(limits.PeakJobMemoryUsed)}
 }

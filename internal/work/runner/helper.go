@@ -21,7 +21,7 @@ type helper struct {
 	process                   *exec.Cmd
 	requests, replies, orders *os.File
 	reader                    *bufio.Reader
-	stderr                    tail
+	stderr                    Stderr
 }
 
 func startHelper(setup setup) (*helper, error) {
@@ -132,7 +132,7 @@ func (h *helper) close() error {
 	timer := time.AfterFunc(exitPatience, func() { _ = process.Process.Kill() })
 	defer timer.Stop()
 	err := process.Wait()
-	if line, _, _ := bytes.Cut(h.stderr.bytes(), []byte("\n")); err != nil && len(line) > 0 {
+	if line, _, _ := bytes.Cut(h.stderr.tail().Data, []byte("\n")); err != nil && len(line) > 0 {
 		return fmt.Errorf("%w: %s", err, line)
 	}
 	return err

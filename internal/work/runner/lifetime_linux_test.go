@@ -264,10 +264,10 @@ func TestLimits(t *testing.T) {
 			{"mkdir d; head -c 2M /dev/zero > d/a; chmod 0 d; sleep 600", Limits{Disk: mib}, DiskLimit, "wrote more than its disk limit of 1.0 MiB"},
 			{"exec 5> a; rm a; head -c 2M /dev/zero >&5; sleep 600", Limits{Disk: mib}, DiskLimit, "wrote more than its disk limit of 1.0 MiB"},
 			{"head -c 2M /dev/zero > a", Limits{Disk: mib}, DiskLimit, "wrote more than its disk limit of 1.0 MiB"},
-			{"head -c 64M /dev/zero; sleep 600", Limits{Output: mib}, OutputLimit, "printed more than its output limit of 1.0 MiB"},
-			{"echo 12345; echo 12345 >&2", Limits{Output: 11}, OutputLimit, "printed more than its output limit of 11 B"},
+			{"head -c 64M /dev/zero; sleep 600", Limits{Stdout: mib}, StdoutLimit, "printed more than its output limit of 1.0 MiB"},
+			{"echo 12345; echo 12345 >&2", Limits{Stdout: 6, Stderr: 5}, StderrLimit, "wrote more to stderr than its limit of 5 B"},
 			{"echo 12345; echo 12345 >&2; head -c 512K /dev/zero > a; ln a b; ln a c; sleep 0.2",
-				Limits{Output: 12, Disk: mib, Memory: 32 * mib, Processes: 8, Time: time.Hour}, NoLimit, ""},
+				Limits{Stdout: 6, Stderr: 6, Disk: mib, Memory: 32 * mib, Processes: 8, Time: time.Hour}, NoLimit, ""},
 		}
 		if p.variant.mode == Namespaces {
 			shared := cases[0]

@@ -8,19 +8,6 @@ import (
 	"github.com/moyai-net/moyai/internal/protocol/wire"
 )
 
-// tail is a writer that keeps the last [MaxStderr] bytes.
-type tail struct{ data []byte }
-
-func (t *tail) Write(p []byte) (int, error) {
-	if len(t.data) > 2*MaxStderr {
-		t.data = append(t.data[:0], t.bytes()...)
-	}
-	t.data = append(t.data, p...)
-	return len(p), nil
-}
-
-func (t *tail) bytes() []byte { return t.data[max(0, len(t.data)-MaxStderr):] }
-
 // Tail is the last, at most [MaxStderr], of the End bytes that a task has written to stdout or stderr.
 type Tail struct {
 	Data []byte
@@ -29,22 +16,21 @@ type Tail struct {
 
 // output collects what a task prints.
 type output struct {
-	slot  *os.Root
-	limit int64
-	live  bool
-	// full is called, once, when the limit is passed or the disk fails.
-	full func()
+	slot   *os.Root
+	limits Limits
+	live   bool
+	// full is called, once, when a limit is passed or the disk fails.
+	full func(Limit)
 
 	mu     sync.Mutex
-	total  int64
 	closed bool
 	stdout []byte
 	spill  *os.File
-	stderr tail
+	stderr Stderr
 	err    error
-	// errTotal is stderr's part of total. peeked has the ends of the last tails.
-	errTotal int64
-	peeked   [2]int64
+	// total is the length of stdout. peeked has the ends of the last tails.
+	total  int64
+	peeked [2]int64
 }
 
 func (o *output) add(p []byte, stderr bool) {
@@ -53,11 +39,15 @@ func (o *output) add(p []byte, stderr bool) {
 	if o.closed {
 		return
 	}
+	if stderr {
+		_, _ = o.stderr.Write(p)
+		if o.closed = o.limits.Stderr > 0 && o.stderr.tail().End > o.limits.Stderr; o.closed {
+			o.full(StderrLimit)
+		}
+		return
+	}
 	o.total += int64(len(p))
 	switch {
-	case stderr:
-		o.errTotal += int64(len(p))
-		_, _ = o.stderr.Write(p)
 	case o.live:
 		if len(p) > 0 {
 			o.err = wire.Write(os.Stdout, reply{Chunk: p})
@@ -66,23 +56,29 @@ func (o *output) add(p []byte, stderr bool) {
 		_, o.err = o.spill.Write(p)
 	default:
 		if o.stdout = append(o.stdout, p...); len(o.stdout) > MaxStdout {
-			unconfined(func() { o.spill, o.err = o.slot.Create(stdoutFile) })
+			o.spill, o.err = o.create(stdoutFile)
 			if o.err == nil {
 				_, o.err = o.spill.Write(o.stdout)
 			}
 			o.stdout = nil
 		}
 	}
-	if o.closed = o.err != nil || o.limit > 0 && o.total > o.limit; o.closed {
-		o.full()
+	if o.closed = o.err != nil || o.limits.Stdout > 0 && o.total > o.limits.Stdout; o.closed {
+		o.full(StdoutLimit)
 	}
+}
+
+// create makes a file in the slot's folder, where tasks cannot.
+func (o *output) create(name string) (file *os.File, err error) {
+	unconfined(func() { file, err = o.slot.Create(name) })
+	return file, err
 }
 
 // printed is the length of stdout.
 func (o *output) printed() int64 {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return o.total - o.errTotal
+	return o.total
 }
 
 // remark adds to stderr, outside the limit.
@@ -100,7 +96,7 @@ func (o *output) peek(all bool) {
 	if all {
 		o.peeked = [2]int64{}
 	}
-	tails := [2]Tail{{o.stdout, o.total - o.errTotal}, {o.stderr.bytes(), o.errTotal}}
+	tails := [2]Tail{{o.stdout, o.total}, o.stderr.tail()}
 	if o.live {
 		tails[0].End = 0
 	}
@@ -123,7 +119,8 @@ func (o *output) finish(result *Result) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.closed = true // so that no peek follows the task's answer
-	result.Stdout, result.Stderr = o.stdout, o.stderr.bytes()
+	result.Stdout = o.stdout
+	o.stderr.Finish(result)
 	if o.spill == nil {
 		return o.err
 	}

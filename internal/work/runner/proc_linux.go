@@ -59,8 +59,8 @@ func eachDescendant(visit func(pid int)) {
 	}
 }
 
-// usage counts pages that processes share only once if the memory limit is at stake, which is slow.
-func (p *process) usage(memoryLimit int64) (used usage) {
+// usage counts pages that processes share only once, which is slow, if their plain sum is above exactAbove.
+func (p *process) usage(exactAbove int64) (used usage) {
 	resident := map[int]int64{}
 	if p.launcher.root != nil {
 		used.memory = sharedMemoryUsed()
@@ -70,8 +70,9 @@ func (p *process) usage(memoryLimit int64) (used usage) {
 		used.threads += int(fields(status, "Threads:"))
 		resident[pid] = fields(status, "VmRSS:", "VmSwap:") << 10
 		used.memory += resident[pid]
+		used.largest = max(used.largest, fields(status, "VmHWM:")<<10)
 	})
-	if memoryLimit <= 0 || used.memory <= memoryLimit {
+	if exactAbove <= 0 || used.memory <= exactAbove {
 		return used
 	}
 	for pid, whole := range resident {

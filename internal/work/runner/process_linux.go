@@ -85,7 +85,9 @@ func (p *process) wait(linger func()) (end exit, err error) {
 	for more := true; more && err == nil; {
 		more, err = p.pump(polled[:2], 0)
 	}
-	// A child's peak starts from its parent's.
+	// The kernel starts a child's peak from the helper's, which hides a smaller one.
+	// The pages that the task touched then stand in for it.
+	end.roughMemory = min(end.roughMemory, end.memory)
 	if end.memory > 0 && end.memory <= p.launcher.ownPeak(end.memory) {
 		end.memory = 0
 	}
@@ -136,7 +138,8 @@ func (p *process) reap(end *exit) (ended bool) {
 			return ended
 		}
 		end.cpu += time.Duration(used.Utime.Nano() + used.Stime.Nano())
-		end.memory = max(end.memory, int64(used.Maxrss)<<10) //nolint:unconvert // it has 32 bits on some machines
+		end.memory = max(end.memory, int64(used.Maxrss)<<10)                        //nolint:unconvert // it has 32 bits on some machines
+		end.roughMemory += int64(used.Minflt+used.Majflt) * int64(os.Getpagesize()) //nolint:unconvert // as above
 		if pid == p.pid && !end.known {
 			end.setStatus(status)
 			end.known, ended = true, true
@@ -188,9 +191,10 @@ func signalDescendants(signal unix.Signal) {
 }
 
 // ownPeak returns the helper's peak memory, looking again only if a task's was higher.
+// It adds a margin, since the kernel's counts of pages are not exact.
 func (l *launcher) ownPeak(task int64) int64 {
 	if task > l.peak {
-		l.peak = fields(readProc("/proc/self/status"), "VmHWM:") << 10
+		l.peak = fields(readProc("/proc/self/status"), "VmHWM:")<<10 + 1<<20
 	}
 	return l.peak
 }

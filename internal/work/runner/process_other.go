@@ -102,6 +102,7 @@ func (p *process) usage(int64) (used usage) {
 		member := gopsutil.Process{Pid: pid}
 		if memory, err := member.MemoryInfo(); err == nil {
 			used.memory += int64(memory.RSS)
+			used.largest = max(used.largest, int64(memory.RSS))
 		}
 		used.threads++
 	}

@@ -20,7 +20,7 @@ const (
 
 const (
 	maxRequest = 256 << 20
-	maxReply   = MaxStdout + MaxStderr + 64<<10
+	maxReply   = MaxStdout + 2*heldStderr + 64<<10
 )
 
 // Where a slot's folders appear under [Namespaces].
@@ -68,9 +68,10 @@ type request struct {
 	Env           []string
 	Stdin, Stdout string
 	// Binds have sources relative to [setup.Bindable].
-	Binds   []Bind
-	Limits  Limits
-	Outputs Outputs
+	Binds      []Bind
+	Limits     Limits
+	Outputs    Outputs
+	SaveStderr int64
 	// Fed says that frames of input follow, and Live asks for stdout in replies of its own.
 	Fed, Live bool
 }

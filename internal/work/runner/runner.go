@@ -82,6 +82,8 @@ type Command struct {
 	Input io.ReadCloser
 	// Output, if set, gets the task's stdout as it comes, in place of [Result.Stdout].
 	Output io.Writer
+	// SaveStderr is the most bytes of stderr to save. With 0, only the last [MaxStderr] are.
+	SaveStderr int64
 	// Peeked gets the answers to [Slot.Peek].
 	Peeked func(stdout, stderr Tail)
 	// Env holds NAME=VALUE pairs, of which a later one wins. They add to or
@@ -110,8 +112,8 @@ type Limits struct {
 	// Disk is the bytes in the task's folder, staged copies of inputs among
 	// them, and in its temporary folder.
 	Disk int64
-	// Output is the bytes written to stdout and stderr together.
-	Output int64
+	// Stdout and Stderr are the bytes written to each.
+	Stdout, Stderr int64
 	// Processes counts threads too.
 	Processes int
 }
@@ -125,14 +127,15 @@ const (
 	TimeLimit
 	MemoryLimit
 	DiskLimit
-	OutputLimit
+	StdoutLimit
+	StderrLimit
 	ProcessLimit
 )
 
 const (
 	// MaxStdout is the most that [Result.Stdout] holds.
 	MaxStdout = 64 << 10
-	// MaxStderr is the most that [Result.Stderr] holds.
+	// MaxStderr is the length of the end of a stderr that is not saved whole.
 	MaxStderr = 16 << 10
 )
 
@@ -154,10 +157,16 @@ type Result struct {
 	// StdoutFile is the absolute path of a file that holds a longer stdout.
 	// It is outside [Slot.Dir], may be moved away, and lasts until [Slot.Wipe].
 	StdoutFile string
-	// Stderr is the end of the task's stderr.
-	Stderr []byte
-	// Wall leaves out the time spent suspended.
+	// Stderr is the end of the StderrBytes that the task wrote there. It is
+	// all of them if [Command.SaveStderr] is set and they are few.
+	Stderr      []byte
+	StderrBytes int64
+	// StderrFile is like StdoutFile. Past [Command.SaveStderr], a notice stands for its middle.
+	StderrFile string
+	// Wall leaves out the time spent suspended. CPU is that of all the task's processes.
 	Wall, CPU time.Duration
+	// PeakMemory is the most bytes that they had resident at once, or 0 if it is not known.
+	PeakMemory int64
 }
 
 // Runner opens slots. It holds no process, and is safe for concurrent use.

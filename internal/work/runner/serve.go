@@ -69,6 +69,8 @@ type exit struct {
 	cpu    time.Duration
 	// memory is the peak of the largest process, or 0 if that is not known.
 	memory int64
+	// roughMemory is a figure that is fit to report, but not to fail a task for.
+	roughMemory int64
 }
 
 // serve returns when the peer has closed the pipe for orders.
@@ -187,6 +189,7 @@ func (s *server) shutDown() {
 	_ = empty(s.slot, taskDir, nil)
 	_ = s.clearTemp()
 	_ = s.slot.Remove(stdoutFile)
+	_ = s.slot.Remove(stderrFile)
 }
 
 func (s *server) clearTemp() error {
@@ -198,10 +201,18 @@ func (s *server) run(r request, stdin *os.File) (Result, error) {
 		return Result{}, err
 	}
 	task := &running{limits: r.Limits, outputs: r.Outputs}
-	out := &output{slot: s.slot, limit: r.Limits.Output, live: r.Live, full: func() { s.fail(task, OutputLimit) }}
+	out := &output{slot: s.slot, limits: r.Limits, live: r.Live, full: func(passed Limit) { s.fail(task, passed) }}
+	if r.SaveStderr > 0 {
+		out.stderr.Create = func() (*os.File, int64, error) {
+			file, err := out.create(stderrFile)
+			return file, r.SaveStderr, err
+		}
+	}
 	if err := s.start(task, r, stdin, out); err != nil {
 		if refused, ok := errors.AsType[*refusal](err); ok {
-			return Result{Reason: refused.reason, Exit: refused.exit, Stderr: []byte(refused.reason + "\n")}, s.clearTemp()
+			result := Result{Reason: refused.reason, Exit: refused.exit}
+			out.remark(refused.reason + "\n")
+			return result, errors.Join(out.finish(&result), s.clearTemp())
 		}
 		return Result{}, err
 	}

@@ -19,6 +19,7 @@ const (
 	tempDir    = "tmp"
 	binDir     = "bin"
 	stdoutFile = "stdout"
+	stderrFile = "stderr"
 )
 
 // Slot runs one job's tasks, one at a time. Suspend, Resume and Peek may be called
@@ -32,7 +33,7 @@ type Slot struct {
 	env    []string
 	// bash is found when the first script needs it.
 	bash string
-	// spilled says that stdoutFile may exist.
+	// spilled says that stdoutFile or stderrFile may exist.
 	spilled bool
 	// bound are the last task's placeholders.
 	bound []placeholder
@@ -66,6 +67,9 @@ func (r *Runner) Open(view View) (*Slot, error) {
 // Dir is the task's folder as the peer sees it. It is the same for the slot's
 // whole life, and empty after Open and Wipe. Tasks may see it at another path.
 func (s *Slot) Dir() string { return s.dir + string(filepath.Separator) + taskDir }
+
+// StderrFile is where a long stderr is saved while its task runs.
+func (s *Slot) StderrFile() string { return filepath.Join(s.dir, stderrFile) }
 
 // SeenDir is the task's folder as commands see it.
 func (s *Slot) SeenDir() string {
@@ -102,7 +106,11 @@ func (s *Slot) Run(ctx context.Context, command Command) (Result, error) {
 		s.forget(h)
 		return Result{}, err
 	}
-	if s.spilled = result.StdoutFile != ""; s.spilled {
+	s.spilled = result.StdoutFile != "" || result.StderrBytes > int64(len(result.Stderr))
+	if result.StderrFile != "" {
+		result.StderrFile = s.StderrFile()
+	}
+	if result.StdoutFile != "" {
 		result.StdoutFile = filepath.Join(s.dir, stdoutFile)
 	}
 	if result.Reason == "" {
@@ -150,7 +158,7 @@ func (s *Slot) Peek(all bool) {
 // Wipe removes all that the last task left. After an error, close the slot.
 func (s *Slot) Wipe() error {
 	if s.spilled {
-		if err := s.root.RemoveAll(stdoutFile); err != nil {
+		if err := errors.Join(s.root.RemoveAll(stdoutFile), s.root.RemoveAll(stderrFile)); err != nil {
 			return err
 		}
 		s.spilled = false

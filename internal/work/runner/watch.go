@@ -35,14 +35,18 @@ type running struct {
 	// vigil is set once only leftovers run, and ruling once they are to be killed.
 	vigil  *vigil
 	ruling *ruling
+	// peak is the most memory that the watchdog has seen it use.
+	peak int64
 	// These belong to the watchdog.
-	nextUsage, nextDisk, nextLeftovers time.Time
+	nextUsage, nextPeak, nextDisk, nextLeftovers time.Time
 }
 
 // usage is what a task's processes hold at one moment.
 type usage struct {
 	threads int
 	memory  int64
+	// largest is the most memory that any one of them has had.
+	largest int64
 }
 
 // spawn holds the lock so that no signal stops a child before its exec, which would hang the parent.
@@ -137,14 +141,26 @@ func (s *server) checkProcesses() (*running, Limit) {
 		}
 		used := task.process.usage(limits.Memory)
 		task.nextUsage = nextLook(now)
+		task.notePeak(used)
 		if used.threads > limits.Processes {
 			return task, ProcessLimit
 		}
 		if limits.Memory > 0 && used.memory > limits.Memory {
+			task.peak = max(task.peak, used.memory)
 			return task, MemoryLimit
 		}
 	}
 	return task, NoLimit
+}
+
+// notePeak counts pages that processes share only once. That is slow, so it has
+// a pace of its own, and is left out while the plain sum is near the peak so far.
+func (task *running) notePeak(used usage) {
+	task.peak = max(task.peak, used.largest)
+	if now := time.Now(); used.memory > task.peak+task.peak/8 && now.After(task.nextPeak) {
+		task.peak = max(task.peak, task.process.usage(task.peak+1).memory)
+		task.nextPeak = nextLook(now)
+	}
 }
 
 func (s *server) checkDisk(task *running) Limit {
@@ -188,7 +204,8 @@ func (s *server) diskPassed(limit int64) bool {
 
 func (s *server) finish(task *running, end exit) Result {
 	s.mu.Lock()
-	result := Result{Exit: end.status, Passed: task.passed, Wall: s.age(task), CPU: end.cpu}
+	result := Result{Exit: end.status, Passed: task.passed, Wall: s.age(task), CPU: end.cpu,
+		PeakMemory: max(task.peak, end.memory, end.roughMemory)}
 	s.current = nil
 	task.process.release()
 	s.mu.Unlock()
@@ -223,8 +240,10 @@ func (l Limits) reason(passed Limit) string {
 		return "used more than its memory limit of " + units.FormatSize(l.Memory)
 	case DiskLimit:
 		return "wrote more than its disk limit of " + units.FormatSize(l.Disk)
-	case OutputLimit:
-		return "printed more than its output limit of " + units.FormatSize(l.Output)
+	case StdoutLimit:
+		return "printed more than its output limit of " + units.FormatSize(l.Stdout)
+	case StderrLimit:
+		return "wrote more to stderr than its limit of " + units.FormatSize(l.Stderr)
 	default:
 		return fmt.Sprintf("started more than its limit of %d processes and threads", l.Processes)
 	}
