@@ -56,6 +56,20 @@ func TestKillAtEveryStepOfDelivery(t *testing.T) {
 	}
 }
 
+// With nothing else to do, only the update itself can make the journal sync in time.
+func TestKillAtEveryStepOfAnUpdate(t *testing.T) {
+	m := newMachine(t)
+	for step, killed := 0, m != nil; killed; step++ {
+		o := newOwner(t, m)
+		o.edit("n", "user")
+		writers := []*writer{updating("n", o.seen).appends("n", "+")}
+		j := o.submit(writers, false)
+		o.letEnd(j)
+		killed = o.crash(j, step)
+		o.wait(o.submit(writers, true), nil)
+	}
+}
+
 func TestEditAtEveryStepOfDelivery(t *testing.T) {
 	m := newMachine(t)
 	for step, reached := 0, true; reached; step++ {

@@ -286,7 +286,11 @@ func newMachine(t *testing.T) *machine {
 func (m *machine) node() *node.Node {
 	if m.running == nil {
 		var err error
-		m.running, err = node.Start(Context(m.t), m.config)
+		// A process that a killed node was just starting may hold its lock a moment longer.
+		Until(m.t, "the home's lock", func() bool {
+			m.running, err = node.Start(Context(m.t), m.config)
+			return !errors.Is(err, node.ErrHomeInUse)
+		})
 		Must(m.t, err)
 	}
 	return m.running
