@@ -22,6 +22,9 @@ import (
 //
 // A call may run more than once, as any task may. It waits while its peers are
 // busy or away, until its context ends. Successive calls share one open job.
+//
+// A Go function may make calls with its own context, or one derived from it. It
+// gives up its slot while it waits for them, so it may also call itself.
 type Func[In, Out any] struct {
 	Where   map[string]string
 	CPUs    int
@@ -64,8 +67,12 @@ func (e *TaskError) Unwrap() error { return jobs.ErrTaskFailed }
 
 // Call calls the function and waits. Its error is a [*TaskError], a
 // [jobs.ErrNoPeer], a [*jobs.Error] for wrong arguments, [ErrClosed], or the context's.
-func (f *Func[In, Out]) Call(ctx context.Context, in In) (Out, error) {
-	return f.Go(ctx, in).Wait(ctx)
+func (f *Func[In, Out]) Call(ctx context.Context, in In) (out Out, err error) {
+	err = await(ctx, func(ctx context.Context) (err error) {
+		out, err = f.Go(ctx, in).Wait(ctx)
+		return err
+	})
+	return out, err
 }
 
 // Go starts a call, which ends early if ctx does. It returns once the arguments have been stored.
@@ -103,30 +110,38 @@ func (f *Func[In, Out]) add(s *Sequence, in any) *Handle[Out] {
 	return &Handle[Out]{call: c}
 }
 
-// lookUp fetches the interface for the first call, and after one that no peer could run.
 func (f *Func[In, Out]) lookUp(ctx context.Context) (_ *planner.Routine, forget func(), _ error) {
+	routine, err := f.describe(ctx)
+	if err == nil {
+		routine, err = nest(ctx, routine)
+	}
+	return routine, f.forget, err
+}
+
+// describe fetches the interface for the first call, and after one that no peer could run.
+func (f *Func[In, Out]) describe(ctx context.Context) (*planner.Routine, error) {
 	f.mu.Lock()
 	routine := f.routine
 	f.mu.Unlock()
 	if routine != nil {
-		return routine, f.forget, nil
+		return routine, nil
 	}
 	rules := jobs.Step{Name: f.name, Call: f.name, Where: f.Where, CPUs: f.CPUs, GPUs: f.GPUs, Memory: f.Memory, Timeout: f.Timeout, Retries: f.Retries, Verify: f.Verify}
 	if err := (&jobs.Job{Steps: []jobs.Step{rules}}).Validate(); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	function, err := f.node.interfaceOf(ctx, f.name, false)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	if function.Spawns {
-		return nil, nil, &jobs.Error{Message: f.name + " spawns steps, which need a job to join", Remedy: "call it in a step of a job, with Node.Submit"}
+		return nil, &jobs.Error{Message: f.name + " spawns steps, which need a job to join", Remedy: "call it in a step of a job, with Node.Submit"}
 	}
 	routine = &planner.Routine{Rules: rules, Function: function}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.routine = routine
-	return routine, f.forget, nil
+	return routine, nil
 }
 
 func (f *Func[In, Out]) forget() {

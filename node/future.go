@@ -26,16 +26,29 @@ func (f *Future[T]) Done() <-chan struct{} { return f.done }
 // Wait returns the call's result. The context bounds only the wait: the call
 // goes on, and Wait may be called again.
 func (f *Future[T]) Wait(ctx context.Context) (T, error) {
-	select {
-	case <-f.done:
-	case <-ctx.Done():
+	if !f.ended() {
+		err := await(ctx, func(ctx context.Context) error {
+			select {
+			case <-f.done:
+				return nil
+			case <-ctx.Done():
+				return context.Cause(ctx)
+			}
+		})
+		// A result that is there wins over a context that has ended.
+		if !f.ended() {
+			var none T
+			return none, err
+		}
 	}
-	// A result that is there wins over a context that has ended.
+	return f.value, noteFailure(ctx, f.err)
+}
+
+func (f *Future[T]) ended() bool {
 	select {
 	case <-f.done:
-		return f.value, f.err
+		return true
 	default:
-		var none T
-		return none, context.Cause(ctx)
+		return false
 	}
 }

@@ -56,7 +56,7 @@ func (n *Node) Handle(f jobs.Function, run func(context.Context, *Task) error) e
 	err := n.executor.Register(f, func(ctx context.Context, call *executor.Invocation) error {
 		t := &Task{Values: call.Values, Paths: call.Paths, Stdin: call.Stdin, Stdout: call.Stdout, Stderr: call.Stderr,
 			Attempt: call.Attempt, call: call}
-		return run(context.WithValue(ctx, taskKey{}, t), t)
+		return t.rootCause(run(context.WithValue(ctx, taskKey{}, t), t))
 	})
 	if err != nil {
 		return err

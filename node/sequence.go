@@ -112,9 +112,11 @@ func (s *Sequence) Run(ctx context.Context) error {
 	if s.started {
 		return errors.New("the sequence has been run already")
 	}
-	s.start(ctx)
-	<-s.done
-	return s.err()
+	return await(ctx, func(ctx context.Context) error {
+		s.start(ctx)
+		<-s.done
+		return s.err()
+	})
 }
 
 func (s *Sequence) err() error {

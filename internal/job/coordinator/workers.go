@@ -222,6 +222,9 @@ func (c *Coordinator) hear(w *worker, s *session, message task.Up) {
 			c.connectStreams(t, w)
 		}
 	}
+	c.forTasks(w, message.Waiting, c.scheduler.Waiting)
+	c.forTasks(w, message.Resumed, c.scheduler.Resumed)
+	c.forTasks(w, message.Final, c.scheduler.Final)
 	if message.Glimpse != nil {
 		c.glimpse(w, *message.Glimpse)
 	}
@@ -231,17 +234,22 @@ func (c *Coordinator) hear(w *worker, s *session, message task.Up) {
 			w.disconnect()
 		}
 	}
-	for _, key := range message.Returned {
-		if t := c.keys.tasks[key]; t != nil {
-			c.scheduler.Returned(w.number, t.id)
-		}
-	}
+	c.forTasks(w, message.Returned, c.scheduler.Returned)
 	if message.Kept != nil {
 		c.copied(w, *message.Kept)
 	}
 	if message.Leaving {
 		w.leaving = true
 		c.scheduler.Leaving(w.number)
+	}
+}
+
+// forTasks gives the scheduler an event for each of the keys that is still a task's.
+func (c *Coordinator) forTasks(w *worker, keys []task.Key, event func(scheduler.PeerID, scheduler.TaskID)) {
+	for _, key := range keys {
+		if t := c.keys.tasks[key]; t != nil {
+			event(w.number, t.id)
+		}
 	}
 }
 

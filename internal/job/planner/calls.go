@@ -15,7 +15,12 @@ type Routine struct {
 	// Rules is a step with a name, limits and resources, and nothing else.
 	Rules    jobs.Step
 	Function jobs.Function
+	// Depth is how many functions wait above its calls. Each depth is a step of its own.
+	Depth int
 }
+
+// DepthVariable tells a task its [Routine.Depth], unless that is 0.
+const DepthVariable = "MOYAI_DEPTH"
 
 // Call is one call that a program makes.
 type Call struct {
@@ -88,6 +93,9 @@ func (p *Plan) callOf(id ID) *callNode { return &p.stepOf(id).calls[p.nodes[id].
 
 func (p *Plan) resolveCall(n *callNode) (spec task.Spec, producers []ID) {
 	spec = task.Spec{Step: n.Rules.Name, Timeout: n.Rules.Timeout}
+	if n.Depth > 0 {
+		spec.Env = []string{fmt.Sprint(DepthVariable, "=", n.Depth)}
+	}
 	for i, arg := range n.Args {
 		spec.Command.Args = append(spec.Command.Args, arg.Arg)
 		mode := n.Function.Params[i].Mode

@@ -23,6 +23,11 @@ func (s *Scheduler) barred(t *task) bool { return s.halted != Halt{} && t.result
 
 func (st *step) underWay() int { return st.counts[queued] + st.counts[running] }
 
+// hasRoom reports whether one of a step's held tasks may be queued.
+func (s *Scheduler) hasRoom(st *step) bool {
+	return (st.AtOnce == 0 || st.underWay() < st.AtOnce) && (!st.crowded || st.waiting+st.counts[queued] < spareWaiting+s.slots)
+}
+
 // hold sets a task aside if it may not be queued yet. One that is tried again keeps its place.
 func (s *Scheduler) hold(t *task) bool {
 	st := s.stepOf(t)
@@ -42,7 +47,7 @@ func (s *Scheduler) admit() (changed bool) {
 			s.halt(st.Halt)
 			return true
 		}
-		for st.held.len() > 0 && st.underWay() < st.AtOnce {
+		for st.held.len() > 0 && s.hasRoom(st) {
 			if e, _ := st.held.pop(); !e.stale() {
 				s.setState(e.task, queued)
 				s.enqueue(e.task)

@@ -84,7 +84,7 @@ func (t *task) resting(now time.Duration) bool { return t.trouble != nil && now 
 func (t *task) picky() bool { return t.shunCount() > 0 || t.suspect() }
 
 func (s *Scheduler) suits(t *task, p *peer) bool {
-	if t.runOn(p) != nil || t.suspect() && slices.ContainsFunc(p.runs, func(r *run) bool { return r.task.suspect() }) {
+	if t.runOn(p) != nil || t.suspect() && slices.ContainsFunc(p.runs, func(r *run) bool { return r.task.suspect() && !r.waiting }) {
 		return false
 	}
 	return !t.shuns(p) || !s.hasAlternative(t)
@@ -110,7 +110,10 @@ func (s *Scheduler) Failed(id PeerID, taskID TaskID) {
 	if r == nil {
 		return
 	}
-	s.endRun(r)
+	if s.endRun(r); r.final {
+		s.fail(t, Failing)
+		return
+	}
 	t.shun(p)
 	s.strike(p)
 	// If it fails where others succeed, or succeeds nowhere, the task is to blame and not the peers.
@@ -167,7 +170,7 @@ func (s *Scheduler) judge(t *task) {
 	if t.ballot != nil {
 		retries += t.ballot.mostAlike() // each replica that succeeded speaks for the task
 	}
-	others := pl.queued + pl.running
+	others := pl.queued + pl.running - pl.waiting // those that wait may be waiting for this one
 	if t.state == running {
 		others--
 	}
@@ -276,7 +279,7 @@ func (s *Scheduler) blameDeath(p *peer) {
 	slots := p.Slots
 	for _, r := range p.runs {
 		// A task can kill its peer before the news of its start is out, but not before it was sent.
-		slots -= s.poolOf(r.task).width
+		slots -= s.slotsOf(r)
 		if !r.started && (slots < 0 || r.since > p.heard+s.lease/4) {
 			r.task.attempts--
 			continue

@@ -74,10 +74,13 @@ func (s *Scheduler) SetCost(id TaskID, cost float64) {
 }
 
 // learn takes what a run tells of its step, its peer and its peer's link.
-func (s *Scheduler) learn(t *task, p *peer, res Result) {
+func (s *Scheduler) learn(r *run, res Result) {
+	t, p := r.task, r.peer
+	res.Took = max(res.Took-r.waited, 0)
 	s.poolOf(t).runtime.add(res.Took)
 	model, took := &s.stepOf(t).Model, max(res.Took.Seconds(), 1e-6)
-	if model.Weight > 0 && !s.naive {
+	// Waits are timed from afar, too roughly to judge a peer by what is left.
+	if model.Weight > 0 && !s.naive && !r.nests {
 		// One task may be unlike the rest, so it moves the speed only so far.
 		surprise := min(max(model.predict(t.cost)/p.pace()/took, 0.25), 4)
 		// The more alike a step's tasks are, the more a receipt weighs against the peer's claim.

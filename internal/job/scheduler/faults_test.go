@@ -88,6 +88,37 @@ func TestLiarsAreOutvoted(t *testing.T) {
 	}
 }
 
+func TestTasksThatAllWaitDoNotAllStart(t *testing.T) {
+	const tasks = 4 * spareWaiting
+	s := New(Config{Widths: []int{1}, Steps: []Step{{}}, Lease: testLease})
+	s.Join(0, Offer{Slots: 2})
+	s.Meets(0, 0)
+	for range tasks {
+		s.Add(0, false, nil)
+	}
+	var waiting []TaskID
+	most := 0
+	for ended := 0; ended < tasks; ended++ {
+		for action, ok := s.Next(); ok; action, ok = s.Next() {
+			switch action.Kind {
+			case Prepare:
+				s.Queue(action.Task, nil)
+			case Assign:
+				s.Waiting(0, action.Task)
+				waiting = append(waiting, action.Task)
+			}
+		}
+		if most = max(most, len(waiting)); len(waiting) < min(spareWaiting, tasks-ended) {
+			t.Fatalf("after %d have ended, only %d wait", ended, len(waiting))
+		}
+		s.Succeeded(0, waiting[0], Result{Took: time.Second})
+		waiting = waiting[1:]
+	}
+	if !s.Finished() || most > spareWaiting+8 {
+		t.Errorf("%d waited at once; finished: %v", most, s.Finished())
+	}
+}
+
 func TestPeersThatFailEverythingCostNoTask(t *testing.T) {
 	for seed := range uint64(100) {
 		random := rand.New(rand.NewPCG(seed, 0))
@@ -122,6 +153,7 @@ func randomWorld(seed uint64) *world {
 		if seed%4 == 0 {
 			r.AtOnce = 1 + i%3
 		}
+		r.nests = (seed+uint64(i))%3 == 0
 		recipes[i] = r
 	}
 	slots := make([]int, steady+random.IntN(5))
@@ -226,8 +258,13 @@ func (w *world) check() error {
 		}
 	}
 	for _, pl := range c.pools {
-		if pl.queued != 0 || pl.running != 0 || pl.recalls != 0 || pl.replicas != 0 {
+		if pl.queued != 0 || pl.running != 0 || pl.recalls != 0 || pl.replicas != 0 || pl.waiting != 0 {
 			return fmt.Errorf("the job is over, and a pool still counts work: %+v", *pl)
+		}
+	}
+	for _, p := range c.peers {
+		if p.load != 0 || slices.ContainsFunc(p.seats, func(st *seat) bool { return st.runs != 0 }) {
+			return fmt.Errorf("the job is over, and peer %d still counts work", p.id)
 		}
 	}
 	return nil

@@ -12,7 +12,7 @@ const (
 	blocked   state = iota // its deps have not all ended
 	preparing              // waits for the driver's answer to Prepare
 	parked                 // an input was lost and is being made again
-	held                   // its step runs its most tasks at once, or the job has halted
+	held                   // its step has its most tasks running or waiting, or the job has halted
 	queued
 	running
 	doubted // out of retries, but perhaps only because of a bad peer
@@ -33,6 +33,9 @@ type step struct {
 	openCost       float64
 	pairs, squares float64
 	held           fifo[entry]
+	// waiting counts its runs that have given up their slots. crowded is set once that has held a task back.
+	waiting int
+	crowded bool
 }
 
 type task struct {

@@ -10,7 +10,7 @@ const (
 	Blocked Phase = iota
 	// Parked tasks wait for a lost input to be made again.
 	Parked
-	// Held tasks wait for others of their step to end, or are left over from a halt.
+	// Held tasks wait for others of their step to end or resume, or are left over from a halt.
 	Held
 	// Queued tasks lack only a peer.
 	Queued
@@ -102,7 +102,7 @@ func (s *Scheduler) Counts() []Counts {
 	for _, p := range s.live {
 		slots := p.Slots
 		for _, r := range p.runs {
-			if slots -= s.poolOf(r.task).width; (slots >= 0 || r.started) && r == r.task.runs[0] {
+			if slots -= s.slotsOf(r); (slots >= 0 || r.started) && r == r.task.runs[0] {
 				counts[r.task.step].Running++
 			}
 		}

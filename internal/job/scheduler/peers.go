@@ -98,6 +98,7 @@ func (s *Scheduler) Join(id PeerID, offer Offer) {
 	}
 	p.Offer, p.presence, p.heard, p.busy, p.quiet = offer, present, s.now, false, false
 	p.livePlace, s.live = len(s.live), append(s.live, p)
+	s.slots += p.Slots
 	for _, t := range p.holds {
 		s.restore(t, p)
 	}
@@ -167,7 +168,7 @@ func (s *Scheduler) depart(p *peer) {
 	}
 	last := s.live[len(s.live)-1]
 	s.live[p.livePlace], last.livePlace = last, p.livePlace
-	s.live = s.live[:len(s.live)-1]
+	s.live, s.slots = s.live[:len(s.live)-1], s.slots-p.Slots
 	for _, st := range p.seats {
 		st.vacated, st.pool.hasVacated = true, true
 	}

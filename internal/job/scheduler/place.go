@@ -152,7 +152,7 @@ func (s *Scheduler) placeNear(p *peer, l level) {
 			return
 		}
 		p.near.pop()
-		if !e.stale() && !s.park(e.task) {
+		if !e.stale() && !s.park(e.task) && !s.crowdOut(e.task) {
 			s.assign(e.task, p)
 		}
 	}
@@ -161,7 +161,7 @@ func (s *Scheduler) placeNear(p *peer, l level) {
 func (s *Scheduler) placeFresh(pl *pool, l level) {
 	for pl.fresh.len() > 0 && pl.best(l) != nil {
 		e := pl.fresh.pop()
-		if e.stale() || s.park(e.task) {
+		if e.stale() || s.park(e.task) || s.crowdOut(e.task) {
 			continue
 		}
 		st := s.soonest(e.task, l)

@@ -32,6 +32,8 @@ type pool struct {
 
 	queued, running, recalls, replicas int
 	runtime                            average
+	// waiting counts its runs that have given up their slots.
+	waiting int
 }
 
 // seat is a peer's place in a pool.

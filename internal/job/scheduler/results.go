@@ -48,7 +48,7 @@ func (s *Scheduler) Succeeded(id PeerID, taskID TaskID, res Result) {
 	r := t.runOn(p)
 	if r != nil {
 		s.endRun(r)
-		s.learn(t, p, res)
+		s.learn(r, res)
 		s.stepOf(t).ended++
 		for _, input := range t.inputs {
 			s.Cached(id, input.Blob)

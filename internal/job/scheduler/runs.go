@@ -14,6 +14,9 @@ type run struct {
 	// since is when it was assigned or, once started, when it started.
 	since                              time.Duration
 	started, recalled, replica, hungry bool
+	// waiting is set while it has given up its slots, and nests once it has. If final, it gets no retry.
+	waiting, nests, final bool
+	waitingSince, waited  time.Duration
 }
 
 func (t *task) runOn(p *peer) *run {
@@ -60,6 +63,9 @@ func (s *Scheduler) endRun(r *run) {
 	t, p, pl := r.task, r.peer, s.poolOf(r.task)
 	s.endRecall(r)
 	s.sate(r)
+	if r.waiting {
+		s.setWaiting(r, false)
+	}
 	t.runs, p.runs = without(t.runs, r), without(p.runs, r)
 	if p.load -= pl.width; r.seat != nil {
 		r.seat.runs--
@@ -171,7 +177,7 @@ func (s *Scheduler) lastInLine(st *seat) *run {
 		if s.poolOf(t) == st.pool && r.recallable() && !t.picky() && !settled {
 			return r
 		}
-		excess -= s.poolOf(t).width
+		excess -= s.slotsOf(r)
 	}
 	return nil
 }

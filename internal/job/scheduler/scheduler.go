@@ -153,11 +153,13 @@ type Scheduler struct {
 	tasks []*task
 	peers []*peer
 	live  []*peer
+	// slots adds up those of the live peers.
+	slots int
 	// origin stands for the submitter as a source, and blobs has a few holders of each.
 	origin peer
 	blobs  map[Blob][]*peer
 
-	// limited are the steps that have a cap or a halt.
+	// limited are the steps that have a cap or a halt, or are crowded.
 	limited []*step
 	halted  Halt
 

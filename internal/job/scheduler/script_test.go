@@ -24,7 +24,7 @@ var update = flag.Bool("update", false, "rewrite the traces in testdata")
 //	journal TASK DIGEST PEER [wanted=1]                 Prepare will reuse this receipt
 //	join PEER [slots=N] [site=S] [invite=I] [submitter=1] [running=T] [speed=N] [stay=D] [most=N] [far=BYTES/S]
 //	ok PEER TASK [DIGEST] [wanted=1] [inline=1] [took=D]
-//	start|return|fail|fault|copied|uncopied PEER TASK, missing PEER TASK PRODUCERS
+//	start|yield|resume|final|return|fail|fault|copied|uncopied PEER TASK, missing PEER TASK PRODUCERS
 //	collected|uncollected TASK, gone|leave|silence|speak|busy|idle PEER
 //	wait DURATION, jump DURATION, expect true|false, status, left
 func TestScripts(t *testing.T) {
@@ -152,6 +152,7 @@ func (s *script) run(line string) {
 func (s *script) event() {
 	runEvents := map[string]func(PeerID, TaskID){
 		"start": s.Started, "return": s.Returned, "fail": s.Failed, "fault": s.Faulted, "unfit": s.Unfit,
+		"yield": s.Waiting, "resume": s.Resumed, "final": s.Final,
 		"ok":       func(p PeerID, t TaskID) { s.Succeeded(p, t, s.result(s.word(3, "x"))) },
 		"copied":   func(p PeerID, t TaskID) { s.copied(p, t, true) },
 		"uncopied": func(p PeerID, t TaskID) { s.copied(p, t, false) },

@@ -33,7 +33,7 @@ func (s *Scheduler) chaseStragglers(pl *pool) {
 	for _, st := range pl.seats {
 		for _, r := range st.peer.runs {
 			switch t := r.task; {
-			case s.poolOf(t) != pl:
+			case s.poolOf(t) != pl, t.nests():
 			case r.replica:
 				if s.straggles(r) {
 					s.callForSpareReplica(t)
@@ -71,8 +71,10 @@ func (s *Scheduler) chaseStragglers(pl *pool) {
 
 // workSoFar is what a run has done, and likely what its whole task comes to.
 func (s *Scheduler) workSoFar(r *run) (done, whole float64) {
-	if r.started {
-		done = (s.now - r.since).Seconds() * r.peer.pace()
+	if r.waiting {
+		done = (r.waitingSince - r.since - r.waited).Seconds() * r.peer.pace()
+	} else if r.started {
+		done = (s.now - r.since - r.waited).Seconds() * r.peer.pace()
 	}
 	return done, max(s.workOf(r.task), 1.5*done)
 }
@@ -91,8 +93,10 @@ func (s *Scheduler) remaining(r *run) float64 {
 func (s *Scheduler) slotWait(r *run) float64 {
 	p, load, work := r.peer, s.poolOf(r.task).width, 0.0
 	for _, earlier := range p.runs[:slices.Index(p.runs, r)] {
-		done, whole := s.workSoFar(earlier)
-		load, work = load+s.poolOf(earlier.task).width, work+whole-done
+		if !earlier.waiting {
+			done, whole := s.workSoFar(earlier)
+			load, work = load+s.slotsOf(earlier), work+whole-done
+		}
 	}
 	if load <= p.Slots {
 		return 0

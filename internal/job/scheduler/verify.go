@@ -106,7 +106,7 @@ func (s *Scheduler) drawReplicas(pl *pool) {
 // drawFor reports whether the task now has all the replicas that it needs.
 func (s *Scheduler) drawFor(t *task) bool {
 	for s.lacking(t) > 0 {
-		if len(t.runs) == 0 && s.park(t) {
+		if len(t.runs) == 0 && (s.park(t) || s.crowdOut(t)) {
 			return true
 		}
 		if t.resting(s.now) {

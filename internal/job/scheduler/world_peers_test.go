@@ -33,6 +33,8 @@ type job struct {
 	fetches    []*fetch
 	started    bool
 	left, took time.Duration
+	// waitsUntil is set while it has given up its slots.
+	waitsUntil time.Duration
 }
 
 // fetch succeeds if a holder has the data and can be reached. It fails at once
@@ -101,6 +103,11 @@ func (p *worker) hearCall(c *coordinator) {
 		running = append(running, j.key)
 	}
 	p.tell(func(c *coordinator) { c.join(p, l, running) })
+	for _, j := range p.jobs {
+		if j.waitsUntil > 0 {
+			p.report(j.key, func(c *coordinator, t *planned) { c.Waiting(p.id, t.id) })
+		}
+	}
 	for _, r := range p.receipts[max(len(p.receipts)-4, 0):] {
 		p.tell(func(c *coordinator) { c.succeeded(r) })
 	}
@@ -151,7 +158,7 @@ func (p *worker) step() {
 func (p *worker) work() {
 	free := p.slots
 	for _, j := range p.jobs {
-		if j.started {
+		if j.started && j.waitsUntil == 0 {
 			free -= 1 + p.recipes[j.step].Need
 		}
 	}
@@ -166,6 +173,14 @@ func (p *worker) work() {
 		case !slices.Contains(p.jobs, j):
 		case p.paused:
 			p.giveBack(j.key, true)
+		case j.waitsUntil > 0:
+			if p.now >= j.waitsUntil && free >= width {
+				j.waitsUntil, free = 0, free-width
+				p.report(j.key, func(c *coordinator, t *planned) { c.Resumed(p.id, t.id) })
+			}
+		case j.started && p.recipes[j.step].nests && p.random.IntN(int(j.took/beat)+2) == 0:
+			j.waitsUntil = p.now + beat<<p.random.IntN(6)
+			p.report(j.key, func(c *coordinator, t *planned) { c.Waiting(p.id, t.id) })
 		case j.started:
 			if j.left -= beat; j.left <= 0 {
 				p.finish(j)
@@ -201,6 +216,9 @@ func (p *worker) finish(j *job) {
 	p.jobs = without(p.jobs, j)
 	recipe := p.recipes[j.step]
 	if p.fails || recipe.broken && j.item == 0 {
+		if recipe.nests && !p.fails {
+			p.report(j.key, func(c *coordinator, t *planned) { c.Final(p.id, t.id) })
+		}
 		p.report(j.key, func(c *coordinator, t *planned) { c.Failed(p.id, t.id) })
 		return
 	}

@@ -28,6 +28,8 @@ type recipe struct {
 	gated, random, inline, wanted bool
 	// broken makes the step's first task fail everywhere.
 	broken bool
+	// nests makes its tasks give up their slots now and then.
+	nests bool
 }
 
 // name is the same for every coordinator, which a task's number is not.

@@ -17,6 +17,7 @@ func TestGolden(t *testing.T) {
 	golden.Text(t, "peeks", int(PeekNew), int(PeekAll))
 	golden.Message[Call](t, "Call")
 	golden.Message[Up](t, "Up")
+	golden.Message[Up](t, "Up with Waiting")
 	golden.Message[Down](t, "Down")
 	golden.Signed[Receipt](t, "Receipt")
 	golden.Signed[Warrant](t, "Warrant")

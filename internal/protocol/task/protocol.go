@@ -119,6 +119,12 @@ type Up struct {
 	Glimpse *Glimpse `cbor:"9,keyasint,omitzero"`
 	// Age is how long ago the run that Receipt tells of started.
 	Age time.Duration `cbor:"10,keyasint,omitzero"`
+	// Waiting tasks have started, and have given up their slots while they wait
+	// for calls of their own. Resumed ones have them back. A receipt may come without that.
+	Waiting []Key `cbor:"11,keyasint,omitempty"`
+	Resumed []Key `cbor:"12,keyasint,omitempty"`
+	// Final tasks are about to fail because a call of theirs has, and are not worth another try.
+	Final []Key `cbor:"13,keyasint,omitempty"`
 }
 
 // Down is a message to the executor. The zero value is a heartbeat.

@@ -170,13 +170,19 @@ func (e *Executor) offer(s *session, outbox *wire.Outbox[task.Up], offer task.Of
 	s.noteRead()
 	j.stopWaiting()
 	j.held.moveTo(s.held)
+	var waiting []task.Key
 	for _, r := range e.running {
 		if r.job == j && !r.aborted && r.mayPassTo(s) && s.runs[r.key] == nil && !r.hungry() {
 			s.claim(r)
-			offer.Running = append(offer.Running, r.key)
+			if offer.Running = append(offer.Running, r.key); r.lent {
+				waiting = append(waiting, r.key)
+			}
 		}
 	}
 	s.pending = append(s.pending, task.Up{Offer: &offer})
+	if len(waiting) > 0 {
+		s.pending = append(s.pending, task.Up{Waiting: waiting})
+	}
 	for _, res := range j.results {
 		if res.receipt != nil && res.mayPassTo(s) {
 			s.deliver(res)

@@ -107,10 +107,15 @@ type Executor struct {
 	running []*run
 	idle    []*slot
 	spare   *spare
-	// cpusInUse and memoryInUse add up the running tasks.
+	// cpusInUse and memoryInUse add up the running tasks, but for those that wait.
 	cpusInUse   int
 	memoryInUse int64
 	freeGPUs    []gpu.GPU
+	// waiting counts the running tasks that have given up their slots, and resuming are those that want them back.
+	waiting  int
+	resuming []*run
+	// handedOver is when a task last took or gave up slots.
+	handedOver time.Time
 	// clock is the slot time that the last submitter to be served had used.
 	clock time.Duration
 	// backlog is the weight of the sessions' needs, and of the tasks and copies that are not finished.

@@ -26,8 +26,8 @@ func (r *rig) checkAtRest() {
 	defer r.mu.Unlock()
 	equal(r.t, "jobs, accounts, sessions, tasks, slots and folders",
 		[6]int{len(r.jobs), len(r.accounts), len(r.sessionsOf), len(r.running), len(r.idle), len(folders)}, [6]int{})
-	equal(r.t, "cpus, memory, backlog, receipts and advancing tasks",
-		[5]int{r.cpusInUse, int(r.memoryInUse), r.backlog, r.resultBytes, r.advancing}, [5]int{})
+	equal(r.t, "cpus, memory, backlog, receipts, and advancing, waiting and resuming tasks",
+		[7]int{r.cpusInUse, int(r.memoryInUse), r.backlog, r.resultBytes, r.advancing, r.waiting, len(r.resuming)}, [7]int{})
 }
 
 // FuzzCoordinator sends any bytes down a stream. The executor must serve the

@@ -11,6 +11,7 @@ import (
 	"runtime/debug"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/moyai-net/moyai/blocks"
@@ -40,6 +41,13 @@ type Invocation struct {
 	Stdout, Stderr io.Writer
 	Job            string
 	Attempt        int
+	// Final says that if the function fails, its task is not worth another try.
+	Final atomic.Bool
+
+	executor *Executor
+	run      *run
+	// ctx is the function's own.
+	ctx context.Context
 }
 
 // Register offers a Go function. It runs in this process with no sandbox, and
@@ -54,7 +62,7 @@ func (e *Executor) Register(f jobs.Function, run func(context.Context, *Invocati
 func (e *Executor) newInvocation(r *run, p pipes) (*Invocation, *task.Failure) {
 	values, failure := e.readValues(r)
 	in := &Invocation{Values: values, Paths: map[string]string{}, Stdin: p.stdin, MaySpawn: r.spec.Spawn != "",
-		Env: e.environment(r), Job: r.job.id, Attempt: r.attempt}
+		Env: e.environment(r), Job: r.job.id, Attempt: r.attempt, executor: e, run: r}
 	if !r.direct {
 		in.Dir = r.slot.dir
 	}
@@ -83,6 +91,7 @@ func (e *Executor) callGo(ctx context.Context, r *run, p pipes) (result runner.R
 	if in.Stdout, in.Stderr = stdout, stderr; p.stdin != nil {
 		defer context.AfterFunc(ctx, func() { p.stdin.Close() })()
 	}
+	in.ctx = ctx
 	began := time.Now()
 	err := invoke(ctx, r.need.function.call, in)
 	result.Wall = time.Since(began)
@@ -101,6 +110,9 @@ func (e *Executor) callGo(ctx context.Context, r *run, p pipes) (result runner.R
 		failure.Exit = 1
 	default:
 		failure = e.writeValues(r, in.Values)
+	}
+	if failure != nil && in.Final.Load() {
+		e.announceFinal(r)
 	}
 	if len(in.Spawned) > 0 {
 		r.spawned = string(wire.Marshal(in.Spawned))

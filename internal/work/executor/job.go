@@ -40,6 +40,8 @@ type job struct {
 	sessions []*session
 	// queue has the tasks that lack only a slot, oldest first.
 	queue []*run
+	// waiting counts its running tasks that have given up their slots.
+	waiting int
 	// held are outputs whose coordinator has vanished.
 	held holdings
 	// results are the latest successes, oldest first.

@@ -87,6 +87,9 @@ type run struct {
 	since time.Time
 	slot  *slot
 	gpus  []gpu.GPU
+	// charged is when its job last paid for its slots.
+	charged time.Time
+	waits
 }
 
 func (r *run) describe() Running {
@@ -127,7 +130,7 @@ func (e *Executor) assign(s *session, a *task.Assign, size int) error {
 		s.send(task.Up{Returned: []task.Key{a.Key}})
 	case refusal != nil:
 		e.refuse(s, r, refusal)
-	case len(s.runs) >= task.MaxQueued*e.config.Slots:
+	case len(s.runs)-s.job.waiting >= task.MaxQueued*e.config.Slots:
 		e.refuse(s, r, peerFault("has its limit of %d waiting tasks for each slot", task.MaxQueued))
 	case e.backlog+r.weight > maxBacklog:
 		e.refuse(s, r, peerFault("has too many tasks waiting"))
@@ -162,7 +165,9 @@ func (e *Executor) answerFromEarlier(s *session, key task.Key) bool {
 		}
 	}
 	if r != nil {
-		s.noteStart(key)
+		if s.noteStart(key); r.lent {
+			s.send(task.Up{Waiting: []task.Key{key}})
+		}
 		return true
 	}
 	res := s.job.resultOf[key]
@@ -236,6 +241,10 @@ func (e *Executor) retire(r *run) {
 	r.releaseSpace()
 	e.backlog -= r.weight
 	e.advancing--
+	e.wakeSpaceWaiters()
+}
+
+func (e *Executor) wakeSpaceWaiters() {
 	if e.spaceFreed != nil {
 		close(e.spaceFreed)
 		e.spaceFreed = nil

@@ -262,6 +262,7 @@ func (e *Executor) watch(s *session, stream task.Stream) {
 			s.send(task.Up{})
 			e.dropDelivered(s.job)
 			e.relieveSlots()
+			e.breakStall()
 		}
 		e.mu.Unlock()
 	}

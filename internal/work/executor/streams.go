@@ -120,7 +120,7 @@ func (r *run) hungry() bool {
 
 // relieveSlots gives back a reader that may be waiting for the very task that waits for its slot.
 func (e *Executor) relieveSlots() {
-	waiting := false
+	waiting := len(e.resuming) > 0
 	for _, j := range e.jobs {
 		waiting = waiting || len(j.queue) > 0
 	}
