@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -69,8 +68,10 @@ func TestGoldenKeysOfJobFiles(t *testing.T) {
 	Must(t, err)
 	defer stored.Close()
 	for _, c := range cases {
-		records, err := stored.Records(ids[c.name], 0, math.MaxInt)
+		log, err := stored.Log(ids[c.name])
 		Must(t, err)
+		var records []journal.Record
+		Must(t, log.Scan(0, func(_ uint64, record journal.Record) { records = append(records, record) }))
 		var lines []string
 		for _, record := range records {
 			for _, signed := range record.Receipts {

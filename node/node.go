@@ -53,7 +53,7 @@ type Node struct {
 	journal  *journal.Journal
 	network  *network.Network
 	exchange *blocks.Exchange
-	docket   *registry.Docket
+	registry *registry.Registry
 	executor *executor.Executor
 	objects  *objects.Service
 	rules    *availability.Rules
@@ -158,15 +158,15 @@ func (n *Node) takeUpJobs(context.Context) (err error) {
 		}
 		return nil
 	})
-	n.docket, err = registry.Open(registry.Config{
+	n.registry, err = registry.Open(registry.Config{
 		Services: coordinator.Services{Network: n.network, Store: n.store, Exchange: n.exchange, Journal: n.journal,
 			Logger: n.config.Logger, Experience: learned, FindFunction: n.interfaceOf},
-		Key: n.home.Key(), Home: n.home.Dir(), Visitor: n.config.Visitor,
+		Key: n.home.Key(), Home: n.home.Dir(), FindHolders: n.findHolders, Visitor: n.config.Visitor,
 	})
 	if err == nil {
 		n.onClose(func() error {
 			n.closed.Store(true)
-			return n.docket.Close()
+			return n.registry.Close()
 		})
 	}
 	return err
@@ -242,7 +242,7 @@ func (n *Node) dialCoordinator(ctx context.Context, id peer.ID) (task.Stream, er
 		return host.NewStream(ctx, id, task.Protocol)
 	}
 	near, far := net.Pipe()
-	go n.docket.ServeWorker(id, pipe{far})
+	go n.registry.ServeExecutor(id, pipe{far})
 	return pipe{near}, nil
 }
 

@@ -1,15 +1,9 @@
 package node
 
 import (
-	"cmp"
 	"context"
-	"path"
-	"path/filepath"
 
-	"github.com/moyai-net/moyai/internal/job/inputs"
-	"github.com/moyai-net/moyai/internal/job/planner"
 	"github.com/moyai-net/moyai/internal/job/registry"
-	"github.com/moyai-net/moyai/internal/job/results"
 	"github.com/moyai-net/moyai/jobs"
 )
 
@@ -42,42 +36,11 @@ type PlannedStep struct {
 
 // Plan checks a job and says what it would do. It reads no input and downloads nothing.
 func (n *Node) Plan(ctx context.Context, job *jobs.Job, options jobs.Options) (Plan, error) {
-	if err := job.Validate(); err != nil {
-		return Plan{}, err
+	options.Resume = false
+	planned, err := n.registry.Plan(ctx, job, registry.Options{Options: options})
+	plan := Plan{Inputs: planned.Inputs, InputBytes: planned.InputBytes, Replaces: planned.Replaces}
+	for _, step := range planned.Steps {
+		plan.Steps = append(plan.Steps, PlannedStep(step.StepInfo))
 	}
-	bundle, err := planner.Pack(ctx, job, planner.Sources{
-		Import: inputs.Sketch, Fetch: inputs.SketchRemote,
-		Function: func(ctx context.Context, name string) (jobs.Function, error) { return n.interfaceOf(ctx, name, false) },
-	})
-	if err != nil {
-		return Plan{}, err
-	}
-	planned, _, err := planner.New(bundle)
-	if err != nil {
-		return Plan{}, err
-	}
-	dir, err := filepath.Abs(cmp.Or(options.Dir, job.Dir))
-	if err == nil {
-		err = cmp.Or(results.CheckDir(dir), registry.CheckPlaces(planned, dir, options.KeepAll))
-	}
-	if err != nil {
-		return Plan{}, err
-	}
-	plan := Plan{Replaces: results.FilesAt(dir, planned.Occupied(dir, &options.KeepAll))}
-	for _, step := range planned.Describe(options.KeepAll) {
-		plan.Steps = append(plan.Steps, PlannedStep(step))
-	}
-	counted := map[string]bool{}
-	for _, input := range bundle.Local { // a folder comes before what is in it
-		within := false
-		for parent := path.Dir(input.Entry.Path); parent != "." && !within; parent = path.Dir(parent) {
-			within = counted[parent]
-		}
-		if !within {
-			counted[input.Entry.Path] = true
-			plan.Inputs = append(plan.Inputs, input.Entry.Path)
-			plan.InputBytes += input.Entry.Size
-		}
-	}
-	return plan, nil
+	return plan, err
 }

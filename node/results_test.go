@@ -284,6 +284,15 @@ func TestResumeUpdatesInPlaceOnce(t *testing.T) {
 		d.run(`[{run: "cp n copy", in: n, out: copy}]`, resume)
 		d.has("copy=0,x,x,y n=0,x,x,y")
 	})
+	t.Run("or refuses, if the same steps would repeat a part", func(t *testing.T) {
+		d := newDesk(t, me, "d/n", "0\n")
+		const steps = `[{run: "echo x >> d/n", in: d, out: d}]`
+		d.run(steps, jobs.Options{})
+		d.write("d/new", "")
+		_, _, err := Run(t, me, d.job(steps), resume)
+		failsWith(t, err, nil, `already updated "d/n" in place`)
+		d.has("d/ d/n=0,x d/new=")
+	})
 	t.Run("or refuses, if the step has changed", func(t *testing.T) {
 		d := newDesk(t, me, "good", "0\n", "bad", "0\n")
 		fail(d, `[{each: "[gb]*d", run: "test {} = good; echo x >> {}", out: "{}", retries: 0}]`)

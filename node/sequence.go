@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 
 	"github.com/moyai-net/moyai/blocks"
-	"github.com/moyai-net/moyai/internal/job/coordinator"
 	"github.com/moyai-net/moyai/internal/job/planner"
 	"github.com/moyai-net/moyai/internal/job/registry"
 	"github.com/moyai-net/moyai/jobs"
@@ -43,7 +42,7 @@ type call struct {
 	// returned is the argument that result takes, or -1. exports are where others are written.
 	returned int
 	exports  map[int]*destination
-	answer   *coordinator.Answer
+	answer   *registry.Answer
 }
 
 // result is a future whose type a call does not know.
@@ -146,8 +145,8 @@ func (s *Sequence) start(ctx context.Context) {
 	}
 	planned, err := s.plan(ctx, pin)
 	if err == nil && len(planned) > 0 {
-		err = s.node.docket.Call(ctx, planned, registry.Caller{
-			Ended: func(place int, answer coordinator.Answer) {
+		err = s.node.registry.Call(ctx, planned, registry.Caller{
+			Ended: func(place int, answer registry.Answer) {
 				if s.calls[place].hear(answer); s.err() != nil {
 					cancel()
 				}
@@ -181,7 +180,7 @@ func (s *Sequence) plan(ctx context.Context, pin *blocks.Pin) ([]planner.Call, e
 	return planned, nil
 }
 
-func (c *call) hear(answer coordinator.Answer) {
+func (c *call) hear(answer registry.Answer) {
 	switch c.answer = &answer; {
 	case answer.NoPeer:
 		c.forget()

@@ -10,6 +10,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/moyai-net/moyai/discovery"
+	"github.com/moyai-net/moyai/internal/job/journal"
 	"github.com/moyai-net/moyai/internal/protocol/task"
 	"github.com/moyai-net/moyai/internal/protocol/wire"
 	"github.com/moyai-net/moyai/jobs"
@@ -61,11 +62,11 @@ func (cl *call) add(need task.Need) {
 }
 
 // writeCall fixes what every announcement of this run says.
-func (c *Coordinator) writeCall(name string) {
-	c.call.Call = task.Call{Job: c.job.ID, Name: name, Submitter: c.job.Submitter, Warrant: c.job.Warrant, Scorer: c.job.Scorer, Run: rand.Uint64()}
+func (c *Coordinator) writeCall() {
+	c.call.Call = task.Call{Job: c.job.ID, Name: c.job.Name, Features: task.Understood, Submitter: c.job.Submitter, Warrant: c.job.Warrant, Scorer: c.job.Scorer, Run: rand.Uint64()}
 	c.call.nextSolicit = c.began.Add(solicitAfter)
 	room := maxCallNeeds
-	for _, need := range c.graph.Needs() {
+	for _, need := range c.plan.Needs() {
 		if room -= len(wire.Marshal(need)); room >= 0 {
 			c.call.Needs = append(c.call.Needs, need)
 		}
@@ -77,7 +78,7 @@ func (cl *call) soon() { cl.next = time.Time{} }
 func (c *Coordinator) announcement() discovery.Announcement {
 	detail, members := c.call.Call, len(c.Network.Members())
 	detail.Everyone = members <= smallNetwork || c.call.answered && !c.call.viable() ||
-		len(detail.Needs) < len(c.graph.Needs())
+		len(detail.Needs) < len(c.plan.Needs())
 	detail.Enough = len(c.workers.connected) >= MaxWorkers && c.call.viable()
 	if members > MaxWorkers {
 		detail.Spread = min(time.Duration(members)*spreadPerMember, offersWithin)
@@ -128,7 +129,7 @@ func (c *Coordinator) publish(a discovery.Announcement, route func(context.Conte
 // Greet calls a member that has just connected, so that it need not wait for the next announcement.
 func (c *Coordinator) Greet(id peer.ID) {
 	c.post(func() {
-		if c.ending == nil && !c.replaying() {
+		if c.ending == nil && c.job.Finished == nil && !c.replaying() {
 			c.publish(c.announcement(), func(ctx context.Context, a discovery.Announcement) error {
 				return c.Network.Discovery().Tell(ctx, id, a)
 			})
@@ -138,7 +139,7 @@ func (c *Coordinator) Greet(id peer.ID) {
 
 func (c *Coordinator) hasAnswered(id peer.ID) bool {
 	w := c.workers.byID[id]
-	return w != nil && len(w.verdicts) == len(c.graph.Needs())
+	return w != nil && len(w.verdicts) == len(c.plan.Needs())
 }
 
 func (c *Coordinator) connectedHaveAnswered() bool {
@@ -185,13 +186,13 @@ func (c *Coordinator) reviewCall() {
 	}
 	patience, counts := c.timeToRefuse(), c.scheduler.Counts()
 	refused := slices.DeleteFunc(slices.Clone(c.call.unserved), func(step int) bool {
-		// A step whose receipts are all reused needs no peer, and nor does a function that is not being called.
-		return time.Since(c.steps[step].added) < patience || (c.receipts.resuming() || c.calls != nil) && counts[step].Queued == 0
+		// A step whose receipts are all reused needs no peer, and nor does one of an open job that has no task waiting.
+		return time.Since(c.steps[step].added) < patience || (c.job.Receipts.resuming() || c.plan.IsOpen()) && counts[step].Queued == 0
 	})
-	if c.calls != nil {
-		c.refuseCalls(refused)
+	if c.plan.IsOpen() {
+		c.refuse(refused)
 	} else if len(refused) > 0 {
-		c.end(ending{state: jobs.Failed, noPeer: true, reason: c.describeUnserved(refused)})
+		c.end(journal.Ending{State: jobs.Failed, NoPeer: true, Reason: c.describeUnserved(refused)})
 	}
 }
 
@@ -224,7 +225,7 @@ func (c *Coordinator) served(need int) bool {
 
 // shortage says which peers a step has never had, or is empty.
 func (c *Coordinator) shortage(index int) string {
-	step, takers := c.steps[index], len(c.call.takers[c.graph.NeedOf(index)])
+	step, takers := c.steps[index], len(c.call.takers[c.plan.NeedOf(index)])
 	switch {
 	case takers == 0:
 		return "has no peer that can run it"

@@ -14,46 +14,68 @@ import (
 	"github.com/moyai-net/moyai/jobs"
 )
 
-// absent returns the files that this peer would have to fetch, and pins the others.
-func (c *Coordinator) absent(files []task.File) []task.File {
-	var absent []task.File
-	for _, file := range files {
-		if !file.Inline() {
-			if c.job.Pin.Add(file.Entry); !c.Store.Has(file.Entry) {
-				absent = append(absent, file)
+// mostTransfers bounds the fetches, and other work for the disk, that run at once.
+const mostTransfers = 32
+
+// offLoop does work that may wait for the disk or the network, and then calls finish on the loop.
+func (c *Coordinator) offLoop(work func() error, finish func(error)) {
+	c.chores = append(c.chores, func() {
+		err := work()
+		c.post(func() {
+			c.busy--
+			if c.startChores(); c.ending == nil {
+				finish(err)
 			}
-		}
+		})
+	})
+	c.startChores()
+}
+
+func (c *Coordinator) startChores() {
+	for ; c.busy < mostTransfers && len(c.chores) > 0 && c.ending == nil; c.busy++ {
+		c.running.Go(c.chores[0])
+		c.chores[0], c.chores = nil, c.chores[1:]
 	}
-	return absent
+}
+
+// outOfRoom ends the submitter's job. A keeper only stands back, since another holder may have room.
+func (c *Coordinator) outOfRoom(err error) {
+	if c.self != c.job.Submitter {
+		c.abandon(err)
+		return
+	}
+	c.end(journal.Ending{State: jobs.Failed, Reason: "the results do not fit on the submitter's disk: " + err.Error()})
 }
 
 // resultsOf returns those of a task's outputs that are known to come back.
 func (c *Coordinator) resultsOf(t *taskState) []task.File {
 	var results []task.File
 	for _, output := range t.accepted.receipt.Outputs {
-		if c.graph.Fate(t.id, output.Entry.Path, c.job.KeepAll) == planner.Result {
+		if c.plan.Fate(t.id, output.Entry.Path, c.job.KeepAll) == planner.Result {
 			results = append(results, output)
 		}
 	}
 	return results
 }
 
-// wanted returns what the submitter still has to fetch of a task: results, and stdout.
-func (c *Coordinator) wanted(t *taskState) (results, printed []task.File) {
-	return slices.DeleteFunc(append(c.resultsOf(t), t.lastResults...), c.job.Results.Has), c.absent([]task.File{c.printed(t, t.accepted)})
+// holds reports whether this peer has one of a task's results.
+func (t *taskState) holds(result task.File) bool { return result.Inline() || t.here[result.Entry] }
+
+// wanted returns the results that the submitter still has to fetch of a task.
+func (c *Coordinator) wanted(t *taskState) []task.File {
+	return slices.DeleteFunc(append(c.resultsOf(t), t.lastResults...), t.holds)
+}
+
+// printed is the part of a run's stdout that has to be fetched for the submitter.
+func (c *Coordinator) printed(t *taskState, a *attempt) []blocks.Entry {
+	if t.printedHere || c.stepOf(t).To != "" || a.receipt.Stdout.Inline() {
+		return nil
+	}
+	return []blocks.Entry{a.receipt.Stdout.Entry}
 }
 
 func (c *Coordinator) collected(t *taskState) bool {
-	results, printed := c.wanted(t)
-	return len(results)+len(printed) == 0
-}
-
-// printed is the part of a run's stdout that is for the submitter.
-func (c *Coordinator) printed(t *taskState, a *attempt) task.File {
-	if c.stepOf(t).To != "" || c.calls != nil {
-		return task.File{}
-	}
-	return a.receipt.Stdout
+	return len(c.wanted(t))+len(c.printed(t, t.accepted)) == 0
 }
 
 func (c *Coordinator) collect(t *taskState) {
@@ -61,64 +83,99 @@ func (c *Coordinator) collect(t *taskState) {
 	if t.accepted == nil { // voided since, and the Void is next in line
 		return
 	}
-	collection := t.collection
-	results, printed := c.wanted(t)
-	finish := func(err error) {
-		switch {
-		case errors.Is(err, blocks.ErrNoSpace):
-			c.end(ending{state: jobs.Failed, reason: "the results do not fit on the submitter's disk: " + err.Error()})
-		case t.collection == collection && t.accepted != nil:
-			c.scheduler.Collected(t.id, c.collected(t))
-			c.reportIfCollected(t)
-		}
-	}
-	if len(results)+len(printed) == 0 {
-		finish(nil)
+	if c.collected(t) {
+		c.scheduler.Collected(t.id, true)
 		return
 	}
-	c.fetch(results, printed, c.whereIs(t.id), finish)
-}
-
-// collectFailure reports a failed task with its stdout, if that can be had.
-func (c *Coordinator) collectFailure(t *taskState) {
-	failure := t.failure
-	stdout := c.absent([]task.File{c.printed(t, failure)})
-	if len(stdout) == 0 {
-		c.report(t)
-		return
-	}
-	c.fetching++
-	c.fetch(nil, stdout, blocks.Want{From: []peer.ID{failure.signer()}}, func(error) {
-		c.fetching--
-		if t.failure == failure {
-			c.report(t)
-		}
-	})
-}
-
-// fetch brings files to this peer, and then calls finish on the owning goroutine.
-func (c *Coordinator) fetch(results, printed []task.File, holders blocks.Want, finish func(error)) {
-	c.running.Go(func() {
-		select {
-		case c.transfers <- struct{}{}:
-		case <-c.ctx.Done():
+	collection, a, results, printed, holders := t.collection, t.accepted, c.wanted(t), c.printed(t, t.accepted), c.whereIs(t.id)
+	c.offLoop(func() error {
+		c.fetchStderr(a, holders)
+		return c.fetch(c.ctx, results, printed, holders)
+	}, func(err error) {
+		if errors.Is(err, blocks.ErrNoSpace) {
+			c.outOfRoom(err)
 			return
 		}
-		err := c.fetchNow(c.ctx, results, printed, holders)
-		<-c.transfers
-		c.post(func() {
-			if c.ending == nil {
-				finish(err)
-			}
-		})
+		if t.collection != collection || t.accepted == nil {
+			return
+		}
+		if err != nil {
+			c.shortfall = err
+		} else {
+			c.noteCollected(t, results, t.accepted == a)
+		}
+		c.scheduler.Collected(t.id, c.collected(t))
+		c.settle(t)
 	})
 }
 
-// whereIs asks first the peers that are there, since each absent one costs a dial's timeout.
+func (c *Coordinator) noteCollected(t *taskState, results []task.File, printed bool) {
+	if t.printedHere = t.printedHere || printed; t.here == nil {
+		t.here = map[blocks.Entry]bool{}
+	}
+	for _, result := range results {
+		t.here[result.Entry] = true
+	}
+	// The next coordinator can then have them from this keeper, with their maker gone.
+	if c.self != c.job.Submitter && c.job.Finished == nil {
+		c.job.Log.Append(journal.Record{Key: t.key, Holders: []peer.ID{c.self}})
+	}
+}
+
+// settle tells the watchers of a success once all that they are to have of it is here.
+func (c *Coordinator) settle(t *taskState) {
+	if !t.reported && c.collected(t) {
+		c.fetchPrinted(t, t.accepted)
+	}
+}
+
+// fetchPrinted reports a task once its stdout and stderr have come, or could not be had. It costs no task a run.
+func (c *Coordinator) fetchPrinted(t *taskState, a *attempt) {
+	report := func() {
+		if t.accepted == nil || !c.provisional(t) {
+			c.report(t)
+		}
+	}
+	if a == nil || t.printedHere || len(c.printed(t, a)) == 0 && !a.receipt.WholeStderr.CID.Defined() {
+		report()
+		return
+	}
+	printed, holders := c.printed(t, a), c.locate([]peer.ID{a.signer})
+	c.offLoop(func() error {
+		c.fetchStderr(a, holders)
+		return c.fetch(c.ctx, nil, printed, holders)
+	}, func(err error) {
+		if t.accepted != a && t.failure != a {
+			return
+		}
+		if t.printedHere = err == nil; len(bulkOf(a.receipt)) == 0 || t.accepted == nil {
+			c.workers.get(a.signer).send(task.Down{Release: []task.Key{t.key}})
+		}
+		report()
+	})
+}
+
+// fetchStderr asks only peers that are connected, and leaves the file to the cache.
+func (c *Coordinator) fetchStderr(a *attempt, holders blocks.Want) {
+	connected := c.Network.Connected()
+	holders.From = slices.DeleteFunc(slices.Clone(holders.From), func(id peer.ID) bool { return !slices.Contains(connected, id) })
+	if holders.Entry, holders.Fallback = a.receipt.WholeStderr, nil; holders.Entry.CID.Defined() && len(holders.From) > 0 {
+		pin := c.Store.NewPin()
+		defer pin.Release()
+		_ = c.Exchange.Fetch(c.ctx, pin, holders) // its end is in the journal
+	}
+}
+
 func (c *Coordinator) whereIs(producer planner.ID) blocks.Want {
+	return c.locate(c.holdersOf(producer))
+}
+
+// locate asks first the holders and keepers that are there, since each absent one costs a dial's timeout.
+func (c *Coordinator) locate(holders []peer.ID) blocks.Want {
 	var there, away []peer.ID
-	for _, id := range slices.Concat(c.holdersOf(producer), c.job.Keepers) {
-		if w := c.workers.byID[id]; w != nil && w.present() {
+	connected := c.Network.Connected()
+	for _, id := range slices.Concat(holders, c.job.Keepers) {
+		if w := c.workers.byID[id]; w != nil && w.present() || slices.Contains(connected, id) {
 			there = append(there, id)
 		} else {
 			away = append(away, id)
@@ -130,10 +187,10 @@ func (c *Coordinator) whereIs(producer planner.ID) blocks.Want {
 	return blocks.Want{From: there, Fallback: away}
 }
 
-func (c *Coordinator) fetchNow(ctx context.Context, results, printed []task.File, holders blocks.Want) error {
-	err := c.job.Results.Fetch(ctx, results, holders)
+func (c *Coordinator) fetch(ctx context.Context, results []task.File, printed []blocks.Entry, holders blocks.Want) error {
+	err := c.job.Results.Fetch(ctx, slices.DeleteFunc(slices.Clone(results), c.job.Results.Has), holders)
 	for i := 0; i < len(printed) && err == nil; i++ {
-		holders.Entry = printed[i].Entry
+		holders.Entry = printed[i]
 		err = c.Exchange.Fetch(ctx, c.job.Pin, holders)
 	}
 	if err != nil && ctx.Err() == nil {
@@ -148,8 +205,7 @@ func (c *Coordinator) wantLastResults() bool {
 	results, _ := c.plan.Results(c.job.KeepAll)
 	more := false
 	for _, result := range results {
-		if !c.job.Results.Has(result.File) {
-			t := c.tasks[result.By]
+		if t := c.tasks[result.By]; !t.holds(result.File) {
 			t.lastResults, more = append(t.lastResults, result.File), true
 			c.scheduler.Want(t.id)
 		}
@@ -173,6 +229,8 @@ func (c *Coordinator) copied(w *worker, kept task.Kept) {
 	}
 	// Only an answer that was asked for is recorded, so that a worker cannot fill the journal.
 	if ok := kept.Error == ""; c.scheduler.Copied(w.number, t.id, ok) && ok {
-		c.record(journal.Record{Key: t.key, Holders: []peer.ID{w.id}})
+		record := journal.Record{Key: t.key, Holders: []peer.ID{w.id}}
+		c.job.Receipts.own.add(journal.Ref{}, record)
+		c.job.Log.Append(record)
 	}
 }

@@ -1,12 +1,13 @@
-// Package coordinator runs one job: it calls for workers, drives the scheduler
-// with what they report, writes the journal and collects the results.
+// Package coordinator runs one job: it announces it, drives the scheduler
+// with what executors report, writes the journal and collects the results.
 //
-// One goroutine owns all of a coordinator's state. Streams and transfers run
-// on their own and post what they learn to it.
+// One goroutine, the loop, owns all of a coordinator's state and sends its heartbeats.
+// Streams, transfers and all that touches the disk run on their own, and post what they learn to it.
 package coordinator
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"math/rand/v2"
 	"sync"
@@ -43,11 +44,12 @@ type Services struct {
 
 // Job is what to run.
 type Job struct {
-	ID        string
+	ID, Name  string
 	CID       cid.Cid
 	Submitter peer.ID
-	Bundle    *planner.Bundle
-	KeepAll   bool
+	// Secret is known only to the job's holders.
+	Secret  []byte
+	KeepAll bool
 	// Warrant is set on a keeper.
 	Warrant *wire.Signed[task.Warrant]
 	// Scorer is empty for the default.
@@ -56,15 +58,25 @@ type Job struct {
 	Continued bool
 	// Patient waits even if no peer could ever run a step.
 	Patient bool
-	// Records are the job's own journal so far, and Earlier those of jobs to resume from, oldest first.
-	Records, Earlier []journal.Record
+	// Unsigned spares executors their signatures, in a job whose records no other peer will read.
+	Unsigned bool
+	// Finished is how the job has ended elsewhere. The coordinator then only replays it and fetches its results.
+	Finished *journal.Ending
+
+	Log      *journal.Log
+	Receipts *Receipts
+	Redo     Redo
+	// Refers is told of the job of each receipt that is reused. It must not block.
+	Refers func(job string)
 	// Keepers may hold results that they collected while they coordinated.
 	Keepers []peer.ID
-	// Pin holds what is collected. It outlives the coordinator.
-	Pin *blocks.Pin
-	// Results holds the outputs that are for the submitter.
+	// Pin holds stdout and small inputs, and Results the outputs that are for the submitter. Both outlive the coordinator.
+	Pin     *blocks.Pin
 	Results *results.Collector
 }
+
+// ErrIncomplete means that a job that has finished elsewhere cannot be had whole.
+var ErrIncomplete = errors.New("its journal or its results are not all to be had")
 
 // Coordinator runs a job until it ends or [Coordinator.Stop] is called.
 type Coordinator struct {
@@ -79,71 +91,56 @@ type Coordinator struct {
 	viable  chan struct{}
 	done    chan struct{}
 	running sync.WaitGroup
-	// transfers bounds the fetches that run at once.
-	transfers chan struct{}
+	// chores wait for one of the busy ones to end.
+	chores []func()
+	busy   int
 
-	began time.Time
-	// graph is either plan or calls, and the other is nil.
-	graph     graph
+	began     time.Time
 	plan      *planner.Plan
-	calls     *planner.Plan
 	scheduler *scheduler.Scheduler
-	// first holds the first nodes back until there are offers to choose among, and a resumed job knows its workers' programs.
-	first    []planner.Node
-	tasks    []*taskState
-	keys     keys
-	receipts receipts
-	workers  workers
-	call     call
-	spread   map[cid.Cid]*spread
-	blobs    map[cid.Cid]scheduler.Blob
-	steps    []*stepState
+	// first holds nodes back, until there are offers to choose among and a resumed job knows its executors' programs.
+	first      []planner.Node
+	dispatches bool
+	tasks      []*taskState
+	// order has the tasks by their places, as of when there were as many.
+	order   []*taskState
+	keys    keys
+	workers workers
+	call    call
+	spread  map[cid.Cid]*spread
+	blobs   map[cid.Cid]scheduler.Blob
+	stored  map[cid.Cid]bool
+	steps   []*stepState
 	// rows numbers the steps' names, which is what progress is counted by.
 	rows map[string]int
 	// verifies is set if any step is verified.
 	verifies bool
-	// fetching counts fetches that the scheduler does not know of.
-	fetching int
 	// learning counts the gates that wait for a function to be looked up.
 	learning  int
 	heartbeat time.Time
 	stall     stall
-	ending    *ending
+
+	// shortfall is the last failure to collect.
+	shortfall error
+	ending    *journal.Ending
+	// These may be read once done is closed.
+	err   error
+	yield []blocks.Entry
 }
 
-// graph is what the plan of a job's steps and that of an open job's calls have in common.
-type graph interface {
-	Steps() []*jobs.Step
-	Needs() []task.Need
-	NeedOf(step int) int
-	CostOf(step int) string
-	Resolve(planner.ID) (task.Spec, []planner.ID, error)
-	Check(planner.ID, []task.File) error
-	Succeed(planner.ID, []task.File)
-	Forget(planner.ID)
-	Fate(id planner.ID, path string, keepAll bool) planner.Fate
-}
-
-// New takes over the plan of the job's bundle, and its first nodes.
+// New takes over a plan and its nodes.
 func New(services Services, job Job, plan *planner.Plan, nodes []planner.Node) *Coordinator {
-	c := newCoordinator(services, job)
-	c.graph, c.plan, c.first = plan, plan, nodes
-	c.addSteps()
-	c.writeCall(job.Bundle.Job.Name)
-	return c
-}
-
-func newCoordinator(services Services, job Job) *Coordinator {
 	c := &Coordinator{
-		Services: services, job: job, self: services.Network.Host().ID(), feed: newFeed(),
-		events: make(chan func(), 256), viable: make(chan struct{}), done: make(chan struct{}),
-		transfers: make(chan struct{}, 32), began: time.Now(),
+		Services: services, job: job, self: services.Network.Host().ID(), feed: newFeed(), plan: plan, first: nodes,
+		events: make(chan func(), 256), viable: make(chan struct{}), done: make(chan struct{}), began: time.Now(),
 		scheduler: scheduler.New(scheduler.Config{Lease: task.Lease, Seed: rand.Uint64(), Site: services.Network.Self().Site,
 			ByScore: job.Scorer != "" && job.Scorer != "soonest"}),
-		keys: newKeys(), receipts: newReceipts(job.Records, job.Earlier), workers: newWorkers(),
-		spread: map[cid.Cid]*spread{}, blobs: map[cid.Cid]scheduler.Blob{}, rows: map[string]int{},
+		keys: newKeys(), workers: newWorkers(), rows: map[string]int{},
+		spread: map[cid.Cid]*spread{}, blobs: map[cid.Cid]scheduler.Blob{}, stored: map[cid.Cid]bool{},
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
+	c.addSteps()
+	c.writeCall()
 	return c
 }
 
@@ -159,19 +156,54 @@ func (c *Coordinator) Viable() <-chan struct{} { return c.viable }
 // Done is closed once the coordinator and all that it started have stopped.
 func (c *Coordinator) Done() <-chan struct{} { return c.done }
 
+// Err says why a coordinator stopped by itself before its job ended: [ErrIncomplete], or a keeper's disk.
+func (c *Coordinator) Err() error { return c.err }
+
+// Yield returns what the store holds for the submitter of a job that has ended.
+func (c *Coordinator) Yield() []blocks.Entry { return c.yield }
+
 // Cancel ends the job on every peer. What has finished stays a result.
 func (c *Coordinator) Cancel() {
-	c.post(func() { c.end(ending{state: jobs.Cancelled}) })
+	c.post(func() { c.end(journal.Ending{State: jobs.Cancelled}) })
 }
 
 // Stop stops coordinating and waits. Unless the job has ended, its running
 // tasks go on for the next coordinator to claim.
 func (c *Coordinator) Stop() {
-	c.post(c.cancel)
+	c.post(func() { c.abandon(nil) })
 	<-c.done
 }
 
-// post has the owning goroutine call event, unless it has stopped.
+func (c *Coordinator) abandon(err error) {
+	if c.ending == nil {
+		c.err = err
+		c.cancel()
+	}
+}
+
+// ask has the loop call question, and waits for that.
+func (c *Coordinator) ask(ctx context.Context, question func()) error {
+	answered := make(chan struct{})
+	c.post(func() {
+		question()
+		close(answered)
+	})
+	select {
+	case <-answered:
+		return nil
+	case <-c.done:
+		select {
+		case <-answered:
+			return nil
+		default:
+			return ErrStopped
+		}
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// post has the loop call event, unless it has stopped.
 func (c *Coordinator) post(event func()) bool {
 	select {
 	case c.events <- event:
@@ -186,18 +218,19 @@ func (c *Coordinator) run() {
 	defer c.running.Wait()
 	defer c.feed.close()
 	defer c.hangUp()
+	defer c.conclude()
 	ticker := time.NewTicker(tickEvery)
 	defer ticker.Stop()
 
 	c.scheduler.Expect(true)
 	if c.job.Continued {
 		c.addFirstNodes()
-	} else if !c.receipts.resuming() {
+	} else if !c.job.Receipts.resuming() {
 		defer time.AfterFunc(c.timeToChoose(), func() { c.post(c.addFirstNodes) }).Stop()
 	}
 	c.drain()
 	c.tick()
-	for c.ctx.Err() == nil {
+	for c.ctx.Err() == nil && c.ending == nil {
 		event := c.tick
 		select {
 		case event = <-c.events:
@@ -210,8 +243,9 @@ func (c *Coordinator) run() {
 }
 
 func (c *Coordinator) addFirstNodes() {
-	if c.first != nil {
+	if !c.dispatches {
 		c.Logger.Debug("choosing peers", "job", c.job.ID, "offers", len(c.workers.connected), "after", time.Since(c.began))
+		c.dispatches = true
 		c.addNodes(c.first)
 		c.first = nil
 	}
@@ -221,33 +255,39 @@ func (c *Coordinator) tick() {
 	if c.ending != nil {
 		return
 	}
-	if !c.Network.MaySubmit(c.self) {
-		c.end(ending{state: jobs.Failed, reason: "this peer is no longer a member of the network"})
-		return
-	}
-	c.renewLeases()
-	c.scheduler.Tick()
-	c.reviewCall()
-	c.repeatCall()
-	if c.plan != nil {
-		c.publishProgress()
+	if c.job.Finished == nil {
+		if !c.Network.MaySubmit(c.self) {
+			c.end(journal.Ending{State: jobs.Failed, Reason: "this peer is no longer a member of the network"})
+			return
+		}
+		c.renewLeases()
+		c.scheduler.Tick()
+		c.reviewCall()
+		c.repeatCall()
 		c.peek()
 	}
+	c.publishProgress()
 }
 
 // drain carries out the scheduler's actions, and ends the job when none can follow.
 func (c *Coordinator) drain() {
-	for c.ending == nil {
+	for c.ending == nil && c.ctx.Err() == nil {
 		action, ok := c.scheduler.Next()
-		if ok {
+		switch finished := c.job.Finished; {
+		case ok:
 			c.act(action)
-			continue
-		}
-		if c.calls != nil || c.first != nil || c.fetching > 0 || !c.scheduler.Finished() {
+		case c.plan.IsOpen() || !c.dispatches || c.busy > 0:
 			return
-		}
-		if !c.wantLastResults() {
-			c.end(ending{state: jobs.Done})
+		case c.scheduler.Finished():
+			if !c.wantLastResults() {
+				c.end(journal.Ending{State: jobs.Done})
+			}
+		case finished == nil || c.learning > 0:
+			return
+		case finished.State == jobs.Done || c.shortfall != nil:
+			c.abandon(errors.Join(ErrIncomplete, c.shortfall))
+		case !c.wantLastResults():
+			c.end(*finished)
 		}
 	}
 }
@@ -270,6 +310,7 @@ func (c *Coordinator) act(action scheduler.Action) {
 		w.send(task.Down{Recall: []task.Key{t.key}})
 	case scheduler.Cancel:
 		w.send(task.Down{Cancel: []task.Key{t.key}})
+		c.endRun(t, w, journal.Cancelled)
 	case scheduler.Release:
 		w.send(task.Down{Release: []task.Key{t.key}})
 	case scheduler.Accept:
@@ -287,6 +328,7 @@ func (c *Coordinator) act(action scheduler.Action) {
 	case scheduler.Expel:
 		c.feed.notice(w.name + " fell silent; its tasks go to other peers")
 		w.disconnect()
+		c.endRuns(w, journal.Lost)
 	case scheduler.Dismiss:
 		w.send(task.Down{End: true})
 	case scheduler.Bench:

@@ -1,14 +1,16 @@
 package coordinator
 
 import (
+	"cmp"
 	"context"
+	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/moyai-net/moyai/internal/job/journal"
 	"github.com/moyai-net/moyai/internal/job/planner"
-	"github.com/moyai-net/moyai/internal/job/results"
 	"github.com/moyai-net/moyai/internal/protocol/task"
 	"github.com/moyai-net/moyai/jobs"
 )
@@ -16,90 +18,101 @@ import (
 // salvageFor is how long a job that is cut short goes on fetching the results that have finished.
 const salvageFor = 3 * time.Second
 
-// ending says why a job is over.
-type ending struct {
-	state  jobs.State
-	reason string
-	noPeer bool
-}
-
-// end sends the workers home, publishes the outcome and stops the coordinator.
-func (c *Coordinator) end(how ending) {
+// end sends the executors home and ends the loop.
+func (c *Coordinator) end(how journal.Ending) {
 	if c.ending != nil {
 		return
 	}
 	c.ending = &how
-	c.remember()
 	for w := range c.workers.connected {
 		w.send(task.Down{End: true})
+		c.endRuns(w, journal.Cancelled)
 	}
-	if c.calls != nil {
-		c.feed.finish(&journal.Outcome{State: how.state, Reason: how.reason})
-		c.cancel()
+}
+
+// conclude writes the lists of a job that has ended, and publishes its outcome. No heartbeat is due any longer.
+func (c *Coordinator) conclude() {
+	defer c.cancel()
+	if c.ending == nil {
 		return
 	}
+	c.remember()
 	results, intermediates := c.plan.Results(c.job.KeepAll)
-	if how.state != jobs.Done {
-		c.salvage(results)
-	}
-
-	outcome := c.snapshot()
-	outcome.State, outcome.Reason, outcome.NoPeer, outcome.Intermediates = how.state, how.reason, how.noPeer, intermediates
-	outcome.Removed = map[string][]string{}
-	for _, result := range results {
-		if !c.job.Results.Has(result.File) {
-			continue
-		}
-		path, brought := result.File.Entry.Path, c.bring(c.tasks[result.By], result.File)
-		outcome.Results = append(outcome.Results, result.File)
-		if !c.plan.DeclaredByJob(path) {
-			outcome.Unforeseen = append(outcome.Unforeseen, path)
-		}
-		if brought.Cached {
-			outcome.Cached = append(outcome.Cached, path)
-		}
-		if len(brought.Removed) > 0 {
-			outcome.Removed[path] = brought.Removed
-		}
-	}
-	for i := range outcome.Tasks {
-		switch report := &outcome.Tasks[i].Report; report.State {
-		case jobs.Waiting, jobs.Running:
-			report.State = jobs.Cancelled
-		case jobs.Failed:
-			if outcome.State == jobs.Done && c.scheduler.Halted().Succeeded == 0 {
-				outcome.State = jobs.Failed
-			}
-		}
-	}
+	results = c.salvage(results)
+	outcome := c.status()
+	outcome.State, outcome.Reason, outcome.NoPeer = c.ending.State, c.ending.Reason, c.ending.NoPeer
 	for i := range outcome.Steps {
 		outcome.Steps[i].Running, outcome.Steps[i].SecondsLeft = 0, 0
 	}
-	for _, t := range c.tasks {
-		if t.accepted != nil {
+	listed := slices.DeleteFunc(slices.Clone(c.inOrder()), func(t *taskState) bool { return !c.listed(t) })
+	for _, t := range listed {
+		if state := c.stateOf(t); state != jobs.Cancelled {
 			c.report(t)
+			if state == jobs.Failed && outcome.State == jobs.Done && c.scheduler.Halted().Succeeded == 0 {
+				outcome.State = jobs.Failed
+			}
+		}
+		if a := c.outcomeOf(t); a != nil && t.printedHere && c.stepOf(t).To == "" && !a.receipt.Stdout.Inline() {
+			c.yield = append(c.yield, a.receipt.Stdout.Entry)
 		}
 	}
+	files := make([]task.File, len(results))
+	for i, result := range results {
+		files[i] = result.File
+		outcome.Totals.Results.Add(result.File.Entry.Path)
+	}
+	for _, name := range intermediates {
+		outcome.Totals.Intermediates.Add(name)
+	}
+	c.yield = append(c.yield, c.job.Results.Stored(files)...)
+	log := c.job.Log
+	if err := cmp.Or(
+		log.Rows().Write(len(listed), func(i int) journal.Row { return c.rowOf(listed[i]) }),
+		log.Results().Write(len(results), func(i int) journal.Result { return c.resultRow(results[i]) }),
+		log.Intermediates().Write(len(intermediates), func(i int) string { return intermediates[i] }),
+	); err != nil {
+		outcome.State, outcome.Reason, outcome.Totals = jobs.Failed, "cannot write the journal: "+err.Error(), &journal.Totals{}
+	}
 	c.feed.finish(outcome)
-	c.cancel()
 }
 
-func (c *Coordinator) salvage(results []planner.Written) {
+func (c *Coordinator) resultRow(result planner.Written) journal.Result {
+	a, entry := c.tasks[result.By].accepted, result.File.Entry
+	row := journal.Result{File: result.File, Cached: a.cached, Unforeseen: !c.plan.DeclaredByJob(entry.Path), Removed: c.plan.Removed(result.By, result.File)}
+	outputs := a.receipt.Outputs
+	if _, whole := slices.BinarySearchFunc(outputs, entry.Path, func(f task.File, path string) int { return cmp.Compare(f.Entry.Path, path) }); whole {
+		row.File, row.Record = task.File{Entry: entry}, a.ref.Number
+	}
+	return row
+}
+
+// salvage returns the results that this peer holds, after a short try at the others.
+func (c *Coordinator) salvage(results []planner.Written) []planner.Written {
 	ctx, cancel := context.WithTimeout(c.ctx, salvageFor)
 	defer cancel()
 	var fetches errgroup.Group
-	fetches.SetLimit(cap(c.transfers))
+	var lost sync.Map
+	fetches.SetLimit(mostTransfers)
 	for _, result := range results {
-		if !c.job.Results.Has(result.File) && ctx.Err() == nil {
+		if !c.tasks[result.By].holds(result.File) {
 			holders := c.whereIs(result.By)
-			fetches.Go(func() error { return c.fetchNow(ctx, []task.File{result.File}, nil, holders) })
+			fetches.Go(func() error {
+				err := c.fetch(ctx, []task.File{result.File}, nil, holders)
+				if err != nil && !c.job.Results.Has(result.File) {
+					lost.Store(result.File.Entry, true)
+				}
+				return nil
+			})
 		}
 	}
-	if fetches.Wait() != nil {
+	_ = fetches.Wait()
+	count := len(results)
+	results = slices.DeleteFunc(results, func(result planner.Written) bool {
+		_, isLost := lost.Load(result.File.Entry)
+		return isLost
+	})
+	if len(results) < count {
 		c.feed.notice("some finished results had not arrived yet; --resume brings them without running their tasks again")
 	}
-}
-
-func (c *Coordinator) bring(t *taskState, output task.File) results.Result {
-	return results.Result{File: output, Cached: t.accepted.record.Cached, Removed: c.plan.Removed(t.id, output)}
+	return results
 }

@@ -1,11 +1,13 @@
 package coordinator
 
 import (
+	"crypto/rand"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/moyai-net/moyai/internal/job/journal"
+	"github.com/moyai-net/moyai/internal/job/planner"
 	"github.com/moyai-net/moyai/internal/job/results"
 	"github.com/moyai-net/moyai/jobs"
 )
@@ -16,6 +18,9 @@ const maxNotices = 1000
 // Feed holds what has happened in a job, for any number of watchers to read
 // at their own pace.
 type Feed struct {
+	// Run tells the feeds of a job's coordinators apart.
+	Run string
+
 	mu      sync.Mutex
 	view    View
 	changed chan struct{}
@@ -26,11 +31,13 @@ type Feed struct {
 	peeked   time.Time
 }
 
-// View is a feed's state at one moment. Ended and Notices only ever grow.
+// View is a feed's state at one moment. Ended, Notices and Steps only ever grow.
 type View struct {
 	Ended    []Ended
 	Notices  []string
 	Progress []jobs.StepProgress
+	// Steps are the names that [journal.Place.Step] indexes.
+	Steps []string
 	// Outcome is set once the job has ended. Closed is set once nothing more
 	// will happen, even if the coordinator stopped before that.
 	Outcome *journal.Outcome
@@ -39,24 +46,15 @@ type View struct {
 
 // Ended is a task that has ended, with its stdout in this peer's store.
 type Ended struct {
-	journal.Task
+	journal.Row
+	ID     planner.ID
+	NoPeer bool
 	// Results may be written at once, without waiting for the job's end.
 	Results []results.Result
 }
 
-func newFeed() *Feed { return &Feed{followers: map[chan<- Glimpse]struct{}{}} }
-
-// FeedOf returns a closed feed that replays an outcome.
-func FeedOf(outcome *journal.Outcome) *Feed {
-	view := View{Progress: outcome.Steps, Outcome: outcome, Closed: true}
-	for _, t := range outcome.Tasks {
-		if state := t.Report.State; state == jobs.Done || state == jobs.Failed || state == jobs.Skipped {
-			view.Ended = append(view.Ended, Ended{Task: t})
-		}
-	}
-	feed := newFeed()
-	feed.view = view
-	return feed
+func newFeed() *Feed {
+	return &Feed{Run: rand.Text()[:8], followers: map[chan<- Glimpse]struct{}{}}
 }
 
 // View returns the current state, which must not be changed, and a channel

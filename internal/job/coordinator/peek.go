@@ -5,7 +5,6 @@ import (
 
 	"github.com/moyai-net/moyai/internal/job/journal"
 	"github.com/moyai-net/moyai/internal/protocol/task"
-	"github.com/moyai-net/moyai/jobs"
 )
 
 const (
@@ -16,9 +15,10 @@ const (
 
 // Glimpse is the end of what a running task has printed.
 type Glimpse struct {
-	// Task has the peer and the attempt of this run.
-	journal.Task
-	Stdout, Stderr task.Tail
+	journal.Place
+	StepName, Item, Peer string
+	Attempt              int
+	Stdout, Stderr       task.Tail
 }
 
 // Follow has workers send glimpses, until stop is called.
@@ -75,7 +75,6 @@ func (c *Coordinator) glimpse(w *worker, g task.Glimpse) {
 	if c.stepOf(t).To != "" {
 		g.Stdout = task.Tail{}
 	}
-	described := c.describe(t)
-	described.Report.State, described.Report.Peer, described.Report.Attempts = jobs.Running, w.name, g.Attempt
-	c.feed.show(Glimpse{Task: described, Stdout: g.Stdout, Stderr: g.Stderr})
+	row := c.rowOf(t)
+	c.feed.show(Glimpse{Place: row.Place, StepName: c.stepOf(t).Name, Item: row.Item, Peer: w.name, Attempt: g.Attempt, Stdout: g.Stdout, Stderr: g.Stderr})
 }

@@ -8,115 +8,153 @@ import (
 	"time"
 
 	"github.com/moyai-net/moyai/internal/job/journal"
+	"github.com/moyai-net/moyai/internal/job/results"
 	"github.com/moyai-net/moyai/internal/job/scheduler"
-	"github.com/moyai-net/moyai/internal/protocol/task"
 	"github.com/moyai-net/moyai/jobs"
 )
 
 // ErrStopped means that the coordinator no longer runs.
 var ErrStopped = errors.New("the job's coordinator has stopped")
 
-// Inspect returns how the job stands, and why its waiting tasks wait.
-func (c *Coordinator) Inspect(ctx context.Context) (*journal.Outcome, []jobs.Hold, error) {
-	var outcome *journal.Outcome
-	var holds []jobs.Hold
-	done := make(chan struct{})
-	c.post(func() {
-		outcome, holds = c.snapshot(), c.holds()
-		close(done)
-	})
-	select {
-	case <-done:
-		return outcome, holds, nil
-	case <-c.ctx.Done():
-		if outcome := c.feed.Outcome(); outcome != nil {
-			return outcome, nil, nil
-		}
-		return nil, nil, ErrStopped
-	case <-ctx.Done():
-		return nil, nil, ctx.Err()
+// Status returns how the job stands.
+func (c *Coordinator) Status(ctx context.Context) (outcome *journal.Outcome, err error) {
+	found := make(chan *journal.Outcome, 1)
+	if err := c.ask(ctx, func() { found <- c.status() }); err != nil {
+		return nil, err
 	}
+	return <-found, nil
 }
 
-func (c *Coordinator) snapshot() *journal.Outcome {
-	outcome := &journal.Outcome{State: jobs.Waiting, Steps: c.progress(), After: c.predecessors(), Coordinator: c.Network.Self().Name,
-		Tasks: make([]journal.Task, 0, len(c.tasks))}
-	for _, t := range c.tasks {
-		if phase := c.scheduler.Phase(t.id); phase != scheduler.Removed && (!t.gate || phase == scheduler.Failed) {
-			outcome.Tasks = append(outcome.Tasks, c.describe(t))
-			if phase == scheduler.Sent || phase == scheduler.Running || phase == scheduler.Copying {
-				outcome.State = jobs.Running
+// Why explains what the waiting tasks wait for.
+func (c *Coordinator) Why(ctx context.Context) ([]jobs.Hold, error) {
+	found := make(chan []jobs.Hold, 1)
+	if err := c.ask(ctx, func() { found <- c.holds() }); err != nil {
+		return nil, err
+	}
+	return <-found, nil
+}
+
+// Rows returns a page of the job's tasks, by their places. It is nil past the end.
+func (c *Coordinator) Rows(ctx context.Context, page int) ([]journal.Row, error) {
+	found := make(chan []journal.Row, 1)
+	if err := c.ask(ctx, func() {
+		var rows []journal.Row
+		if rest := c.inOrder()[min(page*journal.PageRows, len(c.tasks)):]; len(rest) > 0 {
+			rows = []journal.Row{}
+			for _, t := range rest[:min(len(rest), journal.PageRows)] {
+				if c.listed(t) {
+					rows = append(rows, c.rowOf(t))
+				}
 			}
 		}
+		found <- rows
+	}); err != nil {
+		return nil, err
 	}
-	slices.SortFunc(outcome.Tasks, func(a, b journal.Task) int {
-		return cmp.Or(cmp.Compare(a.Step, b.Step), cmp.Compare(a.Branch, b.Branch), cmp.Compare(a.Number, b.Number))
-	})
+	return <-found, nil
+}
+
+func (c *Coordinator) status() *journal.Outcome {
+	outcome := &journal.Outcome{State: jobs.Waiting, Steps: c.progress(), After: c.predecessors(), Coordinator: c.Network.Self().Name,
+		Totals: &journal.Totals{}}
+	for _, t := range c.tasks {
+		if !c.listed(t) {
+			continue
+		}
+		report := jobs.TaskReport{State: c.stateOf(t)}
+		if a := c.outcomeOf(t); a != nil {
+			report.Peer, report.Cached, report.StdoutBytes = a.peerName, a.cached, a.stdoutBytes
+			report.Started, report.Seconds = a.started, a.receipt.Wall.Seconds()
+		}
+		outcome.Totals.Add(report)
+		if phase := c.scheduler.Phase(t.id); phase == scheduler.Sent || phase == scheduler.Running || phase == scheduler.Copying {
+			outcome.State = jobs.Running
+		}
+	}
 	return outcome
 }
 
-func (c *Coordinator) describe(t *taskState) journal.Task {
-	described := journal.Task{Step: c.stepOf(t).row}
-	report := &described.Report
-	report.Step, report.State, report.Attempts = c.stepOf(t).Name, jobs.Waiting, c.scheduler.Attempts(t.id)
-	if c.plan != nil {
-		_, described.Number, report.Item = c.plan.Task(t.id)
-		report.Number, described.Branch = described.Number, c.plan.Branch(t.step)
+// listed leaves out gates, unless they stand for a step that could not be planned.
+func (c *Coordinator) listed(t *taskState) bool {
+	phase := c.scheduler.Phase(t.id)
+	return phase != scheduler.Removed && (!t.gate || phase == scheduler.Failed)
+}
+
+func (c *Coordinator) inOrder() []*taskState {
+	if len(c.order) < len(c.tasks) {
+		// A step's tasks are added in the order of their numbers, and a gate has the number 0.
+		c.order = slices.SortedStableFunc(slices.Values(c.tasks), func(a, b *taskState) int {
+			switch {
+			case a.step == b.step && a.gate == b.gate:
+				return 0
+			case a.step == b.step && a.gate:
+				return -1
+			case a.step == b.step:
+				return 1
+			}
+			return cmp.Or(cmp.Compare(c.stepOf(a).row, c.stepOf(b).row), cmp.Compare(c.plan.Branch(a.step), c.plan.Branch(b.step)), cmp.Compare(a.step, b.step))
+		})
 	}
-	last := t.accepted
+	return c.order
+}
+
+func (c *Coordinator) stateOf(t *taskState) jobs.State {
 	switch phase := c.scheduler.Phase(t.id); {
-	case last != nil:
-		report.State = jobs.Done
+	case t.accepted != nil:
+		return jobs.Done
 	case phase == scheduler.Failed:
-		last, report.State, report.Error = t.failure, jobs.Failed, t.problem
+		return jobs.Failed
 	case phase == scheduler.Skipped:
-		report.State = jobs.Skipped
+		return jobs.Skipped
+	case c.ending != nil:
+		return jobs.Cancelled
 	case phase == scheduler.Running:
-		report.State, report.Started = jobs.Running, t.started
-		report.Peer = c.workers.byNumber[c.scheduler.Runners(t.id)[0]].name
+		return jobs.Running
 	}
-	if last == nil {
-		return described
-	}
-	record, receipt := &last.record, &last.receipt
-	report.Peer, report.Cached, report.Started = record.PeerName, record.Cached, record.Started
-	report.Attempts = max(report.Attempts, record.Attempts)
-	report.Seconds, report.Stderr = receipt.Wall.Seconds(), string(receipt.Stderr)
-	if receipt.Failure != nil {
-		report.Exit, report.Error = receipt.Failure.Exit, cmp.Or(t.problem, receipt.Failure.Reason)
-	}
-	report.StdoutBytes = receipt.Stdout.Entry.Size
-	if stdout := c.printed(t, last); len(c.absent([]task.File{stdout})) == 0 {
-		described.Stdout = stdout
-	}
-	return described
+	return jobs.Waiting
 }
 
-// reportIfCollected tells the watchers of a success once its results are here.
-func (c *Coordinator) reportIfCollected(t *taskState) {
-	if !t.reported && !c.provisional(t) && c.collected(t) {
-		c.report(t)
+// outcomeOf returns the attempt that a task ended with, if that is journaled.
+func (c *Coordinator) outcomeOf(t *taskState) *attempt {
+	if t.accepted == nil && t.failure != nil && t.failure.record == nil && c.scheduler.Phase(t.id) == scheduler.Failed {
+		return t.failure
 	}
+	return t.accepted
 }
 
-// provisional reports whether a success rests on the word of a peer that may
-// yet be outvoted. Such output is held back, since printing cannot be undone.
+func (c *Coordinator) rowOf(t *taskState) journal.Row {
+	row := journal.Row{Place: journal.Place{Step: c.stepOf(t).row, Branch: c.plan.Branch(t.step)},
+		State: c.stateOf(t), Attempts: c.scheduler.Attempts(t.id), Earlier: slices.Clip(t.earlier)}
+	_, row.Number, row.Item = c.plan.Task(t.id)
+	if a := c.outcomeOf(t); a != nil {
+		row.Record, row.Quiet, row.Withheld = a.ref.Number, a.quiet, c.stepOf(t).To != "" || len(c.printed(t, a)) > 0
+	}
+	if row.State == jobs.Failed && t.problem != "" {
+		row.Unrecorded = &journal.Unrecorded{Error: t.problem}
+	} else if row.State == jobs.Running {
+		w := c.workers.byNumber[c.scheduler.Runners(t.id)[0]]
+		row.Unrecorded = &journal.Unrecorded{Peer: w.name, Started: cmp.Or(w.runs[t], &run{}).started}
+	}
+	return row
+}
+
+// provisional reports whether a success rests on the word of a peer that may yet be outvoted.
+// Such output is held back until the job ends, since printing cannot be undone. An open job cannot wait for that.
 func (c *Coordinator) provisional(t *taskState) bool {
-	return c.verifies && c.calls == nil && (c.stepOf(t).Verify <= 1 || !t.independent)
+	return c.verifies && !c.plan.IsOpen() && (c.stepOf(t).Verify <= 1 || !t.independent)
 }
 
 func (c *Coordinator) report(t *taskState) {
 	if t.reported || c.scheduler.Phase(t.id) == scheduler.Removed {
 		return
 	}
-	if t.reported = true; t.batch != nil {
-		c.answer(t)
-		return
-	}
-	ended := Ended{Task: c.describe(t)}
-	if t.accepted != nil && t.independent && ended.Branch == 0 && c.ending == nil {
+	t.reported = true
+	ended := Ended{Row: c.rowOf(t), ID: t.id, NoPeer: t.noPeer}
+	if t.accepted != nil && (t.independent || c.plan.IsOpen()) && c.ending == nil {
 		for _, output := range c.resultsOf(t) {
-			ended.Results = append(ended.Results, c.bring(t, output))
+			if c.plan.DeclaredByJob(output.Entry.Path) {
+				ended.Results = append(ended.Results, results.Result{File: output, Cached: t.accepted.cached, Removed: c.plan.Removed(t.id, output)})
+			}
 		}
 	}
 	c.feed.add(ended)
@@ -133,7 +171,7 @@ func (s *stepState) count(a *attempt, by int) {
 	if a == nil {
 		return
 	}
-	if a.record.Cached {
+	if a.cached {
 		s.cached += by
 	}
 	for _, output := range a.receipt.Outputs {
@@ -142,7 +180,7 @@ func (s *stepState) count(a *attempt, by int) {
 }
 
 func (c *Coordinator) progress() []jobs.StepProgress {
-	progress := slices.Repeat([]jobs.StepProgress{{Planned: c.first == nil}}, len(c.rows))
+	progress := slices.Repeat([]jobs.StepProgress{{Planned: c.dispatches}}, len(c.rows))
 	left := c.scheduler.TimeLeft()
 	for i, counts := range c.scheduler.Counts() {
 		step := c.steps[i]

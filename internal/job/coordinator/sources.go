@@ -46,6 +46,10 @@ func (c *Coordinator) sourcesFor(w *worker, files []task.File, producer func(int
 			}
 			source = c.route(c.spread[file.Entry.CID], w, source.From)
 		}
+		// What an earlier coordinator collected may outlast the peer that made it.
+		if by := producer(i); by != planner.Submitter && c.tasks[by].reused {
+			source.Fallback = slices.Concat(source.Fallback, []peer.ID{c.self})
+		}
 		name := nameOf(source)
 		group, ok := groups[name]
 		if !ok {

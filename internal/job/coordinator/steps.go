@@ -33,7 +33,7 @@ func (c *Coordinator) stepOf(t *taskState) *stepState { return c.steps[t.step] }
 
 // addSteps takes in the needs and steps that the graph has gained.
 func (c *Coordinator) addSteps() {
-	if needs := c.graph.Needs()[len(c.call.takers):]; len(needs) > 0 {
+	if needs := c.plan.Needs()[len(c.call.takers):]; len(needs) > 0 {
 		for _, need := range needs {
 			c.scheduler.AddNeed(need.CPUs)
 			c.call.add(need)
@@ -42,8 +42,8 @@ func (c *Coordinator) addSteps() {
 			w.send(task.Down{Ask: needs})
 		}
 	}
-	for _, step := range c.graph.Steps()[len(c.steps):] {
-		rules := scheduler.Step{Need: c.graph.NeedOf(len(c.steps)), Retries: defaultRetries, Copies: step.Copies, Verify: step.Verify}
+	for _, step := range c.plan.Steps()[len(c.steps):] {
+		rules := scheduler.Step{Need: c.plan.NeedOf(len(c.steps)), Retries: defaultRetries, Copies: step.Copies, Verify: step.Verify}
 		if step.Retries != nil {
 			rules.Retries = *step.Retries
 		}
@@ -52,27 +52,29 @@ func (c *Coordinator) addSteps() {
 		c.scheduler.AddStep(rules)
 		if _, named := c.rows[step.Name]; !named {
 			c.rows[step.Name] = len(c.rows)
+			c.feed.update(func(v *View) { v.Steps = append(v.Steps, step.Name) })
 		}
 		c.verifies = c.verifies || step.Verify > 1
 		c.call.unserved = append(c.call.unserved, len(c.steps))
-		c.steps = append(c.steps, &stepState{Step: step, row: c.rows[step.Name], added: time.Now(), cost: cost.Parse(c.graph.CostOf(len(c.steps)))})
+		c.steps = append(c.steps, &stepState{Step: step, row: c.rows[step.Name], added: time.Now(), cost: cost.Parse(c.plan.CostOf(len(c.steps)))})
 	}
 }
 
 func (c *Coordinator) addNodes(nodes []planner.Node) {
 	c.addSteps()
-	if len(c.tasks) == 0 && c.plan != nil {
+	if len(c.tasks) == 0 && !c.plan.IsOpen() {
 		c.foresee(nodes)
 	}
 	for _, node := range nodes {
-		deps := make([]scheduler.Dep, len(node.Deps))
+		deps, redo := make([]scheduler.Dep, len(node.Deps)), c.job.Redo.picks(c.plan, node)
 		for i, dep := range node.Deps {
 			if deps[i] = scheduler.Dep(dep); dep.Stream {
 				c.tasks[dep.On].readers++
 			}
 			c.steps[node.Step].follow(c.stepOf(c.tasks[dep.On]))
+			redo = redo || c.tasks[dep.On].redo
 		}
-		c.tasks = append(c.tasks, &taskState{standing: standing{id: node.ID, step: node.Step, gate: node.Gate, independent: len(deps) == 0}})
+		c.tasks = append(c.tasks, &taskState{standing: standing{id: node.ID, step: node.Step, gate: node.Gate, independent: len(deps) == 0, redo: redo}})
 		c.steps[node.Step].tasks++
 		c.scheduler.Add(node.Step, node.Gate, deps)
 	}
@@ -133,6 +135,9 @@ func (c *Coordinator) open(gate *taskState) {
 	// The new tasks come first, so that the gate's inputs are never left without a reader.
 	known := len(c.steps)
 	c.addNodes(nodes)
+	for _, node := range nodes {
+		c.tasks[node.ID].redo = c.tasks[node.ID].redo || gate.redo && node.Step >= known
+	}
 	for _, spawned := range c.steps[known:] {
 		spawned.follow(c.stepOf(gate))
 	}

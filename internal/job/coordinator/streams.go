@@ -84,7 +84,7 @@ func (c *Coordinator) tell(l listener, writer *taskState) {
 	switch {
 	case feed.Ended && writer.accepted != nil:
 		feed.Stdout = writer.accepted.receipt.Stdout
-		flows = flows && !feed.Stdout.Inline() && writer.accepted.signer() == f.by.id
+		flows = flows && !feed.Stdout.Inline() && writer.accepted.signer == f.by.id
 		if id := feed.Stdout.Entry.CID; flows && c.spread[id] == nil {
 			c.spread[id] = f.spread // those who mirrored the flow have the file
 		}

@@ -1,11 +1,10 @@
 package coordinator
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/ipfs/go-cid"
 	"github.com/libp2p/go-libp2p/core/peer"
@@ -15,7 +14,6 @@ import (
 	"github.com/moyai-net/moyai/internal/job/planner"
 	"github.com/moyai-net/moyai/internal/job/scheduler"
 	"github.com/moyai-net/moyai/internal/protocol/task"
-	"github.com/moyai-net/moyai/internal/protocol/wire"
 	"github.com/moyai-net/moyai/jobs"
 )
 
@@ -31,16 +29,18 @@ type standing struct {
 	independent bool
 	// readers counts the tasks that read its stream.
 	readers int32
-	// batch is set in an open job.
-	batch *Batch
+	// redo keeps it from reusing an earlier job's receipt.
+	redo bool
+	// earlier are the records of its attempts that are not its outcome.
+	earlier []uint64
 }
 
 // taskState is what the coordinator knows of a task beyond the scheduler and the plan.
 type taskState struct {
 	standing
-	key     task.Key
-	started time.Time
-	flow    *flow
+	key    task.Key
+	sentTo []*worker
+	flow   *flow
 	// blobs are its large inputs from the submitter.
 	blobs []cid.Cid
 
@@ -55,13 +55,11 @@ type taskState struct {
 	lastResults []task.File
 	// collection numbers the latest fetch, so that a stale one is ignored.
 	collection int
-	reported   bool
-}
-
-// attempt is a run that ended with a receipt.
-type attempt struct {
-	record  journal.Record
-	receipt task.Receipt
+	// printedHere is set once its stdout and stderr have been fetched, as far as they can be.
+	printedHere bool
+	// here are the results that this peer holds.
+	here             map[blocks.Entry]bool
+	reused, reported bool
 }
 
 func (c *Coordinator) prepare(t *taskState) {
@@ -69,12 +67,14 @@ func (c *Coordinator) prepare(t *taskState) {
 		c.open(t)
 		return
 	}
-	spec, producers, err := c.graph.Resolve(t.id)
+	spec, producers, err := c.plan.Resolve(t.id)
 	if err != nil {
 		c.reject(t, err)
 		return
 	}
-	c.keys.give(t, spec, c.graph.Needs()[c.graph.NeedOf(t.step)])
+	c.keys.give(t, spec, c.plan.Needs()[c.plan.NeedOf(t.step)])
+	t.earlier = append(t.earlier, c.job.Receipts.notes[t.key]...)
+	delete(c.job.Receipts.notes, t.key)
 	inputs := c.weigh(t, spec, producers)
 	if !c.reuse(t, inputs) {
 		c.scheduler.Queue(t.id, inputs)
@@ -87,204 +87,86 @@ func (c *Coordinator) reject(t *taskState, err error) {
 }
 
 func (c *Coordinator) assign(t *taskState, w *worker) {
-	spec, producers, err := c.graph.Resolve(t.id)
-	if err == nil {
-		err = c.lighten(t, spec.Inputs, producers)
-	}
+	spec, producers, err := c.plan.Resolve(t.id)
 	if err != nil {
-		c.end(ending{state: jobs.Failed, reason: err.Error()})
+		c.end(journal.Ending{State: jobs.Failed, Reason: err.Error()})
 		return
 	}
-	t.started = time.Now()
-	w.send(task.Down{Assign: &task.Assign{Key: t.key, Need: c.graph.NeedOf(t.step), Attempt: c.scheduler.Attempts(t.id),
+	r, unstored := c.beginRun(t, w), c.lighten(t, spec.Inputs, producers)
+	message := task.Down{Assign: &task.Assign{Key: t.key, Need: c.plan.NeedOf(t.step), Attempt: c.scheduler.Attempts(t.id),
 		Spec: spec, Sources: c.sourcesFor(w, spec.Inputs, func(i int) planner.ID { return producers[i] }),
-		Flow: c.newFlow(t, w), Writers: len(c.writersOf(t)), Unsigned: c.calls != nil}})
+		Flow: c.newFlow(t, w), Writers: len(c.writersOf(t)), Unsigned: c.job.Unsigned, Ticket: c.ticket(t.key, w)}}
+	if len(unstored) == 0 {
+		w.send(message)
+		return
+	}
+	c.offLoop(func() (err error) {
+		for i := 0; i < len(unstored) && err == nil; i++ {
+			_, err = c.Store.PutBytes(c.job.Pin, unstored[i].Data)
+		}
+		return err
+	}, func(err error) {
+		if err != nil {
+			c.outOfRoom(err)
+			return
+		}
+		for _, file := range unstored {
+			c.stored[file.Entry.CID] = true
+		}
+		if w.runs[t] == r {
+			w.send(message)
+		}
+	})
 }
 
-// lighten keeps a step's small inputs within what its messages may carry. The
-// rest are served from here, since receipts brought them and their makers may be gone.
-func (c *Coordinator) lighten(t *taskState, inputs []task.File, producers []planner.ID) error {
+// lighten keeps a step's small inputs within what its messages may carry. The rest are served
+// from here, since receipts brought them and their makers may be gone. It returns those that are yet to be stored.
+func (c *Coordinator) lighten(t *taskState, inputs []task.File, producers []planner.ID) (unstored []task.File) {
 	room := max(task.MaxInlineTotal, maxInlinePerStep/c.stepOf(t).tasks)
 	for i, input := range inputs {
 		if room -= len(input.Data); room >= 0 || len(input.Data) == 0 {
 			continue
 		}
-		if _, err := c.Store.PutBytes(c.job.Pin, input.Data); err != nil {
-			return err
+		if !c.stored[input.Entry.CID] {
+			unstored = append(unstored, input)
 		}
 		inputs[i].Data, producers[i] = nil, planner.Submitter
 	}
-	return nil
-}
-
-// receive takes a receipt from its signer's own stream. Its error means that the peer broke the protocol.
-func (c *Coordinator) receive(w *worker, signed wire.Signed[task.Receipt]) error {
-	receipt, err := signed.Peek()
-	if err != nil {
-		return err
-	}
-	if signed.Signer != w.id || len(receipt.Stderr) > task.MaxStderr {
-		return errors.New("its receipt is another peer's, or has too much stderr")
-	}
-	t := c.keys.tasks[receipt.Key]
-	if t == nil {
-		return nil
-	}
-	if w.id != c.self && c.self == c.job.Submitter {
-		c.Journal.AddCPU(max(receipt.CPU, 0))
-	}
-	a := &attempt{receipt: receipt, record: journal.Record{Key: t.key, Receipts: []wire.Signed[task.Receipt]{signed},
-		PeerName: w.name, Started: time.Now().Add(-receipt.Wall)}}
-	if receipt.Failure == nil {
-		if err := c.check(t, receipt); err != nil {
-			a.record.Receipts = nil // it must not be taken for a success later
-			a.receipt = task.Receipt{Stderr: receipt.Stderr, Failure: &task.Failure{Reason: err.Error()}}
-		}
-	}
-	switch phase := c.scheduler.Phase(t.id); {
-	case a.receipt.Failure != nil:
-		c.receiveFailure(t, w, a)
-	case !c.readAll(t, receipt):
-		c.scheduler.Returned(w.number, t.id)
-	case phase >= scheduler.Parked && phase <= scheduler.Running:
-		t.offered = append(slices.DeleteFunc(t.offered, func(old *attempt) bool { return old.signer() == w.id }), a)
-		result := c.resultOf(t, receipt)
-		// Whether its outputs are results is known once the plan has them.
-		result.Wanted = result.Bytes > 0
-		c.scheduler.Succeeded(w.number, t.id, result)
-	}
-	return nil
-}
-
-func (a *attempt) signer() peer.ID { return a.record.Receipts[0].Signer }
-
-func (c *Coordinator) check(t *taskState, receipt task.Receipt) error {
-	if err := checkStdout(receipt.Stdout); err != nil {
-		return err
-	}
-	if c.plan != nil {
-		if err := c.plan.CheckSpawned(t.id, receipt.Spawned); err != nil {
-			return err
-		}
-	}
-	return c.graph.Check(t.id, receipt.Outputs)
+	return unstored
 }
 
 func (c *Coordinator) succeed(t *taskState, receipt task.Receipt) {
-	if c.graph.Succeed(t.id, receipt.Outputs); c.plan != nil {
-		c.plan.Spawn(t.id, receipt.Spawned)
-	}
-}
-
-func checkStdout(stdout task.File) error {
-	entry := stdout.Entry
-	if !entry.CID.Defined() {
-		return nil
-	}
-	entry.Path = "stdout"
-	if entry.Kind != blocks.File || entry.Validate() != nil || len(stdout.Data) > 0 && blocks.Sum(stdout.Data) != entry.CID {
-		return errors.New("returned a stdout that does not match its CID")
-	}
-	return nil
-}
-
-func (c *Coordinator) receiveFailure(t *taskState, w *worker, a *attempt) {
-	if !c.runs(t, w) {
-		return
-	}
-	if checkStdout(a.receipt.Stdout) != nil {
-		a.receipt.Stdout = task.File{}
-	}
-	w.failedStep = t.step
-	failure := a.receipt.Failure
-	failure.Reason = remark(failure.Reason)
-	// What the command itself said is worth more to the user than a later peer's trouble.
-	if t.failure == nil || failure.Fault == task.TaskFault || t.failure.receipt.Failure.Fault != task.TaskFault {
-		t.failure = a
-	}
-	switch failure.Fault {
-	case task.TaskFault:
-		c.scheduler.Failed(w.number, t.id)
-	case task.UnfitFault:
-		c.scheduler.Unfit(w.number, t.id)
-	case task.InputFault:
-		c.scheduler.Missing(w.number, t.id, c.producersOf(t, failure.Missing))
-	default:
-		c.scheduler.Faulted(w.number, t.id)
-	}
-}
-
-func (c *Coordinator) producersOf(t *taskState, missing []cid.Cid) []planner.ID {
-	spec, producers, err := c.graph.Resolve(t.id)
-	if err != nil {
-		return nil
-	}
-	lost := cid.NewSet()
-	for _, id := range missing {
-		lost.Add(id)
-	}
-	var found []planner.ID
-	for i, input := range spec.Inputs {
-		if !input.Inline() && lost.Has(input.Entry.CID) {
-			found = append(found, producers[i])
-		}
-	}
-	for _, id := range c.writersOf(t) {
-		if a := c.tasks[id].accepted; a != nil && lost.Has(a.receipt.Stdout.Entry.CID) {
-			found = append(found, id)
-		}
-	}
-	slices.Sort(found)
-	return slices.Compact(found)
-}
-
-func (c *Coordinator) resultOf(t *taskState, receipt task.Receipt) scheduler.Result {
-	result := scheduler.Result{Digest: Digest(receipt, c.stepOf(t).Verify > 1 || c.stepOf(t).To != ""), Took: max(receipt.Wall, 0),
-		Fetched: receipt.Fetched, Fetching: receipt.Fetching}
-	for _, file := range bulkOf(receipt) {
-		result.Bytes += weight(file)
-	}
-	return result
-}
-
-// bulkOf returns what stays on the executor.
-func bulkOf(receipt task.Receipt) []task.File {
-	var bulk []task.File
-	for _, file := range receipt.Outputs {
-		if !file.Inline() {
-			bulk = append(bulk, task.File{Entry: file.Entry})
-		}
-	}
-	if !receipt.Stdout.Inline() {
-		bulk = append(bulk, receipt.Stdout)
-	}
-	return bulk
+	c.plan.Succeed(t.id, receipt.Outputs)
+	c.plan.Spawn(t.id, receipt.Spawned)
 }
 
 func (c *Coordinator) accept(t *taskState, w *worker) {
-	offered := t.offered
-	a := offered[slices.IndexFunc(offered, func(a *attempt) bool { return a.signer() == w.id })]
-	a.record.Attempts, a.record.Holders = c.scheduler.Attempts(t.id), []peer.ID{w.id}
-	for _, other := range offered {
-		if other != a && c.stepOf(t).Verify > 1 && Digest(other.receipt, true) == Digest(a.receipt, true) {
-			a.record.Receipts = append(a.record.Receipts, other.record.Receipts[0])
-			a.record.Holders = append(a.record.Holders, other.signer())
+	a := t.offered[slices.IndexFunc(t.offered, func(a *attempt) bool { return a.signer == w.id })]
+	a.holders = []peer.ID{w.id}
+	for _, other := range t.offered {
+		if other == a {
+			continue
 		}
+		if c.stepOf(t).Verify > 1 && Digest(other.receipt, true) == Digest(a.receipt, true) {
+			a.record.Receipts, a.holders = append(a.record.Receipts, other.record.Receipts[0]), append(a.holders, other.signer)
+		}
+		c.note(t, journal.Superseded, other.peerName, other.started, other.receipt)
 	}
-	if t.accepted != nil && Digest(t.accepted.receipt, false) != Digest(a.receipt, false) {
-		t.reported = false
+	if old := t.accepted; old != nil {
+		t.earlier = append(t.earlier, old.ref.Number)
+		t.reported = t.reported && Digest(old.receipt, false) == Digest(a.receipt, false)
 	}
 	c.setAccepted(t, a)
-	t.offered, t.failure = nil, nil
+	t.offered, t.failure, t.sentTo, t.printedHere = nil, nil, nil, false
 	c.succeed(t, a.receipt)
 	c.noteHolder(t, w.id)
-	c.record(a.record)
-	c.reportIfCollected(t)
+	c.journal(t, a)
+	c.settle(t)
 }
 
 func (c *Coordinator) fail(t *taskState, cause scheduler.Cause) {
 	if t.accepted != nil {
-		c.graph.Forget(t.id)
+		c.plan.Forget(t.id)
 	}
 	c.setAccepted(t, nil)
 	t.offered, t.reported = nil, false
@@ -299,15 +181,26 @@ func (c *Coordinator) fail(t *taskState, cause scheduler.Cause) {
 			t.problem = t.failure.receipt.Failure.Reason + "; check that disk, and submit the job again"
 		}
 	}
-	if t.failure == nil || cause != scheduler.Failing {
-		c.report(t)
-		return
+	switch {
+	case cause == scheduler.Failing && t.failure != nil && t.failure.record != nil:
+		c.journal(t, t.failure)
+	case cause != scheduler.Rejected:
+		// With no receipt to show for it, a replay would run the task again.
+		failure := &task.Failure{Reason: t.problem}
+		if t.failure != nil {
+			failure.Reason = cmp.Or(t.problem, t.failure.receipt.Failure.Reason)
+		}
+		record := journal.Record{Key: t.key, Unsigned: &task.Receipt{Failure: failure}}
+		if t.failure != nil && t.failure.record != nil {
+			last := t.failure.record.Receipt()
+			last.Failure.Reason = failure.Reason
+			record.Unsigned, record.PeerName, record.Started = &last, t.failure.peerName, t.failure.started
+		}
+		t.failure = newAttempt(record, *record.Unsigned)
+		t.failure.record = &record
+		c.journal(t, t.failure)
 	}
-	t.failure.record.Attempts = c.scheduler.Attempts(t.id)
-	if len(t.failure.record.Receipts) > 0 {
-		c.record(t.failure.record)
-	}
-	c.collectFailure(t)
+	c.fetchPrinted(t, t.failure)
 }
 
 func (c *Coordinator) void(t *taskState, cause scheduler.Cause) {
@@ -318,13 +211,18 @@ func (c *Coordinator) void(t *taskState, cause scheduler.Cause) {
 	}
 	if t.accepted != nil {
 		if cause == scheduler.Outvoted {
-			c.record(journal.Record{Key: t.key, Distrust: t.accepted.signer()})
+			c.job.Log.Append(journal.Record{Key: t.key, Distrust: t.accepted.signer})
+			c.job.Receipts.own.distrust(t.key, t.accepted.signer)
 		}
+		t.earlier = append(t.earlier, t.accepted.ref.Number)
 		if c.scheduler.Phase(t.id) != scheduler.Removed {
-			c.graph.Forget(t.id)
+			c.plan.Forget(t.id)
 		}
 	}
 	c.setAccepted(t, nil)
+	for _, w := range t.sentTo {
+		delete(w.runs, t)
+	}
 	c.keys.takeBack(t)
 	*t = taskState{standing: t.standing, collection: t.collection + 1}
 }

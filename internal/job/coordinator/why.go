@@ -38,7 +38,7 @@ func (c *Coordinator) holds() []jobs.Hold {
 			places[group{t.step, reason}] = place
 			hold := jobs.Hold{Step: steps[t.step].Name, Reason: reason}
 			if c.scheduler.Phase(t.id) == scheduler.Queued {
-				hold.Peers = c.peerReasons(c.graph.NeedOf(t.step))
+				hold.Peers = c.peerReasons(c.plan.NeedOf(t.step))
 			}
 			byStep[t.step] = append(byStep[t.step], hold)
 		}
@@ -79,7 +79,7 @@ func (c *Coordinator) reasonFor(t *taskState) string {
 			return fmt.Sprintf("waits for peers: %d that joined with different invites must agree", verify)
 		}
 		if t.failure != nil {
-			return fmt.Sprintf("failed on %s, and waits for another try, on another peer if there is one", t.failure.record.PeerName)
+			return fmt.Sprintf("failed on %s, and waits for another try, on another peer if there is one", t.failure.peerName)
 		}
 		return "waits for a peer"
 	}
@@ -113,7 +113,7 @@ func (c *Coordinator) peerReason(member network.Member, need int) string {
 		return "is benched: " + benchReasons[standing.Benched]
 	case w.busy != "":
 		return "is busy: " + w.busy
-	case standing.Load+c.graph.Needs()[need].CPUs > w.slots:
+	case standing.Load+c.plan.Needs()[need].CPUs > w.slots:
 		return fmt.Sprintf("has no free slot (it has %d)", w.slots)
 	}
 	return "can run it"
@@ -164,7 +164,7 @@ func (c *Coordinator) peerLines(step int) []string {
 	const mostReasons, mostNames = 8, 4
 	var reasons, lines []string
 	names := map[string][]string{}
-	for _, pr := range c.peerReasons(c.graph.NeedOf(step)) {
+	for _, pr := range c.peerReasons(c.plan.NeedOf(step)) {
 		if names[pr.Reason] == nil {
 			reasons = append(reasons, pr.Reason)
 		}

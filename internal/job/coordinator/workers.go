@@ -8,6 +8,7 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
+	"github.com/moyai-net/moyai/internal/job/journal"
 	"github.com/moyai-net/moyai/internal/job/scheduler"
 	"github.com/moyai-net/moyai/internal/protocol/task"
 	"github.com/moyai-net/moyai/internal/protocol/wire"
@@ -38,6 +39,8 @@ type worker struct {
 	busy     string
 	leaving  bool
 	verdicts []task.Verdict
+	features task.Features
+	runs     map[*taskState]*run
 	// noted is the last reason for benching it that the user was told.
 	noted scheduler.Cause
 	// failedStep is the step of the last task that failed on it.
@@ -68,7 +71,7 @@ func newWorkers() workers {
 func (ws *workers) get(id peer.ID) *worker {
 	w := ws.byID[id]
 	if w == nil {
-		w = &worker{id: id, number: scheduler.PeerID(len(ws.byNumber)), name: id.ShortString()}
+		w = &worker{id: id, number: scheduler.PeerID(len(ws.byNumber)), name: id.ShortString(), runs: map[*taskState]*run{}}
 		ws.byID[id], ws.byNumber = w, append(ws.byNumber, w)
 	}
 	return w
@@ -133,7 +136,7 @@ func (c *Coordinator) Serve(from peer.ID, offer task.Offer, stream task.Stream, 
 // join takes a worker on, or returns nil if the job has no use for it.
 func (c *Coordinator) join(id peer.ID, offer task.Offer, s *session) *worker {
 	member, known := c.Network.Member(id)
-	if !known || c.ending != nil {
+	if !known || c.ending != nil || c.job.Finished != nil {
 		return nil
 	}
 	w := c.workers.get(id)
@@ -141,23 +144,23 @@ func (c *Coordinator) join(id peer.ID, offer task.Offer, s *session) *worker {
 		w.disconnect()
 		c.part(w, w.session)
 	}
-	w.name, w.invite = member.Name, member.Invite
+	w.name, w.invite, w.features = member.Name, member.Invite, offer.Features
 	w.slots, w.busy, w.leaving, w.verdicts = min(max(offer.Slots, 0), maxSlots), remark(offer.Busy), false, nil
 	if len(offer.Verdicts) != len(c.call.Needs) {
 		return nil
 	}
 	if crowd := len(c.workers.connected); crowd >= maxBystanders && !c.worthAStream(offer, crowd) {
-		w.addVerdicts(offer.Verdicts)
+		c.addVerdicts(w, offer.Verdicts)
 		return nil
 	}
 
 	w.session, c.workers.connected[w] = s, struct{}{}
 	c.scheduler.Join(w.number, c.offerOf(w, offer, member))
 	c.scheduler.SetBusy(w.number, w.busy != "")
-	if rest := c.graph.Needs()[len(c.call.Needs):]; len(rest) > 0 {
+	if rest := c.plan.Needs()[len(c.call.Needs):]; len(rest) > 0 {
 		w.send(task.Down{Ask: rest})
 	}
-	c.adopt(w, offer.Running)
+	c.adopt(w, offer)
 	c.takeVerdicts(w, offer.Verdicts)
 	return w
 }
@@ -169,13 +172,17 @@ func (c *Coordinator) worthAStream(offer task.Offer, crowd int) bool {
 			return true
 		}
 	}
-	return crowd < MaxWorkers && len(c.call.Needs) < len(c.graph.Needs())
+	return crowd < MaxWorkers && len(c.call.Needs) < len(c.plan.Needs())
 }
 
-func (c *Coordinator) adopt(w *worker, running []task.Key) {
+// adopt takes over the tasks that an executor still runs from an earlier stream, or cancels them.
+func (c *Coordinator) adopt(w *worker, offer task.Offer) {
 	var unwanted []task.Key
-	for _, key := range running {
-		if t := c.keys.tasks[key]; t == nil || !c.scheduler.Adopt(w.number, t.id) {
+	tickets := append(offer.Tickets, make([]uint64, len(offer.Running))...)
+	for i, key := range offer.Running {
+		if t := c.keys.tasks[key]; t != nil && c.wasSent(t, w, tickets[i]) && c.scheduler.Adopt(w.number, t.id) {
+			c.beginRun(t, w).started = time.Now()
+		} else {
 			unwanted = append(unwanted, key)
 		}
 	}
@@ -184,8 +191,12 @@ func (c *Coordinator) adopt(w *worker, running []task.Key) {
 	}
 }
 
-func (w *worker) addVerdicts(verdicts []task.Verdict) {
+// addVerdicts overrules an executor that would not notice what it misreads.
+func (c *Coordinator) addVerdicts(w *worker, verdicts []task.Verdict) {
 	for _, verdict := range verdicts {
+		if feature := w.features.Lacks(c.plan.Needs()[len(w.verdicts)].Features); feature != "" {
+			verdict.Lacks = fmt.Sprintf("must upgrade: its release of Moyai does not understand %q", feature)
+		}
 		verdict.Lacks = remark(verdict.Lacks)
 		w.verdicts = append(w.verdicts, verdict)
 	}
@@ -193,7 +204,7 @@ func (w *worker) addVerdicts(verdicts []task.Verdict) {
 
 func (c *Coordinator) takeVerdicts(w *worker, verdicts []task.Verdict) {
 	first := len(w.verdicts)
-	w.addVerdicts(verdicts[:min(len(verdicts), len(c.graph.Needs())-first)])
+	c.addVerdicts(w, verdicts[:min(len(verdicts), len(c.plan.Needs())-first)])
 	for need := first; need < len(w.verdicts); need++ {
 		if w.meets(need) {
 			c.scheduler.MeetsUpTo(w.number, need, w.verdicts[need].AtOnce)
@@ -216,8 +227,8 @@ func (c *Coordinator) hear(w *worker, s *session, message task.Up) {
 		c.takeVerdicts(w, message.Verdicts)
 	}
 	for _, key := range message.Started {
-		if t := c.keys.tasks[key]; t != nil {
-			t.started = time.Now()
+		if t := c.keys.tasks[key]; w.runs[t] != nil {
+			w.runs[t].started = time.Now()
 			c.scheduler.Started(w.number, t.id)
 			c.connectStreams(t, w)
 		}
@@ -229,17 +240,21 @@ func (c *Coordinator) hear(w *worker, s *session, message task.Up) {
 		c.glimpse(w, *message.Glimpse)
 	}
 	if message.Receipt != nil {
-		if err := c.receive(w, *message.Receipt); err != nil {
+		if err := c.receive(w, message); err != nil {
 			c.Logger.Warn("dropping a worker", "peer", w.name, "error", err)
 			w.disconnect()
 		}
 	}
-	c.forTasks(w, message.Returned, c.scheduler.Returned)
+	c.forTasks(w, message.Returned, func(by scheduler.PeerID, id scheduler.TaskID) {
+		c.endRun(c.tasks[id], w, journal.Returned)
+		c.scheduler.Returned(by, id)
+	})
 	if message.Kept != nil {
 		c.copied(w, *message.Kept)
 	}
 	if message.Leaving {
 		w.leaving = true
+		c.endRuns(w, journal.Returned)
 		c.scheduler.Leaving(w.number)
 	}
 }
@@ -259,6 +274,7 @@ func (c *Coordinator) part(w *worker, s *session) {
 	}
 	w.session = nil
 	delete(c.workers.connected, w)
+	c.endRuns(w, journal.Lost)
 	c.scheduler.Gone(w.number)
 	// If only the stream broke, the peer answers the next call.
 	c.call.soon()

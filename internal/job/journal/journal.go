@@ -1,13 +1,16 @@
 // Package journal stores the jobs that a peer submitted or keeps for others.
 //
-// Writes are gathered and committed in the background, so that dispatch never
-// waits for the disk. A crash loses the last moment's records, and with them
-// only the work that they describe.
+// A job is a header, a log with a record for each attempt at a task, and once
+// it has ended an outcome, with lists of its tasks and results. No value grows with the job.
+//
+// Writes are gathered and committed in the background. A crash loses the last
+// moment's records, and with them only the work that they describe.
 package journal
 
 import (
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -17,7 +20,7 @@ import (
 )
 
 const (
-	version = 1
+	version = 2
 	// gather is how long writes wait for others to share their commit.
 	gather = 50 * time.Millisecond
 )
@@ -43,6 +46,11 @@ type Journal struct {
 	flushes chan chan error
 	stop    chan struct{}
 	stopped chan struct{}
+
+	opening sync.Mutex
+	logs    map[string]*Log
+	// Migrated lists the jobs that [Open] brought from format 1.
+	Migrated []string
 
 	mu      sync.Mutex
 	pending []func(*bolt.Tx) error
@@ -145,43 +153,10 @@ func (j *Journal) Headers() (headers []Header, err error) {
 	return headers, err
 }
 
-// Append adds a record to a job.
-func (j *Journal) Append(job string, record Record) {
-	data := wire.MarshalChecked(record)
-	j.write(func(tx *bolt.Tx) error {
-		if j.db.checkRecords(tx, job) != nil {
-			return nil // the job is lost, and the others must still be written
-		}
-		records, err := tx.Bucket(recordsBucket).CreateBucketIfNotExists([]byte(job))
-		if err != nil {
-			return err
-		}
-		records.FillPercent = 1 // keys only grow
-		sequence, err := records.NextSequence()
-		if err != nil {
-			return err
-		}
-		return records.Put(recordKey(sequence), data)
-	})
-}
-
-// Records returns up to limit of a job's records, after skipping some.
-func (j *Journal) Records(job string, skip, limit int) (records []Record, err error) {
-	err = j.read(func(tx *bolt.Tx) error {
-		err := j.db.checkRecords(tx, job)
-		if err == nil {
-			records, err = readRecords(tx, job, skip, limit)
-		}
-		return err
-	})
-	return records, err
-}
-
-// SetOutcome stores how a job ended.
+// SetOutcome stores how a job ended. Its lists must have been written.
 func (j *Journal) SetOutcome(job string, outcome *Outcome) {
-	j.write(func(tx *bolt.Tx) error {
-		return tx.Bucket(outcomesBucket).Put([]byte(job), wire.MarshalChecked(outcome))
-	})
+	data := wire.MarshalChecked(outcome)
+	j.write(func(tx *bolt.Tx) error { return tx.Bucket(outcomesBucket).Put([]byte(job), data) })
 }
 
 // Outcome returns how a job ended, or nil.
@@ -193,16 +168,26 @@ func (j *Journal) Outcome(job string) (outcome *Outcome, err error) {
 	return outcome, err
 }
 
-// Delete forgets a job.
+// Delete forgets a job. Its log must not be appended to afterwards.
 func (j *Journal) Delete(job string) {
+	j.opening.Lock()
+	defer j.opening.Unlock()
+	delete(j.logs, job)
 	j.write(func(tx *bolt.Tx) error {
 		id := []byte(job)
-		err := errors.Join(tx.Bucket(headersBucket).Delete(id), tx.Bucket(outcomesBucket).Delete(id), deleteTables(tx, id))
-		if err != nil || tx.Bucket(recordsBucket).Bucket(id) == nil || j.db.checkRecords(tx, job) != nil {
-			return err
+		err := errors.Join(tx.Bucket(headersBucket).Delete(id), tx.Bucket(outcomesBucket).Delete(id))
+		for _, parent := range perJob(tx) {
+			if err == nil && parent.Bucket(id) != nil && j.db.checkJob(tx, job) == nil {
+				err = parent.DeleteBucket(id)
+			}
 		}
-		return tx.Bucket(recordsBucket).DeleteBucket(id)
+		return err
 	})
+}
+
+// perJob returns the buckets that hold a bucket for each job.
+func perJob(tx *bolt.Tx) []*bolt.Bucket {
+	return slices.DeleteFunc([]*bolt.Bucket{tx.Bucket(recordsBucket), tx.Bucket(tablesBucket)}, func(b *bolt.Bucket) bool { return b == nil })
 }
 
 // AddCPU counts CPU time that other peers gave. It is stored with the next write.

@@ -50,6 +50,9 @@ func Open(path string, logger *slog.Logger) (*Journal, error) {
 		return nil, fmt.Errorf("open the journal: %w", err)
 	}
 	go j.commitLoop()
+	if err := j.migrate(); err != nil {
+		return nil, errors.Join(fmt.Errorf("bring the journal to format %d: %w", version, err), j.Close())
+	}
 	return j, nil
 }
 
@@ -70,7 +73,7 @@ func open(path string, logger *slog.Logger) (*Journal, error) {
 		file.Close()
 		return nil, err
 	}
-	j := &Journal{db: d, logger: logger, wake: make(chan struct{}, 1), flushes: make(chan chan error),
+	j := &Journal{db: d, logs: map[string]*Log{}, logger: logger, wake: make(chan struct{}, 1), flushes: make(chan chan error),
 		stop: make(chan struct{}), stopped: make(chan struct{})}
 	if err := d.guard(func() error { return d.bolt.View(j.load) }); err != nil {
 		return nil, errors.Join(err, d.Close())
@@ -78,7 +81,7 @@ func open(path string, logger *slog.Logger) (*Journal, error) {
 	return j, nil
 }
 
-// checkFile checks all pages but those of the jobs' records, which are most of a large journal.
+// checkFile checks all pages but those of the jobs' records and tables, which are most of a large journal.
 func checkFile(file *os.File) (*pages, error) {
 	p, damage := readPages(file)
 	found := 0
@@ -100,7 +103,7 @@ func checkFile(file *os.File) (*pages, error) {
 		switch {
 		case bytes.Equal(name, metaBucket):
 			return p.walkBucket(e.value, findVersion)
-		case bytes.Equal(name, recordsBucket):
+		case bytes.Equal(name, recordsBucket), bytes.Equal(name, tablesBucket):
 			return p.walkBucket(e.value, checkIfSmall)
 		}
 		return p.check(e)
@@ -181,20 +184,23 @@ func (d *database) mark(damage error) error {
 	return damage
 }
 
-// checkRecords must come before a transaction reads, adds to or deletes a job's records.
-func (d *database) checkRecords(tx *bolt.Tx, job string) error {
+// checkJob must come before a transaction reads, adds to or deletes a job's records or tables.
+func (d *database) checkJob(tx *bolt.Tx, job string) error {
 	err, known := d.checked[job]
 	if known {
 		return err
 	}
 	// Nothing has changed these pages since the file was opened.
-	if records := tx.Bucket(recordsBucket).Bucket([]byte(job)); records != nil && records.Root() != 0 {
-		if err = d.pages.walk(uint64(records.Root()), d.pages.check); errors.Is(err, home.ErrDamaged) {
-			_ = d.mark(err)
-		} else if err != nil {
-			d.pages.failure = nil // it says nothing of the other jobs
-			d.logger.Error("cannot read a job's records, and will add none", "job", job, "error", err)
+	for _, parent := range perJob(tx) {
+		if bucket := parent.Bucket([]byte(job)); err == nil && bucket != nil && bucket.Root() != 0 {
+			err = d.pages.walk(uint64(bucket.Root()), d.pages.check)
 		}
+	}
+	if errors.Is(err, home.ErrDamaged) {
+		_ = d.mark(err)
+	} else if err != nil {
+		d.pages.failure = nil // it says nothing of the other jobs
+		d.logger.Error("cannot read a job's records, and will add none", "job", job, "error", err)
 	}
 	d.checked[job] = err
 	return err

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -48,6 +47,13 @@ func (r *rig) open() *Journal {
 	return j
 }
 
+// append does nothing for a job whose log is damaged.
+func (r *rig) append(j *Journal, n int, record Record) {
+	if log, err := j.Log(idOf(n)); err == nil {
+		log.Append(record)
+	}
+}
+
 func (r *rig) aside() []string {
 	paths, _ := filepath.Glob(r.path + ".damaged-*")
 	return paths
@@ -74,7 +80,7 @@ func recordsOf(n int) (records []Record) {
 }
 
 func outcomeOf(n int) *Outcome {
-	return &Outcome{State: jobs.Done, Reason: strings.Repeat("why ", 300*n)}
+	return &Outcome{State: jobs.Done, Reason: strings.Repeat("why ", 300*n), Totals: &Totals{}}
 }
 
 const jobCount = 6
@@ -85,7 +91,7 @@ func (r *rig) fill() []byte {
 	for n := range jobCount {
 		j.SetHeader(headerOf(n))
 		for _, record := range recordsOf(n) {
-			j.Append(idOf(n), record)
+			r.append(j, n, record)
 		}
 		j.SetOutcome(idOf(n), outcomeOf(n))
 		must(r, j.Flush())
@@ -106,7 +112,11 @@ func (r *rig) readAll(j *Journal) (whole []int, failed bool) {
 		if at < 0 {
 			continue
 		}
-		records, recordsErr := j.Records(idOf(n), 0, math.MaxInt)
+		var records []Record
+		log, recordsErr := j.Log(idOf(n))
+		if recordsErr == nil {
+			recordsErr = log.Scan(0, func(_ uint64, record Record) { records = append(records, record) })
+		}
 		outcome, err := j.Outcome(idOf(n))
 		switch err = errors.Join(err, recordsErr); {
 		case errors.Is(err, home.ErrDamaged):
@@ -130,7 +140,7 @@ func (r *rig) survive(data []byte) []int {
 	must(r, os.WriteFile(r.path, data, 0o600))
 	j := r.open()
 	r.readAll(j)
-	j.Append(idOf(100), Record{Attempts: 1})
+	r.append(j, 100, Record{Attempts: 1})
 	_ = j.Close() // it fails if the commit met the damage
 
 	j = r.open()
@@ -256,7 +266,7 @@ func BenchmarkOpen(b *testing.B) {
 	for n := range 500 {
 		j.SetHeader(headerOf(n))
 		for range 1500 {
-			j.Append(idOf(n), Record{PeerName: strings.Repeat("x", 300)})
+			r.append(j, n, Record{PeerName: strings.Repeat("x", 300)})
 		}
 		j.SetOutcome(idOf(n), outcomeOf(200))
 		must(b, j.Flush())

@@ -1,8 +1,6 @@
 package journal
 
 import (
-	"bytes"
-	"encoding/binary"
 	"fmt"
 
 	bolt "go.etcd.io/bbolt"
@@ -44,21 +42,11 @@ func readOutcome(tx *bolt.Tx, job string) (*Outcome, error) {
 	return outcome, nil
 }
 
-func recordKey(sequence uint64) []byte { return binary.BigEndian.AppendUint64(nil, sequence) }
-
-// readRecords finds a missing record too, since they are numbered from 1 with no gaps.
-func readRecords(tx *bolt.Tx, job string, skip, limit int) (records []Record, err error) {
+// checkRecords finds a missing record too, since they are numbered with no gaps.
+func checkRecords(tx *bolt.Tx, job string) (err error) {
 	bucket := tx.Bucket(recordsBucket).Bucket([]byte(job))
-	if bucket == nil {
-		return nil, nil
+	for number := uint64(1); bucket != nil && number <= bucket.Sequence() && err == nil; number++ {
+		_, err = decodeRecord(tx, job, bucket.Get(recordKey(number)))
 	}
-	cursor, next := bucket.Cursor(), uint64(skip)+1
-	for key, data := cursor.Seek(recordKey(next)); (key != nil || next <= bucket.Sequence()) && len(records) < limit; key, data = cursor.Next() {
-		record, err := wire.UnmarshalChecked[Record](data)
-		if err != nil || !bytes.Equal(key, recordKey(next)) || next > bucket.Sequence() {
-			return nil, badJob(tx, job, "record")
-		}
-		records, next = append(records, record), next+1
-	}
-	return records, nil
+	return err
 }

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
-	"math"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -35,10 +35,10 @@ func rebuild(path string, logger *slog.Logger, cause error) error {
 			err = salvage(path, tx)
 		}
 		if err = cmp.Or(err, complete(tx)); err == nil {
-			consequence, err = dropDamagedJobs(tx)
+			err = dropDamagedRows(tx.Bucket(tablesBucket))
 		}
-		if tables := tx.Bucket(tablesBucket); tables != nil && err == nil {
-			err = dropDamagedRows(tables)
+		if err == nil {
+			consequence, err = dropDamagedJobs(tx)
 		}
 		return err
 	})
@@ -93,14 +93,15 @@ func (p *pages) copyTo(bucket *bolt.Bucket, onlyBuckets bool) func(entry) error 
 
 // complete adds what every journal has.
 func complete(tx *bolt.Tx) error {
-	for _, name := range buckets {
+	for _, name := range append(slices.Clip(buckets), tablesBucket) {
 		if _, err := tx.CreateBucketIfNotExists(name); err != nil {
 			return err
 		}
 	}
 	meta := tx.Bucket(metaBucket)
 	cpu, _ := wire.Unmarshal[time.Duration](meta.Get(cpuKey)) // or it counts from 0
-	return errors.Join(discard(meta, versionKey), discard(meta, cpuKey),
+	// What was salvaged may be of either format.
+	return errors.Join(discard(meta, versionKey), discard(meta, cpuKey), discard(meta, migratingKey), meta.Put(migratingKey, []byte{1}),
 		meta.Put(versionKey, wire.Marshal(version)), meta.Put(cpuKey, wire.Marshal(cpu)))
 }
 
@@ -133,7 +134,7 @@ func dropDamagedJobs(tx *bolt.Tx) (consequence string, err error) {
 	}
 	var names []string
 	for _, job := range lost {
-		for _, part := range parts {
+		for _, part := range append(parts, tx.Bucket(tablesBucket)) {
 			err = cmp.Or(err, discard(part, []byte(job)))
 		}
 		if len(names) < 10 && strings.Trim(job, "0123456789abcdef") == "" {
@@ -150,6 +151,5 @@ func dropDamagedJobs(tx *bolt.Tx) (consequence string, err error) {
 func isWhole(tx *bolt.Tx, job string) bool {
 	header, headerErr := readHeader(tx, []byte(job), tx.Bucket(headersBucket).Get([]byte(job)))
 	outcome, outcomeErr := readOutcome(tx, job)
-	_, recordsErr := readRecords(tx, job, 0, math.MaxInt)
-	return cmp.Or(headerErr, outcomeErr, recordsErr) == nil && (outcome != nil || header.Summary.Ended.IsZero())
+	return cmp.Or(headerErr, outcomeErr, checkRecords(tx, job), checkLists(tx, job, outcome)) == nil && (outcome != nil || header.Summary.Ended.IsZero())
 }

@@ -1,11 +1,13 @@
 package journal
 
 import (
+	"slices"
 	"time"
 
 	"github.com/ipfs/go-cid"
 	"github.com/libp2p/go-libp2p/core/peer"
 
+	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/protocol/task"
 	"github.com/moyai-net/moyai/internal/protocol/wire"
 	"github.com/moyai-net/moyai/jobs"
@@ -34,6 +36,27 @@ type Header struct {
 	Tag bool `cbor:"11,keyasint,omitzero"`
 	// Warrant is set on a keeper.
 	Warrant *wire.Signed[task.Warrant] `cbor:"12,keyasint,omitzero"`
+	// Line has a warrant for each member that may keep a detached job, in the order in which they coordinate.
+	Line     []wire.Signed[task.Warrant] `cbor:"13,keyasint,omitempty"`
+	Detached bool                        `cbor:"14,keyasint,omitzero"`
+	// Cancelled is the user's wish, and Finished how the job has ended at another holder.
+	Cancelled bool    `cbor:"15,keyasint,omitzero"`
+	Finished  *Ending `cbor:"16,keyasint,omitzero"`
+	// Resumes are the jobs whose records this one's may refer to.
+	Resumes []string `cbor:"17,keyasint,omitempty"`
+	// Open jobs take additions. Those of Calls come from a Go program, and end with it.
+	Open  bool `cbor:"18,keyasint,omitzero"`
+	Calls bool `cbor:"19,keyasint,omitzero"`
+	// TasksFailed says that the job failed for its tasks, and not for a reason of this peer's.
+	TasksFailed bool `cbor:"20,keyasint,omitzero"`
+}
+
+// Ending says why a job is over.
+type Ending struct {
+	State jobs.State `cbor:"1,keyasint"`
+	// Reason says why it ended before its tasks did, and NoPeer that it was for want of peers.
+	Reason string `cbor:"2,keyasint,omitzero"`
+	NoPeer bool   `cbor:"3,keyasint,omitzero"`
 }
 
 // Record is one fact about a task. Receipts are filed under what the task
@@ -54,38 +77,106 @@ type Record struct {
 	Started  time.Time `cbor:"7,keyasint,omitzero"`
 	// Cached is set if the receipt came from an earlier job.
 	Cached bool `cbor:"8,keyasint,omitzero"`
+	// Reuses is that job's record, which the journal holds in place of all but Key and Holders.
+	Reuses Ref `cbor:"9,keyasint,omitzero"`
+	// Ended is how an attempt ended that is not the task's outcome, as in [jobs.Attempt].
+	Ended string `cbor:"10,keyasint,omitzero"`
+	// Unsigned tells of such an attempt, or of a failure for good that no receipt shows.
+	Unsigned *task.Receipt `cbor:"11,keyasint,omitzero"`
 }
 
-// Outcome is how a job ended, or how it stands.
+// Ref names a record.
+type Ref struct {
+	Job    string `cbor:"1,keyasint"`
+	Number uint64 `cbor:"2,keyasint"`
+}
+
+// Receipt returns what a record says of its attempt. It is zero if the record tells of none.
+func (r Record) Receipt() task.Receipt {
+	if len(r.Receipts) > 0 {
+		receipt, _ := r.Receipts[0].Peek() // it was decoded before it was journaled
+		return receipt
+	} else if r.Unsigned != nil {
+		return *r.Unsigned
+	}
+	return task.Receipt{}
+}
+
+// Outcome is how a job ended, or how it stands. Tasks, Results, Intermediates
+// and Unforeseen are whole lists in format 1, and to a first-release peer. They are not stored.
 type Outcome struct {
 	State jobs.State `cbor:"1,keyasint"`
-	// Reason says why a job ended before its tasks did, and NoPeer that it was for want of peers.
-	Reason string              `cbor:"2,keyasint,omitzero"`
-	NoPeer bool                `cbor:"3,keyasint,omitzero"`
-	Steps  []jobs.StepProgress `cbor:"4,keyasint,omitempty"`
-	// Tasks are in the order of steps and items.
-	Tasks []Task `cbor:"5,keyasint,omitempty"`
-	// Results are to be written in order.
-	Results       []task.File `cbor:"6,keyasint,omitempty"`
-	Intermediates []string    `cbor:"7,keyasint,omitempty"`
-	Coordinator   string      `cbor:"8,keyasint,omitzero"`
-	// Unforeseen are the results whose paths only a spawned step named.
-	Unforeseen []string `cbor:"9,keyasint,omitempty"`
+	// Reason and NoPeer are as in [Ending].
+	Reason        string              `cbor:"2,keyasint,omitzero"`
+	NoPeer        bool                `cbor:"3,keyasint,omitzero"`
+	Steps         []jobs.StepProgress `cbor:"4,keyasint,omitempty"`
+	Tasks         []Task              `cbor:"5,keyasint,omitempty"`
+	Results       []task.File         `cbor:"6,keyasint,omitempty"`
+	Intermediates []string            `cbor:"7,keyasint,omitempty"`
+	Coordinator   string              `cbor:"8,keyasint,omitzero"`
+	Unforeseen    []string            `cbor:"9,keyasint,omitempty"`
 	// After is [jobs.Report.After].
 	After map[string][]string `cbor:"10,keyasint,omitempty"`
-	// Cached are the results that an earlier job made.
-	Cached []string `cbor:"11,keyasint,omitempty"`
-	// Removed has, by folder result, the submitter's files that an update in place removed from it.
-	Removed map[string][]string `cbor:"12,keyasint,omitempty"`
+	// Totals is nil in format 1.
+	Totals *Totals `cbor:"11,keyasint,omitzero"`
 }
 
-// Task is one task of an [Outcome].
+// Totals is what a summary needs to know of a job's lists.
+type Totals struct {
+	Tasks     int `cbor:"1,keyasint,omitzero"`
+	Cancelled int `cbor:"2,keyasint,omitzero"`
+	// Peers ran the tasks that were not cached.
+	Peers         []string  `cbor:"3,keyasint,omitempty"`
+	StdoutBytes   int64     `cbor:"4,keyasint,omitzero"`
+	LastEnded     time.Time `cbor:"5,keyasint,omitzero"`
+	Results       Sample    `cbor:"6,keyasint,omitzero"`
+	Intermediates Sample    `cbor:"7,keyasint,omitzero"`
+}
+
+// Sample is the start of a list of paths.
+type Sample struct {
+	Count int      `cbor:"1,keyasint,omitzero"`
+	First []string `cbor:"2,keyasint,omitempty"`
+}
+
+// SampleSize bounds [Sample.First].
+const SampleSize = 50
+
+// Add counts a path.
+func (s *Sample) Add(path string) {
+	if s.Count++; len(s.First) < SampleSize {
+		s.First = append(s.First, path)
+	}
+}
+
+// Add counts a task, of which it needs no stderr.
+func (t *Totals) Add(report jobs.TaskReport) {
+	t.Tasks++
+	t.StdoutBytes += report.StdoutBytes
+	if report.State == jobs.Cancelled {
+		t.Cancelled++
+	}
+	if report.Peer == "" || report.Cached {
+		return
+	}
+	if at, known := slices.BinarySearch(t.Peers, report.Peer); !known {
+		t.Peers = slices.Insert(t.Peers, at, report.Peer)
+	}
+	if ended := report.Started.Add(time.Duration(report.Seconds * float64(time.Second))); ended.After(t.LastEnded) {
+		t.LastEnded = ended
+	}
+}
+
+// Task is a [Row] with what its records say.
 type Task struct {
 	Report jobs.TaskReport `cbor:"1,keyasint"`
-	// Step indexes [Outcome.Steps]. Spawned steps of one name share an entry there, and differ in Branch.
-	Step   int    `cbor:"2,keyasint,omitzero"`
-	Branch uint64 `cbor:"5,keyasint,omitzero"`
-	// Number counts the step's tasks from 1. It is 0 for a step that could not be planned.
+	// Step, Branch and Number are the row's.
+	Step   int       `cbor:"2,keyasint,omitzero"`
+	Branch uint64    `cbor:"5,keyasint,omitzero"`
 	Number int       `cbor:"3,keyasint,omitzero"`
 	Stdout task.File `cbor:"4,keyasint,omitzero"`
+	// WholeStderr is set if the report has only the end.
+	WholeStderr blocks.Entry `cbor:"6,keyasint,omitzero"`
+	// Outputs are those of a success.
+	Outputs []task.File `cbor:"-"`
 }

@@ -50,10 +50,22 @@ func (t Table[Row]) bucket(tx *bolt.Tx) *bolt.Bucket {
 	return bucket
 }
 
+func (t Table[Row]) read(view func(*bolt.Tx) error) error {
+	return t.journal.read(func(tx *bolt.Tx) error {
+		if err := t.journal.db.checkJob(tx, string(t.job)); err != nil {
+			return err
+		}
+		return view(tx)
+	})
+}
+
 // Put adds a row, or replaces it.
 func (t Table[Row]) Put(key string, row Row) {
 	data := wire.MarshalChecked(cell[Row]{row})
 	t.journal.write(func(tx *bolt.Tx) error {
+		if t.journal.db.checkJob(tx, string(t.job)) != nil {
+			return nil // the job is lost, and the others must still be written
+		}
 		bucket, err := tx.CreateBucketIfNotExists(tablesBucket)
 		for _, name := range [][]byte{t.job, t.name} {
 			if err == nil {
@@ -71,6 +83,9 @@ func (t Table[Row]) Put(key string, row Row) {
 // Delete removes a row, if it is there.
 func (t Table[Row]) Delete(key string) {
 	t.journal.write(func(tx *bolt.Tx) error {
+		if t.journal.db.checkJob(tx, string(t.job)) != nil {
+			return nil
+		}
 		if bucket := t.bucket(tx); bucket != nil {
 			return bucket.Delete([]byte(key))
 		}
@@ -81,7 +96,7 @@ func (t Table[Row]) Delete(key string) {
 // Clear removes every row.
 func (t Table[Row]) Clear() {
 	t.journal.write(func(tx *bolt.Tx) error {
-		if t.bucket(tx) == nil {
+		if t.journal.db.checkJob(tx, string(t.job)) != nil || t.bucket(tx) == nil {
 			return nil
 		}
 		return tx.Bucket(tablesBucket).Bucket(t.job).DeleteBucket(t.name)
@@ -94,7 +109,7 @@ func (t Table[Row]) Get(keys ...string) (map[string]Row, error) {
 	if len(keys) == 0 {
 		return rows, nil
 	}
-	return rows, t.journal.read(func(tx *bolt.Tx) (err error) {
+	return rows, t.read(func(tx *bolt.Tx) (err error) {
 		bucket := t.bucket(tx)
 		for i := 0; bucket != nil && i < len(keys) && err == nil; i++ {
 			if data := bucket.Get([]byte(keys[i])); data != nil {
@@ -107,7 +122,7 @@ func (t Table[Row]) Get(keys ...string) (map[string]Row, error) {
 
 // Scan calls use, which must not read the journal, for each row whose key has a prefix.
 func (t Table[Row]) Scan(prefix string, use func(key string, row Row)) error {
-	return t.journal.read(func(tx *bolt.Tx) error {
+	return t.read(func(tx *bolt.Tx) error {
 		bucket := t.bucket(tx)
 		if bucket == nil {
 			return nil
@@ -122,13 +137,6 @@ func (t Table[Row]) Scan(prefix string, use func(key string, row Row)) error {
 		}
 		return nil
 	})
-}
-
-func deleteTables(tx *bolt.Tx, job []byte) error {
-	if tables := tx.Bucket(tablesBucket); tables != nil && tables.Bucket(job) != nil {
-		return tables.DeleteBucket(job)
-	}
-	return nil
 }
 
 // dropDamagedRows leaves the rows that are whole. Whoever reads a table must do without some.

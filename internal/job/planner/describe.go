@@ -17,19 +17,19 @@ const shownCommands = 3
 
 // StepInfo is what a step would do.
 type StepInfo struct {
-	Name string
+	Name string `json:"name"`
 	// Tasks is -1 if their number is known only when earlier steps have run.
-	Tasks int
+	Tasks int `json:"tasks"`
 	// After names the steps whose outputs it may read.
-	After []string
+	After []string `json:"after"`
 	// Needs are the programs or the function that a peer must have.
-	Needs []string
+	Needs []string `json:"needs"`
 	// Commands are those of its first tasks, or else the command with its placeholders.
-	Commands []string
+	Commands []string `json:"commands"`
 	// Results and Intermediates are its outputs as they were declared. One is
 	// in both if later steps read only some of the paths that it stands for.
-	Results       []string
-	Intermediates []string
+	Results       []string `json:"results"`
+	Intermediates []string `json:"intermediates"`
 }
 
 // Describe tells what each step, by its number, would do if all tasks succeeded. No task may have run.

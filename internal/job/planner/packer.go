@@ -97,3 +97,12 @@ func (k *Packer) named(steps []jobs.Step) []jobs.Step {
 	}
 	return steps
 }
+
+// Places is [Plan.Places] for the last addition, as far as its results come back while the job is open.
+func (k *Packer) Places(dir string, keepAll bool) []string {
+	steps := k.bundles[len(k.bundles)-1].Job.Steps
+	if !keepAll && !slices.ContainsFunc(steps, func(s jobs.Step) bool { return s.Keep }) {
+		return nil
+	}
+	return k.surveyed.PlacesOf(dir, keepAll, len(k.surveyed.byID)-len(steps))
+}

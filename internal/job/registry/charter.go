@@ -44,34 +44,37 @@ func seal(bundle cid.Cid) [32]byte { return sha256.Sum256(bundle.Bytes()) }
 type papers struct {
 	charter charter
 	bundle  *planner.Bundle
+	// added are the additions to an open job, which packer gathers.
+	added  []*planner.Bundle
+	packer *planner.Packer
 	// entries are the charter, the bundle and the inputs.
 	entries []blocks.Entry
 }
 
 // file signs a job and stores it.
-func (d *Docket) file(pin *blocks.Pin, c charter, bundle *planner.Bundle) (*papers, error) {
+func (r *Registry) file(pin *blocks.Pin, c charter, bundle *planner.Bundle) (*papers, error) {
 	data := wire.Marshal(bundle)
 	if len(data) > maxBundle {
 		return nil, fmt.Errorf("the job's steps and items take more than %d MiB; split it", maxBundle>>20)
 	}
-	stored, err := d.Store.PutBytes(pin, data)
+	stored, err := r.Store.PutBytes(pin, data)
 	if err != nil {
 		return nil, err
 	}
 	c.Seal = seal(stored.CID)
-	signed, err := wire.Sign(d.Key, c)
+	signed, err := wire.Sign(r.Key, c)
 	if err != nil {
 		return nil, err
 	}
-	head, err := d.Store.PutBytes(pin, wire.Marshal(signed))
+	head, err := r.Store.PutBytes(pin, wire.Marshal(signed))
 	if err != nil {
 		return nil, err
 	}
 	return &papers{charter: c, bundle: bundle, entries: append([]blocks.Entry{head, stored}, bulkOf(bundle.Files())...)}, nil
 }
 
-func (d *Docket) readCharter(header journal.Header) (charter, error) {
-	signed, err := readBlock[wire.Signed[charter]](d.Store, header.Job)
+func (r *Registry) readCharter(header journal.Header) (charter, error) {
+	signed, err := readBlock[wire.Signed[charter]](r.Store, header.Job)
 	if err != nil {
 		return charter{}, err
 	}
@@ -83,26 +86,47 @@ func (d *Docket) readCharter(header journal.Header) (charter, error) {
 }
 
 // readPapers loads a stored job, and checks that it is as it was signed.
-func (d *Docket) readPapers(header journal.Header) (p *papers, err error) {
+func (r *Registry) readPapers(header journal.Header) (p *papers, err error) {
 	p = &papers{}
-	if p.charter, err = d.readCharter(header); err != nil {
+	if p.charter, err = r.readCharter(header); err != nil {
 		return nil, err
 	}
-	if p.bundle, err = readBlock[*planner.Bundle](d.Store, header.Bundle); err != nil {
+	if p.bundle, err = readBlock[*planner.Bundle](r.Store, header.Bundle); err != nil {
 		return nil, err
 	}
 	if p.bundle == nil {
 		return nil, errors.New("it has no steps")
 	}
 	for _, id := range []cid.Cid{header.Job, header.Bundle} {
-		entry, err := d.Store.Stat(id)
+		entry, err := r.Store.Stat(id)
 		if err != nil {
 			return nil, err
 		}
 		p.entries = append(p.entries, entry)
 	}
-	p.entries = append(p.entries, bulkOf(p.bundle.Files())...)
-	return p, nil
+	if p.bundle.Open && header.Submitter != r.self {
+		return nil, errors.New("an open job cannot be kept")
+	} else if p.bundle.Open {
+		err = r.additions(header.Summary.ID).Scan("", func(_ string, b *planner.Bundle) { p.added = append(p.added, b) })
+	}
+	for _, b := range append([]*planner.Bundle{p.bundle}, p.added...) {
+		p.entries = append(p.entries, bulkOf(b.Files())...)
+	}
+	return p, err
+}
+
+// plan plans the job with all its additions.
+func (p *papers) plan(open bool) (*planner.Plan, []planner.Node, error) {
+	plan, nodes, err := planner.New(p.bundle)
+	for i := 0; i < len(p.added) && err == nil; i++ {
+		var more []planner.Node
+		more, err = plan.Add(planner.Addition{Steps: p.added[i]})
+		nodes = append(nodes, more...)
+	}
+	if err == nil && !open {
+		plan.Close()
+	}
+	return plan, nodes, err
 }
 
 func readBlock[T any](store *blocks.Store, id cid.Cid) (value T, err error) {

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"sync"
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
+	"github.com/moyai-net/moyai/internal/job/failover"
 	"github.com/moyai-net/moyai/internal/job/journal"
 	"github.com/moyai-net/moyai/internal/p2p/network"
 	"github.com/moyai-net/moyai/internal/protocol/task"
@@ -16,62 +16,118 @@ import (
 )
 
 const (
-	keepersWanted = 2
 	// mostCandidates is how many members are asked before fewer keepers will do.
 	mostCandidates = 16
+	// A job starts with firstLine members in its line, so that a keeper can replace a lost one
+	// while the submitter is off. The submitter can lengthen it to longestLine.
+	firstLine, longestLine = 5, 8
 )
 
 // entrust puts the job and its inputs on other members. They are asked in
 // turn, so that the second fetches from the first.
-func (j *job) entrust(ctx context.Context, p *papers) error {
-	if err := j.secure(p.entries); err != nil {
+func (j *job) entrust(ctx context.Context) error {
+	if err := j.secure(locked(j, j.heldPapers)); err != nil {
 		return err
 	}
-	offer := func(to peer.ID, keepers []peer.ID) error {
-		warrant, err := wire.Sign(j.d.Key, task.Warrant{Job: j.id, Keeper: to})
-		if err != nil {
-			return err
-		}
-		_, err = j.d.ask(ctx, to, request{Job: j.id, Entrust: &entrust{Charter: p.entries[0], Bundle: p.entries[1], Keepers: keepers, Warrant: &warrant}})
-		return err
-	}
-	var keepers []peer.ID
-	for _, candidate := range j.d.candidates() {
-		if len(keepers) == keepersWanted || j.ended() || ctx.Err() != nil {
+	var keepers, spares []peer.ID
+	for _, candidate := range j.r.candidates() {
+		if j.ended() || ctx.Err() != nil {
 			break
+		}
+		if len(keepers) == failover.KeepersWanted {
+			spares = append(spares, candidate.ID)
+			continue
 		}
 		// A keeper forgets a job that its submitter does not know it to hold, even after a crash.
 		more := append(slices.Clone(keepers), candidate.ID)
-		if err := j.setKeepers(more); err != nil {
+		if err := j.setLine(more, more); err != nil {
 			return err
 		}
-		if err := offer(candidate.ID, more); err != nil {
-			j.d.Logger.Info("a member does not keep the job", "job", j.id, "peer", candidate.Name, "error", err)
-			continue
+		if j.offer(ctx, candidate.ID) {
+			keepers = more
 		}
-		keepers = more
 	}
-	for _, earlier := range keepers[:max(len(keepers)-1, 0)] {
-		j.warn("tell a keeper of the other", offer(earlier, keepers))
+	line := slices.Concat(keepers, spares)
+	if err := j.setLine(keepers, line[:min(len(line), firstLine)]); err != nil {
+		return err
 	}
-	return cmp.Or(j.setKeepers(keepers), context.Cause(ctx))
+	for i, keeper := range keepers {
+		if i < len(line)-1 {
+			j.offer(ctx, keeper)
+		}
+	}
+	return context.Cause(ctx)
 }
 
-func (j *job) setKeepers(keepers []peer.ID) error {
+// setLine gives each member of the line a warrant. Only the submitter can.
+func (j *job) setLine(keepers, line []peer.ID) (err error) {
+	warrants := make([]wire.Signed[task.Warrant], len(line))
+	for i, id := range line {
+		if warrants[i], err = wire.Sign(j.r.Key, task.Warrant{Job: j.id, Keeper: id}); err != nil {
+			return err
+		}
+	}
 	var names []string
 	for _, id := range keepers {
-		member, _ := j.d.Network.Member(id)
+		member, _ := j.r.Network.Member(id)
 		names = append(names, member.Name)
 	}
-	j.amend(func(h *journal.Header) { h.Keepers, h.Summary.Keepers = keepers, names })
-	return j.d.Journal.Flush()
+	j.amend(func(h *journal.Header) {
+		h.Keepers, h.Summary.Keepers, h.Line, h.Detached = keepers, names, warrants, true
+	})
+	return j.r.Journal.Flush()
+}
+
+// offer asks a member of the line to keep the job, or tells a keeper of a new line.
+func (j *job) offer(ctx context.Context, to peer.ID) bool {
+	header, entries := j.snapshot(), locked(j, j.heldPapers)
+	rank := slices.Index(holdersOf(header), to)
+	if rank < 1 || len(header.Line) == 0 || len(entries) == 0 {
+		return false
+	}
+	e := &entrust{Charter: entries[0], Bundle: entries[1], Keepers: header.Keepers, Warrant: &header.Line[rank-1], Line: header.Line}
+	if !slices.Contains(e.Keepers, to) {
+		e.Keepers = []peer.ID{to}
+	}
+	_, err := j.r.ask(ctx, to, request{Job: j.id, Entrust: e})
+	if err != nil {
+		j.r.Logger.Info("a member does not keep the job", "job", j.id, "peer", to, "error", err)
+	}
+	return err == nil
+}
+
+// recruit replaces a keeper that is lost or full.
+func (t *tender) recruit() {
+	select {
+	case t.recruiting <- struct{}{}:
+		defer func() { <-t.recruiting }()
+	default:
+		return
+	}
+	line, connected := holdersOf(t.snapshot())[1:], t.r.Network.Connected()
+	holds := func(id peer.ID) bool {
+		return locked(t.job, func() bool { return t.machine.Holds(slices.Index(t.holders, id)) })
+	}
+	for _, id := range line {
+		if !holds(id) && slices.Contains(connected, id) && t.offer(t.ctx, id) {
+			return
+		}
+	}
+	candidates := slices.DeleteFunc(t.r.candidates(), func(m network.Member) bool { return slices.Contains(line, m.ID) })
+	if !t.own || len(candidates) == 0 || len(line) >= longestLine {
+		return
+	}
+	t.warn("lengthen a job's line", t.setLine(t.snapshot().Keepers, append(line, candidates[0].ID)))
+	for _, id := range append([]peer.ID{candidates[0].ID}, slices.DeleteFunc(line, func(id peer.ID) bool { return !holds(id) })...) {
+		t.offer(t.ctx, id)
+	}
 }
 
 // candidates are the connected members that may coordinate, the best connected first.
-func (d *Docket) candidates() []network.Member {
+func (r *Registry) candidates() []network.Member {
 	var members []network.Member
-	for _, id := range d.Network.Connected() {
-		if member, ok := d.Network.Member(id); ok && member.Role.MaySubmit() {
+	for _, id := range r.Network.Connected() {
+		if member, ok := r.Network.Member(id); ok && member.Role.MaySubmit() {
 			members = append(members, member)
 		}
 	}
@@ -85,17 +141,4 @@ func (d *Docket) candidates() []network.Member {
 		return cmp.Or(cmp.Compare(detour(a), detour(b)), cmp.Compare(a.RTT, b.RTT))
 	})
 	return members[:min(len(members), mostCandidates)]
-}
-
-// releaseKeepers tells the keepers that are connected. The others learn it by following.
-func (j *job) releaseKeepers() {
-	ctx, stop := context.WithTimeout(context.WithoutCancel(j.d.ctx), askWithin)
-	defer stop()
-	var asking sync.WaitGroup
-	for _, id := range j.snapshot().Keepers {
-		if slices.Contains(j.d.Network.Connected(), id) {
-			asking.Go(func() { _, _ = j.d.ask(ctx, id, request{Job: j.id, Release: true}) })
-		}
-	}
-	asking.Wait()
 }

@@ -1,196 +1,182 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"io"
-	"slices"
-	"sync/atomic"
-	"time"
+	"fmt"
+	"strconv"
+	"strings"
 
-	"github.com/libp2p/go-libp2p/core/peer"
-
-	"github.com/moyai-net/moyai/internal/protocol/task"
-	"github.com/moyai-net/moyai/internal/protocol/wire"
+	"github.com/moyai-net/moyai/internal/job/coordinator"
+	"github.com/moyai-net/moyai/internal/job/journal"
+	"github.com/moyai-net/moyai/internal/job/results"
+	"github.com/moyai-net/moyai/jobs"
 )
 
-const (
-	recordsAtOnce = 256
-	// An absent holder is tried again less and less often, and at once when it connects.
-	firstRetry, lastRetry = time.Second, 5 * time.Minute
-)
+const awaitedNotice = "the job has finished, and its results are with keepers that are off; wait for one, or cancel it and run it again with --resume"
 
-// holder is what this peer knows of another that holds the same job.
-type holder struct {
-	// tried is set once its journal has been read to the end, or could not be.
-	tried bool
-	// standing is zero while it is absent.
-	standing standing
-	poke     chan struct{}
-	stop     context.CancelFunc
+// Following says what to tell of a job.
+type Following struct {
+	jobs.Watcher
+	// Deliver writes the results.
+	Deliver bool
+	// Quiet does not call Task for a task that succeeded with no stderr.
+	Quiet bool
+	// From is a cursor that Reached gave. Tasks before it are not told again, unless the job's coordinator has changed since.
+	From    string
+	Reached func(cursor string)
 }
 
-// settled reports whether every other holder has been tried. The lock must be held.
-func (j *job) settled() bool {
-	return !slices.ContainsFunc(holders(j.header), func(id peer.ID) bool {
-		return id != j.d.self && (j.others[id] == nil || !j.others[id].tried)
-	})
-}
-
-func (j *job) poke(id peer.ID) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if other := j.others[id]; other != nil {
-		select {
-		case other.poke <- struct{}{}:
-		default:
-		}
-	}
-}
-
-func (j *job) release() { j.update(func() { j.released = true }) }
-
-// followOthers starts and stops following as the holders change. Once the job
-// has ended, only the submitter has anything more to say.
-func (t *tender) followOthers() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	wanted := holders(t.header)
-	if !t.header.Summary.Ended.IsZero() {
-		wanted = wanted[:1]
-	}
-	for id, other := range t.others {
-		if !slices.Contains(wanted, id) {
-			other.stop()
-			delete(t.others, id)
-		}
-	}
-	for _, id := range wanted {
-		if id != t.d.self && t.others[id] == nil {
-			ctx, stop := context.WithCancel(t.ctx)
-			other := &holder{poke: make(chan struct{}, 1), stop: stop}
-			t.others[id] = other
-			t.following.Go(func() { t.follow(ctx, id, other) })
-		}
-	}
-}
-
-func (t *tender) follow(ctx context.Context, id peer.ID, other *holder) {
-	select {
-	case <-t.d.Network.Ready():
-	case <-other.poke:
-	case <-ctx.Done():
-	}
-	read := 0
-	for retry := firstRetry; ctx.Err() == nil; retry = min(2*retry, lastRetry) {
-		err := t.listen(ctx, id, &read, func(s standing) {
-			retry = firstRetry
-			if id == t.submitter && s.Ended != "" {
-				t.release()
-			}
-			t.hear(other, s)
-		})
-		if errors.Is(err, errNotHeld) && id == t.submitter {
-			t.release()
-		}
-		t.hear(other, standing{})
-		select {
-		case <-time.After(retry):
-		case <-other.poke:
-		case <-ctx.Done():
-		}
-	}
-}
-
-func (t *tender) hear(other *holder, s standing) {
-	t.mu.Lock()
-	news := !other.tried || other.standing != s
-	t.mu.Unlock()
-	if news {
-		t.update(func() { other.tried, other.standing = true, s })
-	}
-}
-
-// listen copies a holder's journal until the stream breaks or the peer falls silent.
-func (t *tender) listen(ctx context.Context, id peer.ID, read *int, hear func(standing)) error {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	c, err := t.d.converse(ctx, id, request{Job: t.id, Follow: read})
-	if err != nil {
-		return err
-	}
-	defer c.close()
-	var replies atomic.Int64
-	t.following.Go(func() {
-		t.awaitSilence(ctx, id, &replies)
-		stop()
-	})
-	for {
-		r, err := c.next()
+// Follow tells of a job until it ends. A job that ends badly gives both a status and an error.
+func (r *Registry) Follow(ctx context.Context, name string, f Following) (status *Status, err error) {
+	err = r.with(ctx, name, func(ctx context.Context, j *job) error {
+		defer j.watch()()
+		out, err := j.newPrinter(f)
 		if err != nil {
 			return err
 		}
-		if err := t.merger.merge(r.Records); err != nil {
+		var delivery *results.Delivery
+		if f.Deliver && j.dir != "" {
+			delivery = j.folder().Deliver(j.snapshot().Delivered)
+		}
+		outcome, err := j.relay(ctx, out, delivery)
+		if err != nil {
 			return err
 		}
-		*read += len(r.Records)
-		replies.Add(1)
-		if r.Standing != nil {
-			hear(*r.Standing)
-		}
-	}
-}
-
-// awaitSilence counts heartbeats and not time, so that this peer's own sleep is not taken for the other's.
-func (t *tender) awaitSilence(ctx context.Context, id peer.ID, replies *atomic.Int64) {
-	ticker := time.NewTicker(task.Heartbeat)
-	defer ticker.Stop()
-	var lastCount int64
-	var lastByte time.Time
-	for silence := time.Duration(0); silence < task.Lease; silence += task.Heartbeat {
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-			return
-		}
-		if count, heard := replies.Load(), t.d.Network.LastHeard(id); count != lastCount || heard.After(lastByte) {
-			lastCount, lastByte, silence = count, heard, 0
-		}
-	}
-}
-
-func (j *job) serveFollower(stream io.Writer, skip int) {
-	ticker := time.NewTicker(task.Heartbeat)
-	defer ticker.Stop()
-	for {
-		// The standing is read first, so that no record from before it is missed.
-		j.mu.Lock()
-		now := standing{Willing: j.willing(), Leading: j.coordinator != nil}
-		if !j.header.Summary.Ended.IsZero() {
-			now.Ended = j.header.Summary.State
-		}
-		changed, released := j.changed, j.released
-		j.mu.Unlock()
-
-		records, err := j.d.Journal.Records(j.id, skip, recordsAtOnce)
-		if err != nil || released {
-			return
-		}
-		skip += len(records)
-		answer := reply{Records: records}
-		if len(records) < recordsAtOnce {
-			answer.Standing = &now
-		}
-		if wire.Write(stream, answer) != nil {
-			return
-		}
-		if answer.Standing != nil {
-			select {
-			case <-changed:
-			case <-ticker.C:
-			case <-j.d.ctx.Done():
-				return
+		j.conclude(outcome)
+		problem, written := out.finish(), &journal.Sample{}
+		if delivery != nil {
+			if err = j.deliver(ctx, delivery, outcome, written, problem == nil); err != nil {
+				err = fmt.Errorf("%w\n  to try again: submit wait %s", err, j.id)
 			}
 		}
+		var unread error
+		status, unread = j.statusOf(outcome, written)
+		return errors.Join(verdict(outcome), problem, err, unread)
+	})
+	return status, err
+}
+
+// watch makes this peer willing to coordinate the job, until stop is called.
+func (j *job) watch() (stop func()) {
+	j.update(func() { j.watchers++ })
+	return func() {
+		j.update(func() {
+			if j.watchers--; j.watchers == 0 && j.coordinator == nil {
+				j.feed = nil
+			}
+		})
 	}
+}
+
+// relay passes the job on to its end, through each coordinator that it has on this peer.
+func (j *job) relay(ctx context.Context, out *printer, delivery *results.Delivery) (outcome *journal.Outcome, err error) {
+	told := false
+	for last := (*coordinator.Feed)(nil); outcome == nil && err == nil; {
+		var feed *coordinator.Feed
+		var awaited bool
+		err = j.await(ctx, func() bool {
+			feed, awaited = j.feed, j.machine.Awaited() && !told
+			return feed != nil && feed != last || !j.header.Summary.Ended.IsZero() || awaited
+		})
+		switch {
+		case err != nil:
+		case awaited:
+			out.notice(awaitedNotice)
+			told = true
+		case feed != nil && feed != last:
+			outcome, err = j.relayFeed(ctx, feed, out, delivery)
+			last = feed
+		default:
+			outcome, err = j.relayStored(ctx, out)
+		}
+	}
+	return outcome, err
+}
+
+// relayFeed passes a feed on until it closes. The outcome is nil if the job goes on.
+func (j *job) relayFeed(ctx context.Context, feed *coordinator.Feed, out *printer, delivery *results.Delivery) (*journal.Outcome, error) {
+	var glimpses <-chan coordinator.Glimpse
+	if out.Output != nil {
+		var stop func()
+		glimpses, stop = feed.Follow()
+		defer stop()
+	}
+	var seen coordinator.View
+	for {
+		view, changed := feed.View()
+		out.progress(view.Progress, view.Steps)
+		for _, text := range view.Notices[len(seen.Notices):] {
+			out.notice(text)
+		}
+		var early []results.Result
+		for _, ended := range view.Ended[len(seen.Ended):] {
+			early = append(early, ended.Results...)
+		}
+		if len(early) > 0 && delivery != nil && view.Outcome == nil {
+			// What fails is tried again at the end, which in an open job may be far off.
+			if _, err := j.write(ctx, delivery, early); err != nil && j.snapshot().Open {
+				out.notice(err.Error())
+			}
+		}
+		for at := len(seen.Ended); at < len(view.Ended) && ctx.Err() == nil; at++ {
+			out.add(view.Ended[at].Row, feed.Run, at)
+		}
+		if out.flush(); ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
+		if seen = view; view.Closed {
+			return view.Outcome, nil
+		}
+		select {
+		case <-changed:
+		case g := <-glimpses:
+			out.glimpse(g)
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (j *job) relayStored(ctx context.Context, out *printer) (*journal.Outcome, error) {
+	outcome, err := j.storedOutcome()
+	if err != nil {
+		return nil, err
+	}
+	out.progress(outcome.Steps, namesOf(outcome.Steps)())
+	at := 0
+	return outcome, out.log.Rows().Scan(func(rows []journal.Row) error {
+		for _, row := range rows {
+			if row.State != jobs.Cancelled {
+				out.add(row, "ended", at)
+			}
+			at++
+		}
+		out.flush()
+		return context.Cause(ctx)
+	})
+}
+
+// parseCursor returns the feed that a cursor is of, and how many of its tasks have been told.
+func parseCursor(cursor string) (run string, told int, err error) {
+	run, count, _ := strings.Cut(cursor, ".")
+	if told, err = strconv.Atoi(cmp.Or(count, "0")); err != nil {
+		err = badCursor(cursor)
+	}
+	return run, told, err
+}
+
+// verdict is nil for a job that succeeded.
+func verdict(outcome *journal.Outcome) error {
+	switch {
+	case outcome.State == jobs.Done:
+		return nil
+	case outcome.State == jobs.Cancelled:
+		return jobs.ErrCancelled
+	case outcome.NoPeer:
+		return fmt.Errorf("%w: %s", jobs.ErrNoPeer, outcome.Reason)
+	case outcome.Reason != "":
+		return errors.New(outcome.Reason)
+	}
+	return jobs.ErrTaskFailed
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/job/coordinator"
+	"github.com/moyai-net/moyai/internal/job/failover"
 	"github.com/moyai-net/moyai/internal/job/journal"
 	"github.com/moyai-net/moyai/internal/job/results"
 	"github.com/moyai-net/moyai/internal/protocol/task"
@@ -18,52 +19,75 @@ import (
 
 // job is one job that this peer holds.
 type job struct {
-	d         *Docket
-	id        string
+	r         *Registry
+	id, dir   string
 	own       bool
 	submitter peer.ID
 	submitted time.Time
-	dir       string
 	// pin holds the inputs and results while this process lasts.
 	pin *blocks.Pin
-	// collector is the last coordinator's.
-	collector *results.Collector
-	// delivering is held while results are written.
-	delivering chan struct{}
-	// pinning orders changes to the lasting pin, which wait for the disk.
-	pinning chan struct{}
+	// These are held across work for the disk: changing the lasting pin, writing results, and taking an addition.
+	pinning, delivering, adding turn
 
 	mu      sync.Mutex
 	changed chan struct{}
 	header  journal.Header
-	// coordinator is set while this peer leads.
+	// holders are by rank, and machine decides which of them coordinates.
+	holders []peer.ID
+	machine *failover.Machine
+	others  map[peer.ID]*holder
+	// coordinator is set while one runs here. feed is the last one's, for as long as somebody watches.
 	coordinator *coordinator.Coordinator
-	// feed is the last coordinator's, for as long as somebody watches.
-	feed     *coordinator.Feed
-	watchers int
+	feed        *coordinator.Feed
+	watchers    int
+	// papers are loaded when they are first needed.
+	papers *papers
 	// fresh is set for a job that was submitted since this peer started.
 	fresh bool
-	// cancelled is the user's wish, and released the submitter's word that keepers may let go.
-	cancelled, released bool
-	// finished is set once nothing more will be done for the job.
-	finished bool
-	others   map[peer.ID]*holder
+	// forgotten jobs are written to the journal no more, and nothing more will be done for a retired one.
+	forgotten, retired bool
 }
 
-func (d *Docket) newJob(header journal.Header) *job {
-	return &job{
-		d: d, id: header.Summary.ID, own: header.Submitter == d.self, submitter: header.Submitter,
-		submitted: header.Summary.Submitted, dir: header.Summary.Dir, pin: d.Store.NewPin(), pinning: make(chan struct{}, 1), delivering: make(chan struct{}, 1),
-		changed: make(chan struct{}), header: header, others: map[peer.ID]*holder{},
-		finished: header.Submitter == d.self && !header.Summary.Ended.IsZero(),
+// turn is a lock that can be waited for with a context.
+type turn chan struct{}
+
+func (t turn) take(ctx context.Context) (release func(), _ error) {
+	select {
+	case t <- struct{}{}:
+		return func() { <-t }, nil
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
 	}
 }
 
-// update changes the job's state, and wakes all who wait for that.
+func (r *Registry) newJob(header journal.Header) *job {
+	j := &job{
+		r: r, id: header.Summary.ID, dir: header.Summary.Dir, own: header.Submitter == r.self, submitter: header.Submitter,
+		submitted: header.Summary.Submitted, pin: r.Store.NewPin(), pinning: make(turn, 1), delivering: make(turn, 1), adding: make(turn, 1),
+		changed: make(chan struct{}), header: header, machine: failover.New(0, 0), others: map[peer.ID]*holder{},
+	}
+	j.retired = j.own && !header.Summary.Ended.IsZero()
+	j.update(func() {})
+	return j
+}
+
+// update changes the job's state, tells the machine what that means, and wakes all who wait.
 func (j *job) update(change func()) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	m, h := j.machine, &j.header
+	m.Advance(time.Since(j.r.opened))
 	change()
+	if holders := holdersOf(*h); !slices.Equal(holders, j.holders) {
+		was := make([]int, len(holders))
+		for rank, id := range holders {
+			was[rank] = slices.Index(j.holders, id)
+		}
+		j.holders = holders
+		m.Line(slices.Index(holders, j.r.self), was)
+	}
+	m.Set(failover.Facts{Wanted: j.fresh || j.watchers > 0 || h.Unattended && !j.r.Visitor, Detached: h.Detached,
+		Cancelled: h.Cancelled, Finished: h.Finished != nil, Ended: !h.Summary.Ended.IsZero()})
 	close(j.changed)
 	j.changed = make(chan struct{})
 }
@@ -71,11 +95,23 @@ func (j *job) update(change func()) {
 // amend changes the header, in the journal too.
 func (j *job) amend(change func(*journal.Header)) {
 	j.update(func() {
-		change(&j.header)
-		if !j.released {
-			j.d.Journal.SetHeader(j.header)
+		if change(&j.header); !j.forgotten {
+			j.r.Journal.SetHeader(j.header)
 		}
 	})
+}
+
+// holdersOf takes the first release's list of keepers where there is no line.
+func holdersOf(header journal.Header) []peer.ID {
+	holders := []peer.ID{header.Submitter}
+	for _, signed := range header.Line {
+		warrant, _ := signed.Peek() // it was checked when it came
+		holders = append(holders, warrant.Keeper)
+	}
+	if len(header.Line) == 0 {
+		holders = append(holders, header.Keepers...)
+	}
+	return holders
 }
 
 // await returns once holds, which is called with the lock held, is true.
@@ -95,96 +131,85 @@ func (j *job) await(ctx context.Context, holds func() bool) error {
 	}
 }
 
-func (j *job) snapshot() journal.Header {
+// locked returns what look finds with the job's lock held.
+func locked[T any](j *job, look func() T) T {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return j.header
+	return look()
 }
+
+func (j *job) snapshot() journal.Header { return locked(j, func() journal.Header { return j.header }) }
 
 func (j *job) ended() bool { return !j.snapshot().Summary.Ended.IsZero() }
 
-// leader returns the job's coordinator if it runs on this peer. The job may be nil.
+// leader returns the job's coordinator if it runs on this peer.
 func (j *job) leader() *coordinator.Coordinator {
-	if j == nil {
+	return locked(j, func() *coordinator.Coordinator { return j.coordinator })
+}
+
+// heldPapers lists the charter, the bundle and the inputs, if they are loaded. It needs the lock.
+func (j *job) heldPapers() []blocks.Entry {
+	if j.papers == nil {
 		return nil
 	}
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.coordinator
+	return j.papers.entries
+}
+
+func (j *job) log() (*journal.Log, error) { return j.r.Journal.Log(j.id) }
+
+// folder has no Dir on a keeper, or for a program's calls.
+func (j *job) folder() results.Folder {
+	return results.Folder{Store: j.r.Store, Journal: j.r.Journal, Dir: j.dir, Job: j.id, Submitted: j.submitted}
 }
 
 // conclude records how the job ended. Only its first call counts.
 func (j *job) conclude(outcome *journal.Outcome) {
 	j.amend(func(h *journal.Header) {
-		if h.Summary.Ended.IsZero() && !j.released {
-			h.Summary.State, h.Summary.Ended = outcome.State, time.Now().Round(0)
-			j.d.Journal.SetOutcome(j.id, outcome)
+		if h.Summary.Ended.IsZero() && !j.forgotten {
+			h.Summary.State, h.Summary.Ended, h.Open = outcome.State, time.Now().Round(0), false
+			h.TasksFailed = outcome.State == jobs.Failed && outcome.Reason == ""
+			j.r.Journal.SetOutcome(j.id, outcome)
 		}
 	})
 }
 
-// holders lists the peers that hold a job, in the order in which they lead it.
-func holders(header journal.Header) []peer.ID {
-	return slices.Concat([]peer.ID{header.Submitter}, header.Keepers)
-}
-
 // secure pins entries on disk in place of the job's earlier ones, until the results are delivered.
 func (j *job) secure(entries []blocks.Entry) error {
-	j.pinning <- struct{}{}
-	defer func() { <-j.pinning }()
-	j.mu.Lock()
-	needless := j.header.Delivered || j.released
-	j.mu.Unlock()
-	if needless {
+	release, _ := j.pinning.take(context.Background())
+	defer release()
+	if locked(j, func() bool { return j.header.Delivered || j.forgotten }) {
 		return nil
 	}
-	return j.d.Store.Keep(pinPrefix+j.id, entries...)
+	return j.r.Store.Keep(pinPrefix+j.id, entries...)
 }
 
 // unpin makes the job's blocks evictable.
 func (j *job) unpin() {
-	j.pinning <- struct{}{}
-	defer func() { <-j.pinning }()
+	release, _ := j.pinning.take(context.Background())
+	defer release()
 	j.pin.Release()
-	j.warn("unpin a job", j.d.Store.Forget(pinPrefix+j.id))
-	if j.own {
+	j.warn("unpin a job", j.r.Store.Forget(pinPrefix+j.id))
+	if j.dir != "" {
 		j.warn("remove a job's spool", j.folder().Abandon())
 	}
 }
 
 func (j *job) warn(action string, err error) {
 	if err != nil {
-		j.d.Logger.Warn("cannot "+action, "job", j.id, "error", err)
+		j.r.Logger.Warn("cannot "+action, "job", j.id, "error", err)
 	}
+}
+
+// fetch brings entries here from the first of the peers, or failing that from the others.
+func (r *Registry) fetch(ctx context.Context, pin *blocks.Pin, entries []blocks.Entry, from ...peer.ID) error {
+	wants := make([]blocks.Want, len(entries))
+	for i, entry := range entries {
+		wants[i] = blocks.Want{Entry: entry, From: from[:min(len(from), 1)], Fallback: from[min(len(from), 1):]}
+	}
+	return r.Exchange.Fetch(ctx, pin, wants...)
 }
 
 // bulkOf returns the entries of the files whose content is in the store, and not in the files themselves.
 func bulkOf(files []task.File) []blocks.Entry {
-	var entries []blocks.Entry
-	for _, file := range files {
-		if !file.Inline() {
-			entries = append(entries, file.Entry)
-		}
-	}
-	return entries
-}
-
-// printedBy returns the stdout of a job's tasks.
-func printedBy(outcome *journal.Outcome) []blocks.Entry {
-	var entries []blocks.Entry
-	for _, t := range outcome.Tasks {
-		if !t.Stdout.Inline() {
-			entries = append(entries, t.Stdout.Entry)
-		}
-	}
-	return entries
-}
-
-// folder has no Dir on a keeper.
-func (j *job) folder() results.Folder {
-	return results.Folder{Store: j.d.Store, Journal: j.d.Journal, Dir: j.dir, Job: j.id, Submitted: j.submitted}
-}
-
-func isOver(state jobs.State) bool {
-	return state == jobs.Done || state == jobs.Failed || state == jobs.Cancelled
+	return task.Entries(slices.DeleteFunc(slices.Clone(files), task.File.Inline))
 }

@@ -1,7 +1,6 @@
 package registry
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,6 +9,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/moyai-net/moyai/blocks"
+	"github.com/moyai-net/moyai/internal/job/failover"
 	"github.com/moyai-net/moyai/internal/job/journal"
 	"github.com/moyai-net/moyai/internal/job/planner"
 	"github.com/moyai-net/moyai/internal/protocol/task"
@@ -20,58 +20,84 @@ import (
 const maxKept = 100
 
 // keep takes a job into keeping, and returns once it would survive a power cut here.
-func (d *Docket) keep(from peer.ID, id string, e entrust) error {
-	rank := slices.Index(e.Keepers, d.self)
-	switch {
-	case d.Visitor:
-		return errors.New("no daemon runs there")
-	case !d.Network.MaySubmit(from) || !d.Network.MaySubmit(d.self):
-		return errors.New("a worker neither submits nor keeps jobs")
-	case !jobID.MatchString(id) || rank < 0 || len(e.Keepers) > keepersWanted || slices.Contains(e.Keepers, from),
-		!(task.Call{Job: id, Submitter: from, Warrant: e.Warrant}).Warrants(d.self):
-		return errors.New("the request is malformed")
-	case e.Charter.Kind != blocks.File || e.Bundle.Kind != blocks.File || e.Charter.Size > maxRequest || e.Bundle.Size > maxBundle:
-		return fmt.Errorf("the job is not a file of up to %d MiB", maxBundle>>20)
+func (r *Registry) keep(from peer.ID, id string, e entrust) error {
+	if e.Warrant == nil {
+		return errMalformed
 	}
-	if j := d.get(id); j != nil {
-		if j.submitter != from || j.snapshot().Job != e.Charter.CID {
+	header := journal.Header{
+		Summary: jobs.Summary{ID: id, State: jobs.Running, Submitted: time.Now().Round(0)}, Job: e.Charter.CID, Bundle: e.Bundle.CID,
+		Submitter: e.Warrant.Signer, Keepers: e.Keepers, Line: e.Line, Warrant: e.Warrant, Unattended: true, Detached: len(e.Line) > 0,
+	}
+	if err := r.checkEntrust(from, header, e); err != nil {
+		return err
+	}
+	if j := r.get(id); j != nil {
+		if j.submitter != header.Submitter || j.snapshot().Job != e.Charter.CID {
 			return errors.New("it holds another job with that ID")
 		}
-		j.amend(func(h *journal.Header) { h.Keepers = e.Keepers })
-		return d.Journal.Flush()
+		if from == j.submitter {
+			j.amend(func(h *journal.Header) { h.Keepers, h.Line = e.Keepers, e.Line })
+		}
+		return r.Journal.Flush()
 	}
-	arrived, err := d.expect(from)
+	arrived, err := r.expect(header.Submitter)
 	if err != nil {
 		return err
 	}
 	defer arrived()
-
-	j := d.newJob(journal.Header{
-		Summary: jobs.Summary{ID: id, State: jobs.Running, Submitted: time.Now().Round(0)},
-		Job:     e.Charter.CID, Bundle: e.Bundle.CID, Submitter: from, Keepers: e.Keepers, Warrant: e.Warrant, Unattended: true,
-	})
-	p, err := j.fetchPapers(e, e.Keepers[:rank])
-	if err == nil {
-		err = d.enlist(j)
+	j := r.newJob(header)
+	// The first keeper spares the submitter's link a second copy.
+	if j.papers, err = j.fetchPapers(e, from, e.Keepers[:slices.Index(e.Keepers, r.self)]); err == nil {
+		err = r.enlist(j)
 	}
 	if err != nil {
 		j.pin.Release()
 		return err
 	}
-	if err := errors.Join(j.secure(p.entries), d.Journal.Flush()); err != nil {
-		d.forget(j)
+	if err := errors.Join(j.secure(j.papers.entries), r.Journal.Flush()); err != nil {
+		r.forget(j)
 		return err
 	}
-	d.spawn(func() { j.tendWith(p) })
+	r.spawn(j.tend)
+	return nil
+}
+
+var errMalformed = errors.New("the request is malformed")
+
+func (r *Registry) checkEntrust(from peer.ID, header journal.Header, e entrust) error {
+	id, submitter := header.Summary.ID, header.Submitter
+	if len(e.Line) > longestLine || len(e.Keepers) > failover.KeepersWanted {
+		return errMalformed
+	}
+	holders := holdersOf(header)
+	for i := range e.Line {
+		if !(task.Call{Job: id, Submitter: submitter, Warrant: &e.Line[i]}).Warrants(holders[i+1]) {
+			return errMalformed
+		}
+	}
+	switch {
+	case r.Visitor:
+		return errors.New("no daemon runs there")
+	case !r.Network.MaySubmit(from) || !r.Network.MaySubmit(submitter) || !r.Network.MaySubmit(r.self):
+		return errors.New("a worker neither submits nor keeps jobs")
+	case !jobID.MatchString(id), !slices.Contains(e.Keepers, r.self), slices.Index(holders, r.self) < 1, !slices.Contains(holders, from),
+		len(slices.Compact(slices.Sorted(slices.Values(holders)))) != len(holders),
+		!(task.Call{Job: id, Submitter: submitter, Warrant: e.Warrant}).Warrants(r.self):
+		return errMalformed
+	case e.Charter.Kind != blocks.File || e.Bundle.Kind != blocks.File || e.Charter.Size > maxRequest || e.Bundle.Size > maxBundle:
+		return fmt.Errorf("the job is not a file of up to %d MiB", maxBundle>>20)
+	case r.closureOf(submitter, id) != nil:
+		return errors.New("its submitter has closed the job")
+	}
 	return nil
 }
 
 // expect counts a job against its submitter's limit while it arrives.
-func (d *Docket) expect(from peer.ID) (arrived func(), err error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	kept := d.arriving[from]
-	for _, j := range d.jobs {
+func (r *Registry) expect(from peer.ID) (arrived func(), err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	kept := r.arriving[from]
+	for _, j := range r.jobs {
 		if j.submitter == from {
 			kept++
 		}
@@ -79,62 +105,34 @@ func (d *Docket) expect(from peer.ID) (arrived func(), err error) {
 	if kept >= maxKept {
 		return nil, fmt.Errorf("it already keeps %d jobs of this submitter", maxKept)
 	}
-	d.arriving[from]++
+	r.arriving[from]++
 	return func() {
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		if d.arriving[from]--; d.arriving[from] == 0 {
-			delete(d.arriving, from)
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if r.arriving[from]--; r.arriving[from] == 0 {
+			delete(r.arriving, from)
 		}
 	}, nil
 }
 
-func (j *job) fetchPapers(e entrust, earlier []peer.ID) (*papers, error) {
-	if err := j.fetch(j.d.ctx, []blocks.Entry{e.Charter, e.Bundle}, j.submitter); err != nil {
+func (j *job) fetchPapers(e entrust, from peer.ID, earlier []peer.ID) (*papers, error) {
+	if err := j.r.fetch(j.r.ctx, j.pin, []blocks.Entry{e.Charter, e.Bundle}, from); err != nil {
 		return nil, err
 	}
-	p, err := j.d.readPapers(j.snapshot())
+	p, err := j.r.readPapers(j.snapshot())
 	if err != nil {
 		return nil, err
 	}
 	if _, _, err := planner.New(p.bundle); err != nil {
 		return nil, err
 	}
-	return p, j.fetch(j.d.ctx, p.entries, append(slices.Clone(earlier), j.submitter)...)
+	return p, j.r.fetch(j.r.ctx, j.pin, p.entries, append(slices.Clone(earlier), from)...)
 }
 
-// fetch brings entries here from the first of the peers, or failing that from the others.
-func (j *job) fetch(ctx context.Context, entries []blocks.Entry, from ...peer.ID) error {
-	wants := make([]blocks.Want, len(entries))
-	for i, entry := range entries {
-		wants[i] = blocks.Want{Entry: entry, From: from[:1], Fallback: from[1:]}
-	}
-	return j.d.Exchange.Fetch(ctx, j.pin, wants...)
-}
-
-// adoptOutcome makes this keeper a second place to collect the results from.
-// If that fails, it leads, and so collects them from the executors.
-func (t *tender) adoptOutcome(from peer.ID) {
-	answer, err := t.d.ask(t.ctx, from, request{Job: t.id, Inspect: true})
-	if err == nil && (answer.Outcome == nil || !isOver(answer.Outcome.State)) {
-		err = errors.New("the other keeper gave no outcome")
-	}
-	if err == nil {
-		err = t.fetch(t.ctx, append(printedBy(answer.Outcome), bulkOf(answer.Outcome.Results)...), from)
-	}
-	if err != nil {
-		t.d.Logger.Debug("taking over a job's results", "job", t.id, "error", err)
-		t.update(func() { t.adopted = true })
-		return
-	}
-	t.conclude(answer.Outcome)
-	t.secureYield(answer.Outcome, bulkOf(answer.Outcome.Results))
-}
-
-func (d *Docket) dropJobsOf(removed peer.ID) {
-	for _, j := range d.all() {
-		if !j.own && (j.submitter == removed || removed == d.self) {
-			j.release()
+func (r *Registry) dropJobsOf(removed peer.ID) {
+	for _, j := range r.all() {
+		if !j.own && (j.submitter == removed || removed == r.self) {
+			j.close()
 		}
 	}
 }

@@ -2,35 +2,14 @@ package registry
 
 import (
 	"bytes"
-	"context"
 	"io"
 	"strings"
 
 	"github.com/moyai-net/moyai/internal/job/coordinator"
 	"github.com/moyai-net/moyai/internal/job/journal"
-	"github.com/moyai-net/moyai/internal/job/results"
 	"github.com/moyai-net/moyai/internal/protocol/task"
 	"github.com/moyai-net/moyai/jobs"
 )
-
-// followLogs passes on what a job's tasks print, until it ends.
-func (d *Docket) followLogs(ctx context.Context, name string, watcher jobs.Watcher) error {
-	ctx, done, err := d.during(ctx)
-	if err != nil {
-		return err
-	}
-	defer done()
-	j, err := d.find(name)
-	if err != nil {
-		return err
-	}
-	defer j.watch()()
-	out := newPrinter(d.Store, watcher, false)
-	if _, err := j.relay(ctx, out, func([]results.Result) {}); err != nil {
-		return err
-	}
-	return out.finish()
-}
 
 // runID tells the runs of one task apart.
 type runID struct {
@@ -42,7 +21,7 @@ type runID struct {
 type shown struct{ stdout, stderr task.Tail }
 
 func (p *printer) glimpse(g coordinator.Glimpse) {
-	at, run := placeOf(g.Task), runID{g.Report.Peer, g.Report.Attempts}
+	at, run, about := g.Place, runID{g.Peer, g.Attempt}, jobs.TaskReport{Step: g.StepName, Item: g.Item, Peer: g.Peer}
 	if _, ended := p.told[at]; ended {
 		return
 	}
@@ -51,23 +30,26 @@ func (p *printer) glimpse(g coordinator.Glimpse) {
 	}
 	before := p.shown[at][run]
 	p.shown[at][run] = shown{
-		stdout: p.outputOf(g.Report, false).extend(before.stdout, g.Stdout),
-		stderr: p.outputOf(g.Report, true).extend(before.stderr, g.Stderr),
+		stdout: p.outputOf(about, false).extend(before.stdout, g.Stdout),
+		stderr: p.outputOf(about, true).extend(before.stderr, g.Stderr),
 	}
 }
 
 // tellRest passes on what an ended task printed after the last glimpse of it.
 func (p *printer) tellRest(t *journal.Task) error {
-	before := p.shown[placeOf(*t)][runID{t.Report.Peer, t.Report.Attempts}]
-	delete(p.shown, placeOf(*t))
+	at := journal.Place{Step: t.Step, Branch: t.Branch, Number: t.Number}
+	before := p.shown[at][runID{t.Report.Peer, t.Report.Attempts}]
+	delete(p.shown, at)
 	err := p.write(p.outputOf(t.Report, false), t.Stdout, before.stdout.End)
 	stderr := t.Report.Stderr
-	if len(stderr) < task.MaxStderr {
-		stderr = stderr[min(int64(len(stderr)), before.stderr.End):]
-	} else if _, rest, found := strings.Cut(stderr, string(before.stderr.Data)); found {
-		stderr = rest // a receipt does not say how much came before its stderr
+	if len(stderr) == task.MaxStderr && t.Report.StderrBytes == task.MaxStderr {
+		if _, rest, found := strings.Cut(stderr, string(before.stderr.Data)); found {
+			stderr = rest // a first-release receipt does not say how much came before its stderr
+		}
+		_, _ = io.WriteString(p.outputOf(t.Report, true), stderr)
+	} else {
+		p.outputOf(t.Report, true).extend(before.stderr, task.Tail{Data: []byte(stderr), End: t.Report.StderrBytes})
 	}
-	_, _ = io.WriteString(p.outputOf(t.Report, true), stderr)
 	t.Report.Stderr = ""
 	return err
 }
@@ -79,7 +61,7 @@ type output struct {
 }
 
 func (p *printer) outputOf(t jobs.TaskReport, stderr bool) output {
-	return output{jobs.Output{Step: t.Step, Item: t.Item, Peer: t.Peer, Stderr: stderr}, p.watcher.Output}
+	return output{jobs.Output{Step: t.Step, Item: t.Item, Peer: t.Peer, Stderr: stderr}, p.Output}
 }
 
 func (o output) Write(data []byte) (int, error) {

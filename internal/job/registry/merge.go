@@ -1,10 +1,11 @@
 package registry
 
 import (
+	"context"
 	"crypto/sha256"
 	"fmt"
-	"math"
 
+	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/job/coordinator"
 	"github.com/moyai-net/moyai/internal/job/journal"
 	"github.com/moyai-net/moyai/internal/job/scheduler"
@@ -17,57 +18,103 @@ const (
 	maxHolders = 1000
 )
 
-// merger adds other holders' records to this peer's journal, each once.
+// merger adds other holders' records to this peer's journal, each once. On a
+// keeper it also counts the journal against the disk cap.
 type merger struct {
-	job *job
-	// turn is held, across reads of the disk, by whoever uses the rest.
-	turn chan struct{}
+	job  *job
+	turn turn
 	// read counts the records of the own journal that are in seen.
-	read int
-	seen map[[32]byte]struct{}
+	read uint64
+	seen map[[32]byte]bool
+	// room has the journal's size at the start, and counted of what has been added since.
+	room    *blocks.Room
+	counted int64
 }
 
 func newMerger(j *job) *merger {
-	return &merger{job: j, turn: make(chan struct{}, 1), seen: map[[32]byte]struct{}{}}
+	return &merger{job: j, turn: make(turn, 1), seen: map[[32]byte]bool{}}
+}
+
+func (m *merger) close() {
+	if m.room != nil {
+		m.room.Release()
+	}
+}
+
+func (m *merger) account() error {
+	release, _ := m.turn.take(context.Background())
+	defer release()
+	return m.reserve(0)
+}
+
+func (m *merger) reserve(more int64) error {
+	if m.job.own {
+		return nil
+	}
+	log, err := m.job.log()
+	if err == nil && m.room == nil {
+		var size int64
+		m.counted = log.Added()
+		if size, err = log.Stored(); err == nil {
+			m.room, err = m.job.r.Store.Reserve(size)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if lacking := log.Added() + more - m.counted; lacking > 0 {
+		if err = m.room.Grow(lacking); err == nil {
+			m.counted += lacking
+		}
+	}
+	return err
 }
 
 func (m *merger) merge(records []journal.Record) error {
 	if len(records) == 0 {
 		return nil
 	}
-	m.turn <- struct{}{}
-	defer func() { <-m.turn }()
-	d := m.job.d
-	own, err := d.Journal.Records(m.job.id, m.read, math.MaxInt)
-	if err != nil {
-		return err
+	release, _ := m.turn.take(context.Background())
+	defer release()
+	log, err := m.job.log()
+	if err == nil {
+		err = log.Scan(m.read, func(number uint64, record journal.Record) { m.read, m.seen[identityOf(record)] = number, true })
 	}
-	m.read += len(own)
-	for _, record := range own {
-		m.isNew(record)
-	}
-	for _, record := range records {
+	news := false
+	defer func() {
+		if news {
+			m.job.update(m.job.machine.Learned)
+		}
+	}()
+	for i := 0; i < len(records) && err == nil; i++ {
+		record, id := records[i], identityOf(records[i])
+		if m.seen[id] || !m.job.r.credible(record) {
+			continue
+		}
 		if len(m.seen) >= maxRecords {
 			return fmt.Errorf("the job's journal has more than %d records", maxRecords)
 		}
-		if m.isNew(record) && d.credible(record) {
-			d.Journal.Append(m.job.id, record)
+		record.Reuses = journal.Ref{} // it names a job of the sender's
+		if err = m.reserve(int64(len(wire.Marshal(record)))); err == nil {
+			log.Append(record)
+			m.seen[id], news = true, news || len(record.Receipts) > 0
 		}
 	}
-	return nil
+	return err
 }
 
-func (m *merger) isNew(record journal.Record) bool {
-	digest := sha256.Sum256(wire.Marshal(record))
-	_, seen := m.seen[digest]
-	m.seen[digest] = struct{}{}
-	return !seen
+// identityOf is the same for a record that has passed through a release that knows fewer fields.
+func identityOf(record journal.Record) [32]byte {
+	if len(record.Receipts) > 0 {
+		record = journal.Record{Key: record.Key, Receipts: record.Receipts, Holders: record.Holders}
+	}
+	return sha256.Sum256(wire.Marshal(record))
 }
 
-// credible reports whether a record's receipts are signed and about its task
-// and, if there are several, agree and come from members with different invites.
-func (d *Docket) credible(record journal.Record) bool {
-	if len(record.Holders) > maxHolders {
+// credible reports whether a record says anything, and its receipts are signed and about its
+// task and, if there are several, agree and come from members with different invites.
+func (r *Registry) credible(record journal.Record) bool {
+	if len(record.Holders) > maxHolders || len(record.Receipts)+len(record.Holders)+len(record.Distrust) == 0 && record.Unsigned == nil {
 		return false
 	}
 	var agreed scheduler.Digest
@@ -81,7 +128,7 @@ func (d *Docket) credible(record journal.Record) bool {
 			break
 		}
 		digest := coordinator.Digest(receipt, true)
-		member, known := d.Network.Member(signed.Signer)
+		member, known := r.Network.Member(signed.Signer)
 		if !known || invites[member.Invite] || receipt.Failure != nil || i > 0 && digest != agreed {
 			return false
 		}

@@ -3,128 +3,168 @@ package registry
 import (
 	"bytes"
 	"cmp"
-	"fmt"
 	"io"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
-	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/job/journal"
-	"github.com/moyai-net/moyai/internal/job/results"
 	"github.com/moyai-net/moyai/internal/protocol/task"
 	"github.com/moyai-net/moyai/jobs"
 )
 
-// place is where a task stands in the order of steps and items.
-type place struct {
-	step, number int
-	branch       uint64
-}
-
-func placeOf(t journal.Task) place { return place{t.Step, t.Number, t.Branch} }
-
 // printer tells a watcher of each task once, though a task may end again
 // after its outputs were lost or its coordinator changed.
 type printer struct {
-	store           *blocks.Store
-	watcher         jobs.Watcher
+	Following
+	r               *Registry
+	log             *journal.Log
 	ordered, tagged bool
+	// The first skip tasks of the feed skipRun were told before the cursor.
+	skipRun string
+	skip    int
+	cursor  string
 
 	steps []jobs.StepProgress
-	told  map[place]jobs.State
-	shown map[place]map[runID]shown
-	// held are the tasks that ended before the one at next.
-	held map[place]journal.Task
-	next place
-	err  error
+	names []string
+	told  map[journal.Place]jobs.State
+	shown map[journal.Place]map[runID]shown
+	// held are the tasks that ended before the one at next, and ready those that are to be told now.
+	held  map[journal.Place]journal.Row
+	next  journal.Place
+	ready []telling
+	err   error
 }
 
-func newPrinter(store *blocks.Store, watcher jobs.Watcher, ordered bool) *printer {
-	return &printer{store: store, watcher: watcher, ordered: ordered,
-		told: map[place]jobs.State{}, shown: map[place]map[runID]shown{}, held: map[place]journal.Task{}, next: place{number: 1}}
+type telling struct {
+	journal.Row
+	// print is not set for a task whose success has been printed.
+	print bool
+}
+
+func (j *job) newPrinter(f Following) (p *printer, err error) {
+	header := j.snapshot()
+	p = &printer{Following: f, r: j.r, ordered: header.KeepOrder && f.Output == nil, tagged: header.Tag, next: journal.Place{Number: 1},
+		told: map[journal.Place]jobs.State{}, shown: map[journal.Place]map[runID]shown{}, held: map[journal.Place]journal.Row{}}
+	if p.skipRun, p.skip, err = parseCursor(f.From); err == nil {
+		p.log, err = j.log()
+	}
+	return p, err
 }
 
 func (p *printer) notice(text string) {
-	if p.watcher.Notice != nil {
-		p.watcher.Notice(text)
+	if p.Notice != nil {
+		p.Notice(text)
 	}
 }
 
-func (p *printer) progress(steps []jobs.StepProgress) {
-	if slices.Equal(steps, p.steps) {
+func (p *printer) progress(steps []jobs.StepProgress, names []string) {
+	if p.names = names; slices.Equal(steps, p.steps) {
 		return
 	}
 	p.steps = steps
 	p.advance()
-	if p.watcher.Progress != nil {
-		p.watcher.Progress(slices.Clone(steps))
+	if p.Progress != nil {
+		p.Progress(slices.Clone(steps))
 	}
 }
 
-func (p *printer) add(t journal.Task) {
-	at := placeOf(t)
-	if _, again := p.told[at]; again || !p.ordered || t.Number == 0 || t.Branch != 0 {
-		p.tell(t)
-		return
+// add takes the task at a place in a feed.
+func (p *printer) add(row journal.Row, run string, at int) {
+	_, again := p.told[row.Place]
+	if run == p.skipRun && at < p.skip {
+		p.told[row.Place] = row.State
 	}
-	p.held[at] = t
-	p.advance()
+	if again || !p.ordered || row.Number == 0 || row.Branch != 0 {
+		p.queue(row)
+	} else {
+		p.held[row.Place] = row
+		p.advance()
+	}
+	if len(p.held) == 0 && p.Reached != nil {
+		p.cursor = run + "." + strconv.Itoa(at+1)
+	}
 }
 
 func (p *printer) advance() {
 	for len(p.held) > 0 {
-		if t, ok := p.held[p.next]; ok {
+		if row, ok := p.held[p.next]; ok {
 			delete(p.held, p.next)
-			p.tell(t)
-			p.next.number++
-		} else if s := p.next.step; s < len(p.steps) && p.steps[s].Planned && p.next.number > p.steps[s].Total {
-			p.next = place{step: s + 1, number: 1}
+			p.queue(row)
+			p.next.Number++
+		} else if s := p.next.Step; s < len(p.steps) && p.steps[s].Planned && p.next.Number > p.steps[s].Total {
+			p.next = journal.Place{Step: s + 1, Number: 1}
 		} else {
 			return
 		}
 	}
 }
 
+func (p *printer) queue(row journal.Row) {
+	before := p.told[row.Place]
+	if p.told[row.Place] = row.State; before == row.State || row.Quiet && (p.Quiet || p.Task == nil) {
+		return
+	}
+	if p.ready = append(p.ready, telling{row, before != jobs.Done}); len(p.ready) == journal.PageRows {
+		p.tellReady()
+	}
+}
+
+// flush tells of the tasks that are ready.
+func (p *printer) flush() {
+	if p.tellReady(); p.cursor != "" {
+		p.Reached(p.cursor)
+		p.cursor = ""
+	}
+}
+
+func (p *printer) tellReady() {
+	rows := make([]journal.Row, len(p.ready))
+	for i := range rows {
+		rows[i] = p.ready[i].Row
+	}
+	tasks, err := p.log.Join(rows, p.names)
+	for i, t := range tasks {
+		p.r.expandStderr(&t)
+		p.tell(t, p.ready[i].print)
+	}
+	p.ready, p.err = p.ready[:0], cmp.Or(p.err, err)
+}
+
 // finish tells of the tasks that are still held, and returns the first failure to print.
 func (p *printer) finish() error {
-	for _, at := range slices.SortedFunc(maps.Keys(p.held), func(a, b place) int {
-		return cmp.Or(cmp.Compare(a.step, b.step), cmp.Compare(a.number, b.number))
-	}) {
-		p.tell(p.held[at])
+	for _, at := range slices.SortedFunc(maps.Keys(p.held), journal.Place.Compare) {
+		p.queue(p.held[at])
 	}
+	p.flush()
 	return p.err
 }
 
-func (p *printer) tell(t journal.Task) {
-	at := placeOf(t)
-	before := p.told[at]
-	if before == t.Report.State {
-		return
-	}
-	p.told[at] = t.Report.State
-	if before != jobs.Done {
-		if err := p.print(&t); err != nil && p.err == nil {
-			p.err = fmt.Errorf("cannot print the stdout of step %q: %w", t.Report.Step, results.ExplainLoss(err))
+func (p *printer) tell(t journal.Task, print bool) {
+	if print {
+		if err := p.print(&t); err != nil {
+			p.err = cmp.Or(p.err, cannotPrint(t, err))
 		}
 	}
-	if p.watcher.Task != nil {
-		p.watcher.Task(t.Report)
+	if p.Task != nil && (!p.Quiet || t.Report.State == jobs.Failed || t.Report.Stderr != "") {
+		p.Task(t.Report)
 	}
 }
 
 // print writes a task's stdout, and leaves its stderr as the watcher is to get it.
 func (p *printer) print(t *journal.Task) error {
-	if p.watcher.Output != nil {
+	if p.Output != nil {
 		return p.tellRest(t)
 	}
-	stdout := p.watcher.Stdout
+	stdout := p.Stdout
 	if p.tagged {
 		var stderr strings.Builder
 		_, _ = io.WriteString(&tagger{w: &stderr, tag: t.Report.Item}, t.Report.Stderr)
+		t.Report.StderrBytes += int64(stderr.Len() - len(t.Report.Stderr))
 		t.Report.Stderr, stdout = stderr.String(), &tagger{w: stdout, tag: t.Report.Item}
 	}
-	if p.watcher.Stdout == nil {
+	if p.Stdout == nil {
 		return nil
 	}
 	return p.write(stdout, t.Stdout, 0)
@@ -134,11 +174,7 @@ func (p *printer) write(w io.Writer, stdout task.File, from int64) error {
 	if stdout.Entry.Size <= from {
 		return nil
 	}
-	if stdout.Inline() {
-		_, err := w.Write(stdout.Data[from:])
-		return err
-	}
-	content, err := p.store.Open(stdout.Entry.CID)
+	content, err := p.r.open(stdout)
 	if err != nil {
 		return err
 	}

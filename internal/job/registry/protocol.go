@@ -24,7 +24,7 @@ const keepProtocol = "/moyai/keep/1"
 const (
 	maxRequest = 4 << 10
 	// askWithin bounds a request that moves no files.
-	askWithin = 4 * time.Second
+	askWithin = 3 * time.Second
 )
 
 // request asks for exactly one thing.
@@ -36,15 +36,23 @@ type request struct {
 	Inspect bool `cbor:"4,keyasint,omitzero"`
 	// Release is the submitter's word to cancel what still runs and to forget the job.
 	Release bool `cbor:"5,keyasint,omitzero"`
+	// Closure goes with Release, also to members that do not hold the job.
+	Closure *wire.Signed[closure] `cbor:"6,keyasint,omitzero"`
+	// Submitter asks for its closure of the job, if the peer has one.
+	Submitter peer.ID `cbor:"7,keyasint,omitzero"`
+	// Question narrows Inspect. The first release knows none, and gives all that it has.
+	Question *question `cbor:"8,keyasint,omitzero"`
 }
 
-// entrust asks a member to keep a job. It comes again when Keepers change.
+// entrust asks a member to keep a job. It comes again when the line changes.
 type entrust struct {
 	Charter blocks.Entry `cbor:"1,keyasint"`
 	Bundle  blocks.Entry `cbor:"2,keyasint"`
 	Keepers []peer.ID    `cbor:"3,keyasint"`
 	// Warrant is for the member that is asked.
 	Warrant *wire.Signed[task.Warrant] `cbor:"4,keyasint"`
+	// Line is [journal.Header.Line]. Whoever is in it may entrust the job to another who is.
+	Line []wire.Signed[task.Warrant] `cbor:"5,keyasint,omitempty"`
 }
 
 type reply struct {
@@ -56,6 +64,9 @@ type reply struct {
 	Standing *standing        `cbor:"4,keyasint,omitzero"`
 	Outcome  *journal.Outcome `cbor:"5,keyasint,omitzero"`
 	Holds    []jobs.Hold      `cbor:"6,keyasint,omitempty"`
+	// Next is the cursor after the outcome's tasks.
+	Next    string                `cbor:"7,keyasint,omitzero"`
+	Closure *wire.Signed[closure] `cbor:"8,keyasint,omitzero"`
 }
 
 // standing is where a holder stands with a job.
@@ -63,6 +74,9 @@ type standing struct {
 	Willing bool       `cbor:"1,keyasint,omitzero"`
 	Leading bool       `cbor:"2,keyasint,omitzero"`
 	Ended   jobs.State `cbor:"3,keyasint,omitzero"`
+	// TasksFailed is as in [journal.Header], and Full as in [failover.Standing].
+	TasksFailed bool `cbor:"4,keyasint,omitzero"`
+	Full        bool `cbor:"5,keyasint,omitzero"`
 }
 
 var errNotHeld = errors.New("it does not hold the job")
@@ -74,10 +88,10 @@ type conversation struct {
 }
 
 // converse sends a request. The stream is reset when ctx ends.
-func (d *Docket) converse(ctx context.Context, to peer.ID, r request) (*conversation, error) {
+func (r *Registry) converse(ctx context.Context, to peer.ID, req request) (*conversation, error) {
 	dialling, stop := context.WithTimeout(ctx, askWithin)
 	defer stop()
-	stream, err := d.Network.Host().NewStream(dialling, to, keepProtocol)
+	stream, err := r.Network.Host().NewStream(dialling, to, keepProtocol)
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +100,7 @@ func (d *Docket) converse(ctx context.Context, to peer.ID, r request) (*conversa
 		disarm()
 		stream.Reset()
 	}}
-	if err := wire.Write(stream, r); err != nil {
+	if err := wire.Write(stream, req); err != nil {
 		c.close()
 		return nil, err
 	}
@@ -106,8 +120,8 @@ func (c *conversation) next() (reply, error) {
 	return r, nil
 }
 
-func (d *Docket) ask(ctx context.Context, to peer.ID, r request) (reply, error) {
-	c, err := d.converse(ctx, to, r)
+func (r *Registry) ask(ctx context.Context, to peer.ID, req request) (reply, error) {
+	c, err := r.converse(ctx, to, req)
 	if err != nil {
 		return reply{}, err
 	}
@@ -115,36 +129,46 @@ func (d *Docket) ask(ctx context.Context, to peer.ID, r request) (reply, error) 
 	return c.next()
 }
 
-func (d *Docket) serveHolder(stream p2p.Stream) {
-	if !d.enter() {
+func (r *Registry) serveHolder(stream p2p.Stream) {
+	if !r.enter() {
 		stream.Reset()
 		return
 	}
-	defer d.running.Done()
+	defer r.running.Done()
 	defer stream.Close()
-	defer context.AfterFunc(d.ctx, func() { stream.Reset() })()
+	defer context.AfterFunc(r.ctx, func() { stream.Reset() })()
 	slow := time.AfterFunc(task.Lease, func() { stream.Reset() })
-	r, err := wire.Read[request](bufio.NewReader(stream), maxRequest)
+	req, err := wire.Read[request](bufio.NewReader(stream), maxRequest)
 	if !slow.Stop() || err != nil {
 		return
 	}
 
-	from, j := stream.Conn().RemotePeer(), d.get(r.Job)
+	from, j := stream.Conn().RemotePeer(), r.get(req.Job)
+	if req.Closure != nil && req.Closure.Signer == from {
+		if err := r.witness(*req.Closure); err != nil {
+			r.Logger.Debug("refusing a closure", "peer", from, "error", err)
+		}
+	}
 	var answer reply
 	switch {
-	case r.Entrust != nil:
-		err = d.keep(from, r.Job, *r.Entrust)
-	case j == nil || !slices.Contains(holders(j.snapshot()), from):
-		answer.Unknown = true
-	case r.Follow != nil:
+	case req.Entrust != nil:
+		err = r.keep(from, req.Job, *req.Entrust)
+	case j == nil || !slices.Contains(holdersOf(j.snapshot()), from):
+		if answer.Unknown = true; req.Submitter != "" {
+			answer.Closure = r.closureOf(req.Submitter, req.Job)
+		}
+	case req.Follow != nil:
 		j.poke(from)
-		j.serveFollower(stream, max(*r.Follow, 0))
+		j.serveFollower(stream, uint64(max(*req.Follow, 0)))
 		return
-	case r.Inspect:
-		answer.Outcome, answer.Holds, err = j.inspectHere(d.ctx)
-	case r.Release && from == j.submitter:
-		j.release()
-		err = j.await(d.ctx, func() bool { return j.finished })
+	case req.Inspect && req.Question != nil:
+		answer, err = j.answer(r.ctx, *req.Question)
+	case req.Inspect:
+		answer, err = j.answerWhole(r.ctx)
+	case req.Release && from == j.submitter:
+		j.close()
+		err = j.await(r.ctx, func() bool { return j.retired })
+	case req.Submitter != "": // a holder would have let go of a job that it knew to be closed
 	default:
 		err = errors.New("this peer does not know the request; it may need a newer Moyai")
 	}

@@ -17,16 +17,18 @@ const (
 	// A submitter remembers its ended jobs for recordsLast, and no more than mostJobs of them.
 	recordsLast = 30 * 24 * time.Hour
 	mostJobs    = 1000
+	// mostCallJobs are remembered beside those, so that a program's calls push no job out.
+	mostCallJobs = 20
 )
 
 // enlist adds a new job.
-func (d *Docket) enlist(j *job) error {
-	d.mu.Lock()
-	taken := d.jobs[j.id] != nil
+func (r *Registry) enlist(j *job) error {
+	r.mu.Lock()
+	taken := r.jobs[j.id] != nil
 	if !taken {
-		d.jobs[j.id] = j
+		r.jobs[j.id] = j
 	}
-	d.mu.Unlock()
+	r.mu.Unlock()
 	if taken {
 		return errors.New("a job with that ID is already here")
 	}
@@ -34,63 +36,69 @@ func (d *Docket) enlist(j *job) error {
 	return nil
 }
 
-func (d *Docket) forget(j *job) {
-	j.release()
-	d.mu.Lock()
-	delete(d.jobs, j.id)
-	d.mu.Unlock()
+func (r *Registry) forget(j *job) {
+	j.update(func() { j.forgotten = true })
+	r.mu.Lock()
+	delete(r.jobs, j.id)
+	r.mu.Unlock()
 	j.unpin()
-	if j.own {
+	if j.dir != "" {
 		j.warn("forget a job's results", j.folder().Forget())
 	}
-	d.Journal.Delete(j.id)
+	r.Journal.Delete(j.id)
 }
 
-func (d *Docket) pruneHourly() {
+func (r *Registry) pruneHourly() {
 	ticker := time.NewTicker(time.Hour)
 	defer ticker.Stop()
 	for {
 		select {
 		case <-ticker.C:
-			d.prune()
-		case <-d.ctx.Done():
+			r.prune()
+		case <-r.ctx.Done():
 			return
 		}
 	}
 }
 
-func (d *Docket) prune() {
+func (r *Registry) prune() {
 	pinned := map[string]bool{}
-	for _, name := range d.Store.Kept() {
+	for _, name := range r.Store.Kept() {
 		if id, ok := strings.CutPrefix(name, pinPrefix); ok {
 			pinned[id] = true
 		}
 	}
-	newestFirst := d.submitted()
-	slices.Reverse(newestFirst)
-	for place, j := range newestFirst {
+	// needed has the jobs that remembered ones refer to, and the folders whose jobs a running one may yet refer to.
+	needed, places := map[string]bool{}, map[bool]int{}
+	for _, j := range slices.Backward(r.submitted()) {
 		header := j.snapshot()
-		if header.Summary.Ended.IsZero() {
-			continue
-		}
+		places[header.Calls]++
 		age := time.Since(header.Summary.Ended)
 		needless := header.Delivered || age > resultsLast
+		tooMany := places[header.Calls] > mostJobs || header.Calls && places[true] > mostCallJobs
 		switch {
-		case age > recordsLast, needless && place >= mostJobs:
-			d.forget(j)
+		case !locked(j, func() bool { return j.retired }):
+			needed[header.Source] = !header.Calls
+		case (age > recordsLast || needless && tooMany) && !needed[j.id] && !needed[header.Source]:
+			r.forget(j)
+			continue
 		case needless && pinned[j.id]:
 			j.unpin()
 		}
+		for _, id := range header.Resumes {
+			needed[id] = true
+		}
 	}
-	for _, j := range d.all() {
-		if ended := j.snapshot().Summary.Ended; !j.own && !ended.IsZero() && time.Since(ended) > resultsLast {
-			j.release()
+	for _, j := range r.all() {
+		header := j.snapshot()
+		if ended := header.Summary.Ended; !j.own && (!ended.IsZero() && time.Since(ended) > resultsLast || header.Finished != nil && time.Since(j.submitted) > recordsLast) {
+			j.close()
 		}
 	}
 	for id := range pinned {
-		if d.get(id) == nil { // a crash came between its pin and its header
-			if err := d.Store.Forget(pinPrefix + id); err != nil {
-				d.Logger.Warn("cannot unpin a job", "job", id, "error", err)
+		if r.get(id) == nil { // a crash came between its pin and its header
+			if err := r.Store.Forget(pinPrefix + id); err != nil {
+				r.Logger.Warn("cannot unpin a job", "job", id, "error", err)
 			}
 		}
 	}

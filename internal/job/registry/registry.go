@@ -1,10 +1,6 @@
 // Package registry holds the jobs that a peer has submitted or keeps for others.
-// It decides when this peer coordinates each, and hands results to the user.
-//
-// A detached job has up to three holders, ranked: its submitter and two
-// keepers. Each copies the others' journals, and the first that is there and
-// willing coordinates. If two do, after a partition, work is repeated and no
-// more, since records are filed under what each task read.
+// For each it runs a coordinator when package failover says so, copies the other
+// holders' journals, and tells whoever asks how the job stands.
 package registry
 
 import (
@@ -19,13 +15,16 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ipfs/go-cid"
 	"github.com/libp2p/go-libp2p/core/crypto"
 	p2p "github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/moyai-net/moyai/internal/job/coordinator"
+	"github.com/moyai-net/moyai/internal/job/journal"
 	"github.com/moyai-net/moyai/internal/protocol/task"
 	"github.com/moyai-net/moyai/internal/protocol/wire"
+	"github.com/moyai-net/moyai/jobs"
 )
 
 var (
@@ -35,21 +34,27 @@ var (
 	ErrClosed = errors.New("the peer has stopped")
 )
 
-// Config connects a docket to its peer.
+// Config connects a registry to its peer.
 type Config struct {
 	coordinator.Services
 	Key crypto.PrivKey
 	// Home is the folder of the store.
 	Home string
+	// FindHolders finds the peers that advertise a CID.
+	FindHolders func(context.Context, cid.Cid) []peer.ID
 	// Visitor marks a short-lived peer. It keeps no job for others, and
 	// coordinates only those that it submits or waits for.
 	Visitor bool
 }
 
-// Docket is safe for concurrent use.
-type Docket struct {
+// Registry is safe for concurrent use.
+type Registry struct {
 	Config
-	self peer.ID
+	self   peer.ID
+	opened time.Time
+	// calling guards board, which has the open job for a program's next calls.
+	calling turn
+	board   *switchboard
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -59,92 +64,112 @@ type Docket struct {
 	jobs map[string]*job
 	// arriving counts, by submitter, the jobs that are being taken into keeping.
 	arriving map[peer.ID]int
-	// open are the jobs that take a program's calls, and taking is the one for the next.
-	open   map[string]*openJob
-	taking *openJob
 }
 
+// Of returns the registry of a *node.Node, which sets it. It spares that package from exporting what only the local API needs.
+var Of func(node any) *Registry
+
 // Open reads the journal and takes up the jobs that have not ended.
-func Open(config Config) (*Docket, error) {
+func Open(config Config) (*Registry, error) {
 	headers, err := config.Journal.Headers()
 	if err != nil {
 		return nil, err
 	}
 	host := config.Network.Host()
-	d := &Docket{Config: config, self: host.ID(), jobs: map[string]*job{}, arriving: map[peer.ID]int{}, open: map[string]*openJob{}}
-	d.ctx, d.cancel = context.WithCancel(context.Background())
+	r := &Registry{Config: config, self: host.ID(), jobs: map[string]*job{}, arriving: map[peer.ID]int{},
+		opened: time.Now(), calling: make(turn, 1)}
+	r.ctx, r.cancel = context.WithCancel(context.Background())
 	for _, header := range headers {
-		d.jobs[header.Summary.ID] = d.newJob(header)
+		r.jobs[header.Summary.ID] = r.newJob(header)
 	}
-	d.prune()
-	for _, j := range d.all() {
-		if !j.ended() || !j.own {
-			d.spawn(j.tend)
+	r.adoptMigrated()
+	r.prune()
+	for _, j := range r.all() {
+		switch {
+		case j.snapshot().Calls && !j.ended():
+			j.conclude(&journal.Outcome{State: jobs.Cancelled, Reason: "its program ended", Totals: &journal.Totals{}})
+			j.update(func() { j.retired = true })
+		case !j.ended() || !j.own:
+			r.spawn(j.tend)
 		}
 	}
-	d.spawn(d.pruneHourly)
-	host.SetStreamHandler(task.Protocol, func(s p2p.Stream) { d.ServeWorker(s.Conn().RemotePeer(), s) })
-	host.SetStreamHandler(keepProtocol, d.serveHolder)
-	config.Network.OnConnect(d.greet)
-	config.Network.OnRemoved(d.dropJobsOf)
-	return d, nil
+	r.spawn(r.pruneHourly)
+	host.SetStreamHandler(task.Protocol, func(s p2p.Stream) { r.ServeExecutor(s.Conn().RemotePeer(), s) })
+	host.SetStreamHandler(keepProtocol, r.serveHolder)
+	config.Network.OnConnect(r.greet)
+	config.Network.OnRemoved(r.dropJobsOf)
+	return r, nil
 }
 
 // Close stops coordinating. Running tasks go on, for a keeper or this peer's next start to claim.
-func (d *Docket) Close() error {
-	d.Network.Host().RemoveStreamHandler(task.Protocol)
-	d.Network.Host().RemoveStreamHandler(keepProtocol)
-	d.mu.Lock()
-	d.cancel()
-	d.mu.Unlock()
-	d.running.Wait()
-	return d.Journal.Flush()
+func (r *Registry) Close() error {
+	r.Network.Host().RemoveStreamHandler(task.Protocol)
+	r.Network.Host().RemoveStreamHandler(keepProtocol)
+	r.mu.Lock()
+	r.cancel()
+	r.mu.Unlock()
+	r.running.Wait()
+	return r.Journal.Flush()
 }
 
 // enter makes Close wait until running.Done is called. It fails once Close has begun.
-func (d *Docket) enter() bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.ctx.Err() != nil {
+func (r *Registry) enter() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.ctx.Err() != nil {
 		return false
 	}
-	d.running.Add(1)
+	r.running.Add(1)
 	return true
 }
 
-func (d *Docket) spawn(work func()) bool {
-	if !d.enter() {
+func (r *Registry) spawn(work func()) bool {
+	if !r.enter() {
 		return false
 	}
 	go func() {
-		defer d.running.Done()
+		defer r.running.Done()
 		work()
 	}()
 	return true
 }
 
-// during returns a context that also ends with the docket, which stays open until done is called.
-func (d *Docket) during(ctx context.Context) (_ context.Context, done func(), _ error) {
-	if !d.enter() {
+// during returns a context that also ends with the registry, which stays open until done is called.
+func (r *Registry) during(ctx context.Context) (_ context.Context, done func(), _ error) {
+	if !r.enter() {
 		return nil, nil, ErrClosed
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
-	stop := context.AfterFunc(d.ctx, func() { cancel(ErrClosed) })
+	stop := context.AfterFunc(r.ctx, func() { cancel(ErrClosed) })
 	return ctx, func() {
 		stop()
 		cancel(nil)
-		d.running.Done()
+		r.running.Done()
 	}, nil
 }
 
-// ServeWorker gives a worker's stream to the coordinator of its job, and returns when the stream ends.
-func (d *Docket) ServeWorker(from peer.ID, stream task.Stream) {
+// with calls use for the job of a name, and keeps the registry open meanwhile.
+func (r *Registry) with(ctx context.Context, name string, use func(context.Context, *job) error) error {
+	ctx, done, err := r.during(ctx)
+	if err != nil {
+		return err
+	}
+	defer done()
+	j, err := r.find(name)
+	if err != nil {
+		return err
+	}
+	return use(ctx, j)
+}
+
+// ServeExecutor gives an executor's stream to the coordinator of its job, and returns when the stream ends.
+func (r *Registry) ServeExecutor(from peer.ID, stream task.Stream) {
 	defer stream.Reset()
-	if !d.enter() {
+	if !r.enter() {
 		return
 	}
-	defer d.running.Done()
-	offered, stop := context.WithTimeout(d.ctx, task.Lease)
+	defer r.running.Done()
+	offered, stop := context.WithTimeout(r.ctx, task.Lease)
 	defer stop()
 	disarm := context.AfterFunc(offered, func() { stream.Reset() })
 	reader := bufio.NewReader(stream)
@@ -152,52 +177,52 @@ func (d *Docket) ServeWorker(from peer.ID, stream task.Stream) {
 	if err != nil {
 		return
 	}
-	j := d.get(offer.Job)
-	if c := cmp.Or(j.leader(), d.openLeaders()[offer.Job]); c != nil && disarm() {
+	j := r.get(offer.Job)
+	if j == nil {
+		return
+	}
+	if c := j.admit(offered, from); c != nil && disarm() {
 		c.Serve(from, offer, stream, reader)
-	} else if j != nil && j.own && j.ended() && wire.Write(stream, task.Down{End: true}) == nil {
-		// The worker hangs up once it has read that; a reset now could overtake it.
+	} else if j.own && j.ended() && wire.Write(stream, task.Down{End: true}) == nil {
+		// The executor hangs up once it has read that; a reset now could overtake it.
 		_, _ = reader.Discard(task.MaxMessage)
 	}
 }
 
-func (d *Docket) greet(id peer.ID) {
-	d.spawn(func() {
-		for _, j := range d.all() {
+func (r *Registry) greet(id peer.ID) {
+	r.spawn(func() {
+		for _, j := range r.all() {
 			j.poke(id)
 			if c := j.leader(); c != nil {
 				c.Greet(id)
 			}
 		}
-		for _, c := range d.openLeaders() {
-			c.Greet(id)
-		}
 	})
 }
 
-func (d *Docket) get(id string) *job {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.jobs[id]
+func (r *Registry) get(id string) *job {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.jobs[id]
 }
 
-func (d *Docket) all() []*job {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return slices.Collect(maps.Values(d.jobs))
+func (r *Registry) all() []*job {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Collect(maps.Values(r.jobs))
 }
 
 // submitted returns this peer's own jobs, oldest first.
-func (d *Docket) submitted() []*job {
-	own := slices.DeleteFunc(d.all(), func(j *job) bool { return !j.own })
+func (r *Registry) submitted() []*job {
+	own := slices.DeleteFunc(r.all(), func(j *job) bool { return !j.own })
 	slices.SortFunc(own, func(a, b *job) int { return cmp.Or(a.submitted.Compare(b.submitted), cmp.Compare(a.id, b.id)) })
 	return own
 }
 
 // nextSubmitted is now, or just after the last job if the clock has gone back, so that "last" stays true.
-func (d *Docket) nextSubmitted() time.Time {
+func (r *Registry) nextSubmitted() time.Time {
 	now := time.Now().Round(0)
-	for _, j := range d.all() {
+	for _, j := range r.all() {
 		if j.own && !now.After(j.submitted) {
 			now = j.submitted.Add(time.Microsecond)
 		}
@@ -206,11 +231,14 @@ func (d *Docket) nextSubmitted() time.Time {
 }
 
 // find returns the job that an ID, a prefix of one or "last" names.
-func (d *Docket) find(name string) (*job, error) {
-	if j := d.get(name); j != nil && j.own {
+func (r *Registry) find(name string) (*job, error) {
+	if j := r.get(name); j != nil && j.own {
 		return j, nil
 	}
-	own := d.submitted()
+	own := r.submitted()
+	if name == "last" { // a program's calls would otherwise get between it and its job
+		own = slices.DeleteFunc(own, func(j *job) bool { return j.snapshot().Calls })
+	}
 	switch {
 	case len(own) == 0:
 		return nil, fmt.Errorf("%w: this peer has submitted none", ErrUnknownJob)

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"bytes"
 	"fmt"
 	"maps"
 	"os"
@@ -9,9 +10,7 @@ import (
 
 	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/job/coordinator"
-	"github.com/moyai-net/moyai/internal/job/journal"
 	"github.com/moyai-net/moyai/internal/job/planner"
-	"github.com/moyai-net/moyai/internal/job/results"
 	"github.com/moyai-net/moyai/internal/protocol/task"
 	"github.com/moyai-net/moyai/jobs"
 )
@@ -35,11 +34,12 @@ type update struct {
 // rewind gives a resumed job the inputs that an earlier one updated in place as
 // they were before, so that their receipts are found and no update is made twice.
 // An update that this job would not repeat stays in.
-func (j *job) rewind(bundle *planner.Bundle, survey *results.Survey, earlier []journal.Record) error {
+func (j *job) rewind(d *draft) error {
+	bundle := d.bundle
 	if !j.inPlace() {
 		return nil
 	}
-	updates, err := j.findUpdates(survey.Updatable(bundle.Local))
+	updates, err := j.findUpdates(d.survey.Updatable(bundle.Local))
 	for err == nil && len(updates) > 0 {
 		rewound := *bundle
 		rewound.Local = slices.Clone(bundle.Local)
@@ -49,9 +49,13 @@ func (j *job) rewind(bundle *planner.Bundle, survey *results.Survey, earlier []j
 			}
 		}
 		written := map[string]bool{}
-		err = coordinator.Forecast(&rewound, earlier, func(_ task.Spec, receipt task.Receipt) {
-			for _, output := range receipt.Outputs {
-				written[output.Entry.Path] = true
+		plan, nodes, err := planner.New(&rewound)
+		if err != nil {
+			return err
+		}
+		coordinator.Forecast(plan, nodes, d.receipts, nil, func(f coordinator.Foreseen) {
+			for i := 0; f.Cached() && i < len(f.Receipt.Outputs); i++ {
+				written[f.Receipt.Outputs[i].Entry.Path] = true
 			}
 		})
 		count := len(updates)
@@ -60,7 +64,9 @@ func (j *job) rewind(bundle *planner.Bundle, survey *results.Survey, earlier []j
 			if u.usable && !slices.ContainsFunc(u.paths, func(name string) bool { return !within(name, written) }) {
 				continue
 			}
-			if delete(updates, name); u.by.snapshot().Summary.State != jobs.Done {
+			// Only other steps, after a job that is over and done with, are clearly meant to build on its update.
+			by := u.by.snapshot()
+			if delete(updates, name); by.Summary.State != jobs.Done || !by.Delivered || bytes.Equal(by.Recipe, j.snapshot().Recipe) {
 				return &jobs.Error{Message: fmt.Sprintf("cannot resume: job %s has already updated %q in place, and its step or that step's inputs have changed since", u.by.id, u.paths[0]),
 					Remedy: "undo that change; or leave out --resume, to run the steps on the files as they are now"}
 			}
@@ -79,7 +85,7 @@ func (j *job) findUpdates(inputs []task.File) (map[string]*update, error) {
 	for _, input := range inputs {
 		open[input.Entry.Path] = input
 	}
-	for _, other := range slices.Backward(j.d.submitted()) {
+	for _, other := range slices.Backward(j.r.submitted()) {
 		if other.dir != j.dir || len(open) == 0 {
 			continue
 		}
@@ -95,7 +101,7 @@ func (j *job) findUpdates(inputs []task.File) (map[string]*update, error) {
 			if delete(open, name); len(u.paths) > 0 {
 				updates[name] = u
 				if j.pin.Add(original.Entry); original.Entry.Kind == blocks.File && original.Entry.Size <= task.MaxInline {
-					u.original.Data, _ = j.d.Store.ReadFile(original.Entry.CID) // only a task that runs again needs it
+					u.original.Data, _ = j.r.Store.ReadFile(original.Entry.CID) // only a task that runs again needs it
 				}
 			}
 		}

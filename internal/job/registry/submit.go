@@ -1,16 +1,17 @@
 package registry
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
-	"slices"
+	"fmt"
 
 	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/discovery"
 	"github.com/moyai-net/moyai/internal/job/coordinator"
+	"github.com/moyai-net/moyai/internal/job/failover"
+	"github.com/moyai-net/moyai/internal/job/inputs"
 	"github.com/moyai-net/moyai/internal/job/journal"
 	"github.com/moyai-net/moyai/internal/job/planner"
 	"github.com/moyai-net/moyai/internal/job/results"
@@ -19,48 +20,71 @@ import (
 	"github.com/moyai-net/moyai/jobs"
 )
 
-// mostResumed bounds the records of earlier jobs that are searched for receipts.
-const mostResumed = 2_000_000
+// Options say how to run a job.
+type Options struct {
+	jobs.Options
+	// Redo names tasks, as STEP or STEP:ITEMS, that run again with all that depends on them. It implies Resume.
+	Redo []string
+	// Open jobs take additions until [Registry.Finish], and may start with no steps.
+	Open bool
+}
 
-// Submit starts a job. Its sources store the inputs under the pin that they are given.
-func (d *Docket) Submit(ctx context.Context, spec *jobs.Job, options jobs.Options, sources func(*blocks.Pin) planner.Sources) (jobs.Summary, error) {
-	ctx, done, err := d.during(ctx)
+func (o Options) resumes() bool { return o.Resume || len(o.Redo) > 0 }
+
+// Submit stores a job's inputs and starts it.
+func (r *Registry) Submit(ctx context.Context, spec *jobs.Job, options Options) (jobs.Summary, error) {
+	ctx, done, err := r.during(ctx)
 	if err != nil {
 		return jobs.Summary{}, err
 	}
 	defer done()
-	if err := d.checkRole(); err != nil {
+	if err := r.checkRole(); err != nil {
 		return jobs.Summary{}, err
 	}
-	dir := cmp.Or(options.Dir, spec.Dir)
-	if err := results.CheckDir(dir); err != nil {
-		return jobs.Summary{}, err
+	j := r.newJob(r.headerOf(spec, options))
+	d, err := j.draft(ctx, spec, options, r.sources(j.pin, options.WaitForPeers), true)
+	if err == nil {
+		_, err = j.begin(d, options)
 	}
-	j := d.newJob(journal.Header{
-		Summary:   jobs.Summary{ID: newID(), Name: spec.Name, State: jobs.Running, Submitted: d.nextSubmitted(), Dir: dir},
-		Submitter: d.self, Source: spec.Dir, Recipe: recipeOf(spec), Unattended: options.Detach || !d.Visitor,
-	})
-	p, err := j.begin(ctx, spec, options, sources(j.pin))
 	if err != nil {
 		j.pin.Release()
 		return jobs.Summary{}, err
 	}
 	// Whoever has the job's ID must find the job after a crash. Its tasks are under way meanwhile.
-	j.warn("journal a job", d.Journal.Flush())
-	if options.Detach {
-		if err := j.detach(ctx, p, options.WaitForPeers); err != nil {
-			j.update(func() { j.cancelled = true })
-			return jobs.Summary{}, err
-		}
+	if err = r.Journal.Flush(); err != nil {
+		err = fmt.Errorf("cannot write the job to the journal: %w", err)
+	} else if options.Detach {
+		err = j.detach(ctx, options.WaitForPeers)
+	}
+	if err != nil {
+		j.amend(func(h *journal.Header) { h.Cancelled = true })
+		return jobs.Summary{}, err
 	}
 	return j.snapshot().Summary, nil
 }
 
-func (d *Docket) checkRole() error {
-	if _, err := d.Network.Standing(); err != nil || d.Network.MaySubmit(d.self) {
+func (r *Registry) headerOf(spec *jobs.Job, options Options) journal.Header {
+	return journal.Header{
+		Summary:   jobs.Summary{ID: newID(), Name: spec.Name, State: jobs.Running, Submitted: r.nextSubmitted(), Dir: cmp.Or(options.Dir, spec.Dir)},
+		Submitter: r.self, Source: spec.Dir, Recipe: recipeOf(spec), Unattended: options.Detach || !r.Visitor,
+		KeepOrder: options.KeepOrder, Tag: options.Tag, Open: options.Open,
+	}
+}
+
+func (r *Registry) checkRole() error {
+	if _, err := r.Network.Standing(); err != nil || r.Network.MaySubmit(r.self) {
 		return err
 	}
 	return discovery.ErrMayNotSubmit
+}
+
+// sources store inputs under a pin.
+func (r *Registry) sources(pin *blocks.Pin, patient bool) planner.Sources {
+	gather := inputs.Gatherer{Store: r.Store, Exchange: r.Exchange, Pin: pin, Holders: r.FindHolders}
+	return planner.Sources{Import: gather.Import, Fetch: gather.Fetch,
+		Function: func(ctx context.Context, name string) (jobs.Function, error) {
+			return r.FindFunction(ctx, name, patient)
+		}}
 }
 
 // recipeOf stands for a job's steps, wherever in their file they are.
@@ -74,93 +98,104 @@ func recipeOf(spec *jobs.Job) []byte {
 	return digest.Sum(nil)
 }
 
-func (j *job) begin(ctx context.Context, spec *jobs.Job, options jobs.Options, sources planner.Sources) (*papers, error) {
-	d := j.d
-	var survey *results.Survey
-	sources.ResultsDir, sources.Outputs = j.dir, func(ctx context.Context, paths []string) (err error) {
-		survey, err = results.TakeSurvey(ctx, j.dir, paths)
-		return err
+// draft is a job that has been checked and planned, and of which nothing is journaled yet.
+type draft struct {
+	bundle   *planner.Bundle
+	plan     *planner.Plan
+	nodes    []planner.Node
+	survey   *results.Survey
+	receipts *coordinator.Receipts
+	redo     coordinator.Redo
+}
+
+// draft cancels an earlier try of a job that it resumes, unless it is for a dry run.
+func (j *job) draft(ctx context.Context, spec *jobs.Job, options Options, sources planner.Sources, forReal bool) (d *draft, err error) {
+	if options.Open && (options.Detach || options.resumes()) {
+		return nil, &jobs.Error{Message: "an open job can be neither detached nor resumed"}
 	}
-	bundle, err := planner.Pack(ctx, spec, sources)
-	if err != nil {
+	if err := results.CheckDir(j.dir); err != nil {
 		return nil, err
 	}
-	var earlier []journal.Record
-	if options.Resume {
-		if earlier, err = d.earlierRecords(ctx, j.header); err == nil {
-			err = j.rewind(bundle, survey, earlier)
-		}
-		if err != nil {
+	d = &draft{receipts: &coordinator.Receipts{}, survey: &results.Survey{}, bundle: &planner.Bundle{Job: *spec}}
+	if forReal || options.resumes() {
+		sources = j.surveying(sources, &d.survey)
+	}
+	if len(spec.Steps) > 0 || !options.Open {
+		if d.bundle, err = planner.Pack(ctx, spec, sources); err != nil {
 			return nil, err
 		}
 	}
-	plan, nodes, err := planner.New(bundle)
-	if err == nil {
-		err = CheckPlaces(plan, j.dir, options.KeepAll)
+	if d.bundle.Open = options.Open; options.resumes() {
+		if err := j.resume(ctx, d, options.Redo, forReal); err != nil {
+			return nil, err
+		}
 	}
-	if err != nil {
+	if d.plan, d.nodes, err = planner.New(d.bundle); err != nil {
 		return nil, err
 	}
-	p, err := d.file(j.pin, charter{ID: j.id, KeepAll: options.KeepAll}, bundle)
-	if err != nil {
-		return nil, err
+	return d, j.checkPlaces(d.plan.Places(j.dir, options.KeepAll))
+}
+
+// surveying has sources look at what stands at the declared outputs.
+func (j *job) surveying(sources planner.Sources, survey **results.Survey) planner.Sources {
+	sources.ResultsDir, sources.Outputs = j.dir, func(ctx context.Context, paths []string) (err error) {
+		*survey, err = results.TakeSurvey(ctx, j.dir, paths)
+		return err
 	}
-	j.header.Job, j.header.Bundle, j.header.KeepOrder = p.entries[0].CID, p.entries[1].CID, options.KeepOrder
-	j.header.Tag = options.Tag
-	run := j.runOf(p)
-	run.Patient, run.Earlier = options.WaitForPeers, earlier
-	c := coordinator.New(d.Services, run, plan, nodes)
+	return sources
+}
+
+// remember journals what delivery will need to know of the time of submission.
+func (j *job) remember(survey *results.Survey, bundle *planner.Bundle) {
 	var sent []task.File
 	if j.inPlace() {
 		sent = bundle.Local
 	}
 	j.folder().Remember(survey, sent)
-	// The job is enlisted before it is announced, so that the first offers find it.
-	j.coordinator, j.feed, j.fresh = c, c.Feed(), true
-	if err := d.enlist(j); err != nil {
+}
+
+// checkPlaces finds what would keep results from being written, before the work is done.
+func (j *job) checkPlaces(paths []string) error {
+	for _, name := range paths {
+		if err := results.CheckPlace(j.dir, name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// begin signs and journals a job, and starts its coordinator.
+func (j *job) begin(d *draft, options Options) (*coordinator.Coordinator, error) {
+	p, err := j.r.file(j.pin, charter{ID: j.id, KeepAll: options.KeepAll}, d.bundle)
+	if err != nil {
 		return nil, err
 	}
+	run, err := j.runOf(p)
+	if err != nil {
+		return nil, err
+	}
+	run.Patient, run.Receipts, run.Redo = options.WaitForPeers, d.receipts, d.redo
+	c := coordinator.New(j.r.Services, run, d.plan, d.nodes)
+	j.update(func() {
+		j.header.Job, j.header.Bundle = p.entries[0].CID, p.entries[1].CID
+		j.papers, j.coordinator, j.feed, j.fresh = p, c, c.Feed(), true
+		j.machine.Started(failover.Coordinate)
+	})
+	// The job is enlisted before it is announced, so that the first offers find it.
+	if err := j.r.enlist(j); err != nil {
+		return nil, err
+	}
+	j.remember(d.survey, d.bundle)
 	c.Start()
-	if !d.spawn(func() { j.tendWith(p) }) {
+	if !j.r.spawn(j.tend) {
 		c.Stop()
 		return nil, ErrClosed
 	}
-	return p, nil
-}
-
-// earlierRecords gathers the journals of the jobs from the same folder, oldest
-// first. An earlier try of the same steps that nobody waits for is cancelled.
-func (d *Docket) earlierRecords(ctx context.Context, header journal.Header) ([]journal.Record, error) {
-	var journals [][]journal.Record
-	room := mostResumed
-	for _, j := range slices.Backward(d.submitted()) {
-		earlier := j.snapshot()
-		if earlier.Source != header.Source || room == 0 {
-			continue
-		}
-		abandoned := false
-		err := j.await(ctx, func() bool {
-			abandoned = j.watchers == 0 && len(earlier.Keepers) == 0 && bytes.Equal(earlier.Recipe, header.Recipe)
-			return j.finished || j.settled()
-		})
-		if err == nil && abandoned {
-			err = j.cancel(ctx)
-		}
-		if err != nil {
-			return nil, err
-		}
-		records, err := d.Journal.Records(j.id, 0, room)
-		if err != nil {
-			return nil, err
-		}
-		journals, room = append(journals, records), room-len(records)
-	}
-	slices.Reverse(journals)
-	return slices.Concat(journals...), nil
+	return c, nil
 }
 
 // detach hands the job to keepers, once it is clear that it can run.
-func (j *job) detach(ctx context.Context, p *papers, patient bool) error {
+func (j *job) detach(ctx context.Context, patient bool) error {
 	if c := j.leader(); c != nil && !patient {
 		select {
 		case <-c.Viable():
@@ -172,37 +207,20 @@ func (j *job) detach(ctx context.Context, p *papers, patient bool) error {
 			return verdict(outcome)
 		}
 	}
-	if err := j.entrust(ctx, p); err != nil {
+	if err := j.entrust(ctx); err != nil {
 		return errors.Join(errors.New("cannot hand the job over"), err)
 	}
 	return nil
 }
 
 // Cancel ends a job on every peer. What has finished stays a result.
-func (d *Docket) Cancel(ctx context.Context, name string) error {
-	ctx, done, err := d.during(ctx)
-	if err != nil {
-		return err
-	}
-	defer done()
-	j, err := d.find(name)
-	if err != nil {
-		return err
-	}
-	return j.cancel(ctx)
+func (r *Registry) Cancel(ctx context.Context, name string) error {
+	return r.with(ctx, name, func(ctx context.Context, j *job) error { return j.cancel(ctx) })
 }
 
 func (j *job) cancel(ctx context.Context) error {
-	j.update(func() { j.cancelled = true })
-	return j.await(ctx, func() bool { return j.finished })
-}
-
-// CheckPlaces finds what would keep a job's results from being written, before the work is done.
-func CheckPlaces(plan *planner.Plan, dir string, keepAll bool) error {
-	for _, name := range plan.Places(dir, keepAll) {
-		if err := results.CheckPlace(dir, name); err != nil {
-			return err
-		}
+	if !j.ended() {
+		j.amend(func(h *journal.Header) { h.Cancelled = true })
 	}
-	return nil
+	return j.await(ctx, func() bool { return j.retired })
 }

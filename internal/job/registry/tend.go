@@ -2,262 +2,232 @@ package registry
 
 import (
 	"context"
-	"math"
+	"errors"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
-	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/job/coordinator"
+	"github.com/moyai-net/moyai/internal/job/failover"
 	"github.com/moyai-net/moyai/internal/job/journal"
-	"github.com/moyai-net/moyai/internal/job/planner"
 	"github.com/moyai-net/moyai/jobs"
 )
 
-const (
-	// secureAfter spares short jobs the cost of syncing their blocks.
-	secureAfter = time.Second
-	// handoverWithin is how long a holder of lower rank gets to stop leading.
-	handoverWithin = 5 * time.Second
-)
+// secureAfter spares short jobs the cost of syncing their blocks.
+const secureAfter = time.Second
 
-// duty is what a holder should do about its job now.
-type duty uint8
-
-const (
-	// stand does not lead, and neither does claim until a lower holder has stopped.
-	stand duty = iota
-	claim
-	lead
-	cancel
-	// adopt takes over the outcome of the other keeper.
-	adopt
-	// retire ends this peer's part.
-	retire
-)
-
-// tender is the state of the goroutine that looks after one job.
+// tender is the goroutine that does for one job what its machine says.
 type tender struct {
 	*job
-	ctx       context.Context
-	following sync.WaitGroup
-	merger    *merger
-	papers    *papers
-
-	secureAt, handoverBy <-chan time.Time
-	overdue              bool
-	// adopted is set once taking over another's outcome has been tried.
-	adopted bool
+	ctx     context.Context
+	helpers sync.WaitGroup
+	merger  *merger
+	// running is the duty of the coordinator here.
+	running failover.Duty
+	// secured counts the entries of the papers that are pinned on disk.
+	secured    int
+	recruiting turn
 }
 
-func (j *job) tend() { j.tendWith(nil) }
-
-// tendWith looks after the job until this peer's part in it ends, or the peer stops.
-func (j *job) tendWith(p *papers) {
-	ctx, stop := context.WithCancel(j.d.ctx)
-	t := &tender{job: j, ctx: ctx, merger: newMerger(j), papers: p}
-	if p != nil {
-		t.secureAt = time.After(secureAfter)
+// tend looks after the job until this peer's part in it ends, or the peer stops.
+func (j *job) tend() {
+	ctx, stop := context.WithCancel(j.r.ctx)
+	t := &tender{job: j, ctx: ctx, merger: newMerger(j), recruiting: make(turn, 1)}
+	if j.leader() != nil {
+		t.running = failover.Coordinate
 	}
 	retired := t.run()
-	t.stopLeading()
+	// Nobody is left to want a program's calls.
+	t.stopCoordinator(retired || j.snapshot().Calls)
 	stop()
-	t.following.Wait()
-	t.wrapUp(retired)
-	j.update(func() { j.finished = true })
+	t.helpers.Wait()
+	t.merger.close()
+	switch {
+	case j.own && j.ended():
+		j.closeEverywhere()
+		j.pin.Release()
+	case retired:
+		j.r.forget(j)
+	case !j.ended():
+		t.secureInputs()
+	}
+	j.update(func() { j.retired, j.papers = true, nil })
 }
 
 func (t *tender) run() (retired bool) {
+	ticker := time.NewTicker(secureAfter)
+	defer ticker.Stop()
 	for t.ctx.Err() == nil {
 		t.followOthers()
 		t.mu.Lock()
-		todo, from := t.duty()
-		changed := t.changed
+		duty, recruit, changed, c := t.machine.Duty(), t.machine.Recruit(), t.changed, t.coordinator
 		t.mu.Unlock()
-		if todo != claim {
-			t.handoverBy, t.overdue = nil, false
+		if recruit {
+			t.helpers.Go(t.recruit)
 		}
-		switch todo {
-		case stand:
-			t.stopLeading()
-		case claim:
-			if t.handoverBy == nil {
-				t.handoverBy = time.After(handoverWithin)
-			}
-		case lead:
-			t.startLeading()
-		case cancel:
-			t.cancelEverywhere()
-		case adopt:
-			t.stopLeading()
-			t.adoptOutcome(from)
-		case retire:
+		switch {
+		case duty == failover.Retire:
 			return true
+		case duty == failover.Cancel && c == nil:
+			// The journal is replayed even so, since that says which results are finished.
+			t.closeEverywhere()
+			t.startCoordinator(failover.Coordinate)
+		case duty == failover.Cancel:
+			c.Cancel()
+		case duty != t.running && c != nil:
+			t.stopCoordinator(false)
+		case duty != t.running:
+			t.startCoordinator(duty)
 		}
-		t.rest(changed)
+		var stopped <-chan struct{}
+		if c := t.leader(); c != nil {
+			stopped = c.Done()
+		}
+		select {
+		case <-changed:
+		case <-stopped:
+			t.stopCoordinator(false)
+		case <-ticker.C:
+			t.tick()
+		case <-t.ctx.Done():
+		}
 	}
 	return false
 }
 
-func (t *tender) rest(changed <-chan struct{}) {
-	var stopped <-chan struct{}
-	if c := t.leader(); c != nil {
-		stopped = c.Done()
+func (t *tender) tick() {
+	if t.ended() {
+		return
 	}
-	select {
-	case <-changed:
-	case <-stopped:
-		t.stopLeading()
-	case <-t.handoverBy:
-		t.overdue = true
-	case <-t.secureAt:
-		t.secureAt = nil
-		t.warn("pin a job's inputs", t.secure(t.papers.entries))
-	case <-t.ctx.Done():
-	}
-}
-
-// willing reports whether this peer would lead the job. The lock must be held.
-func (j *job) willing() bool {
-	wanted := j.fresh || j.watchers > 0 || j.header.Unattended && !j.d.Visitor
-	return wanted && j.header.Summary.Ended.IsZero()
-}
-
-// duty is called with the lock held. For adopt, it also names the other keeper.
-func (t *tender) duty() (duty, peer.ID) {
-	ended := !t.header.Summary.Ended.IsZero()
-	switch {
-	case t.released, t.own && ended:
-		return retire, ""
-	case ended:
-		return stand, ""
-	}
-	ranks := holders(t.header)
-	outranked, contested := false, false
-	for id, other := range t.others {
-		if !t.own && !t.adopted && other.standing.Ended != "" {
-			return adopt, id
+	t.secureInputs()
+	err := t.merger.account()
+	t.update(func() {
+		if err != nil {
+			t.machine.Full()
 		}
-		outranked = outranked || other.standing.Willing && slices.Index(ranks, id) < slices.Index(ranks, t.d.self)
-		contested = contested || other.standing.Leading
-	}
-	leading := t.coordinator != nil
-	switch {
-	case !leading && !t.settled():
-		return stand, ""
-	case t.cancelled:
-		return cancel, ""
-	case outranked || !t.willing():
-		return stand, ""
-	case contested && !leading && !t.overdue:
-		return claim, ""
-	}
-	return lead, ""
+	})
 }
 
-func (t *tender) startLeading() {
-	if t.leader() != nil {
+func (t *tender) secureInputs() {
+	entries := locked(t.job, t.heldPapers)
+	if len(entries) > t.secured {
+		t.secured = len(entries)
+		t.warn("pin a job's inputs", t.secure(entries))
+	}
+}
+
+func (t *tender) startCoordinator(duty failover.Duty) {
+	t.running = duty
+	t.update(func() { t.machine.Started(duty) })
+	c, err := t.restart(duty)
+	if err == nil {
+		t.r.Logger.Info("taking a job up from its journal", "job", t.id, "to", duty)
+		t.update(func() { t.coordinator, t.feed = c, c.Feed() })
+		c.Start()
 		return
 	}
-	c, err := t.restart()
-	if err != nil {
-		t.conclude(&journal.Outcome{State: jobs.Failed, Coordinator: t.d.Network.Self().Name,
+	t.stopped(err)
+	if t.own {
+		t.conclude(&journal.Outcome{State: jobs.Failed, Coordinator: t.r.Network.Self().Name, Totals: &journal.Totals{},
 			Reason: "cannot take the job up again: " + err.Error() + "\n  run it again with --resume"})
-		return
 	}
-	t.d.Logger.Info("coordinating a job from its journal", "job", t.id)
-	t.update(func() { t.coordinator, t.feed = c, c.Feed() })
-	c.Start()
 }
 
-func (t *tender) restart() (_ *coordinator.Coordinator, err error) {
-	header := t.snapshot()
-	if t.papers == nil {
-		if t.papers, err = t.d.readPapers(header); err != nil {
+func (t *tender) restart(duty failover.Duty) (*coordinator.Coordinator, error) {
+	release, _ := t.adding.take(context.Background())
+	defer release()
+	var err error
+	p, header := locked(t.job, func() *papers { return t.papers }), t.snapshot()
+	if p == nil {
+		if p, err = t.r.readPapers(header); err != nil {
 			return nil, err
 		}
-		t.pin.Add(t.papers.entries...)
-		t.secureAt = time.After(secureAfter)
+		t.pin.Add(p.entries...)
+		t.update(func() { t.papers = p })
 	}
-	records, err := t.d.Journal.Records(t.id, 0, math.MaxInt)
+	plan, nodes, err := p.plan(header.Open)
 	if err != nil {
 		return nil, err
 	}
-	run := t.runOf(t.papers)
-	run.Records, run.Warrant, run.Patient, run.Continued = records, header.Warrant, true, true
-	run.Keepers = slices.DeleteFunc(holders(header), func(id peer.ID) bool { return id == t.d.self })
-	if err := run.Results.Recover(); err != nil {
-		return nil, err
-	}
-	plan, nodes, err := planner.New(run.Bundle)
+	run, err := t.runOf(p)
 	if err != nil {
 		return nil, err
 	}
-	return coordinator.New(t.d.Services, run, plan, nodes), nil
+	run.Warrant, run.Patient, run.Continued = header.Warrant, true, true
+	run.Keepers = slices.DeleteFunc(holdersOf(header), func(id peer.ID) bool { return id == t.r.self })
+	if duty == failover.Collect {
+		run.Finished = header.Finished
+	}
+	if err := errors.Join(run.Log.Scan(0, run.Receipts.AddOwn), run.Results.Recover()); err != nil {
+		return nil, err
+	}
+	return coordinator.New(t.r.Services, run, plan, nodes), nil
 }
 
-func (j *job) runOf(p *papers) coordinator.Job {
-	j.collector = j.folder().Collect(j.d.Exchange, j.pin, j.d.Home)
-	return coordinator.Job{Results: j.collector, ID: j.id, CID: p.entries[0].CID, Submitter: j.submitter, Bundle: p.bundle,
-		Scorer: p.bundle.Job.Scorer, KeepAll: p.charter.KeepAll, Pin: j.pin}
+func (j *job) runOf(p *papers) (coordinator.Job, error) {
+	log, err := j.log()
+	return coordinator.Job{ID: j.id, Name: p.bundle.Job.Name, CID: p.entries[0].CID, Submitter: j.submitter, Secret: p.entries[1].CID.Bytes(),
+		Scorer: p.bundle.Job.Scorer, KeepAll: p.charter.KeepAll, Unsigned: p.bundle.Open, Log: log, Receipts: &coordinator.Receipts{},
+		Refers: j.refer, Pin: j.pin, Results: j.folder().Collect(j.r.Exchange, j.pin, j.r.Home)}, err
 }
 
-// stopLeading stops the coordinator, and records its outcome if it has one.
-func (t *tender) stopLeading() {
+// stopCoordinator records the outcome, if there is one. Unless it cancels, running tasks go on for the next coordinator.
+func (t *tender) stopCoordinator(cancel bool) {
 	c := t.leader()
 	if c == nil {
 		return
 	}
-	t.mu.Lock()
-	released := t.released
-	t.mu.Unlock()
-	if released {
+	if cancel {
 		c.Cancel()
 	}
 	c.Stop()
 	if outcome := c.Feed().Outcome(); outcome != nil {
 		t.conclude(outcome)
-		t.secureYield(outcome, t.collector.Stored(outcome.Results))
+		// A watcher that is writing the results at this moment usually makes pinning them needless.
+		patience, stop := context.WithTimeout(t.ctx, secureAfter)
+		defer stop()
+		_ = t.await(patience, func() bool { return t.watchers == 0 })
+		t.warn("pin a job's results", t.secure(c.Yield()))
 	}
+	t.stopped(c.Err())
+}
+
+func (t *tender) stopped(err error) {
+	why := failover.Told
+	if errors.Is(err, coordinator.ErrIncomplete) {
+		why = failover.Incomplete
+		t.r.Logger.Info("a job has finished elsewhere, and cannot be collected yet", "job", t.id, "error", err)
+	} else if err != nil && !t.own {
+		why = failover.NoRoom
+		t.warn("coordinate a job, and leaves it to its other holders", err)
+	}
+	t.running = failover.Standby
 	t.update(func() {
+		t.machine.Stopped(why)
 		if t.coordinator = nil; t.watchers == 0 {
 			t.feed = nil
 		}
 	})
 }
 
-// secureYield keeps the results of a job until they are fetched. A watcher
-// that is writing them at this moment usually makes that needless.
-func (t *tender) secureYield(outcome *journal.Outcome, stored []blocks.Entry) {
-	t.secureAt = nil
-	patience, stop := context.WithTimeout(t.ctx, secureAfter)
-	defer stop()
-	_ = t.await(patience, func() bool { return t.watchers == 0 })
-	t.warn("pin a job's results", t.secure(append(printedBy(outcome), stored...)))
-}
-
-// cancelEverywhere has whichever peer leads send the workers home. The journal
-// is replayed here even so, since that says which results are finished.
-func (t *tender) cancelEverywhere() {
-	if t.leader() == nil {
-		t.releaseKeepers()
-		t.startLeading()
+// admit returns the coordinator for an executor that has made an offer, or nil.
+func (j *job) admit(ctx context.Context, executor peer.ID) (c *coordinator.Coordinator) {
+	if j.leader() == nil {
+		return nil
 	}
-	if c := t.leader(); c != nil {
-		c.Cancel()
+	var round failover.Round
+	j.update(func() { round = j.machine.Ask() })
+	j.poke("")
+	if !j.own && executor != j.r.self {
+		j.askIfClosed(ctx, executor)
 	}
-}
-
-func (t *tender) wrapUp(retired bool) {
-	switch {
-	case t.own && t.ended():
-		t.releaseKeepers()
-		t.pin.Release()
-	case retired:
-		t.d.forget(t.job)
-	case t.secureAt != nil:
-		t.warn("pin a job's inputs", t.secure(t.papers.entries))
-	}
+	_ = j.await(ctx, func() bool {
+		if j.machine.Admits(round) {
+			c = j.coordinator
+		}
+		return j.machine.Answered(round) || j.coordinator == nil
+	})
+	return c
 }

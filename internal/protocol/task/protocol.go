@@ -84,6 +84,8 @@ type Offer struct {
 	Steadiness float32 `cbor:"8,keyasint,omitzero"`
 	// Features are what the executor understands.
 	Features Features `cbor:"9,keyasint,omitempty"`
+	// Tickets are those of Running.
+	Tickets []uint64 `cbor:"10,keyasint,omitempty"`
 }
 
 // Verdict says whether a peer meets a need.
@@ -125,6 +127,8 @@ type Up struct {
 	Resumed []Key `cbor:"12,keyasint,omitempty"`
 	// Final tasks are about to fail because a call of theirs has, and are not worth another try.
 	Final []Key `cbor:"13,keyasint,omitempty"`
+	// Ticket is that of the task that Receipt ends.
+	Ticket uint64 `cbor:"14,keyasint,omitzero"`
 }
 
 // Down is a message to the executor. The zero value is a heartbeat.
@@ -159,9 +163,11 @@ type Assign struct {
 	Flow Flow `cbor:"6,keyasint,omitzero"`
 	// Writers is how many tasks write [Spec.From]. Once the task has started, a [Feed] tells of each.
 	Writers int `cbor:"7,keyasint,omitzero"`
-	// Unsigned spares the signature on a receipt that goes into no journal.
+	// Unsigned spares the signature on a receipt that no other peer will read.
 	// The stream that carries it proves as well whose it is.
 	Unsigned bool `cbor:"8,keyasint,omitzero"`
+	// Ticket shows any later coordinator of the job that this peer was sent the task.
+	Ticket uint64 `cbor:"9,keyasint,omitzero"`
 }
 
 // Keep asks a peer to fetch another's outputs and hold them until they are released.

@@ -174,7 +174,8 @@ func (e *Executor) offer(s *session, outbox *wire.Outbox[task.Up], offer task.Of
 	for _, r := range e.running {
 		if r.job == j && !r.aborted && r.mayPassTo(s) && s.runs[r.key] == nil && !r.hungry() {
 			s.claim(r)
-			if offer.Running = append(offer.Running, r.key); r.lent {
+			offer.Running, offer.Tickets = append(offer.Running, r.key), append(offer.Tickets, r.ticket)
+			if r.lent {
 				waiting = append(waiting, r.key)
 			}
 		}

@@ -138,6 +138,8 @@ type result struct {
 // origin says who assigned a task.
 type origin struct {
 	assigner peer.ID
+	// ticket shows the job's next coordinator that the task was sent here.
+	ticket uint64
 	// genuine is set if the task's key is the digest of its spec.
 	genuine bool
 }

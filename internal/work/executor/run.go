@@ -104,7 +104,7 @@ func (e *Executor) assign(s *session, a *task.Assign, size int) error {
 	}
 	n := s.needs[a.Need]
 	r := &run{
-		origin: origin{assigner: s.from, genuine: a.Key == task.KeyOf(a.Spec, n.Need)},
+		origin: origin{assigner: s.from, ticket: a.Ticket, genuine: a.Key == task.KeyOf(a.Spec, n.Need)},
 		key:    a.Key, job: s.job, need: n, spec: a.Spec, attempt: a.Attempt, flow: a.Flow, unsigned: a.Unsigned,
 		weight: size + fileWeight*(len(a.Spec.Inputs)+len(a.Spec.Outputs)),
 		inputs: e.config.Store.NewPin(), records: s.features.Has(task.FeatureRecords),

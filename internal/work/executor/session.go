@@ -142,7 +142,7 @@ func (s *session) deliver(res *result) {
 	res.sent = time.Now()
 	s.held.add(res.key, res.outputs)
 	s.unaged = append(s.unaged, pendingReceipt{len(s.pending), res.began})
-	s.pending = append(s.pending, task.Up{Receipt: res.receipt})
+	s.pending = append(s.pending, task.Up{Ticket: res.ticket, Receipt: res.receipt})
 }
 
 // meter notes each arrival, so that a long message on a slow link is a sign of life.

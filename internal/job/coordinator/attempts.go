@@ -1,0 +1,221 @@
+package coordinator
+
+import (
+	"cmp"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/ipfs/go-cid"
+
+	"github.com/moyai-net/moyai/blocks"
+	"github.com/moyai-net/moyai/internal/job/journal"
+	"github.com/moyai-net/moyai/internal/job/planner"
+	"github.com/moyai-net/moyai/internal/job/scheduler"
+	"github.com/moyai-net/moyai/internal/protocol/task"
+	"github.com/moyai-net/moyai/internal/protocol/wire"
+)
+
+// run is a task on its way to an executor, or under way there.
+type run struct {
+	// started is zero until the executor has said so.
+	started time.Time
+}
+
+// ticket shows that some coordinator of the job sent a task to an executor. Only the job's holders can make it.
+func (c *Coordinator) ticket(key task.Key, w *worker) uint64 {
+	mac := hmac.New(sha256.New, c.job.Secret)
+	mac.Write(append(key[:], w.id...))
+	return binary.BigEndian.Uint64(mac.Sum(nil))
+}
+
+// wasSent also takes the word of this coordinator's memory, since a first-release executor returns no ticket.
+func (c *Coordinator) wasSent(t *taskState, w *worker, ticket uint64) bool {
+	return slices.Contains(t.sentTo, w) || ticket == c.ticket(t.key, w)
+}
+
+func (c *Coordinator) beginRun(t *taskState, w *worker) *run {
+	if !slices.Contains(t.sentTo, w) {
+		t.sentTo = append(t.sentTo, w)
+	}
+	w.runs[t] = &run{}
+	return w.runs[t]
+}
+
+// endRun journals a run that leaves no receipt, unless it never started.
+func (c *Coordinator) endRun(t *taskState, w *worker, how string) {
+	r := w.runs[t]
+	if delete(w.runs, t); r != nil && !r.started.IsZero() {
+		c.note(t, how, w.name, r.started, task.Receipt{Wall: time.Since(r.started)})
+	}
+}
+
+// note journals an attempt that is not, or not yet, its task's outcome.
+func (c *Coordinator) note(t *taskState, how, peer string, started time.Time, receipt task.Receipt) {
+	brief := &task.Receipt{Wall: receipt.Wall, CPU: receipt.CPU, PeakMemory: receipt.PeakMemory,
+		Stdout: task.File{Entry: receipt.Stdout.Entry}, WholeStderr: receipt.WholeStderr}
+	if failure := receipt.Failure; failure != nil {
+		brief.Failure = &task.Failure{Fault: failure.Fault, Exit: failure.Exit, Reason: failure.Reason}
+	}
+	t.earlier = append(t.earlier, c.job.Log.Append(journal.Record{Key: t.key, PeerName: peer, Started: started, Ended: how, Unsigned: brief}))
+}
+
+// journal makes an attempt its task's outcome.
+func (c *Coordinator) journal(t *taskState, a *attempt) {
+	a.record.Attempts, a.record.Holders, a.agreed = c.scheduler.Attempts(t.id), a.holders, len(a.record.Receipts)
+	a.ref, a.record = journal.Ref{Number: c.job.Log.Append(*a.record)}, nil
+	// Readers of a stream, and replicas, are compared with the stdout. Watchers take it from the journal.
+	if step := c.stepOf(t); step.To == "" && step.Verify <= 1 && a.receipt.Stdout.Inline() {
+		a.receipt.Stdout = task.File{}
+	}
+	c.job.Receipts.own.put(t.key, a)
+}
+
+// receive takes a receipt from its signer's own stream. Its error means that the peer broke the protocol.
+func (c *Coordinator) receive(w *worker, message task.Up) error {
+	signed := *message.Receipt
+	receipt, err := signed.Peek()
+	if err != nil {
+		return err
+	}
+	if signed.Signer != w.id || !withinLimits(receipt) {
+		return errors.New("its receipt is another peer's, or passes a limit")
+	}
+	t := c.keys.tasks[receipt.Key]
+	if t == nil || !c.wasSent(t, w, message.Ticket) {
+		return nil
+	}
+	delete(w.runs, t)
+	if w.id != c.self && c.self == c.job.Submitter {
+		c.Journal.AddCPU(max(receipt.CPU, 0))
+	}
+	record := journal.Record{Key: t.key, Receipts: []wire.Signed[task.Receipt]{signed}, PeerName: w.name,
+		Started: time.Now().Add(-max(message.Age, receipt.Wall, 0))}
+	if err := c.check(t, receipt); err != nil {
+		// The signed receipt must not be taken for what it claims later.
+		failure := cmp.Or(receipt.Failure, &task.Failure{Reason: err.Error()})
+		receipt = task.Receipt{Stderr: receipt.Stderr, Wall: receipt.Wall, CPU: receipt.CPU, Failure: failure}
+		record.Receipts, record.Unsigned = nil, new(receipt)
+	}
+	a := newAttempt(record, receipt)
+	a.record, a.signer = &record, w.id
+	switch phase := c.scheduler.Phase(t.id); {
+	case receipt.Failure != nil:
+		c.receiveFailure(t, w, a)
+	case !c.readAll(t, receipt):
+		c.note(t, journal.Superseded, a.peerName, a.started, receipt)
+		c.scheduler.Returned(w.number, t.id)
+	case phase >= scheduler.Parked && phase <= scheduler.Running:
+		t.offered = append(slices.DeleteFunc(t.offered, func(old *attempt) bool { return old.signer == w.id }), a)
+		result := c.resultOf(t, receipt)
+		// Whether its outputs are results is known once the plan has them.
+		result.Wanted = result.Bytes > 0
+		c.scheduler.Succeeded(w.number, t.id, result)
+	}
+	return nil
+}
+
+func withinLimits(receipt task.Receipt) bool {
+	const mostPartial = 1000
+	failure := cmp.Or(receipt.Failure, &task.Failure{})
+	return len(receipt.Stderr) <= task.MaxStderr && len(failure.Log) <= task.MaxLog && len(failure.LogPath) <= task.MaxLog && len(failure.Partial) <= mostPartial
+}
+
+func (c *Coordinator) check(t *taskState, receipt task.Receipt) error {
+	if err := cmp.Or(checkPrinted(receipt.Stdout), checkPrinted(task.File{Entry: receipt.WholeStderr})); err != nil || receipt.Failure != nil {
+		return err
+	}
+	return cmp.Or(c.plan.CheckSpawned(t.id, receipt.Spawned), c.plan.Check(t.id, receipt.Outputs))
+}
+
+func checkPrinted(printed task.File) error {
+	entry := printed.Entry
+	if !entry.CID.Defined() {
+		return nil
+	}
+	entry.Path = "printed"
+	if entry.Kind != blocks.File || entry.Validate() != nil || len(printed.Data) > 0 && blocks.Sum(printed.Data) != entry.CID {
+		return errors.New("returned a stdout or stderr that does not match its CID")
+	}
+	return nil
+}
+
+func (c *Coordinator) receiveFailure(t *taskState, w *worker, a *attempt) {
+	if !c.runs(t, w) {
+		return
+	}
+	w.failedStep = t.step
+	failure := a.receipt.Failure
+	failure.Reason = remark(failure.Reason)
+	c.note(t, journal.Failed, a.peerName, a.started, a.receipt)
+	// What the command itself said is worth more to the user than a later peer's trouble.
+	if t.failure == nil || failure.Fault == task.TaskFault || t.failure.receipt.Failure.Fault != task.TaskFault {
+		t.failure = a
+	}
+	switch failure.Fault {
+	case task.TaskFault:
+		c.scheduler.Failed(w.number, t.id)
+	case task.InputFault:
+		c.scheduler.Missing(w.number, t.id, c.producersOf(t, failure.Missing))
+	case task.UnfitFault:
+		c.scheduler.Unfit(w.number, t.id)
+	default:
+		c.scheduler.Faulted(w.number, t.id)
+	}
+}
+
+func (c *Coordinator) producersOf(t *taskState, missing []cid.Cid) []planner.ID {
+	spec, producers, err := c.plan.Resolve(t.id)
+	if err != nil {
+		return nil
+	}
+	lost := cid.NewSet()
+	for _, id := range missing {
+		lost.Add(id)
+	}
+	var found []planner.ID
+	for i, input := range spec.Inputs {
+		if !input.Inline() && lost.Has(input.Entry.CID) {
+			found = append(found, producers[i])
+		}
+	}
+	for _, id := range c.writersOf(t) {
+		if a := c.tasks[id].accepted; a != nil && lost.Has(a.receipt.Stdout.Entry.CID) {
+			found = append(found, id)
+		}
+	}
+	slices.Sort(found)
+	return slices.Compact(found)
+}
+
+func (c *Coordinator) resultOf(t *taskState, receipt task.Receipt) scheduler.Result {
+	result := scheduler.Result{Digest: Digest(receipt, c.stepOf(t).Verify > 1 || c.stepOf(t).To != ""), Took: max(receipt.Wall, 0),
+		Fetched: receipt.Fetched, Fetching: receipt.Fetching}
+	for _, file := range bulkOf(receipt) {
+		result.Bytes += weight(file)
+	}
+	return result
+}
+
+// bulkOf returns what stays on the executor.
+func bulkOf(receipt task.Receipt) []task.File {
+	var bulk []task.File
+	for _, file := range receipt.Outputs {
+		if !file.Inline() {
+			bulk = append(bulk, task.File{Entry: file.Entry})
+		}
+	}
+	if !receipt.Stdout.Inline() {
+		bulk = append(bulk, receipt.Stdout)
+	}
+	return bulk
+}
+
+func (c *Coordinator) endRuns(w *worker, how string) {
+	for t := range w.runs {
+		c.endRun(t, w, how)
+	}
+}

@@ -1,0 +1,127 @@
+package coordinator
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/moyai-net/moyai/internal/job/journal"
+	"github.com/moyai-net/moyai/internal/protocol/task"
+)
+
+// attempt is a run that ended with a receipt. Once that is journaled, it holds only what decisions need.
+type attempt struct {
+	receipt task.Receipt
+	// record is set until it is journaled, and ref from then on.
+	record *journal.Record
+	ref    journal.Ref
+
+	signer   peer.ID
+	peerName string
+	started  time.Time
+	holders  []peer.ID
+	// agreed counts the replicas that gave this receipt.
+	agreed        int
+	cached, quiet bool
+	stdoutBytes   int64
+}
+
+func newAttempt(record journal.Record, receipt task.Receipt) *attempt {
+	a := &attempt{receipt: receipt, peerName: record.PeerName, started: record.Started, holders: record.Holders,
+		agreed: len(record.Receipts), cached: record.Cached, stdoutBytes: receipt.Stdout.Entry.Size}
+	if a.quiet = receipt.Failure == nil && a.stdoutBytes == 0 && len(receipt.Stderr) == 0; a.agreed > 0 {
+		a.signer = record.Receipts[0].Signer
+	}
+	a.receipt.Stderr = nil
+	return a
+}
+
+// Receipts finds the records that spare a task its run. The zero value has none.
+type Receipts struct {
+	// own are the job's, and earlier those of the jobs that it resumes.
+	own, earlier index
+	// notes are the job's records of other attempts.
+	notes map[task.Key][]uint64
+}
+
+type index struct {
+	latest     map[task.Key]*attempt
+	distrusted map[distrust]bool
+}
+
+type distrust struct {
+	key    task.Key
+	signer peer.ID
+}
+
+// AddOwn takes the next record of the job itself.
+func (r *Receipts) AddOwn(number uint64, record journal.Record) {
+	if record.Ended == "" {
+		r.own.add(journal.Ref{Number: number}, record)
+		return
+	}
+	if r.notes == nil {
+		r.notes = map[task.Key][]uint64{}
+	}
+	r.notes[record.Key] = append(r.notes[record.Key], number)
+}
+
+// AddEarlier takes the next record of the jobs that are resumed, oldest first.
+func (r *Receipts) AddEarlier(job string, number uint64, record journal.Record) {
+	if record.Ended == "" {
+		r.earlier.add(cmp.Or(record.Reuses, journal.Ref{Job: job, Number: number}), record)
+	}
+}
+
+func (r *Receipts) resuming() bool { return len(r.earlier.latest) > 0 }
+
+// find prefers the job's own record.
+func (r *Receipts) find(key task.Key) (a *attempt, own bool) {
+	if a = r.own.latest[key]; a != nil {
+		return a, true
+	}
+	if a = r.earlier.latest[key]; a != nil && r.own.rejects(key, a) {
+		a = nil
+	}
+	return a, false
+}
+
+func (x *index) add(ref journal.Ref, record journal.Record) {
+	known := x.latest[record.Key]
+	switch receipt := record.Receipt(); {
+	case record.Distrust != "":
+		x.distrust(record.Key, record.Distrust)
+	case len(record.Receipts) > 0, receipt.Failure != nil:
+		a := newAttempt(record, receipt)
+		a.ref = ref
+		x.put(record.Key, a)
+	case known != nil && known.receipt.Failure == nil:
+		known.holders = slices.Concat(known.holders, record.Holders)
+	}
+}
+
+// put does not replace a success with another coordinator's failure.
+func (x *index) put(key task.Key, a *attempt) {
+	if x.latest == nil {
+		x.latest = map[task.Key]*attempt{}
+	}
+	if known := x.latest[key]; !x.rejects(key, a) && (known == nil || a.receipt.Failure == nil || known.receipt.Failure != nil) {
+		x.latest[key] = a
+	}
+}
+
+func (x *index) distrust(key task.Key, signer peer.ID) {
+	if x.distrusted == nil {
+		x.distrusted = map[distrust]bool{}
+	}
+	x.distrusted[distrust{key, signer}] = true
+	if known := x.latest[key]; known != nil && x.rejects(key, known) {
+		delete(x.latest, key)
+	}
+}
+
+func (x *index) rejects(key task.Key, a *attempt) bool {
+	return a.agreed == 1 && x.distrusted[distrust{key, a.signer}]
+}

@@ -1,0 +1,176 @@
+package registry
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"path/filepath"
+	"reflect"
+	"slices"
+
+	"github.com/moyai-net/moyai/blocks"
+	"github.com/moyai-net/moyai/internal/job/coordinator"
+	"github.com/moyai-net/moyai/internal/job/inputs"
+	"github.com/moyai-net/moyai/internal/job/planner"
+	"github.com/moyai-net/moyai/internal/job/results"
+	"github.com/moyai-net/moyai/internal/protocol/task"
+	"github.com/moyai-net/moyai/jobs"
+)
+
+// A step's tasks that would run are counted for up to mostReasons, and namedItems of each are named.
+const mostReasons, namedItems = 8, 5
+
+// Plan is what a job would do.
+type Plan struct {
+	Steps []PlannedStep `json:"steps"`
+	// Inputs are the submitter's files that would be sent.
+	Inputs     []string `json:"inputs"`
+	InputBytes int64    `json:"input_bytes"`
+	// Replaces are the files that stand where results are declared.
+	Replaces []string `json:"replaces"`
+}
+
+// PlannedStep is [planner.StepInfo], with what resuming would spare it.
+type PlannedStep struct {
+	planner.StepInfo
+	Cached int     `json:"cached"`
+	Reruns []Rerun `json:"reruns,omitempty"`
+}
+
+// Rerun is some tasks of a resumed job that would run, and why.
+type Rerun struct {
+	Tasks int `json:"tasks"`
+	// Items names the first few.
+	Items  []string `json:"items,omitempty"`
+	Reason string   `json:"reason"`
+}
+
+// Plan checks a job and says what it would do. It reads inputs only if it resumes.
+func (r *Registry) Plan(ctx context.Context, spec *jobs.Job, options Options) (plan Plan, err error) {
+	ctx, done, err := r.during(ctx)
+	if err != nil {
+		return plan, err
+	}
+	defer done()
+	header := r.headerOf(spec, options)
+	if header.Summary.Dir, err = filepath.Abs(header.Summary.Dir); err != nil {
+		return plan, err
+	}
+	j := r.newJob(header)
+	defer j.pin.Release()
+	sources := r.sources(j.pin, false)
+	if !options.resumes() {
+		sources.Import, sources.Fetch = inputs.Sketch, inputs.SketchRemote
+	}
+	d, err := j.draft(ctx, spec, options, sources, false)
+	if err != nil {
+		return plan, err
+	}
+	plan.Replaces = results.FilesAt(j.dir, d.plan.Occupied(j.dir, &options.KeepAll))
+	steps := map[string]int{}
+	for i, step := range d.plan.Describe(options.KeepAll) {
+		plan.Steps, steps[step.Name] = append(plan.Steps, PlannedStep{StepInfo: step}), i
+	}
+	counted := map[string]bool{}
+	for _, input := range d.bundle.Local { // a folder comes before what is in it
+		if name := input.Entry.Path; !within(path.Dir(name), counted) {
+			plan.Inputs, plan.InputBytes, counted[name] = append(plan.Inputs, name), plan.InputBytes+input.Entry.Size, true
+		}
+	}
+	if options.resumes() {
+		last := j.lastSpecs()
+		coordinator.Forecast(d.plan, d.nodes, d.receipts, d.redo, func(f coordinator.Foreseen) {
+			if at, declared := steps[f.Step]; declared {
+				plan.Steps[at].count(f, last[[2]string{f.Step, f.Item}])
+			}
+		})
+	}
+	return plan, nil
+}
+
+func (s *PlannedStep) count(f coordinator.Foreseen, last *task.Spec) {
+	if f.Cached() {
+		s.Cached++
+		return
+	}
+	reason := whyRerun(f, last)
+	at := slices.IndexFunc(s.Reruns, func(r Rerun) bool { return r.Reason == reason })
+	if at < 0 && len(s.Reruns) < mostReasons {
+		at, s.Reruns = len(s.Reruns), append(s.Reruns, Rerun{Reason: reason})
+	} else if at < 0 {
+		at, s.Reruns[mostReasons-1].Reason = mostReasons-1, "other changes"
+	}
+	if s.Reruns[at].Tasks++; f.Item != "" && len(s.Reruns[at].Items) < namedItems {
+		s.Reruns[at].Items = append(s.Reruns[at].Items, f.Item)
+	}
+}
+
+// whyRerun compares a task with the last that had its step and item.
+func whyRerun(f coordinator.Foreseen, last *task.Spec) string {
+	switch {
+	case f.Redo:
+		return "it is to be redone"
+	case f.Spec == nil:
+		return "it reads what another task writes anew, and runs unless that turns out the same"
+	case f.Receipt != nil:
+		return "it failed last time"
+	case last == nil:
+		return "no earlier job from this folder is known to have done it"
+	case !reflect.DeepEqual(f.Spec.Command, last.Command):
+		return "its command has changed"
+	case !slices.Equal(f.Spec.Env, last.Env):
+		return "its env has changed"
+	case !slices.Equal(f.Spec.Outputs, last.Outputs):
+		return "its declared outputs have changed"
+	}
+	had := map[blocks.Entry]bool{}
+	for _, input := range last.Inputs {
+		had[input.Entry] = true
+	}
+	for _, input := range f.Spec.Inputs {
+		if !had[input.Entry] {
+			return fmt.Sprintf("its input %q has changed", input.Entry.Path)
+		}
+	}
+	if len(f.Spec.Inputs) != len(last.Inputs) {
+		return "it has fewer inputs"
+	}
+	return "what it asks of a peer has changed"
+}
+
+// lastSpecs returns, by step and item, the tasks that the last job from the same folder completed.
+func (j *job) lastSpecs() map[[2]string]*task.Spec {
+	specs := map[[2]string]*task.Spec{}
+	for _, other := range slices.Backward(j.r.submitted()) {
+		if other.snapshot().Source == j.snapshot().Source {
+			_ = other.replay(func(f coordinator.Foreseen) { // without it, the reasons are less exact
+				if f.Cached() {
+					specs[[2]string{f.Step, f.Item}] = f.Spec
+				}
+			})
+			break
+		}
+	}
+	return specs
+}
+
+// replay plays a job through on its own records.
+func (j *job) replay(visit func(coordinator.Foreseen)) error {
+	p, err := j.r.readPapers(j.snapshot())
+	if err != nil {
+		return results.ExplainLoss(err)
+	}
+	plan, nodes, err := p.plan(false)
+	if err != nil {
+		return err
+	}
+	var receipts coordinator.Receipts
+	log, err := j.log()
+	if err == nil {
+		err = log.Scan(0, receipts.AddOwn)
+	}
+	if err == nil {
+		coordinator.Forecast(plan, nodes, &receipts, nil, visit)
+	}
+	return err
+}
