@@ -26,30 +26,30 @@ type run struct {
 }
 
 // ticket shows that some coordinator of the job sent a task to an executor. Only the job's holders can make it.
-func (c *Coordinator) ticket(key task.Key, w *worker) uint64 {
+func (c *Coordinator) ticket(key task.Key, e *executor) uint64 {
 	mac := hmac.New(sha256.New, c.job.Secret)
-	mac.Write(append(key[:], w.id...))
+	mac.Write(append(key[:], e.id...))
 	return binary.BigEndian.Uint64(mac.Sum(nil))
 }
 
 // wasSent also takes the word of this coordinator's memory, since a first-release executor returns no ticket.
-func (c *Coordinator) wasSent(t *taskState, w *worker, ticket uint64) bool {
-	return slices.Contains(t.sentTo, w) || ticket == c.ticket(t.key, w)
+func (c *Coordinator) wasSent(t *taskState, e *executor, ticket uint64) bool {
+	return slices.Contains(t.sentTo, e) || ticket == c.ticket(t.key, e)
 }
 
-func (c *Coordinator) beginRun(t *taskState, w *worker) *run {
-	if !slices.Contains(t.sentTo, w) {
-		t.sentTo = append(t.sentTo, w)
+func (c *Coordinator) beginRun(t *taskState, e *executor) *run {
+	if !slices.Contains(t.sentTo, e) {
+		t.sentTo = append(t.sentTo, e)
 	}
-	w.runs[t] = &run{}
-	return w.runs[t]
+	e.runs[t] = &run{}
+	return e.runs[t]
 }
 
 // endRun journals a run that leaves no receipt, unless it never started.
-func (c *Coordinator) endRun(t *taskState, w *worker, how string) {
-	r := w.runs[t]
-	if delete(w.runs, t); r != nil && !r.started.IsZero() {
-		c.note(t, how, w.name, r.started, task.Receipt{Wall: time.Since(r.started)})
+func (c *Coordinator) endRun(t *taskState, e *executor, how string) {
+	r := e.runs[t]
+	if delete(e.runs, t); r != nil && !r.started.IsZero() {
+		c.note(t, how, e.name, r.started, task.Receipt{Wall: time.Since(r.started)})
 	}
 }
 
@@ -75,24 +75,24 @@ func (c *Coordinator) journal(t *taskState, a *attempt) {
 }
 
 // receive takes a receipt from its signer's own stream. Its error means that the peer broke the protocol.
-func (c *Coordinator) receive(w *worker, message task.Up) error {
+func (c *Coordinator) receive(e *executor, message task.Up) error {
 	signed := *message.Receipt
 	receipt, err := signed.Peek()
 	if err != nil {
 		return err
 	}
-	if signed.Signer != w.id || !withinLimits(receipt) {
+	if signed.Signer != e.id || !withinLimits(receipt) {
 		return errors.New("its receipt is another peer's, or passes a limit")
 	}
 	t := c.keys.tasks[receipt.Key]
-	if t == nil || !c.wasSent(t, w, message.Ticket) {
+	if t == nil || !c.wasSent(t, e, message.Ticket) {
 		return nil
 	}
-	delete(w.runs, t)
-	if w.id != c.self && c.self == c.job.Submitter {
+	delete(e.runs, t)
+	if e.id != c.self && c.self == c.job.Submitter {
 		c.Journal.AddCPU(max(receipt.CPU, 0))
 	}
-	record := journal.Record{Key: t.key, Receipts: []wire.Signed[task.Receipt]{signed}, PeerName: w.name,
+	record := journal.Record{Key: t.key, Receipts: []wire.Signed[task.Receipt]{signed}, PeerName: e.name,
 		Started: time.Now().Add(-max(message.Age, receipt.Wall, 0))}
 	if err := c.check(t, receipt); err != nil {
 		// The signed receipt must not be taken for what it claims later.
@@ -101,19 +101,19 @@ func (c *Coordinator) receive(w *worker, message task.Up) error {
 		record.Receipts, record.Unsigned = nil, new(receipt)
 	}
 	a := newAttempt(record, receipt)
-	a.record, a.signer = &record, w.id
+	a.record, a.signer = &record, e.id
 	switch phase := c.scheduler.Phase(t.id); {
 	case receipt.Failure != nil:
-		c.receiveFailure(t, w, a)
+		c.receiveFailure(t, e, a)
 	case !c.readAll(t, receipt):
 		c.note(t, journal.Superseded, a.peerName, a.started, receipt)
-		c.scheduler.Returned(w.number, t.id)
+		c.scheduler.Returned(e.number, t.id)
 	case phase >= scheduler.Parked && phase <= scheduler.Running:
-		t.offered = append(slices.DeleteFunc(t.offered, func(old *attempt) bool { return old.signer == w.id }), a)
+		t.offered = append(slices.DeleteFunc(t.offered, func(old *attempt) bool { return old.signer == e.id }), a)
 		result := c.resultOf(t, receipt)
 		// Whether its outputs are results is known once the plan has them.
 		result.Wanted = result.Bytes > 0
-		c.scheduler.Succeeded(w.number, t.id, result)
+		c.scheduler.Succeeded(e.number, t.id, result)
 	}
 	return nil
 }
@@ -143,11 +143,11 @@ func checkPrinted(printed task.File) error {
 	return nil
 }
 
-func (c *Coordinator) receiveFailure(t *taskState, w *worker, a *attempt) {
-	if !c.runs(t, w) {
+func (c *Coordinator) receiveFailure(t *taskState, e *executor, a *attempt) {
+	if !c.runs(t, e) {
 		return
 	}
-	w.failedStep = t.step
+	e.failedStep = t.step
 	failure := a.receipt.Failure
 	failure.Reason = remark(failure.Reason)
 	c.note(t, journal.Failed, a.peerName, a.started, a.receipt)
@@ -157,13 +157,13 @@ func (c *Coordinator) receiveFailure(t *taskState, w *worker, a *attempt) {
 	}
 	switch failure.Fault {
 	case task.TaskFault:
-		c.scheduler.Failed(w.number, t.id)
+		c.scheduler.Failed(e.number, t.id)
 	case task.InputFault:
-		c.scheduler.Missing(w.number, t.id, c.producersOf(t, failure.Missing))
+		c.scheduler.Missing(e.number, t.id, c.producersOf(t, failure.Missing))
 	case task.UnfitFault:
-		c.scheduler.Unfit(w.number, t.id)
+		c.scheduler.Unfit(e.number, t.id)
 	default:
-		c.scheduler.Faulted(w.number, t.id)
+		c.scheduler.Faulted(e.number, t.id)
 	}
 }
 
@@ -214,8 +214,8 @@ func bulkOf(receipt task.Receipt) []task.File {
 	return bulk
 }
 
-func (c *Coordinator) endRuns(w *worker, how string) {
-	for t := range w.runs {
-		c.endRun(t, w, how)
+func (c *Coordinator) endRuns(e *executor, how string) {
+	for t := range e.runs {
+		c.endRun(t, e, how)
 	}
 }

@@ -149,7 +149,7 @@ func (c *Coordinator) fetchPrinted(t *taskState, a *attempt) {
 			return
 		}
 		if t.printedHere = err == nil; len(bulkOf(a.receipt)) == 0 || t.accepted == nil {
-			c.workers.get(a.signer).send(task.Down{Release: []task.Key{t.key}})
+			c.executors.get(a.signer).send(task.Down{Release: []task.Key{t.key}})
 		}
 		report()
 	})
@@ -175,7 +175,7 @@ func (c *Coordinator) locate(holders []peer.ID) blocks.Want {
 	var there, away []peer.ID
 	connected := c.Network.Connected()
 	for _, id := range slices.Concat(holders, c.job.Keepers) {
-		if w := c.workers.byID[id]; w != nil && w.present() || slices.Contains(connected, id) {
+		if e := c.executors.byID[id]; e != nil && e.present() || slices.Contains(connected, id) {
 			there = append(there, id)
 		} else {
 			away = append(away, id)
@@ -213,23 +213,23 @@ func (c *Coordinator) wantLastResults() bool {
 	return more
 }
 
-func (c *Coordinator) copy(t *taskState, w *worker) {
+func (c *Coordinator) copy(t *taskState, e *executor) {
 	if t.accepted == nil {
 		return
 	}
 	files := bulkOf(t.accepted.receipt)
-	w.send(task.Down{Keep: &task.Keep{Key: t.key, Files: files,
-		Sources: c.sourcesFor(w, files, func(int) planner.ID { return t.id })}})
+	e.send(task.Down{Keep: &task.Keep{Key: t.key, Files: files,
+		Sources: c.sourcesFor(e, files, func(int) planner.ID { return t.id })}})
 }
 
-func (c *Coordinator) copied(w *worker, kept task.Kept) {
+func (c *Coordinator) copied(e *executor, kept task.Kept) {
 	t := c.keys.tasks[kept.Key]
 	if t == nil {
 		return
 	}
-	// Only an answer that was asked for is recorded, so that a worker cannot fill the journal.
-	if ok := kept.Error == ""; c.scheduler.Copied(w.number, t.id, ok) && ok {
-		record := journal.Record{Key: t.key, Holders: []peer.ID{w.id}}
+	// Only an answer that was asked for is recorded, so that an executor cannot fill the journal.
+	if ok := kept.Error == ""; c.scheduler.Copied(e.number, t.id, ok) && ok {
+		record := journal.Record{Key: t.key, Holders: []peer.ID{e.id}}
 		c.job.Receipts.own.add(journal.Ref{}, record)
 		c.job.Log.Append(record)
 	}

@@ -103,14 +103,14 @@ type Coordinator struct {
 	dispatches bool
 	tasks      []*taskState
 	// order has the tasks by their places, as of when there were as many.
-	order   []*taskState
-	keys    keys
-	workers workers
-	call    call
-	spread  map[cid.Cid]*spread
-	blobs   map[cid.Cid]scheduler.Blob
-	stored  map[cid.Cid]bool
-	steps   []*stepState
+	order     []*taskState
+	keys      keys
+	executors executors
+	search    search
+	spread    map[cid.Cid]*spread
+	blobs     map[cid.Cid]scheduler.Blob
+	stored    map[cid.Cid]bool
+	steps     []*stepState
 	// rows numbers the steps' names, which is what progress is counted by.
 	rows map[string]int
 	// verifies is set if any step is verified.
@@ -135,12 +135,12 @@ func New(services Services, job Job, plan *planner.Plan, nodes []planner.Node) *
 		events: make(chan func(), 256), viable: make(chan struct{}), done: make(chan struct{}), began: time.Now(),
 		scheduler: scheduler.New(scheduler.Config{Lease: task.Lease, Seed: rand.Uint64(), Site: services.Network.Self().Site,
 			ByScore: job.Scorer != "" && job.Scorer != "soonest"}),
-		keys: newKeys(), workers: newWorkers(), rows: map[string]int{},
+		keys: newKeys(), executors: newExecutors(), rows: map[string]int{},
 		spread: map[cid.Cid]*spread{}, blobs: map[cid.Cid]scheduler.Blob{}, stored: map[cid.Cid]bool{},
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.addSteps()
-	c.writeCall()
+	c.writeAnnouncement()
 	return c
 }
 
@@ -244,7 +244,7 @@ func (c *Coordinator) run() {
 
 func (c *Coordinator) addFirstNodes() {
 	if !c.dispatches {
-		c.Logger.Debug("choosing peers", "job", c.job.ID, "offers", len(c.workers.connected), "after", time.Since(c.began))
+		c.Logger.Debug("choosing peers", "job", c.job.ID, "offers", len(c.executors.connected), "after", time.Since(c.began))
 		c.dispatches = true
 		c.addNodes(c.first)
 		c.first = nil
@@ -262,8 +262,8 @@ func (c *Coordinator) tick() {
 		}
 		c.renewLeases()
 		c.scheduler.Tick()
-		c.reviewCall()
-		c.repeatCall()
+		c.reviewOffers()
+		c.announce()
 		c.peek()
 	}
 	c.publishProgress()
@@ -294,27 +294,27 @@ func (c *Coordinator) drain() {
 
 func (c *Coordinator) act(action scheduler.Action) {
 	var t *taskState
-	var w *worker
+	var e *executor
 	if action.Task >= 0 {
 		t = c.tasks[action.Task]
 	}
 	if action.Peer >= 0 {
-		w = c.workers.byNumber[action.Peer]
+		e = c.executors.byNumber[action.Peer]
 	}
 	switch action.Kind {
 	case scheduler.Prepare:
 		c.prepare(t)
 	case scheduler.Assign:
-		c.assign(t, w)
+		c.assign(t, e)
 	case scheduler.Recall:
-		w.send(task.Down{Recall: []task.Key{t.key}})
+		e.send(task.Down{Recall: []task.Key{t.key}})
 	case scheduler.Cancel:
-		w.send(task.Down{Cancel: []task.Key{t.key}})
-		c.endRun(t, w, journal.Cancelled)
+		e.send(task.Down{Cancel: []task.Key{t.key}})
+		c.endRun(t, e, journal.Cancelled)
 	case scheduler.Release:
-		w.send(task.Down{Release: []task.Key{t.key}})
+		e.send(task.Down{Release: []task.Key{t.key}})
 	case scheduler.Accept:
-		c.accept(t, w)
+		c.accept(t, e)
 	case scheduler.Fail:
 		c.fail(t, action.Cause)
 	case scheduler.Skip:
@@ -322,17 +322,17 @@ func (c *Coordinator) act(action scheduler.Action) {
 	case scheduler.Void:
 		c.void(t, action.Cause)
 	case scheduler.Copy:
-		c.copy(t, w)
+		c.copy(t, e)
 	case scheduler.Collect:
 		c.collect(t)
 	case scheduler.Expel:
-		c.feed.notice(w.name + " fell silent; its tasks go to other peers")
-		w.disconnect()
-		c.endRuns(w, journal.Lost)
+		c.feed.notice(e.name + " fell silent; its tasks go to other peers")
+		e.disconnect()
+		c.endRuns(e, journal.Lost)
 	case scheduler.Dismiss:
-		w.send(task.Down{End: true})
+		e.send(task.Down{End: true})
 	case scheduler.Bench:
-		c.noteBench(w, action.Cause)
+		c.noteBench(e, action.Cause)
 	case scheduler.Tell:
 		c.tellReaders(t)
 	}

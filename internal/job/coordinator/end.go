@@ -24,9 +24,9 @@ func (c *Coordinator) end(how journal.Ending) {
 		return
 	}
 	c.ending = &how
-	for w := range c.workers.connected {
-		w.send(task.Down{End: true})
-		c.endRuns(w, journal.Cancelled)
+	for e := range c.executors.connected {
+		e.send(task.Down{End: true})
+		c.endRuns(e, journal.Cancelled)
 	}
 }
 

@@ -45,10 +45,10 @@ func within(value float32, least, most float64) float64 {
 	return least
 }
 
-func (c *Coordinator) offerOf(w *worker, offer task.Offer, member network.Member) scheduler.Offer {
-	rates, _ := c.Experience.Rates.Get(w.id)
-	placed := scheduler.Offer{Slots: w.slots, Score: float32(within(offer.Score, 0, 1)), RTT: member.RTT, Rates: rates,
-		Relayed: member.Path == relay.Relayed, Site: member.Site, Invite: member.Invite, Submitter: w.id == c.self}
+func (c *Coordinator) offerOf(e *executor, offer task.Offer, member network.Member) scheduler.Offer {
+	rates, _ := c.Experience.Rates.Get(e.id)
+	placed := scheduler.Offer{Slots: e.slots, Score: float32(within(offer.Score, 0, 1)), RTT: member.RTT, Rates: rates,
+		Relayed: member.Path == relay.Relayed, Site: member.Site, Invite: member.Invite, Submitter: e.id == c.self}
 	if offer.Speed != 0 {
 		placed.Speed = within(min(offer.Speed, fastest), slowest, fastest)
 	}
@@ -87,8 +87,8 @@ func (c *Coordinator) blobOf(input task.File) scheduler.Blob {
 		blob = scheduler.Blob(len(c.blobs) + 1)
 		c.blobs[input.Entry.CID] = blob
 		for _, id := range c.Experience.Holders(input.Entry.CID) {
-			if w := c.workers.byID[id]; w != nil {
-				c.scheduler.Cached(w.number, blob)
+			if e := c.executors.byID[id]; e != nil {
+				c.scheduler.Cached(e.number, blob)
 			}
 		}
 	}
@@ -124,9 +124,9 @@ func (c *Coordinator) remember() {
 			c.Experience.Models.Add(recipeOf(step.Step), model)
 		}
 	}
-	for _, w := range c.workers.byNumber {
-		if rates := c.scheduler.Measured(w.number); rates != (scheduler.Rates{}) {
-			c.Experience.Rates.Add(w.id, rates)
+	for _, e := range c.executors.byNumber {
+		if rates := c.scheduler.Measured(e.number); rates != (scheduler.Rates{}) {
+			c.Experience.Rates.Add(e.id, rates)
 		}
 	}
 }

@@ -26,7 +26,7 @@ type Feed struct {
 	changed chan struct{}
 
 	followers map[chan<- Glimpse]struct{}
-	// newcomer is set if a follower has come since peeked, when workers were last asked.
+	// newcomer is set if a follower has come since peeked, when executors were last asked.
 	newcomer bool
 	peeked   time.Time
 }

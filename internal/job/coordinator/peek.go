@@ -21,7 +21,7 @@ type Glimpse struct {
 	Stdout, Stderr       task.Tail
 }
 
-// Follow has workers send glimpses, until stop is called.
+// Follow has executors send glimpses, until stop is called.
 func (f *Feed) Follow() (_ <-chan Glimpse, stop func()) {
 	glimpses := make(chan Glimpse, maxGlimpses)
 	f.mu.Lock()
@@ -34,7 +34,7 @@ func (f *Feed) Follow() (_ <-chan Glimpse, stop func()) {
 	}
 }
 
-// nextPeek returns what to ask workers for just now, if anything.
+// nextPeek returns what to ask executors for just now, if anything.
 func (f *Feed) nextPeek() task.Peek {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -61,20 +61,20 @@ func (f *Feed) show(g Glimpse) {
 
 func (c *Coordinator) peek() {
 	if peek := c.feed.nextPeek(); peek != 0 {
-		for w := range c.workers.connected {
-			w.send(task.Down{Peek: peek})
+		for e := range c.executors.connected {
+			e.send(task.Down{Peek: peek})
 		}
 	}
 }
 
-func (c *Coordinator) glimpse(w *worker, g task.Glimpse) {
+func (c *Coordinator) glimpse(e *executor, g task.Glimpse) {
 	t := c.keys.tasks[g.Key]
-	if t == nil || !c.runs(t, w) || !g.Stdout.Valid() || !g.Stderr.Valid() {
+	if t == nil || !c.runs(t, e) || !g.Stdout.Valid() || !g.Stderr.Valid() {
 		return
 	}
 	if c.stepOf(t).To != "" {
 		g.Stdout = task.Tail{}
 	}
 	row := c.rowOf(t)
-	c.feed.show(Glimpse{Place: row.Place, StepName: c.stepOf(t).Name, Item: row.Item, Peer: w.name, Attempt: g.Attempt, Stdout: g.Stdout, Stderr: g.Stderr})
+	c.feed.show(Glimpse{Place: row.Place, StepName: c.stepOf(t).Name, Item: row.Item, Peer: e.name, Attempt: g.Attempt, Stdout: g.Stdout, Stderr: g.Stderr})
 }

@@ -132,8 +132,8 @@ func (c *Coordinator) rowOf(t *taskState) journal.Row {
 	if row.State == jobs.Failed && t.problem != "" {
 		row.Unrecorded = &journal.Unrecorded{Error: t.problem}
 	} else if row.State == jobs.Running {
-		w := c.workers.byNumber[c.scheduler.Runners(t.id)[0]]
-		row.Unrecorded = &journal.Unrecorded{Peer: w.name, Started: cmp.Or(w.runs[t], &run{}).started}
+		e := c.executors.byNumber[c.scheduler.Runners(t.id)[0]]
+		row.Unrecorded = &journal.Unrecorded{Peer: e.name, Started: cmp.Or(e.runs[t], &run{}).started}
 	}
 	return row
 }

@@ -33,9 +33,9 @@ func (c *Coordinator) reuse(t *taskState, inputs []scheduler.Input) bool {
 	}
 	c.setAccepted(t, a)
 	c.succeed(t, a.receipt)
-	holders := []scheduler.PeerID{c.workers.get(a.signer).number}
+	holders := []scheduler.PeerID{c.executors.get(a.signer).number}
 	for _, id := range a.holders {
-		holders = append(holders, c.workers.get(id).number)
+		holders = append(holders, c.executors.get(id).number)
 	}
 	result := c.resultOf(t, a.receipt)
 	result.Wanted, t.reused = !c.collected(t), true
@@ -49,13 +49,13 @@ func (c *Coordinator) reuse(t *taskState, inputs []scheduler.Input) bool {
 // sameTools reports whether the programs that made a receipt are unchanged: on
 // the peer that made it or, if that is away, on some peer that could run the task now.
 func (c *Coordinator) sameTools(need int, maker peer.ID, tools []byte) bool {
-	if w := c.workers.byID[maker]; w != nil && w.meets(need) {
-		return bytes.Equal(w.verdicts[need].Tools, tools)
+	if e := c.executors.byID[maker]; e != nil && e.meets(need) {
+		return bytes.Equal(e.verdicts[need].Tools, tools)
 	}
 	candidates := 0
-	for _, w := range c.workers.byNumber {
-		if w.meets(need) {
-			if bytes.Equal(w.verdicts[need].Tools, tools) {
+	for _, e := range c.executors.byNumber {
+		if e.meets(need) {
+			if bytes.Equal(e.verdicts[need].Tools, tools) {
 				return true
 			}
 			candidates++

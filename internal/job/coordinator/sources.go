@@ -14,25 +14,25 @@ import (
 const (
 	// minSpread is the size from which peers pass a file on to each other.
 	minSpread = 64 << 10
-	// retellAfter is how long a holder's addresses count as known to a worker.
+	// retellAfter is how long a holder's addresses count as known to an executor.
 	retellAfter = 10 * time.Second
 )
 
 // spread records who was sent for one file, in order. A peer only ever takes
 // the file from earlier ones, so no two wait for each other.
 type spread struct {
-	sites map[string][]*worker
+	sites map[string][]*executor
 	// heads are the peers that bring it into their sites.
-	heads []*worker
-	sent  map[*worker]struct{}
+	heads []*executor
+	sent  map[*executor]struct{}
 }
 
 func newSpread() *spread {
-	return &spread{sites: map[string][]*worker{}, sent: map[*worker]struct{}{}}
+	return &spread{sites: map[string][]*executor{}, sent: map[*executor]struct{}{}}
 }
 
-// sourcesFor tells a worker where to fetch files.
-func (c *Coordinator) sourcesFor(w *worker, files []task.File, producer func(int) planner.ID) task.Sources {
+// sourcesFor tells an executor where to fetch files.
+func (c *Coordinator) sourcesFor(e *executor, files []task.File, producer func(int) planner.ID) task.Sources {
 	var sources task.Sources
 	groups := map[string]int{}
 	for i, file := range files {
@@ -40,11 +40,11 @@ func (c *Coordinator) sourcesFor(w *worker, files []task.File, producer func(int
 			continue
 		}
 		source := task.Source{From: c.holdersOf(producer(i))}
-		if file.Entry.Size >= minSpread && !slices.Contains(source.From, w.id) {
+		if file.Entry.Size >= minSpread && !slices.Contains(source.From, e.id) {
 			if c.spread[file.Entry.CID] == nil {
 				c.spread[file.Entry.CID] = newSpread()
 			}
-			source = c.route(c.spread[file.Entry.CID], w, source.From)
+			source = c.route(c.spread[file.Entry.CID], e, source.From)
 		}
 		// What an earlier coordinator collected may outlast the peer that made it.
 		if by := producer(i); by != planner.Submitter && c.tasks[by].reused {
@@ -55,7 +55,7 @@ func (c *Coordinator) sourcesFor(w *worker, files []task.File, producer func(int
 		if !ok {
 			group, groups[name] = len(sources.Groups), len(sources.Groups)
 			sources.Groups = append(sources.Groups, source)
-			sources.Peers = append(sources.Peers, c.addressesFor(w, slices.Concat(source.From, source.Fallback))...)
+			sources.Peers = append(sources.Peers, c.addressesFor(e, slices.Concat(source.From, source.Fallback))...)
 		}
 		sources.Groups[group].CIDs = append(sources.Groups[group].CIDs, file.Entry.CID)
 	}
@@ -76,26 +76,26 @@ func (c *Coordinator) holdersOf(producer planner.ID) []peer.ID {
 	}
 	var ids []peer.ID
 	for _, number := range c.scheduler.Holders(producer) {
-		ids = append(ids, c.workers.byNumber[number].id)
+		ids = append(ids, c.executors.byNumber[number].id)
 	}
 	return ids
 }
 
 // route makes a file cross into each site once, and leave the coordinator about once.
-func (c *Coordinator) route(s *spread, w *worker, holders []peer.ID) task.Source {
-	site := c.siteOf(w.id)
-	if _, again := s.sent[w]; !again {
-		if !slices.ContainsFunc(s.sites[site], (*worker).present) {
-			s.heads = append(s.heads, w)
+func (c *Coordinator) route(s *spread, e *executor, holders []peer.ID) task.Source {
+	site := c.siteOf(e.id)
+	if _, again := s.sent[e]; !again {
+		if !slices.ContainsFunc(s.sites[site], (*executor).present) {
+			s.heads = append(s.heads, e)
 		}
-		s.sent[w], s.sites[site] = struct{}{}, append(s.sites[site], w)
+		s.sent[e], s.sites[site] = struct{}{}, append(s.sites[site], e)
 	}
 
 	others := slices.DeleteFunc(slices.Clone(holders), func(id peer.ID) bool { return id == c.self })
 	from := slices.DeleteFunc(slices.Clone(others), func(id peer.ID) bool { return c.siteOf(id) != site })
-	from = append(from, before(w, s.sites[site])...)
+	from = append(from, before(e, s.sites[site])...)
 	if len(from) == 0 && (!slices.Contains(holders, c.self) || c.siteOf(c.self) != site) {
-		from = slices.Concat(others, before(w, s.heads))
+		from = slices.Concat(others, before(e, s.heads))
 	}
 	if len(from) == 0 {
 		return task.Source{From: holders}
@@ -103,10 +103,10 @@ func (c *Coordinator) route(s *spread, w *worker, holders []peer.ID) task.Source
 	return task.Source{From: from, Fallback: slices.DeleteFunc(holders, func(id peer.ID) bool { return slices.Contains(from, id) })}
 }
 
-// before picks two of the peers ahead of w in line: the nearest, so that each
+// before picks two of the peers ahead of e in line: the nearest, so that each
 // uploads about one copy, and one halfway up, so that a slow peer holds up no chain.
-func before(w *worker, line []*worker) []peer.ID {
-	place := slices.Index(line, w)
+func before(e *executor, line []*executor) []peer.ID {
+	place := slices.Index(line, e)
 	if place < 0 {
 		place = len(line)
 	}
@@ -122,7 +122,7 @@ func before(w *worker, line []*worker) []peer.ID {
 	return slices.Compact(ids)
 }
 
-func (w *worker) present() bool { return w.session != nil }
+func (e *executor) present() bool { return e.session != nil }
 
 // siteOf gives a peer whose site is not yet known one of its own.
 func (c *Coordinator) siteOf(id peer.ID) string {
@@ -132,13 +132,13 @@ func (c *Coordinator) siteOf(id peer.ID) string {
 	return string(id)
 }
 
-func (c *Coordinator) addressesFor(w *worker, holders []peer.ID) []task.Address {
+func (c *Coordinator) addressesFor(e *executor, holders []peer.ID) []task.Address {
 	var addresses []task.Address
 	for _, id := range holders {
-		if id == w.id || id == c.self || w.session == nil || time.Since(w.session.told[id]) < retellAfter {
+		if id == e.id || id == c.self || e.session == nil || time.Since(e.session.told[id]) < retellAfter {
 			continue
 		}
-		w.session.told[id] = time.Now()
+		e.session.told[id] = time.Now()
 		address := task.Address{ID: id}
 		for _, addr := range c.Network.Host().Peerstore().Addrs(id) {
 			address.Addrs = append(address.Addrs, addr.Bytes())

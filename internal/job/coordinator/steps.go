@@ -33,13 +33,13 @@ func (c *Coordinator) stepOf(t *taskState) *stepState { return c.steps[t.step] }
 
 // addSteps takes in the needs and steps that the graph has gained.
 func (c *Coordinator) addSteps() {
-	if needs := c.plan.Needs()[len(c.call.takers):]; len(needs) > 0 {
+	if needs := c.plan.Needs()[len(c.search.takers):]; len(needs) > 0 {
 		for _, need := range needs {
 			c.scheduler.AddNeed(need.CPUs)
-			c.call.add(need)
+			c.search.add(need)
 		}
-		for w := range c.workers.connected {
-			w.send(task.Down{Ask: needs})
+		for e := range c.executors.connected {
+			e.send(task.Down{Ask: needs})
 		}
 	}
 	for _, step := range c.plan.Steps()[len(c.steps):] {
@@ -55,7 +55,7 @@ func (c *Coordinator) addSteps() {
 			c.feed.update(func(v *View) { v.Steps = append(v.Steps, step.Name) })
 		}
 		c.verifies = c.verifies || step.Verify > 1
-		c.call.unserved = append(c.call.unserved, len(c.steps))
+		c.search.unserved = append(c.search.unserved, len(c.steps))
 		c.steps = append(c.steps, &stepState{Step: step, row: c.rows[step.Name], added: time.Now(), cost: cost.Parse(c.plan.CostOf(len(c.steps)))})
 	}
 }

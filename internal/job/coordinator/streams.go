@@ -15,15 +15,15 @@ import (
 // flow is the stdout of a writer's latest run, which readers may follow once it has started.
 type flow struct {
 	id      task.Flow
-	by      *worker
+	by      *executor
 	started bool
 	spread  *spread
 }
 
 // listener is a reader's run that has started.
 type listener struct {
-	task   *taskState
-	worker *worker
+	task     *taskState
+	executor *executor
 }
 
 func (c *Coordinator) writersOf(t *taskState) []planner.ID {
@@ -33,30 +33,30 @@ func (c *Coordinator) writersOf(t *taskState) []planner.ID {
 	return c.plan.Writers(t.step)
 }
 
-func (c *Coordinator) runs(t *taskState, w *worker) bool {
-	return slices.Contains(c.scheduler.Runners(t.id), w.number)
+func (c *Coordinator) runs(t *taskState, e *executor) bool {
+	return slices.Contains(c.scheduler.Runners(t.id), e.number)
 }
 
 // newFlow gives none to a replica, or to a straggler's second copy.
-func (c *Coordinator) newFlow(t *taskState, w *worker) task.Flow {
-	if step := c.stepOf(t); step.To == "" || step.Verify > 1 || t.flow != nil && t.flow.by != w && c.runs(t, t.flow.by) {
+func (c *Coordinator) newFlow(t *taskState, e *executor) task.Flow {
+	if step := c.stepOf(t); step.To == "" || step.Verify > 1 || t.flow != nil && t.flow.by != e && c.runs(t, t.flow.by) {
 		return task.Flow{}
 	}
-	t.flow = &flow{by: w, spread: newSpread()}
+	t.flow = &flow{by: e, spread: newSpread()}
 	_, _ = rand.Read(t.flow.id[:]) // it never fails
 	return t.flow.id
 }
 
 // connectStreams tells a run that has started of its writers, and its readers of it.
-func (c *Coordinator) connectStreams(t *taskState, w *worker) {
-	if t.flow != nil && t.flow.by == w && !t.flow.started {
+func (c *Coordinator) connectStreams(t *taskState, e *executor) {
+	if t.flow != nil && t.flow.by == e && !t.flow.started {
 		t.flow.started = true
 		if !c.scheduler.Passed(t.id) {
 			c.tellReaders(t)
 		}
 	}
 	for _, id := range c.writersOf(t) {
-		writer, l := c.tasks[id], listener{t, w}
+		writer, l := c.tasks[id], listener{t, e}
 		step := c.stepOf(writer)
 		if step.listeners == nil {
 			step.listeners = map[listener]struct{}{}
@@ -69,7 +69,7 @@ func (c *Coordinator) connectStreams(t *taskState, w *worker) {
 func (c *Coordinator) tellReaders(writer *taskState) {
 	listeners := c.stepOf(writer).listeners
 	for l := range listeners {
-		if c.runs(l.task, l.worker) {
+		if c.runs(l.task, l.executor) {
 			c.tell(l, writer)
 		} else {
 			delete(listeners, l)
@@ -88,22 +88,22 @@ func (c *Coordinator) tell(l listener, writer *taskState) {
 		if id := feed.Stdout.Entry.CID; flows && c.spread[id] == nil {
 			c.spread[id] = f.spread // those who mirrored the flow have the file
 		}
-		feed.Sources = c.sourcesFor(l.worker, []task.File{feed.Stdout}, func(int) planner.ID { return writer.id })
+		feed.Sources = c.sourcesFor(l.executor, []task.File{feed.Stdout}, func(int) planner.ID { return writer.id })
 	case feed.Ended && c.stepOf(writer).AllowFailure:
 		flows = false
 	case feed.Ended, !flows: // the reader is about to be skipped, or there is nothing to tell
 		return
 	}
 	if flows {
-		source := c.route(f.spread, l.worker, []peer.ID{f.by.id})
+		source := c.route(f.spread, l.executor, []peer.ID{f.by.id})
 		feed.Flow, feed.Mirror, feed.From = f.id, writer.readers > 1, slices.Concat(source.From, source.Fallback)
 		if feed.Ended {
 			// Only a mirror can still have it flowing, and a reader that has had to start again trusts none.
 			feed.From = slices.DeleteFunc(feed.From, func(id peer.ID) bool { return id == f.by.id || c.scheduler.Attempts(l.task.id) > 1 })
 		}
-		feed.Sources.Peers = append(feed.Sources.Peers, c.addressesFor(l.worker, feed.From)...)
+		feed.Sources.Peers = append(feed.Sources.Peers, c.addressesFor(l.executor, feed.From)...)
 	}
-	l.worker.send(task.Down{Feed: &feed})
+	l.executor.send(task.Down{Feed: &feed})
 }
 
 // readAll reports whether a run read just what its writers ended with.

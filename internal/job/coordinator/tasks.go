@@ -39,7 +39,7 @@ type standing struct {
 type taskState struct {
 	standing
 	key    task.Key
-	sentTo []*worker
+	sentTo []*executor
 	flow   *flow
 	// blobs are its large inputs from the submitter.
 	blobs []cid.Cid
@@ -86,18 +86,18 @@ func (c *Coordinator) reject(t *taskState, err error) {
 	c.scheduler.Reject(t.id)
 }
 
-func (c *Coordinator) assign(t *taskState, w *worker) {
+func (c *Coordinator) assign(t *taskState, e *executor) {
 	spec, producers, err := c.plan.Resolve(t.id)
 	if err != nil {
 		c.end(journal.Ending{State: jobs.Failed, Reason: err.Error()})
 		return
 	}
-	r, unstored := c.beginRun(t, w), c.lighten(t, spec.Inputs, producers)
+	r, unstored := c.beginRun(t, e), c.lighten(t, spec.Inputs, producers)
 	message := task.Down{Assign: &task.Assign{Key: t.key, Need: c.plan.NeedOf(t.step), Attempt: c.scheduler.Attempts(t.id),
-		Spec: spec, Sources: c.sourcesFor(w, spec.Inputs, func(i int) planner.ID { return producers[i] }),
-		Flow: c.newFlow(t, w), Writers: len(c.writersOf(t)), Unsigned: c.job.Unsigned, Ticket: c.ticket(t.key, w)}}
+		Spec: spec, Sources: c.sourcesFor(e, spec.Inputs, func(i int) planner.ID { return producers[i] }),
+		Flow: c.newFlow(t, e), Writers: len(c.writersOf(t)), Unsigned: c.job.Unsigned, Ticket: c.ticket(t.key, e)}}
 	if len(unstored) == 0 {
-		w.send(message)
+		e.send(message)
 		return
 	}
 	c.offLoop(func() (err error) {
@@ -113,8 +113,8 @@ func (c *Coordinator) assign(t *taskState, w *worker) {
 		for _, file := range unstored {
 			c.stored[file.Entry.CID] = true
 		}
-		if w.runs[t] == r {
-			w.send(message)
+		if e.runs[t] == r {
+			e.send(message)
 		}
 	})
 }
@@ -140,9 +140,9 @@ func (c *Coordinator) succeed(t *taskState, receipt task.Receipt) {
 	c.plan.Spawn(t.id, receipt.Spawned)
 }
 
-func (c *Coordinator) accept(t *taskState, w *worker) {
-	a := t.offered[slices.IndexFunc(t.offered, func(a *attempt) bool { return a.signer == w.id })]
-	a.holders = []peer.ID{w.id}
+func (c *Coordinator) accept(t *taskState, e *executor) {
+	a := t.offered[slices.IndexFunc(t.offered, func(a *attempt) bool { return a.signer == e.id })]
+	a.holders = []peer.ID{e.id}
 	for _, other := range t.offered {
 		if other == a {
 			continue
@@ -159,7 +159,7 @@ func (c *Coordinator) accept(t *taskState, w *worker) {
 	c.setAccepted(t, a)
 	t.offered, t.failure, t.sentTo, t.printedHere = nil, nil, nil, false
 	c.succeed(t, a.receipt)
-	c.noteHolder(t, w.id)
+	c.noteHolder(t, e.id)
 	c.journal(t, a)
 	c.settle(t)
 }
@@ -220,8 +220,8 @@ func (c *Coordinator) void(t *taskState, cause scheduler.Cause) {
 		}
 	}
 	c.setAccepted(t, nil)
-	for _, w := range t.sentTo {
-		delete(w.runs, t)
+	for _, e := range t.sentTo {
+		delete(e.runs, t)
 	}
 	c.keys.takeBack(t)
 	*t = taskState{standing: t.standing, collection: t.collection + 1}

@@ -95,26 +95,26 @@ func (c *Coordinator) peerReasons(need int) []jobs.PeerReason {
 }
 
 func (c *Coordinator) peerReason(member network.Member, need int) string {
-	w := c.workers.byID[member.ID]
+	e := c.executors.byID[member.ID]
 	switch {
-	case w != nil && need < len(w.verdicts) && !w.meets(need):
-		return w.verdicts[need].Lacks
-	case w != nil && w.present():
+	case e != nil && need < len(e.verdicts) && !e.meets(need):
+		return e.verdicts[need].Lacks
+	case e != nil && e.present():
 	case member.ID == c.self || slices.Contains(c.Network.Connected(), member.ID):
 		return "has not answered"
 	default:
 		return cmp.Or(c.Network.Mismatch(member.ID), "is not connected")
 	}
-	standing := c.scheduler.Standing(w.number)
+	standing := c.scheduler.Standing(e.number)
 	switch {
-	case w.leaving:
+	case e.leaving:
 		return "is leaving"
 	case standing.Benched != 0:
 		return "is benched: " + benchReasons[standing.Benched]
-	case w.busy != "":
-		return "is busy: " + w.busy
-	case standing.Load+c.plan.Needs()[need].CPUs > w.slots:
-		return fmt.Sprintf("has no free slot (it has %d)", w.slots)
+	case e.busy != "":
+		return "is busy: " + e.busy
+	case standing.Load+c.plan.Needs()[need].CPUs > e.slots:
+		return fmt.Sprintf("has no free slot (it has %d)", e.slots)
 	}
 	return "can run it"
 }
@@ -124,11 +124,11 @@ var benchReasons = map[scheduler.Cause]string{
 	scheduler.Outvoted: "other peers agreed on outputs that differ from its own",
 }
 
-func (c *Coordinator) noteBench(w *worker, cause scheduler.Cause) {
+func (c *Coordinator) noteBench(e *executor, cause scheduler.Cause) {
 	// Until a task of the step has succeeded, its command is the likelier culprit.
-	if w.noted != cause && (cause == scheduler.Outvoted || c.scheduler.Counts()[w.failedStep].Done > 0) {
-		w.noted = cause
-		c.feed.notice(fmt.Sprintf("%s is benched: %s", w.name, benchReasons[cause]))
+	if e.noted != cause && (cause == scheduler.Outvoted || c.scheduler.Counts()[e.failedStep].Done > 0) {
+		e.noted = cause
+		c.feed.notice(fmt.Sprintf("%s is benched: %s", e.name, benchReasons[cause]))
 	}
 }
 
@@ -148,7 +148,7 @@ func (c *Coordinator) noteStall(progress []jobs.StepProgress) {
 		c.stall.since = time.Now()
 	}
 	// A job that may yet be refused is about to get the full story.
-	if time.Since(c.stall.since) < stallAfter || !c.call.viable() && !c.job.Patient {
+	if time.Since(c.stall.since) < stallAfter || !c.search.viable() && !c.job.Patient {
 		return
 	}
 	text := strings.Join(append([]string{fmt.Sprintf("step %q waits for a peer", c.steps[stalled].Name)},

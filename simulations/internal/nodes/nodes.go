@@ -72,8 +72,8 @@ func Check(w *scenario.World) error {
 	switch {
 	case len(w.Peers)-1 > maxPeers || w.Tasks() > maxTasks || size > maxBytes:
 		return fmt.Errorf("real nodes take at most %d peers, %d tasks and %s of files", maxPeers, maxTasks, units.FormatSize(maxBytes))
-	case w.Workers != coordinator.MaxWorkers:
-		return fmt.Errorf("on real nodes a job takes %d workers, and the scenario asks for %d", coordinator.MaxWorkers, w.Workers)
+	case w.Workers != coordinator.MaxExecutors:
+		return fmt.Errorf("on real nodes a job takes %d workers, and the scenario asks for %d", coordinator.MaxExecutors, w.Workers)
 	case w.Bound() >= w.Limit:
 		return errors.New("the peers are not on for long enough to do the work within the scenario's limit")
 	}

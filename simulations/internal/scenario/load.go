@@ -74,7 +74,7 @@ func Load(path string) (*Scenario, error) {
 func (l *loader) scenario(root *yamlfile.Node) *Scenario {
 	m := l.mapping(root, "the scenario", "name", "seed", "limit", "starts", "workers", "links", "sites", "submitter", "peers", "steps")
 	s := &Scenario{Name: strings.TrimSuffix(filepath.Base(l.file), filepath.Ext(l.file)),
-		Seed: 1, Limit: defaultLimit, Workers: coordinator.MaxWorkers}
+		Seed: 1, Limit: defaultLimit, Workers: coordinator.MaxExecutors}
 	l.usual = l.site(m.get("links"), "links")
 	sites := l.mapping(m.get("sites"), "sites")
 	for _, name := range sites.keys {

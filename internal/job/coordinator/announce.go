@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// The call is repeated often while tasks wait, and rarely otherwise.
-	callEvery, quietCallEvery = time.Second, 5 * time.Second
+	// The announcement is repeated often while tasks wait, and rarely otherwise.
+	announceEvery, quietAnnounceEvery = time.Second, 5 * time.Second
 	// The DHT is asked once gossip has had its chance, and then now and again.
 	solicitAfter, solicitEvery = 400 * time.Millisecond, 20 * time.Second
 	// minChoosing is the time that members get to score themselves, beside the way there and back.
@@ -29,16 +29,16 @@ const (
 	// no, later if some are not connected, and latest if some keep silent.
 	refusedByAll, refusedByConnected, refusedBySilence = time.Second, 4 * time.Second, 7 * time.Second
 
-	// In a network up to smallNetwork, every member answers every call.
+	// In a network up to smallNetwork, every member answers every announcement.
 	smallNetwork = 32
-	// maxCallNeeds is the room for needs in an announcement, in bytes.
-	maxCallNeeds = 32 << 10
+	// maxAnnouncedNeeds is the room for needs in an announcement, in bytes.
+	maxAnnouncedNeeds = 32 << 10
 	// spreadPerMember paces the offers of a network that has more members than a job takes.
 	spreadPerMember = time.Millisecond
 )
 
-// call is the job's call for workers.
-type call struct {
+// search is how the job finds its executors.
+type search struct {
 	task.Call
 	functions []string
 	// takers has, for each need, the invites of all peers that have met it.
@@ -51,68 +51,68 @@ type call struct {
 	unserved []int
 }
 
-func (cl *call) viable() bool { return len(cl.unserved) == 0 }
+func (s *search) viable() bool { return len(s.unserved) == 0 }
 
-func (cl *call) add(need task.Need) {
-	if !slices.Contains(cl.functions, need.Function) {
-		cl.functions = append(cl.functions, need.Function)
+func (s *search) add(need task.Need) {
+	if !slices.Contains(s.functions, need.Function) {
+		s.functions = append(s.functions, need.Function)
 	}
-	cl.takers = append(cl.takers, map[string]struct{}{})
-	cl.soon()
+	s.takers = append(s.takers, map[string]struct{}{})
+	s.soon()
 }
 
-// writeCall fixes what every announcement of this run says.
-func (c *Coordinator) writeCall() {
-	c.call.Call = task.Call{Job: c.job.ID, Name: c.job.Name, Features: task.Understood, Submitter: c.job.Submitter, Warrant: c.job.Warrant, Scorer: c.job.Scorer, Run: rand.Uint64()}
-	c.call.nextSolicit = c.began.Add(solicitAfter)
-	room := maxCallNeeds
+// writeAnnouncement fixes what every announcement of this run says.
+func (c *Coordinator) writeAnnouncement() {
+	c.search.Call = task.Call{Job: c.job.ID, Name: c.job.Name, Features: task.Understood, Submitter: c.job.Submitter, Warrant: c.job.Warrant, Scorer: c.job.Scorer, Run: rand.Uint64()}
+	c.search.nextSolicit = c.began.Add(solicitAfter)
+	room := maxAnnouncedNeeds
 	for _, need := range c.plan.Needs() {
 		if room -= len(wire.Marshal(need)); room >= 0 {
-			c.call.Needs = append(c.call.Needs, need)
+			c.search.Needs = append(c.search.Needs, need)
 		}
 	}
 }
 
-func (cl *call) soon() { cl.next = time.Time{} }
+func (s *search) soon() { s.next = time.Time{} }
 
 func (c *Coordinator) announcement() discovery.Announcement {
-	detail, members := c.call.Call, len(c.Network.Members())
-	detail.Everyone = members <= smallNetwork || c.call.answered && !c.call.viable() ||
+	detail, members := c.search.Call, len(c.Network.Members())
+	detail.Everyone = members <= smallNetwork || c.search.answered && !c.search.viable() ||
 		len(detail.Needs) < len(c.plan.Needs())
-	detail.Enough = len(c.workers.connected) >= MaxWorkers && c.call.viable()
-	if members > MaxWorkers {
+	detail.Enough = len(c.executors.connected) >= MaxExecutors && c.search.viable()
+	if members > MaxExecutors {
 		detail.Spread = min(time.Duration(members)*spreadPerMember, offersWithin)
 	}
-	return discovery.Announcement{Job: c.job.CID, Functions: c.call.functions, Detail: wire.Marshal(detail)}
+	return discovery.Announcement{Job: c.job.CID, Functions: c.search.functions, Detail: wire.Marshal(detail)}
 }
 
-// replaying holds the first call back while the journal's spawned steps are being
-// planned, since a task that a worker still runs is cancelled if it is not known.
-func (c *Coordinator) replaying() bool { return c.learning > 0 && !c.call.answered }
+// replaying holds the first announcement back while the journal's spawned steps are being
+// planned, since a task that an executor still runs is cancelled if it is not known.
+func (c *Coordinator) replaying() bool { return c.learning > 0 && !c.search.answered }
 
-func (c *Coordinator) repeatCall() {
+func (c *Coordinator) announce() {
 	now := time.Now()
-	if now.Before(c.call.next) || c.replaying() {
+	if now.Before(c.search.next) || c.replaying() {
 		return
 	}
-	waiting := !c.call.viable()
+	waiting := !c.search.viable()
 	for _, counts := range c.scheduler.Counts() {
 		waiting = waiting || counts.Queued > 0
 	}
 	switch {
-	case !c.call.answered:
-		c.call.next = now
+	case !c.search.answered:
+		c.search.next = now
 	case waiting:
-		c.call.next = now.Add(callEvery - tickEvery/2)
+		c.search.next = now.Add(announceEvery - tickEvery/2)
 	default:
-		c.call.next = now.Add(quietCallEvery)
+		c.search.next = now.Add(quietAnnounceEvery)
 	}
 	a, routes := c.announcement(), c.Network.Discovery()
 	c.publish(a, routes.Announce)
-	if waiting && now.After(c.call.nextSolicit) {
-		c.call.nextSolicit = now.Add(solicitEvery)
-		if !c.call.viable() {
-			c.call.nextSolicit = now.Add(offersWithin)
+	if waiting && now.After(c.search.nextSolicit) {
+		c.search.nextSolicit = now.Add(solicitEvery)
+		if !c.search.viable() {
+			c.search.nextSolicit = now.Add(offersWithin)
 		}
 		c.publish(a, routes.Solicit)
 	}
@@ -126,7 +126,7 @@ func (c *Coordinator) publish(a discovery.Announcement, route func(context.Conte
 	})
 }
 
-// Greet calls a member that has just connected, so that it need not wait for the next announcement.
+// Greet tells a member that has just connected, so that it need not wait for the next announcement.
 func (c *Coordinator) Greet(id peer.ID) {
 	c.post(func() {
 		if c.ending == nil && c.job.Finished == nil && !c.replaying() {
@@ -138,8 +138,8 @@ func (c *Coordinator) Greet(id peer.ID) {
 }
 
 func (c *Coordinator) hasAnswered(id peer.ID) bool {
-	w := c.workers.byID[id]
-	return w != nil && len(w.verdicts) == len(c.plan.Needs())
+	e := c.executors.byID[id]
+	return e != nil && len(e.verdicts) == len(c.plan.Needs())
 }
 
 func (c *Coordinator) connectedHaveAnswered() bool {
@@ -163,17 +163,17 @@ func (c *Coordinator) timeToChoose() time.Duration {
 	return min(minChoosing+3*trips[len(trips)/2]/2, offersWithin)
 }
 
-// reviewCall notes when the first offers are in, and ends a job that no peer could ever run.
-func (c *Coordinator) reviewCall() {
+// reviewOffers notes when the first offers are in, and ends a job that no peer could ever run.
+func (c *Coordinator) reviewOffers() {
 	age := time.Since(c.began)
-	if !c.call.answered && (age > offersWithin || c.connectedHaveAnswered()) {
-		c.call.answered = true
+	if !c.search.answered && (age > offersWithin || c.connectedHaveAnswered()) {
+		c.search.answered = true
 		c.scheduler.Expect(false)
 		c.addFirstNodes()
 		c.noteFewCopies()
 	}
-	c.call.unserved = slices.DeleteFunc(c.call.unserved, func(step int) bool { return c.shortage(step) == "" })
-	if c.call.viable() {
+	c.search.unserved = slices.DeleteFunc(c.search.unserved, func(step int) bool { return c.shortage(step) == "" })
+	if c.search.viable() {
 		select {
 		case <-c.viable:
 		default:
@@ -181,11 +181,11 @@ func (c *Coordinator) reviewCall() {
 		}
 		return
 	}
-	if c.job.Patient || time.Since(c.steps[c.call.unserved[0]].added) < refusedByAll {
+	if c.job.Patient || time.Since(c.steps[c.search.unserved[0]].added) < refusedByAll {
 		return
 	}
 	patience, counts := c.timeToRefuse(), c.scheduler.Counts()
-	refused := slices.DeleteFunc(slices.Clone(c.call.unserved), func(step int) bool {
+	refused := slices.DeleteFunc(slices.Clone(c.search.unserved), func(step int) bool {
 		// A step whose receipts are all reused needs no peer, and nor does one of an open job that has no task waiting.
 		return time.Since(c.steps[step].added) < patience || (c.job.Receipts.resuming() || c.plan.IsOpen()) && counts[step].Queued == 0
 	})
@@ -198,7 +198,7 @@ func (c *Coordinator) reviewCall() {
 
 func (c *Coordinator) noteFewCopies() {
 	for _, step := range c.steps {
-		if peers := len(c.workers.connected); step.Copies > max(peers, 1) {
+		if peers := len(c.executors.connected); step.Copies > max(peers, 1) {
 			c.feed.notice(fmt.Sprintf("step %q has copies: %d, and gets at most %d until more peers come", step.Name, step.Copies, peers))
 		}
 	}
@@ -215,8 +215,8 @@ func (c *Coordinator) timeToRefuse() time.Duration {
 }
 
 func (c *Coordinator) served(need int) bool {
-	for w := range c.workers.connected {
-		if w.meets(need) {
+	for e := range c.executors.connected {
+		if e.meets(need) {
 			return true
 		}
 	}
@@ -225,7 +225,7 @@ func (c *Coordinator) served(need int) bool {
 
 // shortage says which peers a step has never had, or is empty.
 func (c *Coordinator) shortage(index int) string {
-	step, takers := c.steps[index], len(c.call.takers[c.plan.NeedOf(index)])
+	step, takers := c.steps[index], len(c.search.takers[c.plan.NeedOf(index)])
 	switch {
 	case takers == 0:
 		return "has no peer that can run it"
