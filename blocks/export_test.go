@@ -29,7 +29,7 @@ func TestExportReplacesAnyKindWithAnyOther(t *testing.T) {
 func TestFailedExportLeavesWhatWasThere(t *testing.T) {
 	s := newStore(t)
 	here, absent := put(t, s, []byte("here")), Entry{CID: Sum([]byte("absent")), Size: 6}
-	incomplete, err := s.putFolder(s.NewPin(), []Entry{at("a", here), at("b", absent)})
+	incomplete, err := s.PutFolder(s.NewPin(), []Entry{at("a", here), at("b", absent)})
 	check(t, err)
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()

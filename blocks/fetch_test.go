@@ -51,7 +51,7 @@ func TestManyFilesShareOneStream(t *testing.T) {
 	for i := range maxAsks + 100 {
 		contents = append(contents, at(fmt.Sprintf("%05d", i), put(t, holder.store, noise(i, 20))))
 	}
-	folder, err := holder.store.putFolder(holder.store.NewPin(), contents)
+	folder, err := holder.store.PutFolder(holder.store.NewPin(), contents)
 	check(t, err)
 	asker.get(t, Want{Entry: contents[0], From: asker.from(t, holder)})
 	asker.get(t, Want{Entry: folder, From: asker.from(t, holder)})
@@ -171,7 +171,7 @@ func TestFetchRefusesBadEntries(t *testing.T) {
 func TestMissingContentIsNamedAndTheRestKept(t *testing.T) {
 	holder, asker := loopbackPeer(t), loopbackPeer(t)
 	here := put(t, holder.store, []byte("here"))
-	folder, err := holder.store.putFolder(holder.store.NewPin(), []Entry{at("a", tinyFile), at("b", here)})
+	folder, err := holder.store.PutFolder(holder.store.NewPin(), []Entry{at("a", tinyFile), at("b", here)})
 	check(t, err)
 	err = asker.Fetch(t.Context(), asker.store.NewPin(), Want{Entry: folder, Fallback: asker.from(t, holder)})
 	wantMissing(t, err, errLacks, folder.CID)

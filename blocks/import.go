@@ -93,7 +93,7 @@ func (im *importer) run(ctx context.Context, mode fs.FileMode) (Entry, []Entry, 
 	if err := im.storeFiles(ctx); err != nil {
 		return Entry{}, nil, err
 	}
-	e, err := im.store.putFolder(im.pin, im.contents)
+	e, err := im.store.PutFolder(im.pin, im.contents)
 	if err != nil {
 		return Entry{}, nil, fmt.Errorf("%s: %w", im.top, err)
 	}

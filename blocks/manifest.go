@@ -37,9 +37,9 @@ func Folder(contents []Entry) (Entry, error) {
 	return Entry{Kind: Dir, CID: Sum(manifest), Size: size}, nil
 }
 
-// putFolder stores the manifest of a folder, as [Folder] makes it. The files
+// PutFolder stores the manifest of a folder, as [Folder] makes it. The files
 // that it names are pinned too, whether or not they are here yet.
-func (s *Store) putFolder(pin *Pin, contents []Entry) (Entry, error) {
+func (s *Store) PutFolder(pin *Pin, contents []Entry) (Entry, error) {
 	manifest, size, err := encodeManifest(contents)
 	if err != nil {
 		return Entry{}, err

@@ -72,6 +72,14 @@ type Step struct {
 	AtOnce int  `cbor:"30,keyasint,omitzero"`
 	Halt   Halt `cbor:"31,keyasint,omitzero"`
 
+	// Software are paths on the submitter that travel with the job and lead the
+	// PATH: environments, unpacked applications, or programs. One may start with ~,
+	// or be the bare name of a program on the submitter's PATH.
+	Software []string `cbor:"32,keyasint,omitempty"`
+	// Image is a container image that is the tasks' root: the path of an archive
+	// or of an OCI layout, or a registry reference.
+	Image string `cbor:"33,keyasint,omitzero"`
+
 	// Origin says where the step was written, for error messages.
 	Origin Origin `cbor:"25,keyasint,omitzero"`
 }

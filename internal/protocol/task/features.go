@@ -9,6 +9,12 @@ type Feature string
 // FeatureRecords is stderr by CID, usage, and the partial outputs of a failure.
 const FeatureRecords Feature = "records"
 
+// The features of a need that has software, and of one that has an image.
+const (
+	FeatureSoftware Feature = "software"
+	FeatureImage    Feature = "image"
+)
+
 // Features is a set. The first release has none.
 type Features []Feature
 

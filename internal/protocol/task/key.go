@@ -4,12 +4,14 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 
+	"github.com/ipfs/go-cid"
+
 	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/protocol/wire"
 )
 
-// Key identifies a task by what decides its result: command, item, inputs and
-// outputs. It is the same in every run and for every coordinator.
+// Key identifies a task by what decides its result: command, item, software,
+// inputs and outputs. It is the same in every run and for every coordinator.
 type Key [32]byte
 
 func (k Key) String() string { return hex.EncodeToString(k[:6]) }
@@ -29,14 +31,20 @@ type identity struct {
 	Uses      []string          `cbor:"9,keyasint,omitempty"`
 	From      string            `cbor:"10,keyasint,omitzero"`
 	Spawn     string            `cbor:"11,keyasint,omitzero"`
+	Software  []cid.Cid         `cbor:"12,keyasint,omitempty"`
 }
 
 // KeyOf returns the key of a task. If a job has the same task again, each
 // further one has the SHA-256 of the key before it.
 func KeyOf(spec Spec, need Need) Key {
+	var software []cid.Cid
+	for _, p := range need.Software {
+		software = append(software, p.Identity)
+	}
 	return sha256.Sum256(wire.Marshal(identity{
 		Item: spec.Item, Command: spec.Command, Env: spec.Env, Inputs: Entries(spec.Inputs), Outputs: spec.Outputs,
 		Function: need.Function, Interface: need.Interface, Where: need.Where, Uses: need.Uses, From: spec.From, Spawn: spec.Spawn,
+		Software: software,
 	}))
 }
 

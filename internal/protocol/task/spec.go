@@ -28,6 +28,9 @@ type Need struct {
 	GPUs    int      `cbor:"9,keyasint,omitzero"`
 	// Features are those without which a peer would misread the step's tasks.
 	Features Features `cbor:"10,keyasint,omitempty"`
+	// Software travels with the step: its image first, then the rest in their
+	// order on the PATH. Programs leaves out what they bring.
+	Software []Package `cbor:"11,keyasint,omitempty"`
 }
 
 // Spec is one task with every placeholder filled in.
