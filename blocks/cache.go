@@ -78,13 +78,13 @@ func (s *Store) evict(bytes int64) (freed int64) {
 
 func (s *Store) allowEviction(o *object) {
 	o.place = s.unpinned.PushBack(o)
-	s.evictable += footprint(o.size)
+	s.evictable += o.footprint()
 }
 
 func (s *Store) preventEviction(o *object) {
 	if o.place != nil {
 		s.unpinned.Remove(o.place)
 		o.place = nil
-		s.evictable -= footprint(o.size)
+		s.evictable -= o.footprint()
 	}
 }

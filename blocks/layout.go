@@ -164,7 +164,9 @@ func (s *Store) readIndex() []indexRecord {
 func (s *Store) byLastUse() []*object {
 	objects := make([]*object, 0, len(s.objects))
 	for place := s.unpinned.Front(); place != nil; place = place.Next() {
-		objects = append(objects, place.Value.(*object))
+		if o := place.Value.(*object); o.remove == nil {
+			objects = append(objects, o)
+		}
 	}
 	for _, o := range s.objects {
 		if o.place == nil {

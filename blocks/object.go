@@ -39,6 +39,8 @@ type object struct {
 	// another writer of it, or with the removal of an earlier copy.
 	serial  uint64
 	created time.Time // zero if before this start
+	// remove is set for what is no file, but only has a place in the cache: see [Store.CacheOutside].
+	remove func()
 
 	// The rest is guarded by Store.mu.
 	state     state
@@ -55,6 +57,13 @@ type object struct {
 
 func (s *Store) newObject(c cid.Cid, size int64) *object {
 	return &object{cid: c, size: size, serial: s.serial.Add(1), created: time.Now(), checked: wallClock(), state: sound}
+}
+
+func (o *object) footprint() int64 {
+	if o.remove != nil {
+		return o.size
+	}
+	return footprint(o.size)
 }
 
 // name holds all that is needed to open a store without touching its files.
@@ -112,7 +121,7 @@ func wallClock() time.Time { return time.Now().Round(0) }
 // add needs s.mu.
 func (s *Store) add(o *object) {
 	s.objects[o.cid] = o
-	s.stored += footprint(o.size)
+	s.stored += o.footprint()
 	if s.pins[o.cid] == 0 {
 		s.allowEviction(o)
 	}
@@ -121,6 +130,11 @@ func (s *Store) add(o *object) {
 // drop needs s.mu. The files go before it is released, since only then may
 // their space be given to another.
 func (s *Store) drop(o *object) {
+	if o.remove != nil {
+		s.forgetOutside(o)
+		o.remove()
+		return
+	}
 	if s.objects[o.cid] != o {
 		return
 	}
@@ -129,7 +143,7 @@ func (s *Store) drop(o *object) {
 	if s.sources[o.source] == o {
 		delete(s.sources, o.source)
 	}
-	s.stored -= footprint(o.size)
+	s.stored -= o.footprint()
 	s.removeFiles(o)
 }
 

@@ -28,6 +28,7 @@ import (
 	"github.com/moyai-net/moyai/internal/protocol/wire"
 	"github.com/moyai-net/moyai/internal/work/executor"
 	"github.com/moyai-net/moyai/internal/work/stream"
+	"github.com/moyai-net/moyai/internal/work/trees"
 	"github.com/moyai-net/moyai/jobs"
 )
 
@@ -50,6 +51,7 @@ type Node struct {
 
 	home     *home.Home
 	store    *blocks.Store
+	trees    *trees.Cache
 	journal  *journal.Journal
 	network  *network.Network
 	exchange *blocks.Exchange
@@ -120,6 +122,9 @@ func (n *Node) openHome(context.Context) (err error) {
 		return err
 	}
 	n.onClose(n.store.Close)
+	if n.trees, err = trees.Open(n.home.Path("work", "trees"), n.store, n.config.Logger); err != nil {
+		return err
+	}
 	if n.journal, err = journal.Open(n.home.Path("journal"), n.config.Logger); err != nil {
 		return err
 	}
@@ -185,7 +190,7 @@ func (n *Node) takeTasks(context.Context) error {
 	n.onClose(streams.Close)
 	n.executor, err = executor.Start(executor.Config{
 		Key: n.home.Key(), Name: self.Name, Labels: self.Labels, Slots: c.Slots, MaxMemory: c.MaxMemory,
-		Home: n.home.Dir(), Store: n.store, Exchange: n.exchange, Streams: streams,
+		Home: n.home.Dir(), Store: n.store, Exchange: n.exchange, Streams: streams, Trees: n.trees,
 		Functions: functions, Shares: c.Shares, Programs: c.Programs,
 		AllowNetwork: c.AllowNetwork, TrustMembers: c.TrustMembers, Sandbox: c.Sandbox, NoCommands: c.NoCommands, NoGPUs: c.NoGPUs,
 		Dial: n.dialCoordinator, Learn: n.network.Learn, MaySubmit: n.network.MaySubmit, LastHeard: n.network.LastHeard,

@@ -29,6 +29,7 @@ import (
 	"github.com/moyai-net/moyai/internal/protocol/task"
 	"github.com/moyai-net/moyai/internal/work/runner"
 	"github.com/moyai-net/moyai/internal/work/stream"
+	"github.com/moyai-net/moyai/internal/work/trees"
 	"github.com/moyai-net/moyai/jobs"
 )
 
@@ -48,6 +49,7 @@ type Config struct {
 	Store    *blocks.Store
 	Exchange *blocks.Exchange
 	Streams  *stream.Hub
+	Trees    *trees.Cache
 
 	// Functions are the owner's offered commands.
 	Functions []jobs.Function

@@ -1,0 +1,274 @@
+// Package trees caches folders that are laid out once and then only read, such
+// as software and large inputs. A tree that nobody holds is part of the block
+// store's cache, and is evicted like a stored file.
+package trees
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/moyai-net/moyai/blocks"
+)
+
+// noteUseEvery bounds how much of the record of use a restart loses.
+const noteUseEvery = time.Minute
+
+// Cache holds a peer's trees. It is safe for concurrent use.
+type Cache struct {
+	dir    string
+	store  *blocks.Store
+	logger *slog.Logger
+
+	mu      sync.Mutex // taken before the store's
+	entries map[string]*entry
+}
+
+// entry is one laying-out of a tree, in a folder that no other ever has.
+type entry struct {
+	key, dir string
+	// evicted is set by the store, which cannot wait for Cache.mu.
+	evicted atomic.Bool
+
+	// The rest is guarded by Cache.mu, or belongs to whoever made busy.
+	seal seal
+	// busy is closed when the tree has been laid out or checked.
+	busy    chan struct{}
+	holders int
+	// room is set while it is held, and reclaim while it is not.
+	room    *blocks.Room
+	reclaim func() *blocks.Room
+	// nextLook is when its names, sizes and times are due to be compared, and noted when its use was last recorded.
+	nextLook, noted time.Time
+}
+
+// Tree is one hold on a tree, which is not evicted until [Tree.Release].
+type Tree struct {
+	// Dir must not be changed.
+	Dir     string
+	release func()
+}
+
+// Release ends the hold. It may be called more than once.
+func (t *Tree) Release() { t.release() }
+
+// Open takes up the trees in dir, and removes those that were not finished. logger may be nil.
+func Open(dir string, store *blocks.Store, logger *slog.Logger) (*Cache, error) {
+	c := &Cache{dir: dir, store: store, logger: cmp.Or(logger, slog.New(slog.DiscardHandler)), entries: map[string]*entry{}}
+	found, err := os.ReadDir(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("open the cache of trees: %w", err)
+	}
+	for _, folder := range found {
+		e := &entry{dir: filepath.Join(dir, folder.Name())}
+		e.key, _, _ = strings.Cut(folder.Name(), "-")
+		if e.seal, e.noted, err = readSeal(e.dir); err != nil || c.entries[e.key] != nil {
+			c.remove(e)
+			continue
+		}
+		c.entries[e.key] = e
+		c.shelve(e, e.noted)
+	}
+	return c, nil
+}
+
+func keyOf(name string) string {
+	digest := sha256.Sum256([]byte(name))
+	return hex.EncodeToString(digest[:16])
+}
+
+// Hold returns the tree of that name if it is here and sound. It may take a
+// while to check that, but does not wait for a tree that is being laid out.
+func (c *Cache) Hold(name string) (*Tree, bool) {
+	tree, _ := c.Get(context.Background(), name, 0, nil)
+	return tree, tree != nil
+}
+
+// Has reports at once whether a tree is here. It is a hint: the tree is neither checked nor held.
+func (c *Cache) Has(name string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	e := c.entries[keyOf(name)]
+	return e != nil && e.seal.Version != 0 && !e.evicted.Load()
+}
+
+// Get holds the tree of that name. If there is none, it sets size bytes aside,
+// which may fail with [blocks.ErrNoSpace], and has lay fill an empty folder,
+// which is then the tree's Dir. Others who ask meanwhile wait, and take their turn if lay fails.
+func (c *Cache) Get(ctx context.Context, name string, size int64, lay func(dir string) error) (*Tree, error) {
+	key := keyOf(name)
+	for ctx.Err() == nil {
+		c.mu.Lock()
+		switch e := c.entries[key]; {
+		case lay == nil && (e == nil || e.seal.Version == 0):
+			c.mu.Unlock()
+			return nil, blocks.ErrNotFound
+		case e == nil:
+			maps.DeleteFunc(c.entries, func(_ string, old *entry) bool { return old.evicted.Load() })
+			e = &entry{key: key, holders: 1, busy: make(chan struct{})}
+			c.entries[key] = e
+			c.mu.Unlock()
+			sealed, err := c.layOut(ctx, e, size, lay)
+			return c.settle(e, sealed, err == nil), err
+		case e.busy != nil:
+			busy := e.busy
+			c.mu.Unlock()
+			select {
+			case <-busy:
+			case <-ctx.Done():
+			}
+		case !c.take(e):
+			c.mu.Unlock()
+		case time.Now().Before(e.nextLook) && e.seal.trusted():
+			c.mu.Unlock()
+			return c.treeOf(e), nil
+		default:
+			e.busy = make(chan struct{})
+			c.mu.Unlock()
+			sealed, sound := c.check(ctx, e)
+			if tree := c.settle(e, sealed, sound); sound && ctx.Err() == nil {
+				return tree, nil
+			} else if sound {
+				tree.Release()
+			}
+		}
+	}
+	return nil, context.Cause(ctx)
+}
+
+// take adds a holder, unless the tree has been evicted. It needs c.mu.
+func (c *Cache) take(e *entry) bool {
+	if e.holders == 0 {
+		if e.room = e.reclaim(); e.room == nil {
+			delete(c.entries, e.key)
+			return false
+		}
+	}
+	e.holders++
+	return true
+}
+
+func (c *Cache) treeOf(e *entry) *Tree {
+	return &Tree{Dir: filepath.Join(e.dir, filesDir), release: sync.OnceFunc(func() { c.release(e) })}
+}
+
+// settle ends a laying-out or a check. It returns the caller's hold if the tree is sound, and else gives it up.
+func (c *Cache) settle(e *entry, sealed seal, sound bool) *Tree {
+	c.mu.Lock()
+	close(e.busy)
+	if e.busy, e.seal = nil, sealed; !sound {
+		delete(c.entries, e.key)
+	}
+	c.mu.Unlock()
+	if !sound {
+		c.release(e)
+		return nil
+	}
+	return c.treeOf(e)
+}
+
+func (c *Cache) layOut(ctx context.Context, e *entry, size int64, lay func(dir string) error) (sealed seal, err error) {
+	if e.room, err = c.store.Reserve(size); err != nil {
+		return seal{}, err
+	}
+	if err := os.MkdirAll(c.dir, 0o700); err != nil {
+		return seal{}, err
+	}
+	if e.dir, err = os.MkdirTemp(c.dir, e.key+"-"); err != nil {
+		return seal{}, err
+	}
+	files := filepath.Join(e.dir, filesDir)
+	if err := os.Mkdir(files, 0o755); err != nil {
+		return seal{}, err
+	}
+	if err := lay(files); err != nil {
+		return seal{}, err
+	}
+	if sealed, err = survey(ctx, files, true); err != nil {
+		return seal{}, err
+	}
+	if err := e.room.Grow(sealed.Bytes - size); err != nil {
+		return seal{}, err
+	}
+	e.nextLook = time.Now().Add(lookEvery)
+	return sealed, sealed.write(e.dir)
+}
+
+// check compares a tree with its seal, and returns the seal that holds from now.
+func (c *Cache) check(ctx context.Context, e *entry) (_ seal, sound bool) {
+	began, deep := time.Now(), !e.seal.trusted()
+	found, err := survey(ctx, filepath.Join(e.dir, filesDir), deep)
+	switch {
+	case ctx.Err() != nil: // the next to ask checks it
+		return e.seal, true
+	case err != nil, found.Shape != e.seal.Shape, deep && found.Content != e.seal.Content:
+		c.logger.Warn("a cached folder has changed, and is laid out again", "folder", e.dir)
+		_ = os.Remove(filepath.Join(e.dir, sealFile)) // tasks may hold it until the peer stops
+		return e.seal, false
+	case deep:
+		e.nextLook = time.Now().Add(lookEvery)
+		return found, found.write(e.dir) == nil
+	}
+	e.nextLook = time.Now().Add(max(lookEvery, 100*time.Since(began)))
+	return e.seal, true
+}
+
+func (c *Cache) release(e *entry) {
+	c.mu.Lock()
+	e.holders--
+	last, wanted := e.holders == 0, c.entries[e.key] == e
+	if now := time.Now(); last && wanted {
+		if now.Sub(e.noted) > noteUseEvery {
+			e.noted = now
+			_ = os.Chtimes(filepath.Join(e.dir, sealFile), now, now) // it only orders eviction
+		}
+		e.room.Release()
+		c.shelve(e, now)
+	}
+	c.mu.Unlock()
+	if last && !wanted && e.room != nil {
+		c.remove(e)
+		e.room.Release()
+	}
+}
+
+// shelve leaves a tree to the store's cache.
+func (c *Cache) shelve(e *entry, used time.Time) {
+	e.reclaim = c.store.CacheOutside(e.seal.Bytes, used.Round(0), func() {
+		e.evicted.Store(true)
+		c.remove(e)
+	})
+}
+
+// remove takes the seal first, so that a crash leaves nothing that looks whole.
+func (c *Cache) remove(e *entry) {
+	if e.dir == "" {
+		return
+	}
+	_ = os.Remove(filepath.Join(e.dir, sealFile)) // there may be none
+	if os.RemoveAll(e.dir) == nil {
+		return
+	}
+	// An image may have folders that even their owner may not change.
+	_ = filepath.WalkDir(e.dir, func(path string, found fs.DirEntry, err error) error {
+		if err == nil && found.IsDir() {
+			_ = os.Chmod(path, 0o700)
+		}
+		return nil
+	})
+	if err := os.RemoveAll(e.dir); err != nil {
+		c.logger.Warn("cannot remove a cached folder", "error", err)
+	}
+}

@@ -1,0 +1,104 @@
+package trees
+
+import (
+	"bytes"
+	"errors"
+	"math"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/moyai-net/moyai/blocks"
+)
+
+const treeSize = 400 << 10
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// start opens a home as a peer does. Nothing is closed, as after a crash.
+func start(home string, limit int64) (*Cache, *blocks.Store) {
+	store := must(blocks.Open(filepath.Join(home, "blocks"), blocks.Options{MaxBytes: limit}))
+	return must(Open(filepath.Join(home, "trees"), store, nil)), store
+}
+
+func fill(dir string) error {
+	locked := filepath.Join(dir, "locked")
+	return errors.Join(os.WriteFile(filepath.Join(dir, "file"), bytes.Repeat([]byte("x"), treeSize), 0o644),
+		os.MkdirAll(filepath.Join(locked, "inner"), 0o755), os.Chmod(locked, 0o555))
+}
+
+func TestAskersShareOneLayingOutThatOutlastsARestart(t *testing.T) {
+	home := t.TempDir()
+	cache, _ := start(home, 0)
+	var laid atomic.Int32
+	var askers sync.WaitGroup
+	for range 8 {
+		askers.Go(func() {
+			must(cache.Get(t.Context(), "a", treeSize, func(dir string) error {
+				laid.Add(1)
+				return fill(dir)
+			})).Release()
+		})
+	}
+	askers.Wait()
+	cache, store := start(home, 0)
+	tree, found := cache.Hold("a")
+	if !found || laid.Load() != 1 {
+		t.Fatalf("found: %v, laid out %d times", found, laid.Load())
+	}
+	tree.Release()
+	store.Evict(math.MaxInt64)
+}
+
+func TestTreesAreEvictedWithBlocksButNotWhileHeld(t *testing.T) {
+	cache, store := start(t.TempDir(), 1<<20)
+	a, b := must(cache.Get(t.Context(), "a", treeSize, fill)), must(cache.Get(t.Context(), "b", 0, fill))
+	if _, err := cache.Get(t.Context(), "c", treeSize, fill); !errors.Is(err, blocks.ErrNoSpace) {
+		t.Fatalf("a third tree, past the limit: %v", err)
+	}
+	a.Release()
+	a.Release()
+	b.Release()
+	pin := store.NewPin()
+	must(store.PutBytes(pin, bytes.Repeat([]byte("y"), treeSize)))
+	if _, err := os.Stat(a.Dir); err == nil || cache.Has("a") || !cache.Has("b") {
+		t.Fatal("the least recently used tree, and only that, should have made way")
+	}
+	pin.Release()
+	store.Evict(math.MaxInt64)
+	if _, found := cache.Hold("b"); found || store.Usage() != (blocks.Usage{Limit: 1 << 20}) || len(must(os.ReadDir(cache.dir))) > 0 {
+		t.Fatalf("after cleaning: %+v", store.Usage())
+	}
+}
+
+func TestUnfinishedAndDamagedTreesAreNotUsed(t *testing.T) {
+	for name, damage := range map[string]func(entry, file string) error{
+		"no seal":     func(entry, _ string) error { return os.Remove(filepath.Join(entry, sealFile)) },
+		"a lost file": func(_, file string) error { return os.Remove(file) },
+		"rot in a day": func(entry, file string) error {
+			old, _, err := readSeal(entry)
+			old.Checked -= int64(trustTime.Seconds())
+			modified := must(os.Stat(file)).ModTime()
+			return errors.Join(err, old.write(entry), os.WriteFile(file, make([]byte, treeSize), 0o644), os.Chtimes(file, time.Time{}, modified))
+		},
+	} {
+		home := t.TempDir()
+		cache, _ := start(home, 0)
+		tree := must(cache.Get(t.Context(), "a", treeSize, fill))
+		if err := damage(filepath.Dir(tree.Dir), filepath.Join(tree.Dir, "file")); err != nil {
+			t.Fatal(err)
+		}
+		cache, store := start(home, 0)
+		if _, found := cache.Hold("a"); found || store.Usage() != (blocks.Usage{}) || len(must(os.ReadDir(cache.dir))) > 0 {
+			t.Errorf("with %s: found: %v, %+v", name, found, store.Usage())
+		}
+	}
+}
