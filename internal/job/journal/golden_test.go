@@ -11,5 +11,9 @@ func TestGolden(t *testing.T) {
 	golden.Message[Header](t, "Header")
 	golden.Message[Record](t, "Record")
 	golden.Message[Outcome](t, "Outcome")
+	golden.Message[Row](t, "Row")
+	golden.Message[Result](t, "Result")
+	golden.Text(t, "endings", Failed, Lost, Returned, Cancelled, Superseded)
+	golden.Text(t, "lists", tasksList, resultsList, intermediatesList)
 	golden.Text(t, "states", jobs.Waiting, jobs.Running, jobs.Done, jobs.Failed, jobs.Skipped, jobs.Cancelled)
 }
