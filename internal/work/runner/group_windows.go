@@ -11,7 +11,6 @@ import (
 	"unsafe"
 
 	gopsutil "github.com/shirou/gopsutil/v4/process"
-	"github.com/tetratelabs/wazero/experimental"
 	"golang.org/x/sys/windows"
 )
 
@@ -41,9 +40,6 @@ func inheritedOrders() (*os.File, error) {
 }
 
 func diskSize(info fs.FileInfo) int64 { return info.Size() }
-
-// guestAllocator leaves a module's memory to wazero.
-func guestAllocator() experimental.MemoryAllocator { return nil }
 
 func (*launcher) confineThread() error { return nil }
 

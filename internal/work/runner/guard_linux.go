@@ -14,6 +14,8 @@ import (
 	"github.com/elastic/go-seccomp-bpf/arch"
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 	"golang.org/x/sys/unix"
+
+	"github.com/moyai-net/moyai/internal/work/procfs"
 )
 
 // guard answers the calls that Landlock does not judge and that a filter
@@ -139,7 +141,7 @@ func checkTarget(target int) error {
 	if target < 0 {
 		// A group lies within a session, and the task shares none with outsiders.
 		err := error(unix.ESRCH)
-		eachDescendant(func(pid int) {
+		procfs.EachDescendant(func(pid int) {
 			if group, _ := unix.Getpgid(pid); group == -target {
 				err = nil
 			}
@@ -147,8 +149,8 @@ func checkTarget(target int) error {
 		return err
 	}
 	for pid, steps := target, 0; steps < 2*DefaultProcesses; steps++ {
-		status := readProc(procDir(pid) + "/status")
-		switch parent := int(fields(status, "PPid:")); {
+		status := procfs.Read(procfs.Dir(pid) + "/status")
+		switch parent := int(procfs.Sum(status, "PPid:")); {
 		case len(status) == 0 && pid == target:
 			return unix.ESRCH
 		case len(status) == 0:
@@ -193,7 +195,7 @@ func (g *guard) changeFile(n *notice, call fileCall) error {
 
 // openNamed finds the file that a call names, as the calling thread would.
 func openNamed(n *notice, call fileCall) (int, error) {
-	caller := procDir(int(n.thread))
+	caller := procfs.Dir(int(n.thread))
 	base := caller + "/cwd"
 	if call.fd != none && int32(n.args[call.fd]) != unix.AT_FDCWD {
 		base = caller + "/fd/" + strconv.Itoa(int(int32(n.args[call.fd])))

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/moyai-net/moyai/internal/work/procfs"
 )
 
 // scatter leaves processes that ignore signals, have a session of their own or
@@ -157,9 +159,9 @@ func TestNothingOutlivesAKilledPeer(t *testing.T) {
 }
 
 func children(pid int) (pids []int) {
-	lists, _ := filepath.Glob(procDir(pid) + "/task/*/children")
+	lists, _ := filepath.Glob(procfs.Dir(pid) + "/task/*/children")
 	for _, list := range lists {
-		for word := range strings.FieldsSeq(string(readProc(list))) {
+		for word := range strings.FieldsSeq(string(procfs.Read(list))) {
 			child, _ := strconv.Atoi(word)
 			pids = append(pids, child)
 		}
@@ -175,7 +177,7 @@ func descendants(pid int) (pids []int) {
 }
 
 func state(pid int) string {
-	_, rest, _ := strings.Cut(string(readProc(procDir(pid)+"/status")), "\nState:\t")
+	_, rest, _ := strings.Cut(string(procfs.Read(procfs.Dir(pid)+"/status")), "\nState:\t")
 	return rest[:min(1, len(rest))]
 }
 

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/moyai-net/moyai/internal/work/procfs"
 )
 
 // reapPeriod is how long, in milliseconds, an orphan that has ended may go unreaped.
@@ -177,7 +179,7 @@ func (p *process) signal(signal unix.Signal) {
 func signalDescendants(signal unix.Signal) {
 	// A process that is killed hands its children up, so stop and list them all first.
 	var found []int
-	eachDescendant(func(pid int) {
+	procfs.EachDescendant(func(pid int) {
 		found = append(found, pid)
 		if signal != unix.SIGCONT {
 			_ = unix.Kill(pid, unix.SIGSTOP)
@@ -194,7 +196,7 @@ func signalDescendants(signal unix.Signal) {
 // It adds a margin, since the kernel's counts of pages are not exact.
 func (l *launcher) ownPeak(task int64) int64 {
 	if task > l.peak {
-		l.peak = fields(readProc("/proc/self/status"), "VmHWM:")<<10 + 1<<20
+		l.peak = procfs.Sum(procfs.Read("/proc/self/status"), "VmHWM:")<<10 + 1<<20
 	}
 	return l.peak
 }

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/moyai-net/moyai/internal/work/wasm"
 )
 
 // maxInlineScript keeps a script within what every system takes as one argument.
@@ -29,8 +31,8 @@ func (s *Slot) request(command Command) (request, error) {
 		r.Argv = append([]string{guestName, cache, filepath.Join(s.dir, tempDir)}, command.Argv...)
 		// The module's variables must mean nothing to the process that hosts it.
 		r.Env = systemEnv()
-		for i, pair := range mergeEnv([]string{"PWD=/", "TMPDIR=" + guestTemp}, command.Env) {
-			r.Env = append(r.Env, guestEnvPrefix+strconv.Itoa(i)+"="+pair)
+		for i, pair := range mergeEnv([]string{"PWD=/", "TMPDIR=" + wasm.Temp}, command.Env) {
+			r.Env = append(r.Env, wasm.EnvPrefix+strconv.Itoa(i)+"="+pair)
 		}
 		return r, nil
 	case len(command.Argv) == 0:

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/moyai-net/moyai/internal/protocol/wire"
+	"github.com/moyai-net/moyai/internal/work/wasm"
 )
 
 func init() {
@@ -29,7 +30,7 @@ func init() {
 		serve()
 		syscall.Exit(0)
 	case guestName:
-		syscall.Exit(runGuest(os.Args[1:]))
+		syscall.Exit(wasm.Run(os.Args[1:]))
 	}
 }
 

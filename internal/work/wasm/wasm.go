@@ -1,4 +1,5 @@
-package runner
+// Package wasm runs one WASI module, which reaches only the task's folder and a temporary one.
+package wasm
 
 import (
 	"context"
@@ -21,24 +22,25 @@ import (
 )
 
 const (
-	// guestTemp is where a module sees its temporary folder. The task's folder is its root.
-	guestTemp = "/.tmp"
-	// guestEnvPrefix starts the names of variables whose values are the module's NAME=VALUE pairs.
-	guestEnvPrefix = "MOYAI_GUEST_"
+	// Temp is where a module sees its temporary folder. The task's folder is its root.
+	Temp = "/.tmp"
+	// EnvPrefix starts the names of variables whose values are the module's NAME=VALUE pairs.
+	EnvPrefix = "MOYAI_GUEST_"
 
 	maxModule = 256 << 20
 	maxCache  = 512 << 20
 
-	exitBadModule = 126
-	// exitTrap is what a native program that aborts would give.
-	exitTrap = 134
+	// ExitBadModule is what a shell gives for a program that cannot be run.
+	ExitBadModule = 126
+	// ExitTrap is what a native program that aborts would give.
+	ExitTrap = 134
 )
 
-// runGuest is the whole life of a process that runs one module in the current
+// Run is the whole life of a process that runs one module in the current
 // folder. Its arguments are the cache, the temporary folder and the module's
 // own. A process can be killed for free, and wazero's own way to stop a
 // module slows its loops several times over.
-func runGuest(args []string) int {
+func Run(args []string) int {
 	cache, temp, argv := args[0], args[1], args[2:]
 	status, err := startGuest(cache, temp, argv)
 	if err != nil {
@@ -50,33 +52,33 @@ func runGuest(args []string) int {
 func startGuest(cache, temp string, argv []string) (int, error) {
 	taskRoot, err := os.OpenRoot(".")
 	if err != nil {
-		return exitBadModule, err
+		return ExitBadModule, err
 	}
 	tempRoot, err := os.OpenRoot(temp)
 	if err != nil {
-		return exitBadModule, err
+		return ExitBadModule, err
 	}
 	code, err := readModule(taskRoot, argv[0])
 	if err != nil {
-		return exitBadModule, err
+		return ExitBadModule, err
 	}
 	ctx := experimental.WithMemoryAllocator(context.Background(), guestAllocator())
 	runtime, module, err := compileCached(ctx, cache, code)
 	if err != nil {
-		return exitBadModule, fmt.Errorf("not a valid WebAssembly module: %w", err)
+		return ExitBadModule, fmt.Errorf("not a valid WebAssembly module: %w", err)
 	}
 	if module.ExportedFunctions()["_start"] == nil {
-		return exitBadModule, errors.New("the module exports no _start function; build it as a WASI command")
+		return ExitBadModule, errors.New("the module exports no _start function; build it as a WASI command")
 	}
 	if _, err := wasi_snapshot_preview1.Instantiate(ctx, runtime); err != nil {
-		return exitBadModule, err
+		return ExitBadModule, err
 	}
-	mounts := wazero.NewFSConfig().(sysfs.FSConfig).WithSysFSMount(rootFS{taskRoot}, "/").(sysfs.FSConfig).WithSysFSMount(rootFS{tempRoot}, guestTemp)
+	mounts := wazero.NewFSConfig().(sysfs.FSConfig).WithSysFSMount(rootFS{taskRoot}, "/").(sysfs.FSConfig).WithSysFSMount(rootFS{tempRoot}, Temp)
 	config := wazero.NewModuleConfig().WithArgs(argv...).WithFSConfig(mounts).
 		WithStdin(os.Stdin).WithStdout(os.Stdout).WithStderr(os.Stderr).
 		WithSysWalltime().WithSysNanotime().WithSysNanosleep().WithRandSource(rand.Reader)
 	for _, pair := range os.Environ() {
-		if name, pair, _ := strings.Cut(pair, "="); strings.HasPrefix(name, guestEnvPrefix) {
+		if name, pair, _ := strings.Cut(pair, "="); strings.HasPrefix(name, EnvPrefix) {
 			name, value, _ := strings.Cut(pair, "=")
 			config = config.WithEnv(name, value)
 		}
@@ -86,7 +88,7 @@ func startGuest(cache, temp string, argv []string) (int, error) {
 		// The system would read 256 as success.
 		return int(min(exit.ExitCode(), 255)), nil
 	} else if err != nil {
-		return exitTrap, err
+		return ExitTrap, err
 	}
 	return 0, nil
 }

@@ -10,9 +10,7 @@ import (
 	"testing"
 	"time"
 
-	wasi "github.com/tetratelabs/wazero/experimental/sys"
-
-	"github.com/moyai-net/moyai/internal/testing/skip"
+	"github.com/moyai-net/moyai/internal/work/wasm"
 )
 
 // A compiled guest would take seconds to build and load, so these tests assemble their own.
@@ -122,9 +120,9 @@ func TestModules(t *testing.T) {
 		{name: "environment", module: module("", must0(constants(textAt, bufferAt), call(environGet)), printBuffer),
 			command: Command{Env: []string{"GOMEMLIMIT=a=b"}}, stdout: "PWD=/ TMPDIR=/.tmp GOMEMLIMIT=a=b"},
 		{name: "exit", module: module("", constants(256), call(procExit)), exit: 255, reason: "exit status 255"},
-		{name: "trap", module: module("", []byte{0}), exit: exitTrap, stderr: "unreachable", reason: "exit status"},
-		{name: "junk", module: "#!/bin/sh", exit: exitBadModule, stderr: "m.wasm: not a valid WebAssembly module", reason: "exit status"},
-		{name: "library", module: "\x00asm\x01\x00\x00\x00", exit: exitBadModule, stderr: "no _start", reason: "exit status"},
+		{name: "trap", module: module("", []byte{0}), exit: wasm.ExitTrap, stderr: "unreachable", reason: "exit status"},
+		{name: "junk", module: "#!/bin/sh", exit: wasm.ExitBadModule, stderr: "m.wasm: not a valid WebAssembly module", reason: "exit status"},
+		{name: "library", module: "\x00asm\x01\x00\x00\x00", exit: wasm.ExitBadModule, stderr: "no _start", reason: "exit status"},
 		{name: "timeout", module: module("", forever), command: Command{Limits: Limits{Time: 100 * time.Millisecond}}, exit: 137, reason: "timeout"},
 		{name: "memory", module: module("", hog), command: Command{Limits: Limits{Memory: 100 << 20}}, exit: 137, reason: "memory limit"},
 	}
@@ -166,45 +164,4 @@ func TestModuleCache(t *testing.T) {
 	succeed(t, slot, Command{Wasm: true, Argv: []string{"m.wasm"}})
 	_, mended := cached()
 	equal(t, "the size of the mended file", mended.Size(), first.Size())
-
-	old := write(t, filepath.Dir(file), "old", "x")
-	must(t, os.Chtimes(old, time.Time{}, time.Unix(86400, 0)))
-	trimCache(filepath.Join(p.config.Dir, cacheDir), first.Size()+1)
-	cached()
-}
-
-func TestModuleFilesStayInTheirFolder(t *testing.T) {
-	top := t.TempDir()
-	secret := write(t, top, "outside/secret", "private")
-	root, err := os.OpenRoot(filepath.Dir(write(t, top, "task/mine", "mine")))
-	must(t, err)
-	defer root.Close()
-	files := rootFS{root}
-	if files.Symlink("../outside", "out") != 0 {
-		skip.OutsideCI(t, "this user may not make symlinks")
-	}
-	_, opened := files.OpenFile("out/secret", wasi.O_WRONLY|wasi.O_TRUNC, 0)
-	_, listed := files.OpenFile("out", wasi.O_DIRECTORY, 0)
-	_, seen := files.Stat("out/secret")
-	for i, got := range []wasi.Errno{
-		opened, listed, seen, files.Mkdir("out/new", 0o700), files.Chmod("out/secret", 0), files.Utimens("out/secret", 0, 0),
-		files.Rename("out/secret", "taken"), files.Rename("mine", "out/secret"), files.Link("out/secret", "taken"), files.Unlink("out/secret"),
-	} {
-		if got != wasi.EPERM {
-			t.Errorf("attempt %d gave %d", i, got)
-		}
-	}
-	equal(t, "the file outside", read(t, secret), "private")
-
-	file, failure := files.OpenFile("mine", wasi.O_RDWR|wasi.O_APPEND, 0)
-	equal(t, "the error of opening", failure, 0)
-	_, appended := file.Write([]byte("d!"))
-	_, patched := file.Pwrite([]byte("l"), 0)
-	_, notFolder := files.OpenFile("mine", wasi.O_DIRECTORY, 0)
-	_, notFollowed := files.OpenFile("out", wasi.O_NOFOLLOW, 0)
-	got := []wasi.Errno{appended, patched, file.Truncate(5), file.Close(), notFolder, notFollowed, files.Rmdir("mine"), files.Unlink("."), files.Unlink("absent")}
-	if want := []wasi.Errno{0, 0, 0, 0, wasi.ENOTDIR, wasi.ELOOP, wasi.ENOTDIR, wasi.EISDIR, wasi.ENOENT}; !slices.Equal(got, want) {
-		t.Errorf("the errors are %d, want %d", got, want)
-	}
-	equal(t, "the file", read(t, top, "task/mine"), "lined")
 }

@@ -1,0 +1,2 @@
+// Package procfs reads what Linux tells of processes in /proc. Elsewhere it is empty.
+package procfs
