@@ -28,6 +28,7 @@ import (
 	"github.com/moyai-net/moyai/internal/machine/gpu"
 	"github.com/moyai-net/moyai/internal/protocol/task"
 	"github.com/moyai-net/moyai/internal/work/runner"
+	"github.com/moyai-net/moyai/internal/work/sandbox"
 	"github.com/moyai-net/moyai/internal/work/stream"
 	"github.com/moyai-net/moyai/internal/work/trees"
 	"github.com/moyai-net/moyai/jobs"
@@ -58,7 +59,7 @@ type Config struct {
 	AllowNetwork     bool
 	// TrustMembers runs members' commands even with no sandbox.
 	TrustMembers bool
-	// Sandbox is a [runner.Mode]. Empty means the best that works.
+	// Sandbox is a [sandbox.Mode]. Empty means the best that works.
 	Sandbox string
 	// KeepPriority runs tasks at the peer's own priority, not the lowest.
 	KeepPriority bool
@@ -181,7 +182,7 @@ func (e *Executor) startRunner() (err error) {
 	}
 	e.runner, err = runner.New(runner.Config{
 		Dir: filepath.Join(e.config.Home, "work", "runner"), Hidden: []string{e.config.Home}, Bindable: e.config.Home,
-		Mode: runner.Mode(e.config.Sandbox), KeepPriority: e.config.KeepPriority,
+		Mode: sandbox.Mode(e.config.Sandbox), KeepPriority: e.config.KeepPriority,
 	})
 	return err
 }
@@ -192,7 +193,7 @@ func (e *Executor) takesCommands() bool {
 		return false
 	}
 	mode, _ := e.runner.Sandbox()
-	return mode != runner.None || e.config.TrustMembers
+	return mode != sandbox.None || e.config.TrustMembers
 }
 
 // Builtins lists the built-in functions that this peer takes.

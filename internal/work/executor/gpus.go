@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/moyai-net/moyai/internal/machine/gpu"
-	"github.com/moyai-net/moyai/internal/work/runner"
+	"github.com/moyai-net/moyai/internal/work/sandbox"
 )
 
 // detectGPUs is put off until somebody asks, since it wakes the cards.
@@ -38,7 +38,7 @@ func (e *Executor) checkGPUs(n *need) string {
 }
 
 // view is what a task may reach: what its step asks for, and its own GPUs.
-func (r *run) view() runner.View {
+func (r *run) view() sandbox.View {
 	view := r.need.view
 	view.Devices = gpu.Devices(r.gpus)
 	return view

@@ -14,7 +14,7 @@ import (
 	"github.com/moyai-net/moyai/internal/protocol/wire"
 	"github.com/moyai-net/moyai/internal/syntax/labels"
 	"github.com/moyai-net/moyai/internal/syntax/units"
-	"github.com/moyai-net/moyai/internal/work/runner"
+	"github.com/moyai-net/moyai/internal/work/sandbox"
 )
 
 const (
@@ -30,7 +30,7 @@ type need struct {
 	verdict task.Verdict
 	// function is nil for the built-in ones.
 	function *function
-	view     runner.View
+	view     sandbox.View
 	// viewKey is equal for needs whose tasks can share a slot.
 	viewKey string
 	// env points tasks to the shares.
@@ -157,7 +157,7 @@ func (e *Executor) checkView(n *need) string {
 	if n.Network && !e.config.AllowNetwork {
 		return "gives tasks no network, unless its owner gives --allow-network"
 	}
-	n.view = runner.View{Programs: e.config.Programs, Network: n.Network}
+	n.view = sandbox.View{Programs: e.config.Programs, Network: n.Network}
 	for _, name := range n.Uses {
 		folder, shared := e.config.Shares[name]
 		if !shared {

@@ -14,6 +14,7 @@ import (
 	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/protocol/task"
 	"github.com/moyai-net/moyai/internal/work/runner"
+	"github.com/moyai-net/moyai/internal/work/sandbox"
 )
 
 // minBound is the size above which [blocks.Store.Stage] offers to leave a file in the store.
@@ -70,7 +71,7 @@ func (e *Executor) binder(r *run, w runner.Outputs) func(blocks.Entry) bool {
 }
 
 // stage lays out a task's folder.
-func (e *Executor) stage(r *run, w runner.Outputs) ([]runner.Bind, error) {
+func (e *Executor) stage(r *run, w runner.Outputs) ([]sandbox.Bind, error) {
 	entries, inline := make([]blocks.Entry, 0, len(r.spec.Inputs)), map[cid.Cid][]byte{}
 	for _, input := range r.spec.Inputs {
 		entries = append(entries, input.Entry)
@@ -92,9 +93,9 @@ func (e *Executor) stage(r *run, w runner.Outputs) ([]runner.Bind, error) {
 	if r.staged, err = e.noteStaged(r); err != nil {
 		return nil, err
 	}
-	binds := make([]runner.Bind, len(left))
+	binds := make([]sandbox.Bind, len(left))
 	for i, file := range left {
-		binds[i] = runner.Bind(file)
+		binds[i] = sandbox.Bind(file)
 	}
 	return binds, e.protect(r, w)
 }

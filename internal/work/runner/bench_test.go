@@ -6,6 +6,8 @@ import (
 	"os/exec"
 	"testing"
 	"time"
+
+	"github.com/moyai-net/moyai/internal/work/sandbox"
 )
 
 // BenchmarkTask takes turns between bare processes and a slot in each mode, so
@@ -17,7 +19,7 @@ func BenchmarkTask(b *testing.B) {
 	command := Command{Argv: []string{program}, Limits: Limits{Time: time.Hour, Memory: 1 << 30, Disk: 1 << 30, Stdout: 1 << 30}}
 	for _, v := range everyMode {
 		b.Run(v.name, func(b *testing.B) {
-			slot, plain := newPeer(b, v).open(b, View{}), newPeer(b, noSandbox).open(b, View{})
+			slot, plain := newPeer(b, v).open(b, sandbox.View{}), newPeer(b, noSandbox).open(b, sandbox.View{})
 			inSlot := func(slot *Slot) func() {
 				return func() {
 					succeed(b, slot, command)
@@ -53,7 +55,7 @@ func BenchmarkFirstTask(b *testing.B) {
 		b.Run(v.name, func(b *testing.B) {
 			p := newPeer(b, v)
 			for b.Loop() {
-				slot, err := p.Open(View{})
+				slot, err := p.Open(sandbox.View{})
 				must(b, err)
 				succeed(b, slot, argv("true"))
 				must(b, slot.Close())

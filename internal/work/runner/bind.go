@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/moyai-net/moyai/internal/work/sandbox"
 )
 
 // copyStep is how much is copied between two looks at the context.
@@ -16,7 +18,7 @@ const copyStep = 64 << 20
 
 // placeholder is the empty file that a bind covers.
 type placeholder struct {
-	Bind
+	sandbox.Bind
 	info fs.FileInfo
 }
 
@@ -25,7 +27,7 @@ func (s *Slot) prepareBinds(ctx context.Context, command Command) ([]placeholder
 	if len(command.Binds) == 0 {
 		return nil, nil
 	}
-	root, err := s.root.OpenRoot(taskDir)
+	root, err := s.root.OpenRoot(sandbox.TaskDir)
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +45,7 @@ func (s *Slot) prepareBinds(ctx context.Context, command Command) ([]placeholder
 		if err != nil {
 			return nil, err
 		}
-		bound = append(bound, placeholder{Bind{Path: bind.Path, Source: source}, info})
+		bound = append(bound, placeholder{sandbox.Bind{Path: bind.Path, Source: source}, info})
 	}
 	return bound, nil
 }
@@ -54,7 +56,7 @@ func (s *Slot) fillMoved(ctx context.Context, bound []placeholder) error {
 	if len(bound) == 0 {
 		return nil
 	}
-	root, err := s.root.OpenRoot(taskDir)
+	root, err := s.root.OpenRoot(sandbox.TaskDir)
 	if err != nil {
 		return err
 	}
@@ -90,10 +92,10 @@ func (s *Slot) fillAmong(ctx context.Context, bound []placeholder, root *os.Root
 	if err := root.Chmod(name, info.Mode()|0o200); err != nil { // inputs are read-only
 		return err
 	}
-	return fill(ctx, root, Bind{Path: name, Source: filepath.Join(s.runner.config.Bindable, bound[i].Source)})
+	return fill(ctx, root, sandbox.Bind{Path: name, Source: filepath.Join(s.runner.config.Bindable, bound[i].Source)})
 }
 
-func fill(ctx context.Context, root *os.Root, bind Bind) error {
+func fill(ctx context.Context, root *os.Root, bind sandbox.Bind) error {
 	source, err := os.Open(bind.Source)
 	if err != nil {
 		return err

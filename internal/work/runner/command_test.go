@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/moyai-net/moyai/internal/testing/skip"
+	"github.com/moyai-net/moyai/internal/work/sandbox"
 )
 
 func sh(format string, args ...any) Command { return Command{Script: fmt.Sprintf(format, args...)} }
@@ -19,7 +20,7 @@ func argv(words ...string) Command { return Command{Argv: words} }
 
 func TestCommandsMeanWhatTheyDoInAShell(t *testing.T) {
 	inEach(t, everyMode, func(t *testing.T, p *peer) {
-		slot := p.open(t, View{})
+		slot := p.open(t, sandbox.View{})
 		write(t, slot.Dir(), "in", "b\na\n")
 		write(t, slot.Dir(), "bare", "echo no shebang $1")
 		write(t, slot.Dir(), "bin/mine", "#!/bin/sh\necho mine")
@@ -66,7 +67,7 @@ func TestCommandsMeanWhatTheyDoInAShell(t *testing.T) {
 
 func TestEnvironmentIsClean(t *testing.T) {
 	inEach(t, everyMode, func(t *testing.T, p *peer) {
-		slot := p.open(t, View{})
+		slot := p.open(t, sandbox.View{})
 		var names []string
 		for line := range strings.Lines(succeed(t, slot, Command{Argv: []string{"env"}, Env: []string{"MINE=a=b"}})) {
 			if name, _, _ := strings.Cut(line, "="); name != "LC_CTYPE" {
@@ -81,7 +82,7 @@ func TestEnvironmentIsClean(t *testing.T) {
 
 func TestLongOutput(t *testing.T) {
 	inEach(t, everyMode, func(t *testing.T, p *peer) {
-		slot := p.open(t, View{})
+		slot := p.open(t, sandbox.View{})
 		result := run(t, slot, sh("head -c %d /dev/zero", MaxStdout))
 		equal(t, "the length of stdout", len(result.Stdout), MaxStdout)
 		equal(t, "its file", result.StdoutFile, "")
@@ -103,10 +104,10 @@ func TestLongOutput(t *testing.T) {
 
 func TestNextTaskFindsNothing(t *testing.T) {
 	inEach(t, everyMode, func(t *testing.T, p *peer) {
-		slot := p.open(t, View{})
+		slot := p.open(t, sandbox.View{})
 		kept := write(t, p.top, "kept/file", "x")
 		scratch := `"$PWD" "$TMPDIR"`
-		if p.variant.mode == Namespaces {
+		if p.variant.mode == sandbox.Namespaces {
 			scratch += " /dev/shm"
 		}
 		for _, lock := range []string{"0", "500", "600"} {
@@ -121,12 +122,12 @@ func TestNextTaskFindsNothing(t *testing.T) {
 
 func TestBinds(t *testing.T) {
 	inEach(t, everyMode, func(t *testing.T, p *peer) {
-		slot := p.open(t, View{})
+		slot := p.open(t, sandbox.View{})
 		source := write(t, p.store, "objects/big", "stored")
 		bound := func(command Command) Command {
 			must(t, slot.Wipe())
 			write(t, slot.Dir(), "in/big", "")
-			command.Binds = []Bind{{Path: "in/big", Source: source}}
+			command.Binds = []sandbox.Bind{{Path: "in/big", Source: source}}
 			return command
 		}
 		equal(t, "the input", succeed(t, slot, bound(argv("cat", "in/big"))), "stored")
@@ -154,7 +155,7 @@ func TestSharesAndPrograms(t *testing.T) {
 		must(t, os.Symlink("real", share))
 		unshared := write(t, p.top, "elsewhere/other", "#!/bin/sh\n")
 		must(t, os.Symlink(unshared, filepath.Join(share, "bin", "leaves")))
-		view := View{Readable: []string{share}, Path: []string{share + "/bin"}, Programs: map[string]string{"nice-name": offered}}
+		view := sandbox.View{Readable: []string{share}, Path: []string{share + "/bin"}, Programs: map[string]string{"nice-name": offered}}
 		slot := p.open(t, view)
 		for range 2 {
 			equal(t, "the output", succeed(t, slot, sh("tool; nice-name; ls %q", share)), "tool\noffered\nbin")
@@ -166,9 +167,9 @@ func TestSharesAndPrograms(t *testing.T) {
 			equal(t, "the file of "+name, got, want)
 		}
 		_, found := p.LookPath(view, "leaves")
-		equal(t, "whether a link out of the share is found", found, p.variant.mode == None)
+		equal(t, "whether a link out of the share is found", found, p.variant.mode == sandbox.None)
 		equal(t, "whether it runs", run(t, slot, argv("leaves")).Reason == "", found)
-		_, found = p.LookPath(View{}, "tool")
+		_, found = p.LookPath(sandbox.View{}, "tool")
 		equal(t, "whether the tool is found without its share", found, false)
 	})
 }
@@ -182,7 +183,7 @@ if __name__ == "__main__":
     block = shared_memory.SharedMemory(create=True, size=4096); block.close(); block.unlink()`
 	const genome = "GGGCGGCGACCTCGCGGGTTTTCGCTATTTATGAAAATTTTCCGGTTTAAGGCGTTTCCGTTCTTCTTCGTCATAACTTAATGTTTTTATTTAAAATACC"
 	inEach(t, []variant{sandboxes[0], sandboxes[2]}, func(t *testing.T, p *peer) {
-		slot := p.open(t, View{})
+		slot := p.open(t, sandbox.View{})
 		for _, c := range []struct{ program, script, want string }{
 			{"python3", "echo '" + multiprocessing + "' > a.py; python3 a.py", "55\n55"},
 			{"gcc", `echo 'int puts(const char*); int main() { puts("built"); }' > a.c; gcc -o a a.c; ./a`, "built"},
@@ -192,7 +193,7 @@ if __name__ == "__main__":
 			{"timeout", "timeout 0.01 sleep 600 || echo $?; setsid sleep 600 & kill $!; wait $! || echo $?", "124\n143"},
 		} {
 			t.Run(c.program, func(t *testing.T) {
-				if _, ok := p.LookPath(View{}, c.program); !ok {
+				if _, ok := p.LookPath(sandbox.View{}, c.program); !ok {
 					skip.OutsideCI(t, "%s is not installed", c.program)
 				}
 				must(t, slot.Wipe())

@@ -7,13 +7,15 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/moyai-net/moyai/internal/work/sandbox"
 )
 
 // A device that every system has stands in for a card, and the task does what NVIDIA's driver does.
 func TestTaskWithADeviceGetsWhatItsDriverNeedsAndNoMore(t *testing.T) {
 	const device = "/dev/tty"
 	inEach(t, sandboxes, func(t *testing.T, p *peer) {
-		with, without := p.open(t, trying(t, View{Devices: []string{device}})), p.open(t, View{})
+		with, without := p.open(t, trying(t, sandbox.View{Devices: []string{device}})), p.open(t, sandbox.View{})
 		needs := []string{
 			// It opens for nobody here, but only a sandbox would say "denied" or "no such file".
 			"{ (: < " + device + ") 2>&1 || true; } | grep 'No such device'",

@@ -16,9 +16,9 @@ const maxDepth = 512
 
 // scratch is a folder that is emptied after each task, and that most tasks leave empty.
 type scratch struct {
-	root *os.Root
-	name string
-	keep []string
+	root   *os.Root
+	name   string
+	except []string
 	// fixed says that a task cannot put another folder in its place, so that it may stay open.
 	fixed bool
 	open  *os.File
@@ -35,12 +35,12 @@ func (s *scratch) empty() error {
 			return nil
 		}
 	}
-	return empty(s.root, s.name, s.keep)
+	return empty(s.root, s.name, s.except)
 }
 
-// empty makes name a folder that holds nothing but the entries in keep.
-func empty(root *os.Root, name string, keep []string) error {
-	if removeEntries(root, name, keep) == nil {
+// empty makes name a folder that holds nothing but the entries named in except.
+func empty(root *os.Root, name string, except []string) error {
+	if removeEntries(root, name, except) == nil {
 		return nil
 	}
 	if info, err := root.Lstat(name); err != nil || !info.IsDir() {
@@ -56,10 +56,10 @@ func empty(root *os.Root, name string, keep []string) error {
 	}
 	defer dir.Close()
 	walk(dir, func(*os.Root, fs.FileInfo) {})
-	return removeEntries(root, name, keep)
+	return removeEntries(root, name, except)
 }
 
-func removeEntries(root *os.Root, name string, keep []string) error {
+func removeEntries(root *os.Root, name string, except []string) error {
 	// The last element makes sure that this is a folder, and one that can be entered.
 	dir, err := root.Open(name + "/.")
 	if err != nil {
@@ -71,7 +71,7 @@ func removeEntries(root *os.Root, name string, keep []string) error {
 	}
 	names, err := dir.Readdirnames(0)
 	for _, entry := range names {
-		if err == nil && !slices.Contains(keep, entry) {
+		if err == nil && !slices.Contains(except, entry) {
 			err = root.RemoveAll(name + "/" + entry)
 		}
 	}

@@ -15,14 +15,14 @@ import (
 
 const lowestPriority = 20
 
-func startDetached(helper *exec.Cmd, orders *os.File, _ Mode, _ bool) error {
+func detach(helper *exec.Cmd, orders *os.File) error {
 	helper.ExtraFiles = []*os.File{orders}
 	helper.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	return helper.Start()
+	return nil
 }
 
-// confineThread lowers the whole helper, since a priority belongs to a process here.
-func (l *launcher) confineThread() error {
+// lowerPriority lowers the whole helper, since a priority belongs to a process here.
+func (l *launcher) lowerPriority() error {
 	if l.keepPriority {
 		return nil
 	}

@@ -17,8 +17,8 @@ import (
 // exitKilled is what a killed task gives on other systems.
 const exitKilled = 137
 
-// startDetached passes the pipe for orders by its handle, as the helper's one argument.
-func startDetached(helper *exec.Cmd, orders *os.File, _ Mode, _ bool) error {
+// detach passes the pipe for orders by its handle, as the helper's one argument.
+func detach(helper *exec.Cmd, orders *os.File) error {
 	handle := orders.Fd()
 	if err := windows.SetHandleInformation(windows.Handle(handle), windows.HANDLE_FLAG_INHERIT, windows.HANDLE_FLAG_INHERIT); err != nil {
 		return err
@@ -28,7 +28,7 @@ func startDetached(helper *exec.Cmd, orders *os.File, _ Mode, _ bool) error {
 		CreationFlags:              windows.CREATE_NEW_PROCESS_GROUP | windows.CREATE_NO_WINDOW,
 		AdditionalInheritedHandles: []syscall.Handle{syscall.Handle(handle)},
 	}
-	return helper.Start()
+	return nil
 }
 
 func inheritedOrders() (*os.File, error) {
@@ -41,7 +41,7 @@ func inheritedOrders() (*os.File, error) {
 
 func diskSize(info fs.FileInfo) int64 { return info.Size() }
 
-func (*launcher) confineThread() error { return nil }
+func (*launcher) lowerPriority() error { return nil }
 
 // group is a job object, which no process can leave, and which kills them all if the helper dies.
 type group struct {

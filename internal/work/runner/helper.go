@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/moyai-net/moyai/internal/protocol/wire"
+	"github.com/moyai-net/moyai/internal/work/sandbox"
 )
 
 // exitPatience is how long a helper may take to end its task and clear up.
@@ -26,7 +27,7 @@ type helper struct {
 
 func startHelper(setup setup) (*helper, error) {
 	h := &helper{}
-	if err := h.start(setup.Mode, setup.Network); err != nil {
+	if err := h.start(setup.Plan); err != nil {
 		return nil, errors.Join(err, h.close())
 	}
 	if _, err := h.await(wire.Write(h.requests, setup), Command{}); err != nil {
@@ -36,7 +37,11 @@ func startHelper(setup setup) (*helper, error) {
 	return h, nil
 }
 
-func (h *helper) start(mode Mode, network bool) error {
+func (h *helper) start(plan sandbox.Plan) error {
+	backend, err := sandbox.New(plan.Mode)
+	if err != nil {
+		return err
+	}
 	self, err := executable()
 	if err != nil {
 		return err
@@ -60,7 +65,10 @@ func (h *helper) start(mode Mode, network bool) error {
 		Path: self, Args: []string{helperName}, Env: append(systemEnv(), "GOMAXPROCS=2"),
 		Stdin: requests, Stdout: replies, Stderr: &h.stderr,
 	}
-	if err := startDetached(process, orders, mode, network); err != nil {
+	if err := detach(process, orders); err != nil {
+		return err
+	}
+	if err := backend.Start(process, plan); err != nil {
 		return err
 	}
 	h.process = process

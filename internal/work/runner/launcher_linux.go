@@ -3,7 +3,6 @@ package runner
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
 	"runtime"
@@ -14,9 +13,9 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-)
 
-const hasSandbox = runtime.GOARCH == "amd64" || runtime.GOARCH == "arm64"
+	"github.com/moyai-net/moyai/internal/work/sandbox"
+)
 
 const (
 	lowestPriority = 19
@@ -29,36 +28,31 @@ const (
 // executable names the running binary even after an upgrade has replaced its file.
 func executable() (string, error) { return "/proc/self/exe", nil }
 
-// startDetached gives the helper a session of its own, out of reach of the peer's terminal.
-func startDetached(helper *exec.Cmd, orders *os.File, mode Mode, network bool) error {
+// detach gives the helper a session of its own, out of reach of the peer's terminal.
+func detach(helper *exec.Cmd, orders *os.File) error {
 	helper.ExtraFiles = []*os.File{orders}
 	helper.Dir = "/"
 	helper.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	if mode != Namespaces {
-		return helper.Start()
-	}
-	addNamespaces(helper.SysProcAttr, network)
-	err := helper.Start()
-	if refused, ok := errors.AsType[*fs.PathError](err); ok {
-		return fmt.Errorf("the system refuses a user namespace: %w", refused.Err)
-	}
-	return err
+	return nil
 }
 
 // launcher starts tasks. All of the helper's descendants belong to the current one.
 type launcher struct {
-	setup setup
-	// root is set under [Namespaces], and guard under [Landlock].
-	root  *privateRoot
-	guard *guard
-	null  *os.File
+	backend sandbox.Backend
+	// private is [sandbox.Layout.Private].
+	private, keepPriority bool
+	null                  *os.File
 	// buffer is for reading a task's output.
 	buffer []byte
 	peak   int64
 }
 
-func newLauncher(setup setup) (l *launcher, err error) {
-	l = &launcher{setup: setup, buffer: make([]byte, 64<<10)}
+// newLauncher prepares the helper process, and takes it into its sandbox.
+func newLauncher(setup setup, backend sandbox.Backend) (l *launcher, err error) {
+	l = &launcher{
+		backend: backend, private: backend.Layout(setup.Plan.Dir).Private, keepPriority: setup.KeepPriority,
+		buffer: make([]byte, 64<<10),
+	}
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return nil, fmt.Errorf("adopt orphaned processes: %w", err)
 	}
@@ -72,25 +66,19 @@ func newLauncher(setup setup) (l *launcher, err error) {
 		return nil, err
 	}
 	// The peer may have inherited open files from whatever started it.
-	if err := unix.CloseRange(ordersFD, ^uint(0), unix.CLOSE_RANGE_CLOEXEC); err != nil && setup.Mode != None {
+	if err := unix.CloseRange(ordersFD, ^uint(0), unix.CLOSE_RANGE_CLOEXEC); err != nil && setup.Plan.Mode != sandbox.None {
 		return nil, fmt.Errorf("close inherited files, which needs Linux 5.11: %w", err)
 	}
-	if _, err := os.Stat("/proc/thread-self/children"); err != nil && setup.Mode != None {
+	if _, err := os.Stat("/proc/thread-self/children"); err != nil && setup.Plan.Mode != sandbox.None {
 		return nil, fmt.Errorf("the kernel does not list a process's children: %w", err)
 	}
-	switch setup.Mode {
-	case Namespaces:
-		l.root, err = enterPrivateRoot(setup)
-	case Landlock:
-		l.guard, err = newGuard(setup)
-	}
-	if err != nil {
+	if err := backend.Enter(setup.Plan); err != nil {
 		return nil, err
 	}
 	if l.null, err = os.Open(os.DevNull); err != nil {
 		return nil, err
 	}
-	// This keeps tasks, which have the same user, from the helper's memory and open files.
+	// This bars tasks, which have the same user, from the helper's memory and open files.
 	return l, unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
 }
 
@@ -117,7 +105,7 @@ func lowerSession() {
 // setRlimits bounds the processes that a task can start before the watchdog
 // looks. The kernel may count all of the user's, and does not bound root's.
 func setRlimits() error {
-	// The runtime dies if it cannot start a thread, and it keeps idle ones.
+	// The runtime dies if it cannot start a thread, and it never ends idle ones.
 	var started, done sync.WaitGroup
 	started.Add(spareThreads)
 	for range spareThreads {
@@ -145,47 +133,14 @@ func setRlimits() error {
 	)
 }
 
-// confineThread restricts the calling thread for good, and so all that it starts.
-func (l *launcher) confineThread() error {
-	if !l.setup.KeepPriority {
-		if err := unix.Setpriority(unix.PRIO_PROCESS, unix.Gettid(), lowestPriority); err != nil {
-			return fmt.Errorf("lower the priority: %w", err)
-		}
-		_, _, _ = unix.Syscall(unix.SYS_IOPRIO_SET, ioProcess, 0, ioIdle) // not every disk scheduler has priorities
-	}
-	if l.setup.Mode == None {
+// lowerPriority lowers that of the calling thread, which the tasks that it starts inherit.
+func (l *launcher) lowerPriority() error {
+	if l.keepPriority {
 		return nil
 	}
-	if err := dropPrivileges(); err != nil {
-		return fmt.Errorf("drop privileges: %w", err)
+	if err := unix.Setpriority(unix.PRIO_PROCESS, unix.Gettid(), lowestPriority); err != nil {
+		return fmt.Errorf("lower the priority: %w", err)
 	}
-	if l.guard != nil {
-		return l.guard.confineThread()
-	}
-	return confineInNamespaces(l.setup)
-}
-
-// dropPrivileges is final: with no new privileges, even root regains no capability by an exec.
-func dropPrivileges() error {
-	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
-		return err
-	}
-	var empty [2]unix.CapUserData
-	return unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &empty[0])
-}
-
-func (l *launcher) bind(binds []Bind) error {
-	if len(binds) == 0 {
-		return nil
-	}
-	var err error
-	unconfined(func() { err = l.root.bind(binds) })
-	return err
-}
-
-func (l *launcher) clearTemp(slot *os.Root) error {
-	if l.root != nil {
-		return l.root.clearTemp(slot)
-	}
-	return empty(slot, tempDir, nil)
+	_, _, _ = unix.Syscall(unix.SYS_IOPRIO_SET, ioProcess, 0, ioIdle) // not every disk scheduler has priorities
+	return nil
 }

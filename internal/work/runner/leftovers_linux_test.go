@@ -5,6 +5,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/moyai-net/moyai/internal/work/sandbox"
 )
 
 // spin uses two seconds of CPU time, which is more than idle leftovers are given.
@@ -33,12 +35,12 @@ func TestLeftovers(t *testing.T) {
 			{script: `while sleep 0.1; do echo x >> out; done &`, timeout: 2 * time.Second, reason: "still running in the background"},
 			{script: `sleep 600 > out & exit 3`, reason: "exit status 3"},
 		}
-		if p.variant.mode == Namespaces {
+		if p.variant.mode == sandbox.Namespaces {
 			tests = append(tests, test{script: `echo a > out; (` + spin + `; echo b > out) &`, out: "b\n"})
 		}
 		var all sync.WaitGroup
 		for _, c := range tests {
-			slot := p.open(t, View{})
+			slot := p.open(t, sandbox.View{})
 			write(t, slot.Dir(), "real", "")
 			if strings.Contains(c.script, "< out") {
 				write(t, slot.Dir(), "out", "")

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/moyai-net/moyai/internal/work/procfs"
+	"github.com/moyai-net/moyai/internal/work/sandbox"
 )
 
 // scatter leaves processes that ignore signals, have a session of their own or
@@ -84,7 +85,7 @@ func background(ctx context.Context, slot *Slot, command Command) <-chan outcome
 
 func TestNoProcessOutlivesItsTask(t *testing.T) {
 	inEach(t, everyMode, func(t *testing.T, p *peer) {
-		slot := p.open(t, View{})
+		slot := p.open(t, sandbox.View{})
 		alive := newLifeline(t, slot.Dir())
 		succeed(t, slot, Command{Script: scatter})
 		equal(t, "whether all are gone after a success", alive.cut(), true)
@@ -118,12 +119,12 @@ func TestNoProcessOutlivesItsTask(t *testing.T) {
 }
 
 // playPeer is a peer to kill. It prints its slot's folder, and starts a task when its stdin closes.
-func playPeer(home string, mode Mode) error {
+func playPeer(home string, mode sandbox.Mode) error {
 	r, err := New(configIn(home, variant{mode: mode}))
 	if err != nil {
 		return err
 	}
-	slot, err := r.Open(View{})
+	slot, err := r.Open(sandbox.View{})
 	if err != nil {
 		return err
 	}
@@ -183,7 +184,7 @@ func state(pid int) string {
 
 func TestSuspensionStopsEveryProcessAndTheClock(t *testing.T) {
 	inEach(t, everyMode, func(t *testing.T, p *peer) {
-		slot := p.open(t, View{})
+		slot := p.open(t, sandbox.View{})
 		succeed(t, slot, argv("true"))
 		helper := slot.commands.process.Process.Pid
 		stopped := func() bool {
@@ -225,7 +226,7 @@ func TestSuspensionStopsEveryProcessAndTheClock(t *testing.T) {
 
 func TestTasksHaveTheLowestPriority(t *testing.T) {
 	for _, v := range everyMode {
-		slot := newPeer(t, v, func(c *Config) { c.KeepPriority = false }).open(t, View{})
+		slot := newPeer(t, v, func(c *Config) { c.KeepPriority = false }).open(t, sandbox.View{})
 		// A process at this priority may take long on a busy machine, so it does very little.
 		equal(t, "the niceness under "+v.name, succeed(t, slot, Command{Argv: []string{"nice"}, Env: []string{"LANG=C"}}), "19")
 	}
@@ -233,7 +234,7 @@ func TestTasksHaveTheLowestPriority(t *testing.T) {
 
 func TestSlotOutlivesItsHelper(t *testing.T) {
 	inEach(t, everyMode, func(t *testing.T, p *peer) {
-		slot := p.open(t, View{})
+		slot := p.open(t, sandbox.View{})
 		succeed(t, slot, argv("true"))
 		helper := slot.commands.process.Process
 		alive := newLifeline(t, slot.Dir())
@@ -251,7 +252,7 @@ func TestSlotOutlivesItsHelper(t *testing.T) {
 func TestLimits(t *testing.T) {
 	const mib = 1 << 20
 	inEach(t, everyMode, func(t *testing.T, p *peer) {
-		slot := p.open(t, View{})
+		slot := p.open(t, sandbox.View{})
 		// dd holds its buffer for as long as nobody reads the pipe.
 		const hold = "dd if=/dev/zero bs=12M count=1 status=none | sleep 600"
 		cases := []struct {
@@ -271,7 +272,7 @@ func TestLimits(t *testing.T) {
 			{"echo 12345; echo 12345 >&2; head -c 512K /dev/zero > a; ln a b; ln a c; sleep 0.2",
 				Limits{Stdout: 6, Stderr: 6, Disk: mib, Memory: 32 * mib, Processes: 8, Time: time.Hour}, NoLimit, ""},
 		}
-		if p.variant.mode == Namespaces {
+		if p.variant.mode == sandbox.Namespaces {
 			shared := cases[0]
 			shared.script = "head -c 40M /dev/zero > /dev/shm/a; sleep 600"
 			cases = append(cases, shared)
@@ -289,7 +290,7 @@ func TestLimits(t *testing.T) {
 func TestCPUTimeIncludesOrphans(t *testing.T) {
 	inEach(t, everyMode, func(t *testing.T, p *peer) {
 		// The orphan works until the kernel has charged it five hundredths of a second.
-		result := run(t, p.open(t, View{}), sh(`mkfifo done
+		result := run(t, p.open(t, sandbox.View{}), sh(`mkfifo done
 			( (while read -a s < /proc/$BASHPID/stat && ((s[13] + s[14] < 5)); do :; done; echo > done; sleep 600) & ); read < done`))
 		if result.Reason != "" || result.CPU < 50*time.Millisecond {
 			t.Errorf("CPU time %v, reason %q", result.CPU, result.Reason)

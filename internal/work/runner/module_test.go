@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/moyai-net/moyai/internal/work/sandbox"
 	"github.com/moyai-net/moyai/internal/work/wasm"
 )
 
@@ -96,7 +97,7 @@ func module(text string, code ...[]byte) string {
 func TestModules(t *testing.T) {
 	t.Parallel()
 	p := newPeer(t, variant{})
-	slot := p.open(t, View{})
+	slot := p.open(t, sandbox.View{})
 	secret := write(t, p.top, "secret", "private")
 	write(t, slot.Dir(), "in", "input")
 	printBuffer := slices.Concat(constants(1), transfer(fdWrite))
@@ -144,7 +145,7 @@ func TestModules(t *testing.T) {
 func TestModuleCache(t *testing.T) {
 	t.Parallel()
 	p := newPeer(t, noSandbox)
-	slot := p.open(t, View{})
+	slot := p.open(t, sandbox.View{})
 	write(t, slot.Dir(), "m.wasm", module(""))
 	cached := func() (string, fs.FileInfo) {
 		succeed(t, slot, Command{Wasm: true, Argv: []string{"m.wasm"}})

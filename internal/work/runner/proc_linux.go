@@ -17,9 +17,7 @@ import (
 // usage counts pages that processes share only once, which is slow, if their plain sum is above exactAbove.
 func (p *process) usage(exactAbove int64) (used usage) {
 	resident := map[int]int64{}
-	if p.launcher.root != nil {
-		used.memory = sharedMemoryUsed()
-	}
+	used.memory = p.launcher.backend.SharedMemory()
 	procfs.EachDescendant(func(pid int) {
 		status := procfs.Read(procfs.Dir(pid) + "/status")
 		used.threads += int(procfs.Sum(status, "Threads:"))
@@ -36,9 +34,7 @@ func (p *process) usage(exactAbove int64) (used usage) {
 			continue
 		}
 		used.memory += procfs.Sum(rollup, "Pss:", "SwapPss:")<<10 - whole
-		if p.launcher.root != nil {
-			used.memory -= min(procfs.Sum(rollup, "Pss_Shmem:")<<10, sharedMemoryUsed())
-		}
+		used.memory -= min(procfs.Sum(rollup, "Pss_Shmem:")<<10, p.launcher.backend.SharedMemory())
 	}
 	return used
 }

@@ -43,7 +43,7 @@ func (l *launcher) start(what launch) (*process, error) {
 		}
 	}
 	attributes := &syscall.SysProcAttr{Setpgid: true, PidFD: &p.pidfd}
-	if l.root == nil {
+	if !l.private {
 		attributes.Pdeathsig = syscall.SIGKILL
 	}
 	var err error
@@ -169,7 +169,7 @@ func (p *process) signal(signal unix.Signal) {
 		return
 	}
 	// Only as the first process of its own PID namespace does "everyone" mean the task.
-	if p.launcher.root != nil && os.Getpid() == 1 {
+	if p.launcher.private && os.Getpid() == 1 {
 		_ = unix.Kill(-1, signal)
 		return
 	}

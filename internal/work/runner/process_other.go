@@ -13,9 +13,9 @@ import (
 	"time"
 
 	gopsutil "github.com/shirou/gopsutil/v4/process"
-)
 
-const hasSandbox = false
+	"github.com/moyai-net/moyai/internal/work/sandbox"
+)
 
 // drainPatience is how long to wait for a process that has left the task's group to close its output.
 const drainPatience = time.Second
@@ -24,12 +24,9 @@ func executable() (string, error) { return os.Executable() }
 
 type launcher struct{ keepPriority bool }
 
-func newLauncher(setup setup) (*launcher, error) {
+func newLauncher(setup setup, _ sandbox.Backend) (*launcher, error) {
 	return &launcher{keepPriority: setup.KeepPriority}, nil
 }
-
-func (*launcher) bind([]Bind) error             { return nil }
-func (*launcher) clearTemp(slot *os.Root) error { return empty(slot, tempDir, nil) }
 
 // process is a task's first process, and the group of those that descend from it.
 type process struct {

@@ -1,5 +1,7 @@
 package runner
 
+import "github.com/moyai-net/moyai/internal/work/sandbox"
+
 // A helper reads a setup and then requests on its stdin, and answers each with
 // a reply on its stdout. A third pipe carries orders, one byte each. When that
 // one closes, also because the peer was killed, the helper ends its task and exits.
@@ -23,39 +25,10 @@ const (
 	maxReply   = MaxStdout + 2*heldStderr + 64<<10
 )
 
-// Where a slot's folders appear under [Namespaces].
-const (
-	privateTask = "/task"
-	privateTemp = "/tmp"
-	privateBin  = "/task-bin"
-)
-
 type setup struct {
-	_    struct{} `cbor:",toarray"`
-	Mode Mode
-	// Dir is the slot's folder.
-	Dir      string
-	Bindable string
-	// Grants are sorted by path, so each comes after those that it lies in.
-	Grants []grant
-	// Links are other names of granted paths.
-	Links        []link
-	Devices      []string
-	Network      bool
-	KeepPriority bool
-	LandlockABI  int
-}
-
-// grant makes a path with no symlink in it readable, or hides it.
-type grant struct {
-	_      struct{} `cbor:",toarray"`
-	Path   string
-	Hidden bool
-}
-
-type link struct {
 	_            struct{} `cbor:",toarray"`
-	Path, Target string
+	Plan         sandbox.Plan
+	KeepPriority bool
 }
 
 type request struct {
@@ -67,8 +40,8 @@ type request struct {
 	Script        string
 	Env           []string
 	Stdin, Stdout string
-	// Binds have sources relative to [setup.Bindable].
-	Binds      []Bind
+	// Binds have sources relative to [sandbox.Plan.Bindable].
+	Binds      []sandbox.Bind
 	Limits     Limits
 	Outputs    Outputs
 	SaveStderr int64

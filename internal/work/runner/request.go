@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/moyai-net/moyai/internal/work/sandbox"
 	"github.com/moyai-net/moyai/internal/work/wasm"
 )
 
@@ -28,7 +29,7 @@ func (s *Slot) request(command Command) (request, error) {
 		return request{}, errors.New("the command names no module")
 	case command.Wasm:
 		cache := filepath.Join(s.runner.config.Dir, cacheDir)
-		r.Argv = append([]string{guestName, cache, filepath.Join(s.dir, tempDir)}, command.Argv...)
+		r.Argv = append([]string{guestName, cache, filepath.Join(s.dir, sandbox.TempDir)}, command.Argv...)
 		// The module's variables must mean nothing to the process that hosts it.
 		r.Env = systemEnv()
 		for i, pair := range mergeEnv([]string{"PWD=/", "TMPDIR=" + wasm.Temp}, command.Env) {
@@ -47,7 +48,7 @@ func (s *Slot) request(command Command) (request, error) {
 		}
 		// A step that sets its own PATH still means this peer's bash.
 		if s.bash == "" {
-			s.bash, _ = s.runner.LookPath(View{}, "bash")
+			s.bash, _ = s.runner.LookPath(sandbox.View{}, "bash")
 		}
 		r.Program = s.bash
 	case runtime.GOOS == "windows":
@@ -64,10 +65,7 @@ func (s *Slot) request(command Command) (request, error) {
 }
 
 func (s *Slot) baseEnv() []string {
-	task, temp, bin := s.SeenDir(), filepath.Join(s.dir, tempDir), filepath.Join(s.dir, binDir)
-	if s.runner.mode == Namespaces {
-		temp, bin = privateTemp, privateBin
-	}
+	task, temp, bin := s.layout.Task, s.layout.Temp, s.layout.Bin
 	path := slices.Concat(s.view.Path, s.runner.path)
 	env := append(systemEnv(), "PWD="+task, "HOME="+temp, "TMPDIR="+temp, "USER=moyai")
 	switch runtime.GOOS {
@@ -101,7 +99,7 @@ func systemEnv() (env []string) {
 	return env
 }
 
-// mergeEnv keeps the last pair of each name.
+// mergeEnv takes the last pair of each name.
 func mergeEnv(base, extra []string) []string {
 	env := make([]string, 0, len(base)+len(extra))
 	places := make(map[string]int, cap(env))
@@ -130,13 +128,13 @@ func (s *Slot) linkPrograms() error {
 	if len(s.view.Programs) == 0 || runtime.GOOS == "windows" {
 		return nil
 	}
-	if err := s.root.Mkdir(binDir, 0o700); err != nil {
+	if err := s.root.Mkdir(sandbox.BinDir, 0o700); err != nil {
 		return err
 	}
 	for name, file := range s.view.Programs {
 		// A program that has gone fails only the tasks that use it.
-		if target, err := realPath(file); err == nil {
-			if err := s.root.Symlink(target, filepath.Join(binDir, name)); err != nil {
+		if target, err := sandbox.RealPath(file); err == nil {
+			if err := s.root.Symlink(target, filepath.Join(sandbox.BinDir, name)); err != nil {
 				return err
 			}
 		}

@@ -18,18 +18,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
-)
 
-// Mode is a kind of sandbox.
-type Mode string
-
-const (
-	// Namespaces gives tasks a private root, process table and network.
-	Namespaces Mode = "namespaces"
-	// Landlock confines tasks with Landlock and seccomp, where user namespaces are refused.
-	Landlock Mode = "landlock"
-	// None runs commands with all the rights of the peer's user. Limits still hold.
-	None Mode = "none"
+	"github.com/moyai-net/moyai/internal/work/sandbox"
 )
 
 // Config describes a [Runner].
@@ -39,32 +29,17 @@ type Config struct {
 	Dir string
 	// Hidden are folders that tasks never see, even inside a readable one: the peer's home.
 	Hidden []string
-	// Bindable is a folder that holds the source of every [Bind]. Tasks do
+	// Bindable is a folder that holds the source of every [sandbox.Bind]. Tasks do
 	// not see it. If it is empty, binds are copies.
 	Bindable string
 	// Mode is the sandbox to use, and [New] fails if it does not work. Empty
-	// means the best that works, which may be [None].
-	Mode Mode
+	// means the best that works, which may be [sandbox.None].
+	Mode sandbox.Mode
 	// KeepPriority leaves tasks at the peer's own priority, not the lowest.
 	KeepPriority bool
 
 	// landlockABI, if set, is the newest version of Landlock to make use of.
 	landlockABI int
-}
-
-// View is what a slot's tasks may reach, beyond their own folders and the
-// system's programs. Paths are absolute, and the same inside as outside.
-type View struct {
-	// Readable are files and folders that tasks may read and execute.
-	Readable []string
-	// Path are folders to put at the front of PATH. They must lie in Readable.
-	Path []string
-	// Programs maps names to files. Each file is readable, and on the PATH by its name.
-	Programs map[string]string
-	// Devices are device files that commands may use, beside those that all may.
-	Devices []string
-	// Network lets commands use the machine's network. Modules never can.
-	Network bool
 }
 
 // Command is one task. Either Script or Argv is set.
@@ -88,17 +63,14 @@ type Command struct {
 	Peeked func(stdout, stderr Tail)
 	// Env holds NAME=VALUE pairs, of which a later one wins. They add to or
 	// replace PATH, PWD, HOME, TMPDIR, USER and LANG; nothing comes from the peer's environment.
-	Env    []string
-	Binds  []Bind
+	Env []string
+	// Binds are inputs to mount. Where the sandbox cannot, the task gets a copy.
+	// Afterwards a bind's path may be empty again, so an output must not include it.
+	Binds  []sandbox.Bind
 	Limits Limits
 	// Outputs are the files that no process may be killed in the middle of writing.
 	Outputs Outputs
 }
-
-// Bind shows the file Source, read-only, in place of the empty file at Path in
-// the task's folder. Where the sandbox cannot do that, the task gets a copy.
-// Afterwards Path may be empty again, so an output must not include it.
-type Bind struct{ Path, Source string }
 
 // DefaultProcesses is what a zero [Limits.Processes] means, and the most that it can be.
 const DefaultProcesses = 4096
@@ -172,11 +144,12 @@ type Result struct {
 // Runner opens slots. It holds no process, and is safe for concurrent use.
 type Runner struct {
 	config Config
-	system sight
+	system sandbox.Sight
 	// path is the PATH that every task has.
-	path []string
-	mode Mode
-	note string
+	path    []string
+	mode    sandbox.Mode
+	backend sandbox.Backend
+	note    string
 }
 
 // New finds out which sandbox works, by starting one. Each try takes some 20 ms.
@@ -185,18 +158,20 @@ func New(config Config) (*Runner, error) {
 	if err := r.prepareDir(); err != nil {
 		return nil, fmt.Errorf("prepare the folder for tasks: %w", err)
 	}
-	r.system = findSystem(append([]string{r.config.Dir, config.Bindable}, config.Hidden...))
+	r.system = sandbox.System(append([]string{r.config.Dir, config.Bindable}, config.Hidden...))
+	var err error
 	switch config.Mode {
-	case None:
+	case sandbox.None:
 		r.note = "the owner turned the sandbox off"
-	case Namespaces, Landlock:
+	case sandbox.Namespaces, sandbox.Landlock:
 		if err := r.probe(); err != nil {
 			return nil, fmt.Errorf("the %s sandbox does not work here: %w", config.Mode, err)
 		}
 	case "":
 		r.chooseMode()
-	default:
-		return nil, fmt.Errorf("there is no sandbox %q; use %s, %s or %s", config.Mode, Namespaces, Landlock, None)
+	}
+	if r.backend, err = sandbox.New(r.mode); err != nil {
+		return nil, err
 	}
 	r.path = r.searchPath()
 	return r, nil
@@ -204,10 +179,12 @@ func New(config Config) (*Runner, error) {
 
 // Sandbox returns the mode in use. The note says why it is not a better one,
 // and is empty if there is none better or the owner chose this sandbox.
-func (r *Runner) Sandbox() (mode Mode, note string) { return r.mode, r.note }
+func (r *Runner) Sandbox() (mode sandbox.Mode, note string) { return r.mode, r.note }
 
-// CanBind reports whether a [Bind] spares a command the copy. For a module it never does.
-func (r *Runner) CanBind() bool { return r.mode == Namespaces && r.config.Bindable != "" }
+// CanBind reports whether a [sandbox.Bind] spares a command the copy. For a module it never does.
+func (r *Runner) CanBind() bool {
+	return r.backend.Layout(r.config.Dir).Private && r.config.Bindable != ""
+}
 
 func (r *Runner) prepareDir() (err error) {
 	if r.config.Dir == "" {
@@ -216,7 +193,7 @@ func (r *Runner) prepareDir() (err error) {
 	if err := os.MkdirAll(r.config.Dir, 0o700); err != nil {
 		return err
 	}
-	if r.config.Dir, err = realPath(r.config.Dir); err != nil {
+	if r.config.Dir, err = sandbox.RealPath(r.config.Dir); err != nil {
 		return err
 	}
 	if r.config.Bindable != "" {
@@ -237,11 +214,11 @@ func (r *Runner) prepareDir() (err error) {
 }
 
 func (r *Runner) chooseMode() {
-	if !hasSandbox {
-		r.mode, r.note = None, errNoSandbox.Error()
+	if !sandbox.Supported {
+		r.mode, r.note = sandbox.None, sandbox.ErrUnsupported.Error()
 		return
 	}
-	for _, mode := range []Mode{Namespaces, Landlock} {
+	for _, mode := range []sandbox.Mode{sandbox.Namespaces, sandbox.Landlock} {
 		r.mode = mode
 		err := r.probe()
 		if err == nil {
@@ -252,16 +229,15 @@ func (r *Runner) chooseMode() {
 		}
 		r.note += fmt.Sprintf("no %s: %v", mode, err)
 	}
-	r.mode = None
+	r.mode = sandbox.None
 }
 
-var errNoSandbox = errors.New("only Linux on amd64 and arm64 has a sandbox")
-
-func (r *Runner) probe() error {
-	if !hasSandbox {
-		return errNoSandbox
+// probe starts a helper under r.mode.
+func (r *Runner) probe() (err error) {
+	if r.backend, err = sandbox.New(r.mode); err != nil {
+		return err
 	}
-	slot, err := r.Open(View{})
+	slot, err := r.Open(sandbox.View{})
 	if err != nil {
 		return err
 	}

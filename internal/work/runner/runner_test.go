@@ -8,19 +8,20 @@ import (
 	"testing"
 
 	"github.com/moyai-net/moyai/internal/testing/skip"
+	"github.com/moyai-net/moyai/internal/work/sandbox"
 )
 
 // variant is a way to confine tasks.
 type variant struct {
 	name string
-	mode Mode
+	mode sandbox.Mode
 	abi  int
 }
 
 var (
 	// Landlock 4 is that of Ubuntu 24.04, which knows nothing of signals or Unix sockets.
-	sandboxes = []variant{{"namespaces", Namespaces, 0}, {"landlock", Landlock, 0}, {"landlock4", Landlock, 4}}
-	noSandbox = variant{"none", None, 0}
+	sandboxes = []variant{{"namespaces", sandbox.Namespaces, 0}, {"landlock", sandbox.Landlock, 0}, {"landlock4", sandbox.Landlock, 4}}
+	noSandbox = variant{"none", sandbox.None, 0}
 	everyMode = []variant{sandboxes[0], sandboxes[1], noSandbox}
 )
 
@@ -50,7 +51,7 @@ func newPeer(t testing.TB, v variant, adjust ...func(*Config)) *peer {
 	for _, change := range adjust {
 		change(&config)
 	}
-	if p.Runner, err = New(config); err != nil && v.mode != None {
+	if p.Runner, err = New(config); err != nil && v.mode != sandbox.None {
 		skip.OutsideCI(t, "%v", err)
 	}
 	must(t, err)
@@ -64,7 +65,7 @@ func inEach(t *testing.T, variants []variant, test func(*testing.T, *peer)) {
 	}
 }
 
-func (p *peer) open(t testing.TB, view View) *Slot {
+func (p *peer) open(t testing.TB, view sandbox.View) *Slot {
 	t.Helper()
 	slot, err := p.Open(view)
 	must(t, err)
@@ -138,13 +139,13 @@ func TestNewClearsWhatACrashLeft(t *testing.T) {
 	left := write(t, dir, "slots/1/task/locked/file", "x")
 	must(t, os.Chmod(filepath.Dir(left), 0))
 	cached := write(t, dir, "wasm/version/module", "x")
-	r, err := New(Config{Dir: dir, Mode: None})
+	r, err := New(Config{Dir: dir, Mode: sandbox.None})
 	must(t, err)
 	entries, err := os.ReadDir(filepath.Join(dir, slotsDir))
 	must(t, err)
 	equal(t, "the number of slots", len(entries), 0)
 	equal(t, "the cache", read(t, cached), "x")
-	if mode, note := r.Sandbox(); mode != None || note == "" {
+	if mode, note := r.Sandbox(); mode != sandbox.None || note == "" {
 		t.Errorf("the sandbox is %q, with the note %q", mode, note)
 	}
 }

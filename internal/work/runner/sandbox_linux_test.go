@@ -12,18 +12,20 @@ import (
 	"syscall"
 	"testing"
 	"time"
+	"unsafe"
 
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 	"golang.org/x/sys/unix"
 
 	"github.com/moyai-net/moyai/internal/testing/skip"
+	"github.com/moyai-net/moyai/internal/work/sandbox"
 )
 
 // TestMain lets this binary play a peer, or a task that makes calls which a shell cannot.
 func TestMain(m *testing.M) {
 	switch args := slices.Concat(os.Args[1:], []string{""}); args[0] {
 	case "play-peer":
-		fmt.Fprintln(os.Stderr, playPeer(args[1], Mode(args[2])))
+		fmt.Fprintln(os.Stderr, playPeer(args[1], sandbox.Mode(args[2])))
 	case "try":
 		for _, attempt := range os.Args[2:] {
 			kind, target, _ := strings.Cut(attempt, " ")
@@ -86,7 +88,7 @@ func try(kind, target string) error {
 }
 
 // trying adds this binary to a view, as the program "probe".
-func trying(t *testing.T, view View) View {
+func trying(t *testing.T, view sandbox.View) sandbox.View {
 	self, err := os.Executable()
 	must(t, err)
 	view.Programs = map[string]string{"probe": self}
@@ -118,7 +120,7 @@ func allowedScripts(t *testing.T, slot *Slot, scripts ...string) (worked []strin
 func wantAllOrNone(t *testing.T, p *peer, attempts, worked []string) {
 	t.Helper()
 	for _, attempt := range attempts {
-		if did := slices.Contains(worked, attempt); did != (p.variant.mode == None) {
+		if did := slices.Contains(worked, attempt); did != (p.variant.mode == sandbox.None) {
 			t.Errorf("%s: worked is %v", attempt, did)
 		}
 	}
@@ -128,7 +130,7 @@ var withControl = append(slices.Clone(sandboxes), noSandbox)
 
 func TestFilesOutsideCannotBeRead(t *testing.T) {
 	inEach(t, withControl, func(t *testing.T, p *peer) {
-		other := p.open(t, View{})
+		other := p.open(t, sandbox.View{})
 		secret := write(t, p.top, "documents/secret", "private")
 		held, err := unix.Open(secret, unix.O_RDONLY, 0)
 		must(t, err)
@@ -145,7 +147,7 @@ func TestFilesOutsideCannotBeRead(t *testing.T) {
 		for _, path := range []string{secret, write(t, p.home, "key", "k"), write(t, p.store, "block", "b"), write(t, other.Dir(), "data", "d")} {
 			attempts = append(attempts, "cat "+path)
 		}
-		worked := allowedScripts(t, p.open(t, View{}), attempts...)
+		worked := allowedScripts(t, p.open(t, sandbox.View{}), attempts...)
 		// The helper closes inherited files in every mode.
 		wantAllOrNone(t, p, slices.Delete(slices.Clone(attempts), 4, 5), worked)
 		equal(t, "whether an inherited file is open", slices.Contains(worked, attempts[4]), false)
@@ -154,7 +156,7 @@ func TestFilesOutsideCannotBeRead(t *testing.T) {
 
 func TestHelperCannotBeReadOrKilled(t *testing.T) {
 	inEach(t, sandboxes, func(t *testing.T, p *peer) {
-		slot := p.open(t, View{})
+		slot := p.open(t, sandbox.View{})
 		write(t, p.store, "block", "b")
 		worked := allowedScripts(t, slot,
 			"ls /proc/block",
@@ -172,26 +174,20 @@ func TestHelperCannotBeReadOrKilled(t *testing.T) {
 func TestHiddenFoldersStayHiddenInsideAShare(t *testing.T) {
 	inEach(t, sandboxes, func(t *testing.T, p *peer) {
 		open, key, inner := write(t, p.top, "data/a", "a"), write(t, p.home, "key", "k"), write(t, p.home, "functions/f", "f")
-		slot := p.open(t, View{Readable: []string{p.top, filepath.Dir(inner)}})
+		slot := p.open(t, sandbox.View{Readable: []string{p.top, filepath.Dir(inner)}})
 		worked := allowedScripts(t, slot, "cat "+open, "cat "+key, "cat "+inner, "ls "+p.home+" | grep key")
 		equal(t, "what worked", strings.Join(worked, "; "), "cat "+open+"; cat "+inner)
 	})
 }
 
-func TestSystemSecretsAreHidden(t *testing.T) {
-	if !hasSandbox {
-		skip.OutsideCI(t, "%v", errNoSandbox)
-	}
+func TestHiddenFileInAReadableFolder(t *testing.T) {
 	dir := t.TempDir()
 	must(t, os.Chmod(dir, 0o755))
 	write(t, dir, "public/file", "")
-	key, keys := write(t, dir, "public/key", ""), filepath.Dir(write(t, dir, "keys/file", ""))
-	must(t, os.Chmod(key, 0o640))
-	must(t, os.Chmod(keys, 0o711))
-	equal(t, "what is hidden", strings.Join(privateFiles(dir), " "), keys+" "+key)
+	key := write(t, dir, "public/key", "")
 	inEach(t, sandboxes, func(t *testing.T, p *peer) {
-		p.system.grants = append(p.system.grants, grant{Path: key, Hidden: true})
-		equal(t, "what worked", strings.Join(allowedScripts(t, p.open(t, View{Readable: []string{dir}}),
+		p.system.Hide(key)
+		equal(t, "what worked", strings.Join(allowedScripts(t, p.open(t, sandbox.View{Readable: []string{dir}}),
 			"cat "+key, "cat "+dir+"/public/file"), "; "), "cat "+dir+"/public/file")
 	})
 }
@@ -200,7 +196,7 @@ func TestFilesOutsideCannotBeChanged(t *testing.T) {
 	inEach(t, withControl, func(t *testing.T, p *peer) {
 		share := filepath.Join(p.top, "share")
 		must(t, os.Mkdir(share, 0o755))
-		slot := p.open(t, trying(t, View{Readable: []string{share}}))
+		slot := p.open(t, trying(t, sandbox.View{Readable: []string{share}}))
 		for _, dir := range []string{share, filepath.Join(p.top, "documents")} {
 			file := write(t, dir, "file", "original")
 			long := time.Unix(86400, 0)
@@ -218,7 +214,7 @@ func TestFilesOutsideCannotBeChanged(t *testing.T) {
 			}
 			wantAllOrNone(t, p, scripts, allowedScripts(t, slot, scripts...))
 			succeed(t, slot, sh("touch -h l"))
-			if p.variant.mode != None {
+			if p.variant.mode != sandbox.None {
 				after, err := os.Stat(file)
 				must(t, err)
 				equal(t, "the file", fmt.Sprint(read(t, file), after.Mode(), after.ModTime()), fmt.Sprint("original", before.Mode(), long))
@@ -235,7 +231,7 @@ func TestProcessesOutsideAreOutOfReach(t *testing.T) {
 		must(t, bystander.Start())
 		defer func() { _, _ = bystander.Process.Kill(), bystander.Wait() }()
 		pid := strconv.Itoa(bystander.Process.Pid)
-		slot := p.open(t, trying(t, View{}))
+		slot := p.open(t, trying(t, sandbox.View{}))
 		calls := []string{"prlimit " + pid, "renice " + pid, "tgkill " + pid}
 		wantAllOrNone(t, p, calls, allowed(t, slot, calls...))
 		scripts := []string{"kill -CONT " + pid, "kill -CONT -- -" + pid}
@@ -271,7 +267,7 @@ func TestNetworkNeedsPermission(t *testing.T) {
 			return sh("echo %s > /dev/udp/127.0.0.1/%d", word, udp.LocalAddr().(*net.UDPAddr).Port)
 		}
 
-		closed, open := p.open(t, trying(t, View{})), p.open(t, trying(t, View{Network: true}))
+		closed, open := p.open(t, trying(t, sandbox.View{})), p.open(t, trying(t, sandbox.View{Network: true}))
 		all := slices.Concat(internet, local)
 		wantAllOrNone(t, p, all, allowed(t, closed, all...))
 		worked := allowed(t, open, all...)
@@ -283,10 +279,11 @@ func TestNetworkNeedsPermission(t *testing.T) {
 		first := make([]byte, 7)
 		_, _, err = udp.ReadFrom(first)
 		must(t, err)
-		equal(t, "whether UDP was held back", string(first) == "allowed", p.variant.mode != None)
+		equal(t, "whether UDP was held back", string(first) == "allowed", p.variant.mode != sandbox.None)
 
 		own := []string{"serve tcp", "serve unix"}
-		if abi, _ := ll.LandlockGetABIVersion(); p.variant.mode == Landlock {
+		const abiUnixSockets = 9
+		if abi, _ := ll.LandlockGetABIVersion(); p.variant.mode == sandbox.Landlock {
 			if own = own[1:]; p.abi > 0 || abi < abiUnixSockets {
 				own = nil
 			}
@@ -297,7 +294,7 @@ func TestNetworkNeedsPermission(t *testing.T) {
 
 func TestShareThatCannotBeMountedIsAnError(t *testing.T) {
 	inEach(t, sandboxes, func(t *testing.T, p *peer) {
-		_, err := p.open(t, View{Readable: []string{p.top + "/gone"}}).Run(t.Context(), argv("true"))
+		_, err := p.open(t, sandbox.View{Readable: []string{p.top + "/gone"}}).Run(t.Context(), argv("true"))
 		if err == nil || !strings.Contains(err.Error(), "share "+p.top+"/gone") {
 			t.Errorf("the error is %v", err)
 		}
@@ -309,11 +306,21 @@ func modeWithoutNamespaces(home string) string {
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return err.Error()
 	}
-	if _, err := filterThread([]rule{on("clone", forbidden, hasAny(0, unix.CLONE_NEWUSER))}, unix.SECCOMP_FILTER_FLAG_TSYNC); err != nil {
-		return err.Error()
+	const firstArgument = 16 // in the kernel's struct seccomp_data
+	program := []unix.SockFilter{
+		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS},
+		{Code: unix.BPF_JMP | unix.BPF_JEQ, K: unix.SYS_CLONE, Jf: 3},
+		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: firstArgument},
+		{Code: unix.BPF_JMP | unix.BPF_JSET, K: unix.CLONE_NEWUSER, Jf: 1},
+		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM)},
+		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW},
+	}
+	filter := unix.SockFprog{Len: uint16(len(program)), Filter: &program[0]}
+	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_TSYNC, uintptr(unsafe.Pointer(&filter))); errno != 0 {
+		return errno.Error()
 	}
 	var lines []string
-	for _, v := range []variant{{}, {mode: Namespaces}, {abi: 2}} {
+	for _, v := range []variant{{}, {mode: sandbox.Namespaces}, {abi: 2}} {
 		if r, err := New(configIn(home, v)); err != nil {
 			lines = append(lines, err.Error())
 		} else {

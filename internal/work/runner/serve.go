@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/moyai-net/moyai/internal/protocol/wire"
+	"github.com/moyai-net/moyai/internal/work/sandbox"
 	"github.com/moyai-net/moyai/internal/work/wasm"
 )
 
@@ -40,11 +41,16 @@ const scriptFile = ".moyai-script"
 // server is the inside of a helper process.
 type server struct {
 	slot     *os.Root
+	backend  sandbox.Backend
 	launcher *launcher
 	// task and temp are the folders as tasks see them.
 	task, temp string
 	// started wakes the watchdog.
 	started chan struct{}
+
+	// clearing guards scratch, since a shutdown may come as a task ends.
+	clearing sync.Mutex
+	scratch  []*scratch
 
 	mu      sync.Mutex
 	current *running
@@ -116,26 +122,33 @@ func (s *server) peek(all bool) {
 	}
 }
 
-func newServer(setup setup) (s *server, err error) {
-	s = &server{
-		task: filepath.Join(setup.Dir, taskDir), temp: filepath.Join(setup.Dir, tempDir),
-		started: make(chan struct{}, 1),
-	}
-	if setup.Mode == Namespaces {
-		s.task, s.temp = privateTask, privateTemp
-	}
-	if s.slot, err = os.OpenRoot(setup.Dir); err != nil {
+func newServer(setup setup) (*server, error) {
+	backend, err := sandbox.New(setup.Plan.Mode)
+	if err != nil {
 		return nil, err
 	}
-	s.launcher, err = newLauncher(setup)
-	return s, err
+	layout := backend.Layout(setup.Plan.Dir)
+	s := &server{backend: backend, task: layout.Task, temp: layout.Temp, started: make(chan struct{}, 1)}
+	if s.slot, err = os.OpenRoot(setup.Plan.Dir); err != nil {
+		return nil, err
+	}
+	if s.launcher, err = newLauncher(setup, backend); err != nil {
+		return nil, err
+	}
+	for _, dir := range backend.Scratch(s.slot) {
+		s.scratch = append(s.scratch, &scratch{root: dir.Root, name: dir.Name, except: dir.Mounts, fixed: layout.Private})
+	}
+	return s, nil
 }
 
-// serveRequests keeps to one thread, whose restrictions and priority tasks
+// serveRequests stays on one thread, whose restrictions and priority tasks
 // inherit. The other threads stay free to watch over them.
 func (s *server) serveRequests(requests *bufio.Reader) {
 	runtime.LockOSThread()
-	err := s.launcher.confineThread()
+	err := s.launcher.lowerPriority()
+	if err == nil {
+		err = s.backend.Confine()
+	}
 	answer(Result{}, err)
 	for err == nil {
 		var r request
@@ -181,24 +194,36 @@ func answer(result Result, err error) {
 	_ = wire.Write(os.Stdout, message) // if the peer has gone, so have its orders
 }
 
-// shutDown keeps the lock, so that no task starts before the process exits.
+// shutDown never unlocks, so that no task starts before the process exits.
 func (s *server) shutDown() {
 	s.mu.Lock()
 	if s.current != nil {
 		s.current.process.sweep()
 	}
-	_ = empty(s.slot, taskDir, nil)
+	_ = empty(s.slot, sandbox.TaskDir, nil)
 	_ = s.clearTemp()
 	_ = s.slot.Remove(stdoutFile)
 	_ = s.slot.Remove(stderrFile)
 }
 
-func (s *server) clearTemp() error {
-	return s.launcher.clearTemp(s.slot)
+func (s *server) clearTemp() (err error) {
+	s.clearing.Lock()
+	defer s.clearing.Unlock()
+	for _, dir := range s.scratch {
+		err = errors.Join(err, dir.empty())
+	}
+	return err
+}
+
+func (s *server) bind(binds []sandbox.Bind) (err error) {
+	if len(binds) > 0 {
+		unconfined(func() { err = s.backend.Bind(binds) })
+	}
+	return err
 }
 
 func (s *server) run(r request, stdin *os.File) (Result, error) {
-	if err := s.launcher.bind(r.Binds); err != nil {
+	if err := s.bind(r.Binds); err != nil {
 		return Result{}, err
 	}
 	task := &running{limits: r.Limits, outputs: r.Outputs}
@@ -257,7 +282,7 @@ func (s *server) start(task *running, r request, stdin *os.File, out *output) (e
 		defer l.stdout.Close()
 	}
 	if r.Script != "" {
-		if err := s.slot.WriteFile(tempDir+"/"+scriptFile, []byte(r.Script), 0o600); err != nil {
+		if err := s.slot.WriteFile(sandbox.TempDir+"/"+scriptFile, []byte(r.Script), 0o600); err != nil {
 			return err
 		}
 		l.argv = append(l.argv, filepath.Join(s.temp, scriptFile))

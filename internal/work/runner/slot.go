@@ -8,16 +8,15 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+
+	"github.com/moyai-net/moyai/internal/work/sandbox"
 )
 
-// What lies in a runner's folder, and in a slot's.
+// What lies in a runner's folder, and in a slot's beside the sandbox's folders.
 const (
 	slotsDir = "slots"
 	cacheDir = "wasm"
 
-	taskDir    = "task"
-	tempDir    = "tmp"
-	binDir     = "bin"
 	stdoutFile = "stdout"
 	stderrFile = "stderr"
 )
@@ -26,8 +25,9 @@ const (
 // from any goroutine at any time; the other methods from one at a time.
 type Slot struct {
 	runner *Runner
-	view   View
+	view   sandbox.View
 	dir    string
+	layout sandbox.Layout
 	root   *os.Root
 	task   scratch
 	env    []string
@@ -47,7 +47,7 @@ type Slot struct {
 
 // Open makes a slot's folder. Its helper starts with the first task, and again
 // after a task is cancelled. A slot must not pass from one job to another.
-func (r *Runner) Open(view View) (*Slot, error) {
+func (r *Runner) Open(view sandbox.View) (*Slot, error) {
 	dir, err := os.MkdirTemp(filepath.Join(r.config.Dir, slotsDir), "")
 	if err != nil {
 		return nil, err
@@ -56,9 +56,10 @@ func (r *Runner) Open(view View) (*Slot, error) {
 	if err != nil {
 		return nil, errors.Join(err, os.Remove(dir))
 	}
-	s := &Slot{runner: r, view: view, dir: dir, root: root, task: scratch{root: root, name: taskDir, fixed: r.mode == Namespaces}}
+	s := &Slot{runner: r, view: view, dir: dir, layout: r.backend.Layout(dir), root: root}
+	s.task = scratch{root: root, name: sandbox.TaskDir, fixed: s.layout.Private}
 	s.env = s.baseEnv()
-	if err := errors.Join(root.Mkdir(taskDir, 0o700), root.Mkdir(tempDir, 0o700), s.linkPrograms()); err != nil {
+	if err := errors.Join(root.Mkdir(sandbox.TaskDir, 0o700), root.Mkdir(sandbox.TempDir, 0o700), s.linkPrograms()); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
@@ -66,18 +67,13 @@ func (r *Runner) Open(view View) (*Slot, error) {
 
 // Dir is the task's folder as the peer sees it. It is the same for the slot's
 // whole life, and empty after Open and Wipe. Tasks may see it at another path.
-func (s *Slot) Dir() string { return s.dir + string(filepath.Separator) + taskDir }
+func (s *Slot) Dir() string { return s.dir + string(filepath.Separator) + sandbox.TaskDir }
 
 // StderrFile is where a long stderr is saved while its task runs.
 func (s *Slot) StderrFile() string { return filepath.Join(s.dir, stderrFile) }
 
 // SeenDir is the task's folder as commands see it.
-func (s *Slot) SeenDir() string {
-	if s.runner.mode == Namespaces {
-		return privateTask
-	}
-	return s.Dir()
-}
+func (s *Slot) SeenDir() string { return s.layout.Task }
 
 // Run runs a command in [Slot.Dir] and waits until none of its processes is
 // left. A task that fails is a Result with a Reason. An error is the peer's own
@@ -180,7 +176,7 @@ func (s *Slot) Close() error {
 func (s *Slot) helperFor(wasm bool) (*helper, error) {
 	place, mode := &s.commands, s.runner.mode
 	if wasm {
-		place, mode = &s.modules, None
+		place, mode = &s.modules, sandbox.None
 	}
 	if *place != nil {
 		return *place, nil
@@ -200,6 +196,22 @@ func (s *Slot) helperFor(wasm bool) (*helper, error) {
 		h.setSuspended(true)
 	}
 	return h, nil
+}
+
+func (s *Slot) setup(mode sandbox.Mode) (setup, error) {
+	config := s.runner.config
+	plan := sandbox.Plan{
+		Mode: mode, Dir: s.dir, Bindable: config.Bindable, Network: s.view.Network, Devices: s.view.Devices,
+		LandlockABI: config.landlockABI,
+	}
+	if mode != sandbox.None {
+		sight, err := s.runner.system.With(s.view)
+		if err != nil {
+			return setup{}, err
+		}
+		plan.Sight = sight.Minimal()
+	}
+	return setup{Plan: plan, KeepPriority: config.KeepPriority}, nil
 }
 
 func (s *Slot) forget(h *helper) {

@@ -4,13 +4,15 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/moyai-net/moyai/internal/work/sandbox"
 )
 
 func TestUsageIsTheTasksOwn(t *testing.T) {
 	const mib = 1 << 20
 	inEach(t, everyMode, func(t *testing.T, p *peer) {
 		t.Parallel()
-		slot := p.open(t, View{})
+		slot := p.open(t, sandbox.View{})
 		// The watchdog may take two of its longest gaps to see a sum.
 		hold := "sleep " + strings.TrimSuffix((2*maxWatchGap+time.Second).String(), "s")
 		for _, c := range []struct {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/moyai-net/moyai/internal/syntax/units"
+	"github.com/moyai-net/moyai/internal/work/sandbox"
 )
 
 const (
@@ -187,7 +188,7 @@ func nextLook(start time.Time) time.Time {
 
 func (s *server) diskPassed(limit int64) bool {
 	var used int64
-	for _, name := range []string{taskDir, tempDir} {
+	for _, name := range []string{sandbox.TaskDir, sandbox.TempDir} {
 		dir, err := s.slot.OpenRoot(name)
 		if err != nil {
 			_ = s.slot.Chmod(name, 0o700) // for the next look

@@ -1,4 +1,4 @@
-package runner
+package sandbox
 
 import (
 	"bytes"
@@ -16,13 +16,13 @@ import (
 var threadName = regexp.MustCompile(`^/proc/(self|\d+)/task/\d+/comm$`)
 
 // driverRules go before the rules for sockets.
-func driverRules(setup setup, localSockets bool) []rule {
-	if len(setup.Devices) == 0 {
+func driverRules(plan Plan, localSockets bool) []rule {
+	if len(plan.Devices) == 0 {
 		return nil
 	}
 	rules := []rule{on("openat", ask, hasAny(2, unix.O_WRONLY|unix.O_RDWR))}
 	// A filter cannot tell which socket is being connected, so this has to do without the network.
-	if localSockets || setup.Network {
+	if localSockets || plan.Network {
 		return rules
 	}
 	return slices.Concat(rules, each(noAccess, "accept", "accept4"), []rule{

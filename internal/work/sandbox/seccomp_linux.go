@@ -1,4 +1,4 @@
-package runner
+package sandbox
 
 import (
 	"fmt"
@@ -61,7 +61,7 @@ func each(v verdict, calls ...string) (rules []rule) {
 	return rules
 }
 
-// commonRules keep tasks from the parts of the kernel that computing does not
+// commonRules bar tasks from the parts of the kernel that computing does not
 // need and exploits often do, and from storage that no limit would count.
 func commonRules() []rule {
 	const namespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET |

@@ -1,28 +1,24 @@
-package runner
+package sandbox
 
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"unsafe"
 
 	"github.com/elastic/go-seccomp-bpf/arch"
-	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 	"golang.org/x/sys/unix"
 
 	"github.com/moyai-net/moyai/internal/work/procfs"
 )
 
-// guard answers the calls that Landlock does not judge and that a filter
-// cannot: those that name a process, or change a file's mode or times.
+// guard runs in the helper, and decides the system calls that neither Landlock nor
+// a seccomp filter can: those that name a process, or change a file's mode or times.
 type guard struct {
-	ruleset int
-	rules   []rule
+	rules []rule
 	// scratch are the folders in which a task may change files.
 	scratch []string
 }
@@ -54,37 +50,19 @@ func processCalls() map[string]int {
 	}
 }
 
-// fileCall gives the places of a call's arguments, or none for those that it lacks.
+// fileCall gives the places of a call's arguments, or noArg for those that it lacks.
 type fileCall struct{ fd, path, mode, times, flags int }
 
-const none = -1
+const noArg = -1
 
 func fileCalls() map[string]fileCall {
 	return map[string]fileCall{
-		"chmod":     {fd: none, path: 0, mode: 1, times: none, flags: none},
-		"fchmod":    {fd: 0, path: none, mode: 1, times: none, flags: none},
-		"fchmodat":  {fd: 0, path: 1, mode: 2, times: none, flags: none},
-		"fchmodat2": {fd: 0, path: 1, mode: 2, times: none, flags: 3},
-		"utimensat": {fd: 0, path: 1, mode: none, times: 2, flags: 3},
+		"chmod":     {fd: noArg, path: 0, mode: 1, times: noArg, flags: noArg},
+		"fchmod":    {fd: 0, path: noArg, mode: 1, times: noArg, flags: noArg},
+		"fchmodat":  {fd: 0, path: 1, mode: 2, times: noArg, flags: noArg},
+		"fchmodat2": {fd: 0, path: 1, mode: 2, times: noArg, flags: 3},
+		"utimensat": {fd: 0, path: 1, mode: noArg, times: 2, flags: 3},
 	}
-}
-
-func newGuard(setup setup) (g *guard, err error) {
-	abi := landlockABI(setup)
-	local := abi >= abiUnixSockets
-	g = &guard{
-		rules:   slices.Concat(commonRules(), guardedRules(), driverRules(setup, local), socketRules(setup.Network, local)),
-		scratch: []string{filepath.Join(setup.Dir, taskDir), filepath.Join(setup.Dir, tempDir)},
-	}
-	g.ruleset, err = newRuleset(setup, abi, g.scratch)
-	return g, err
-}
-
-func (g *guard) confineThread() error {
-	if err := errors.Join(ll.LandlockRestrictSelf(g.ruleset, 0), unix.Close(g.ruleset)); err != nil {
-		return fmt.Errorf("apply Landlock: %w", err)
-	}
-	return g.filterThread(unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
 }
 
 // filterThread applies the guard's rules to the calling thread, and starts to answer.
@@ -132,6 +110,9 @@ func (g *guard) serve(listener int, names map[int]string) {
 	}
 }
 
+// maxAncestors bounds a walk up the process tree. A task cannot have more processes.
+const maxAncestors = 8192
+
 // checkTarget accepts a process, thread or negated process group of the task.
 func checkTarget(target int) error {
 	helper := os.Getpid()
@@ -139,7 +120,7 @@ func checkTarget(target int) error {
 		return unix.EPERM
 	}
 	if target < 0 {
-		// A group lies within a session, and the task shares none with outsiders.
+		// A group lies within a session, and the task shares noArg with outsiders.
 		err := error(unix.ESRCH)
 		procfs.EachDescendant(func(pid int) {
 			if group, _ := unix.Getpgid(pid); group == -target {
@@ -148,7 +129,7 @@ func checkTarget(target int) error {
 		})
 		return err
 	}
-	for pid, steps := target, 0; steps < 2*DefaultProcesses; steps++ {
+	for pid, steps := target, 0; steps < maxAncestors; steps++ {
 		status := procfs.Read(procfs.Dir(pid) + "/status")
 		switch parent := int(procfs.Sum(status, "PPid:")); {
 		case len(status) == 0 && pid == target:
@@ -179,7 +160,7 @@ func (g *guard) changeFile(n *notice, call fileCall) error {
 	if err != nil || !slices.ContainsFunc(g.scratch, func(dir string) bool { return within(path, dir) }) {
 		return unix.EPERM
 	}
-	if call.mode != none {
+	if call.mode != noArg {
 		return unix.Chmod(held, uint32(n.args[call.mode])&0o3777)
 	}
 	if n.args[call.times] == 0 {
@@ -197,15 +178,15 @@ func (g *guard) changeFile(n *notice, call fileCall) error {
 func openNamed(n *notice, call fileCall) (int, error) {
 	caller := procfs.Dir(int(n.thread))
 	base := caller + "/cwd"
-	if call.fd != none && int32(n.args[call.fd]) != unix.AT_FDCWD {
+	if call.fd != noArg && int32(n.args[call.fd]) != unix.AT_FDCWD {
 		base = caller + "/fd/" + strconv.Itoa(int(int32(n.args[call.fd])))
 	}
 	var flags uint64
-	if call.flags != none {
+	if call.flags != noArg {
 		flags = n.args[call.flags]
 	}
 	const how = unix.O_PATH | unix.O_CLOEXEC
-	if call.path == none || n.args[call.path] == 0 {
+	if call.path == noArg || n.args[call.path] == 0 {
 		return unix.Open(base, how, 0)
 	}
 	buffer := make([]byte, unix.PathMax)

@@ -1,4 +1,4 @@
-package runner
+package sandbox
 
 import (
 	"errors"
@@ -29,38 +29,45 @@ const (
 	allRights          = ll.AccessFSTruncate<<1 - 1
 )
 
+// landlock is the back end of [Landlock]. Tasks see the machine's own paths, as
+// under [none], and the kernel refuses them those that the plan does not grant.
+type landlock struct {
+	none
+	ruleset int
+	guard   guard
+}
+
+func (l *landlock) Enter(plan Plan) (err error) {
+	abi, layout := landlockABI(plan), l.Layout(plan.Dir)
+	local := abi >= abiUnixSockets
+	l.guard = guard{
+		rules:   slices.Concat(commonRules(), guardedRules(), driverRules(plan, local), socketRules(plan.Network, local)),
+		scratch: []string{layout.Task, layout.Temp},
+	}
+	l.ruleset, err = newRuleset(plan, abi, l.guard.scratch)
+	return err
+}
+
+func (l *landlock) Confine() error {
+	if err := dropPrivileges(); err != nil {
+		return err
+	}
+	if err := errors.Join(ll.LandlockRestrictSelf(l.ruleset, 0), unix.Close(l.ruleset)); err != nil {
+		return fmt.Errorf("apply Landlock: %w", err)
+	}
+	return l.guard.filterThread(unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
+}
+
 // landlockABI returns 0 where there is no Landlock.
-func landlockABI(setup setup) int {
+func landlockABI(plan Plan) int {
 	abi, err := ll.LandlockGetABIVersion()
 	if err != nil {
 		return 0
 	}
-	if setup.LandlockABI > 0 {
-		return min(abi, setup.LandlockABI)
+	if plan.LandlockABI > 0 {
+		return min(abi, plan.LandlockABI)
 	}
 	return abi
-}
-
-// confineInNamespaces adds to a private root what that leaves open.
-func confineInNamespaces(setup setup) error {
-	// Abstract sockets, the desktop's among them, come with the machine's network.
-	local := !setup.Network
-	if setup.Network && landlockABI(setup) >= abiScopes {
-		ruleset, err := ll.LandlockCreateRuleset(&ll.RulesetAttr{Scoped: ll.ScopeAbstractUnixSocket}, 0)
-		if err != nil {
-			return err
-		}
-		if err := errors.Join(ll.LandlockRestrictSelf(ruleset, 0), unix.Close(ruleset)); err != nil {
-			return err
-		}
-		local = true
-	}
-	rules := slices.Concat(commonRules(), driverRules(setup, local), socketRules(true, local))
-	if len(setup.Devices) > 0 {
-		return (&guard{rules: rules}).filterThread(0)
-	}
-	_, err := filterThread(rules, 0)
-	return err
 }
 
 // ruleset is a Landlock ruleset that is being filled.
@@ -70,7 +77,7 @@ type ruleset struct {
 }
 
 // newRuleset allows the grants, and everything in the scratch folders.
-func newRuleset(setup setup, abi int, scratch []string) (int, error) {
+func newRuleset(plan Plan, abi int, scratch []string) (int, error) {
 	switch {
 	case abi == 0:
 		return 0, errors.New("the kernel has no Landlock, or it is turned off")
@@ -88,18 +95,18 @@ func newRuleset(setup setup, abi int, scratch []string) (int, error) {
 	if err != nil {
 		return 0, fmt.Errorf("make a Landlock ruleset: %w", err)
 	}
-	r := ruleset{fd: fd, grants: setup.Grants}
+	r := ruleset{fd: fd, grants: plan.Sight.Grants}
 	errs := []error{r.add("/proc", ll.AccessFSReadFile|ll.AccessFSReadDir)}
 	for _, dir := range scratch {
 		errs = append(errs, r.add(dir, attributes.HandledAccessFS&^(ll.AccessFSMakeChar|ll.AccessFSMakeBlock)))
 	}
-	for _, path := range slices.Concat(devices, setup.Devices) {
+	for _, path := range slices.Concat(devices, plan.Devices) {
 		errs = append(errs, r.add(path, deviceRights))
 	}
-	if shared, err := realPath(sharedMemory); err == nil && !within(setup.Dir, shared) {
+	if shared, err := RealPath(sharedMemory); err == nil && !within(plan.Dir, shared) {
 		errs = append(errs, r.add(shared, sharedMemoryRights))
 	}
-	for _, g := range setup.Grants {
+	for _, g := range plan.Sight.Grants {
 		if !g.Hidden {
 			errs = append(errs, r.addReadable(g.Path))
 		}

@@ -1,4 +1,4 @@
-package runner
+package sandbox
 
 import (
 	"errors"
@@ -8,14 +8,16 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 )
 
 const (
-	sharedMemory = "/dev/shm"
+	// Where a slot's folders appear.
+	privateTask = "/task"
+	privateTemp = "/tmp"
+	privateBin  = "/task-bin"
+
 	// rootDir, in the slot's folder, is where the private root is put together.
 	rootDir = "root"
 
@@ -24,20 +26,6 @@ const (
 	// device lets a device be written to, but not its mode or times changed.
 	device = unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_RDONLY
 )
-
-// devices are those that a task may use.
-var devices = []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"}
-
-func addNamespaces(attributes *syscall.SysProcAttr, network bool) {
-	attributes.Cloneflags = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS
-	if !network {
-		attributes.Cloneflags |= unix.CLONE_NEWNET
-	}
-	attributes.UidMappings = []syscall.SysProcIDMap{{ContainerID: os.Geteuid(), HostID: os.Geteuid(), Size: 1}}
-	attributes.GidMappings = []syscall.SysProcIDMap{{ContainerID: os.Getegid(), HostID: os.Getegid(), Size: 1}}
-	// The helper reads /proc for tasks that have made themselves private, hence CAP_SYS_PTRACE.
-	attributes.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SYS_PTRACE}
-}
 
 // privateRoot is the file system that tasks see.
 type privateRoot struct {
@@ -49,27 +37,21 @@ type privateRoot struct {
 	fixed map[string][]string
 	// unsealed are mounts to make read-only once all mount points exist.
 	unsealed []string
-	top      *os.Root
-	// clearing guards these two, since a shutdown may come as a task ends.
-	clearing     sync.Mutex
-	temp, shared *scratch
+	// dev is the private /dev.
+	dev *os.Root
 }
 
-func enterPrivateRoot(setup setup) (*privateRoot, error) {
-	if os.Getpid() != 1 {
-		return nil, errors.New("the helper has no PID namespace of its own")
-	}
-	r := &privateRoot{dir: filepath.Join(setup.Dir, rootDir), bindable: -1, fixed: map[string][]string{}}
+func enterPrivateRoot(plan Plan) (*privateRoot, error) {
+	r := &privateRoot{dir: filepath.Join(plan.Dir, rootDir), bindable: -1, fixed: map[string][]string{}}
 	for _, step := range []struct {
 		what string
 		do   func() error
 	}{
-		{"make a private root", func() error { return r.mountScratch(setup.Dir) }},
-		{"mount the devices", func() error { return r.mountDevices(setup.Devices) }},
-		{"mount the readable folders", func() error { return r.mountGrants(setup) }},
-		{"mount /proc", func() error { return r.mountProc(setup.Bindable) }},
+		{"make a private root", func() error { return r.mountScratch(plan.Dir) }},
+		{"mount the devices", func() error { return r.mountDevices(plan.Devices) }},
+		{"mount the readable folders", func() error { return r.mountGrants(plan) }},
+		{"mount /proc", func() error { return r.mountProc(plan.Bindable) }},
 		{"enter the private root", r.enter},
-		{"set up the private network", func() error { return raiseLoopback(setup.Network) }},
 	} {
 		if err := step.do(); err != nil {
 			return nil, fmt.Errorf("%s: %w", step.what, err)
@@ -90,14 +72,14 @@ func (r *privateRoot) mountScratch(slot string) error {
 	if err := unix.Mount("", r.dir, "", unix.MS_UNBINDABLE, ""); err != nil {
 		return err
 	}
-	if _, err := os.Stat(filepath.Join(slot, binDir)); err == nil {
-		if err := r.mount(filepath.Join(slot, binDir), privateBin, readOnly); err != nil {
+	if _, err := os.Stat(filepath.Join(slot, BinDir)); err == nil {
+		if err := r.mount(filepath.Join(slot, BinDir), privateBin, readOnly); err != nil {
 			return err
 		}
 	}
 	return errors.Join(
-		r.mount(filepath.Join(slot, taskDir), privateTask, writable),
-		r.mount(filepath.Join(slot, tempDir), privateTemp, writable),
+		r.mount(filepath.Join(slot, TaskDir), privateTask, writable),
+		r.mount(filepath.Join(slot, TempDir), privateTemp, writable),
 	)
 }
 
@@ -117,8 +99,8 @@ func (r *privateRoot) mountDevices(more []string) error {
 	)
 }
 
-func (r *privateRoot) mountGrants(setup setup) error {
-	for _, g := range setup.Grants {
+func (r *privateRoot) mountGrants(plan Plan) error {
+	for _, g := range plan.Sight.Grants {
 		var err error
 		switch info, statErr := os.Lstat(g.Path); {
 		case g.Hidden && statErr != nil:
@@ -139,9 +121,8 @@ func (r *privateRoot) mountGrants(setup setup) error {
 			return err
 		}
 	}
-	visible := sight{grants: setup.Grants}
-	for _, l := range setup.Links {
-		if _, err := os.Lstat(r.dir + l.Path); err == nil || visible.sees(l.Path) {
+	for _, l := range plan.Sight.Links {
+		if _, err := os.Lstat(r.dir + l.Path); err == nil || plan.Sight.Sees(l.Path) {
 			continue
 		}
 		if err := r.fix(l.Path); err != nil {
@@ -155,7 +136,7 @@ func (r *privateRoot) mountGrants(setup setup) error {
 	return nil
 }
 
-// fix makes a read-only place for a path that lies in a scratch folder.
+// fix makes a read-only place for a shared path that lies in /tmp or /dev/shm, which tasks may otherwise write to.
 func (r *privateRoot) fix(path string) error {
 	for _, dir := range []string{privateTemp, sharedMemory} {
 		rest, ok := strings.CutPrefix(path, dir+"/")
@@ -202,7 +183,7 @@ func (r *privateRoot) enter() (err error) {
 	if err := errors.Join(unix.Unmount(".", unix.MNT_DETACH), os.Chdir("/"), unix.Sethostname([]byte("localhost"))); err != nil {
 		return err
 	}
-	r.top, err = os.OpenRoot("/dev")
+	r.dev, err = os.OpenRoot("/dev")
 	return err
 }
 
@@ -275,40 +256,4 @@ func (r *privateRoot) bindOne(task int, bind Bind) error {
 	}
 	defer unix.Close(source)
 	return unix.MoveMount(source, "", target, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
-}
-
-func (r *privateRoot) clearTemp(slot *os.Root) error {
-	r.clearing.Lock()
-	defer r.clearing.Unlock()
-	if r.temp == nil {
-		r.temp = &scratch{root: slot, name: tempDir, keep: r.fixed[privateTemp], fixed: true}
-		r.shared = &scratch{root: r.top, name: "shm", keep: r.fixed[sharedMemory], fixed: true}
-	}
-	return errors.Join(r.temp.empty(), r.shared.empty())
-}
-
-func sharedMemoryUsed() int64 {
-	var stat unix.Statfs_t
-	if unix.Statfs(sharedMemory, &stat) != nil {
-		return 0
-	}
-	return int64(stat.Blocks-stat.Bfree) * int64(os.Getpagesize())
-}
-
-// raiseLoopback lets a task's processes talk to each other over TCP.
-func raiseLoopback(sharedNetwork bool) error {
-	if sharedNetwork {
-		return nil
-	}
-	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(socket)
-	loopback, err := unix.NewIfreq("lo")
-	if err != nil {
-		return err
-	}
-	loopback.SetUint16(unix.IFF_UP | unix.IFF_LOOPBACK | unix.IFF_RUNNING)
-	return unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, loopback)
 }

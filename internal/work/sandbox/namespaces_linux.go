@@ -1,0 +1,118 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"slices"
+	"syscall"
+
+	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
+	"golang.org/x/sys/unix"
+)
+
+// namespaces is the back end of [Namespaces]. The helper is process 1 in them.
+type namespaces struct {
+	plan Plan
+	root *privateRoot
+}
+
+func (*namespaces) Layout(string) Layout {
+	return Layout{Task: privateTask, Temp: privateTemp, Bin: privateBin, Private: true}
+}
+
+func (*namespaces) Start(helper *exec.Cmd, plan Plan) error {
+	addNamespaces(helper.SysProcAttr, plan.Network)
+	err := helper.Start()
+	if refused, ok := errors.AsType[*fs.PathError](err); ok {
+		return fmt.Errorf("the system refuses a user namespace: %w", refused.Err)
+	}
+	return err
+}
+
+func addNamespaces(attributes *syscall.SysProcAttr, network bool) {
+	attributes.Cloneflags = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS
+	if !network {
+		attributes.Cloneflags |= unix.CLONE_NEWNET
+	}
+	attributes.UidMappings = []syscall.SysProcIDMap{{ContainerID: os.Geteuid(), HostID: os.Geteuid(), Size: 1}}
+	attributes.GidMappings = []syscall.SysProcIDMap{{ContainerID: os.Getegid(), HostID: os.Getegid(), Size: 1}}
+	// The helper reads /proc for tasks that have made themselves private, hence CAP_SYS_PTRACE.
+	attributes.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SYS_PTRACE}
+}
+
+func (n *namespaces) Enter(plan Plan) (err error) {
+	if os.Getpid() != 1 {
+		return errors.New("the helper has no PID namespace of its own")
+	}
+	n.plan = plan
+	if n.root, err = enterPrivateRoot(plan); err != nil {
+		return err
+	}
+	if err := raiseLoopback(plan.Network); err != nil {
+		return fmt.Errorf("set up the private network: %w", err)
+	}
+	return nil
+}
+
+// Confine closes what a private root leaves open.
+func (n *namespaces) Confine() error {
+	if err := dropPrivileges(); err != nil {
+		return err
+	}
+	// Abstract sockets, the desktop's among them, come with the machine's network.
+	local := !n.plan.Network
+	if n.plan.Network && landlockABI(n.plan) >= abiScopes {
+		ruleset, err := ll.LandlockCreateRuleset(&ll.RulesetAttr{Scoped: ll.ScopeAbstractUnixSocket}, 0)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(ll.LandlockRestrictSelf(ruleset, 0), unix.Close(ruleset)); err != nil {
+			return err
+		}
+		local = true
+	}
+	rules := slices.Concat(commonRules(), driverRules(n.plan, local), socketRules(true, local))
+	if len(n.plan.Devices) > 0 {
+		return (&guard{rules: rules}).filterThread(0)
+	}
+	_, err := filterThread(rules, 0)
+	return err
+}
+
+func (n *namespaces) Bind(binds []Bind) error { return n.root.bind(binds) }
+
+func (n *namespaces) Scratch(slot *os.Root) []Scratch {
+	return []Scratch{
+		{Root: slot, Name: TempDir, Mounts: n.root.fixed[privateTemp]},
+		{Root: n.root.dev, Name: "shm", Mounts: n.root.fixed[sharedMemory]},
+	}
+}
+
+func (*namespaces) SharedMemory() int64 {
+	var stat unix.Statfs_t
+	if unix.Statfs(sharedMemory, &stat) != nil {
+		return 0
+	}
+	return int64(stat.Blocks-stat.Bfree) * int64(os.Getpagesize())
+}
+
+// raiseLoopback lets a task's processes talk to each other over TCP.
+func raiseLoopback(sharedNetwork bool) error {
+	if sharedNetwork {
+		return nil
+	}
+	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(socket)
+	loopback, err := unix.NewIfreq("lo")
+	if err != nil {
+		return err
+	}
+	loopback.SetUint16(unix.IFF_UP | unix.IFF_LOOPBACK | unix.IFF_RUNNING)
+	return unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, loopback)
+}
