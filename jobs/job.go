@@ -15,6 +15,9 @@ type Job struct {
 	// "steadiest", "roomiest", or one that their programs have. With any but the
 	// first, the peers with the best scores get the tasks.
 	Scorer string `cbor:"5,keyasint,omitzero"`
+	// SearchPaths holds the PATH and LD_LIBRARY_PATH by which the steps' software
+	// is found. Nil means those of the submitting peer's process. No other peer gets them.
+	SearchPaths map[string]string `cbor:"6,keyasint,omitempty"`
 }
 
 // Step is one command, run once or once for each item. Exactly one of Run,

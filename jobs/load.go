@@ -23,7 +23,7 @@ var (
 	jobKeys  = []string{"name", "vars", "scorer", "steps"}
 	stepKeys = []string{"name", "run", "call", "with", "wasm", "args", "in", "out", "each", "keep", "env",
 		"needs", "uses", "where", "network", "cpus", "memory", "timeout", "retries", "allow_failure", "copies", "verify",
-		"to", "from", "spawn", "gpus", "at_once"}
+		"to", "from", "spawn", "gpus", "at_once", "software", "image"}
 	inputKeys    = []string{"from", "as", "sha256"}
 	functionKeys = []string{"name", "version", "doc", "params", "run", "cost"}
 	paramKeys    = []string{"name", "mode", "type", "doc"}
@@ -238,7 +238,7 @@ func (o Origin) record(f yamlfile.Field) {
 		if f.Value.Commented {
 			o.Keys[scriptCut] = f.Value.At
 		}
-	case "in", "out":
+	case "in", "out", "software":
 		for i, item := range f.Value.Items {
 			o.Keys[f.Key+"."+strconv.Itoa(i)] = item.At
 		}
@@ -303,6 +303,10 @@ func (r *jobReader) resourceKey(step *Step, key string, n *yamlfile.Node) {
 		step.Needs = r.words(n, key)
 	case "uses":
 		step.Uses = r.words(n, key)
+	case "software":
+		step.Software = r.texts(n, key)
+	case "image":
+		step.Image = r.Text(n, key)
 	case "where":
 		step.Where = r.textMap(n, key)
 	case "network":

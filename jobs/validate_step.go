@@ -21,6 +21,7 @@ const (
 	maxGPUs     = 64
 	maxRetries  = 100
 	maxReplicas = 16
+	maxSoftware = 31
 	minMemory   = 1 << 20
 )
 
@@ -54,6 +55,31 @@ func (c stepChecker) all() {
 	}
 	c.columnsAreUsed()
 	c.resources()
+	c.software()
+}
+
+func (c stepChecker) software() {
+	s, key := c.step, "software"
+	if s.Image != "" {
+		key = "image"
+	} else if len(s.Software) == 0 {
+		return
+	}
+	switch {
+	case s.Wasm != "":
+		c.failAt(key, "has "+key+", which a wasm module cannot use", "list the files that the module reads under in")
+	case s.Call != "":
+		c.failAt(key, "has "+key+", but calls a function, which runs with its owner's programs", "write the command in run")
+	case len(s.Software) > maxSoftware:
+		c.failAt("software", fmt.Sprintf("has more than the limit of %d entries in software", maxSoftware), "put programs in one folder, and name that")
+	}
+	for i, name := range s.Software {
+		if key := "software." + strconv.Itoa(i); strings.TrimSpace(name) == "" || strings.ContainsRune(name, 0) {
+			c.failAt(key, "has software with an empty path, or a NUL in it", "name an environment, a folder or a program")
+		} else if placeholder.Compile(name, c.scope).UsesItem() {
+			c.failAt(key, fmt.Sprintf("has the software %q, but all its tasks get the same", name), "make a step for each")
+		}
+	}
 }
 
 // texts lists all that may hold placeholders.

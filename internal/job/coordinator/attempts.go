@@ -177,7 +177,8 @@ func (c *Coordinator) producersOf(t *taskState, missing []cid.Cid) []planner.ID 
 		lost.Add(id)
 	}
 	var found []planner.ID
-	for i, input := range spec.Inputs {
+	files, producers := c.withSoftware(t, spec.Inputs, producers)
+	for i, input := range files {
 		if !input.Inline() && lost.Has(input.Entry.CID) {
 			found = append(found, producers[i])
 		}

@@ -60,12 +60,14 @@ func (c *Coordinator) offerOf(e *executor, offer task.Offer, member network.Memb
 
 // weigh tells the scheduler how large a task is, and returns what its peer would have to fetch.
 func (c *Coordinator) weigh(t *taskState, spec task.Spec, producers []planner.ID) (inputs []scheduler.Input) {
-	for i, input := range spec.Inputs {
+	files, producers := c.withSoftware(t, spec.Inputs, producers)
+	for i, input := range files {
 		switch last := len(inputs) - 1; {
 		case input.Inline():
 		case producers[i] == planner.Submitter && input.Entry.Size >= minBlob:
-			inputs = append(inputs, scheduler.Input{From: planner.Submitter, Bytes: input.Entry.Size, Blob: c.blobOf(input)})
+			inputs = append(inputs, scheduler.Input{From: planner.Submitter, Bytes: input.Entry.Size, Blob: c.blobOf(input), Software: i >= len(spec.Inputs)})
 			t.blobs = append(t.blobs, input.Entry.CID)
+		case i >= len(spec.Inputs): // too small to matter
 		case last >= 0 && inputs[last].From == producers[i] && inputs[last].Blob == 0:
 			inputs[last].Bytes += weight(input)
 		default:

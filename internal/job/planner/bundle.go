@@ -11,7 +11,8 @@ import (
 	"github.com/moyai-net/moyai/jobs"
 )
 
-const bundleVersion = 1
+// A job has the later format only if it has software, which a keeper of the first release would drop.
+const bundleVersion, softwareVersion = 1, 2
 
 // outside is the folder that stands for the root of the submitter's file
 // system, and holds the items that lie outside the job's folder.
@@ -35,13 +36,19 @@ type Bundle struct {
 	HasOutside bool `cbor:"7,keyasint,omitzero"`
 	// Open says that the job takes additions. It may then have no steps, and never goes to other peers.
 	Open bool `cbor:"8,keyasint,omitzero"`
+	// Software and Images are by the words in which steps name them.
+	Software map[string]Software `cbor:"9,keyasint,omitempty"`
+	Images   map[string]Software `cbor:"10,keyasint,omitempty"`
 }
 
-// Files lists all the content that comes with the job: the local, then the fetched.
+// Files lists all the content that comes with the job: the local, the fetched, and the packages.
 func (b *Bundle) Files() []task.File {
 	files := slices.Clone(b.Local)
 	for _, key := range slices.Sorted(maps.Keys(b.Fetched)) {
 		files = append(files, b.Fetched[key])
+	}
+	for _, p := range b.Packages() {
+		files = append(files, task.File{Entry: p.Folder})
 	}
 	return files
 }
@@ -53,13 +60,13 @@ func (b *Bundle) validate() error {
 	if b.Open && len(b.Job.Steps) == 0 {
 		return nil // nothing in it is used
 	}
-	if b.Version != bundleVersion {
-		return fmt.Errorf("the job is in format %d, and this release reads format %d; use the same release on both peers", b.Version, bundleVersion)
+	if b.Version != bundleVersion && b.Version != softwareVersion {
+		return fmt.Errorf("the job is in format %d, and this release reads format %d; use the same release on both peers", b.Version, softwareVersion)
 	}
 	if err := b.Job.Validate(); err != nil {
 		return err
 	}
-	if err := errors.Join(b.validateFiles(), b.validatePlaces(), b.validateFunctions()); err != nil {
+	if err := errors.Join(b.validateFiles(), b.validatePlaces(), b.validateFunctions(), b.validateSoftware()); err != nil {
 		return fmt.Errorf("the job is damaged: %w", err)
 	}
 	return nil

@@ -24,6 +24,8 @@ type StepInfo struct {
 	After []string `json:"after"`
 	// Needs are the programs or the function that a peer must have.
 	Needs []string `json:"needs"`
+	// Software names its image and the software that travels with it.
+	Software []string `json:"software,omitempty"`
 	// Commands are those of its first tasks, or else the command with its placeholders.
 	Commands []string `json:"commands"`
 	// Results and Intermediates are its outputs as they were declared. One is
@@ -43,6 +45,9 @@ func (p *Plan) Describe(keepAll bool) []StepInfo {
 			continue
 		}
 		info := StepInfo{Name: s.Name, Tasks: -1, After: p.sourcesOf(s), Needs: p.needs[p.NeedOf(s.id)].Programs}
+		for _, brought := range p.needs[p.NeedOf(s.id)].Software {
+			info.Software = append(info.Software, brought.Name)
+		}
 		if s.Call != "" {
 			info.Needs = append([]string{s.Call}, info.Needs...)
 		}

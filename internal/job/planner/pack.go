@@ -31,7 +31,13 @@ type Sources struct {
 	// Outputs, if set, is told what stands at the job's declared outputs in ResultsDir, before any input is read.
 	Outputs    func(ctx context.Context, paths []string) error
 	ResultsDir string
+	// Software and Image store what a step's key of that name gives. Nil refuses it.
+	Software, Image SoftwareSource
 }
+
+// SoftwareSource stores a package. It is called once for each name, and for one at a time.
+// A relative path starts at the job's Dir. Its error may be a [*jobs.Error], to give a remedy.
+type SoftwareSource func(ctx context.Context, job *jobs.Job, name string) (Software, error)
 
 // Pack gathers what a job reads from its folder, from URLs and from CIDs. A
 // mistake in the job is a [*jobs.Error], and is found before anything is stored.
@@ -50,6 +56,10 @@ func (p *Plan) pack(ctx context.Context, job *jobs.Job, sources Sources, added b
 		return nil, err
 	}
 	b := &Bundle{Version: bundleVersion, Job: *job}
+	b.Job.SearchPaths = nil
+	if slices.ContainsFunc(job.Steps, hasSoftware) {
+		b.Version = softwareVersion
+	}
 	if err := b.findFunctions(ctx, sources); err != nil {
 		return nil, err
 	}
@@ -63,6 +73,9 @@ func (p *Plan) pack(ctx context.Context, job *jobs.Job, sources Sources, added b
 		if err := sources.Outputs(ctx, p.occupied(sources.ResultsDir, nil, firstStep)); err != nil {
 			return nil, err
 		}
+	}
+	if err := b.storeSoftware(ctx, job, sources); err != nil {
+		return nil, err
 	}
 	if err := found.store(ctx, sources); err != nil {
 		return nil, err

@@ -133,6 +133,9 @@ func (b *Bundle) checkRights(job *jobs.Job) error {
 				return s.mistake("uses", fmt.Sprintf("uses %q, which no step of the job's own file does", share), "list it in the spawning step's uses")
 			}
 		}
+		if err := b.checkSoftware(s.Step); err != nil {
+			return err
+		}
 		for _, in := range s.In {
 			if _, came := b.Fetched[fetchKey(in)]; in.From != "" && !came {
 				return s.mistake("in", fmt.Sprintf("fetches %.200q, which did not come with the job", in.From), "list it in the spawning step's in")

@@ -201,6 +201,7 @@ func (s *step) asks() task.Need {
 	} else if s.module != nil {
 		need.Function = task.FunctionWasm
 	}
+	s.bring(&need)
 	return need
 }
 

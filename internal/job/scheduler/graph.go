@@ -97,6 +97,8 @@ type Input struct {
 	Bytes int64
 	// Blob is set for one large file from the submitter.
 	Blob Blob
+	// Software costs a fetch, but says nothing of how long the task runs.
+	Software bool
 }
 
 // Blob numbers from 1 the inputs that peers may have cached.
@@ -156,10 +158,13 @@ func (s *Scheduler) setInputs(t *task, inputs []Input) {
 	}
 	slices.SortFunc(inputs, byProducer)
 	t.inputs, t.bytes = inputs, 0
+	var data int64
 	for _, input := range inputs {
-		t.bytes += input.Bytes
+		if t.bytes += input.Bytes; !input.Software {
+			data += input.Bytes
+		}
 	}
-	t.cost = cmp.Or(t.cost, float64(t.bytes))
+	t.cost = cmp.Or(t.cost, float64(data))
 }
 
 func byProducer(a, b Input) int { return cmp.Compare(a.From, b.From) }
