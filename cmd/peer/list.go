@@ -43,7 +43,7 @@ func list(ctx context.Context, env *session.Env, where map[string]string, asJSON
 	if err != nil {
 		return err
 	}
-	self, err := daemon.Status(ctx)
+	self, err := daemon.Self(ctx)
 	if err != nil {
 		return err
 	}

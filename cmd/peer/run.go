@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/moyai-net/moyai/internal/api/control"
+	"github.com/moyai-net/moyai/internal/api/server"
 	"github.com/moyai-net/moyai/internal/api/web"
 	"github.com/moyai-net/moyai/internal/cli/config"
 	"github.com/moyai-net/moyai/internal/cli/session"
@@ -53,9 +53,9 @@ func run(ctx context.Context, env *session.Env, settings *config.Settings) error
 		return err
 	}
 	done := env.SayIfSlow("waiting for the previous daemon to stop")
-	claim, err := control.NewClaim(ctx, c.Home)
+	claim, err := server.NewClaim(ctx, c.Home)
 	done()
-	if errors.Is(err, control.ErrDaemonRunning) {
+	if errors.Is(err, server.ErrDaemonRunning) {
 		return fmt.Errorf("%w in %s\n  see it with peer status, or give a second peer its own --home", err, c.Home)
 	} else if err != nil {
 		return err
@@ -87,7 +87,7 @@ func run(ctx context.Context, env *session.Env, settings *config.Settings) error
 		case <-ctx.Done():
 		}
 	})
-	err = claim.Serve(ctx, n, page)
+	err = claim.Serve(ctx, n, page.Open)
 	page.Close()
 	cancel()
 	greeting.Wait()
@@ -100,7 +100,7 @@ func startWhenFree(ctx context.Context, env *session.Env, c node.Config) (*node.
 	n, err := node.Start(ctx, c)
 	defer env.SayIfSlow("waiting for another command to finish with " + c.Home)()
 	for errors.Is(err, node.ErrHomeInUse) {
-		if err = control.Pause(ctx); err == nil {
+		if err = server.Poll(ctx); err == nil {
 			n, err = node.Start(ctx, c)
 		}
 	}

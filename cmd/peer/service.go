@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/moyai-net/moyai/internal/api/control"
+	"github.com/moyai-net/moyai/internal/api/server"
 	"github.com/moyai-net/moyai/internal/cli/autostart"
 	"github.com/moyai-net/moyai/internal/cli/config"
 	"github.com/moyai-net/moyai/internal/cli/session"
@@ -76,7 +76,7 @@ func install(ctx context.Context, env *session.Env) (err error) {
 		return err
 	}
 	_, absent := os.Stat(s.Path)
-	byHand, _ := control.Claimed(d.Home)
+	byHand, _ := server.Claimed(d.Home)
 	if err := s.Install(ctx); err != nil {
 		return err
 	}

@@ -37,7 +37,7 @@ func showStatus(ctx context.Context, env *session.Env, asJSON bool) error {
 	if err != nil {
 		return err
 	}
-	status, err := daemon.Status(ctx)
+	status, err := daemon.Self(ctx)
 	if err != nil {
 		return err
 	}

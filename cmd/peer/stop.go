@@ -6,7 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/moyai-net/moyai/internal/api/control"
+	"github.com/moyai-net/moyai/internal/api/client"
+	"github.com/moyai-net/moyai/internal/api/server"
 	"github.com/moyai-net/moyai/internal/cli/session"
 )
 
@@ -25,19 +26,16 @@ and a daemon that is installed as a service starts again at the next login.`,
 func stop(ctx context.Context, env *session.Env) error {
 	defer env.SayIfSlow("waiting for the daemon to hand its work over")()
 	for asked := false; ; asked = true {
-		// Dial waits for a daemon that is stopping, until it has gone.
-		client, err := control.Dial(ctx, env.Home())
-		switch gone := errors.Is(err, control.ErrNoDaemon); {
+		// Stop waits for a daemon that is stopping, until it has gone.
+		err := client.Stop(ctx, env.Home())
+		switch gone := errors.Is(err, client.ErrNoDaemon); {
 		case gone && !asked:
 			env.Say("no daemon is running in %s", env.Home())
 			return nil
 		case gone:
 			env.Say("stopped")
 			return nil
-		case err != nil:
-			return err
-		}
-		if err := client.Stop(ctx); err != nil && !errors.Is(err, control.ErrDaemonStopped) {
+		case err != nil && !errors.Is(err, server.ErrStopped):
 			return err
 		}
 	}

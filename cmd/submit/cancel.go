@@ -16,18 +16,18 @@ func cancelCommand(env *session.Env) *cobra.Command {
 		Example: `  submit cancel last`,
 	}, func(ctx context.Context, conn *session.Session, job string) error {
 		// By its ID, "last" stays one job while others are submitted.
-		report, err := conn.Report(ctx, job)
+		status, err := conn.Status(ctx, job)
 		if err != nil {
 			return err
 		}
-		if !report.Ended.IsZero() {
-			env.Say("job %s has already ended (%s)", report.ID, report.State)
+		if !status.Ended.IsZero() {
+			env.Say("job %s has already ended (%s)", status.ID, status.State)
 			return nil
 		}
-		if err := conn.Cancel(ctx, report.ID); err != nil {
+		if err := conn.Cancel(ctx, status.ID); err != nil {
 			return err
 		}
-		env.Say("job %s is stopped; collect what it finished with: submit wait %[1]s", report.ID)
+		env.Say("job %s is stopped; collect what it finished with: submit wait %[1]s", status.ID)
 		return nil
 	})
 }

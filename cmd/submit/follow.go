@@ -7,8 +7,9 @@ import (
 	"io"
 	"sync"
 
-	"github.com/moyai-net/moyai/internal/api/control"
+	"github.com/moyai-net/moyai/internal/api/server"
 	"github.com/moyai-net/moyai/internal/cli/session"
+	"github.com/moyai-net/moyai/internal/job/registry"
 	"github.com/moyai-net/moyai/jobs"
 	"github.com/moyai-net/moyai/node"
 )
@@ -18,6 +19,8 @@ type follower struct {
 	env *session.Env
 	// owner is true when the job ends with this command, and false when the command only looks on.
 	owner bool
+	// throwAway is true when the job's record ends with this command.
+	throwAway bool
 	// terse leaves out the closing summary when there is nothing to report but success.
 	terse  bool
 	report reportFile
@@ -32,39 +35,41 @@ func (f *follower) follow(ctx context.Context, conn *session.Session, id string)
 	defer stop()
 	stdout := &haltingWriter{w: f.env.Terminal, halt: stop}
 	progress := f.env.Progress()
-	watcher := newWatcher(f.env, stdout)
-	watcher.Progress = progress.Update
-	if show := watcher.Task; f.ended != nil {
-		conn.EveryTask = true
-		watcher.Task = func(task jobs.TaskReport) {
-			f.ended(task)
-			show(task)
-		}
-	}
-
-	wait := conn.Wait
+	voice := voice{env: f.env, job: id, throwAway: f.throwAway}
+	following := registry.Following{Deliver: true, Quiet: f.ended == nil, Watcher: jobs.Watcher{
+		Stdout: stdout, Progress: progress.Update, Notice: voice.notice,
+		Task: func(task jobs.TaskReport) {
+			if f.ended != nil {
+				f.ended(task)
+			}
+			voice.task(task)
+		},
+	}}
+	wait := conn.Follow
 	if f.owner {
-		wait = func(ctx context.Context, id string, watcher jobs.Watcher) (*jobs.Report, error) {
-			return waitOrCancel(ctx, f.env, conn, id, watcher)
+		wait = func(ctx context.Context, id string, following registry.Following) (*registry.Status, error) {
+			return waitOrCancel(ctx, f.env, conn, id, following)
 		}
 	}
-	report, err := wait(ctx, id, watcher)
+	status, err := wait(ctx, id, following)
 	progress.Close()
 
+	// A job that Ctrl-C has cancelled still gets its report and summary.
+	ctx = context.WithoutCancel(ctx)
 	var reportErr error
-	if report != nil {
-		reportErr = f.report.write(report)
+	if status != nil {
+		reportErr = f.report.write(ctx, conn, status)
 	}
 	switch {
 	case stdout.err != nil:
 		return stdout.err
-	case errors.Is(err, control.ErrDaemonStopped), errors.Is(err, node.ErrClosed):
+	case errors.Is(err, server.ErrStopped), errors.Is(err, node.ErrClosed):
 		return fmt.Errorf("%w\n  once it runs again, take the job up with: submit wait %s", err, id)
 	case errors.Is(err, context.Canceled):
 		f.env.Say("the job is not cancelled; return to it with: submit wait %s", id)
-	case report != nil && (err != nil || !f.terse || len(report.Results) > 0):
-		f.env.Say("%s", summary(report))
-	case report != nil && f.ifNothing != "" && gaveNothing(report):
+	case status != nil && (err != nil || !f.terse || status.FileCounts[registry.Result] > 0):
+		f.env.Say("%s", voice.summary(ctx, conn, status))
+	case status != nil && f.ifNothing != "" && status.StdoutBytes == 0 && totalOf(status).Total > 0:
 		f.env.Warn("%s", f.ifNothing)
 	}
 	return errors.Join(err, reportErr)
@@ -72,7 +77,7 @@ func (f *follower) follow(ctx context.Context, conn *session.Session, id string)
 
 // waitOrCancel cancels the job when ctx ends, and still waits for it, so that
 // its finished results are written.
-func waitOrCancel(ctx context.Context, env *session.Env, conn *session.Session, id string, watcher jobs.Watcher) (*jobs.Report, error) {
+func waitOrCancel(ctx context.Context, env *session.Env, conn *session.Session, id string, following registry.Following) (*registry.Status, error) {
 	waiting, stopWaiting := context.WithCancel(context.WithoutCancel(ctx))
 	var cancelling sync.WaitGroup
 	defer cancelling.Wait()
@@ -88,7 +93,7 @@ func waitOrCancel(ctx context.Context, env *session.Env, conn *session.Session, 
 			<-waiting.Done()
 		}
 	})
-	return conn.Wait(waiting, id, watcher)
+	return conn.Follow(waiting, id, following)
 }
 
 // haltingWriter calls halt at its first failure, and discards the rest.

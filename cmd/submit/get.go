@@ -38,10 +38,10 @@ func get(ctx context.Context, env *session.Env, text, path string) error {
 	return env.With(ctx, session.Reader, func(conn *session.Session) error { return conn.Get(ctx, id, path) })
 }
 
-func parseCID(text string) (cid.Cid, error) {
+func parseCID(text string) (string, error) {
 	id, err := cid.Decode(strings.TrimSpace(text))
 	if err != nil {
-		return id, session.Usage("%q is not a CID\n  give what submit put printed", text)
+		return "", session.Usage("%q is not a CID\n  give what submit put printed", text)
 	}
-	return id, nil
+	return id.String(), nil
 }

@@ -3,11 +3,12 @@ package main
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/moyai-net/moyai/internal/api/control"
+	"github.com/moyai-net/moyai/internal/api/client"
 	"github.com/moyai-net/moyai/internal/cli/session"
 	"github.com/moyai-net/moyai/internal/cli/terminal"
 )
@@ -47,11 +48,12 @@ func listJobs(ctx context.Context, env *session.Env, conn *session.Session, asJS
 	return env.Table(rows)
 }
 
-// aboutJob makes a subcommand take a job as its one argument, and gives it a session.
+// aboutJob makes a subcommand take a job as its first argument, and gives it a session. Its Use may name more.
 func aboutJob(env *session.Env, standIn session.StandIn, cmd *cobra.Command, run func(context.Context, *session.Session, string) error) *cobra.Command {
-	cmd.Use += " JOB"
+	words := slices.Insert(strings.Fields(cmd.Use), 1, "JOB")
+	cmd.Use = strings.Join(words, " ")
 	cmd.Long += "\n\nJOB is an ID, the start of one, or \"last\"."
-	cmd.Args = session.Args("JOB")
+	cmd.Args = session.Args(words[1:]...)
 	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
 		if len(args) > 0 {
 			return nil, cobra.ShellCompDirectiveNoFileComp
@@ -72,8 +74,8 @@ func completeJobs(ctx context.Context, env *session.Env) []cobra.Completion {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	choices := []cobra.Completion{"last"}
-	if client, err := control.Dial(ctx, env.Home()); err == nil {
-		list, _ := client.Jobs(ctx)
+	if daemon, err := client.Dial(ctx, env.Home()); err == nil {
+		list, _ := daemon.Jobs(ctx)
 		for _, job := range slices.Backward(list) {
 			choices = append(choices, cobra.CompletionWithDesc(job.ID, terminal.Clean(job.Name)+", "+string(job.State)))
 		}

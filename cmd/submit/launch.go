@@ -11,6 +11,7 @@ import (
 	"github.com/moyai-net/moyai/internal/cli/flagvalue"
 	"github.com/moyai-net/moyai/internal/cli/session"
 	"github.com/moyai-net/moyai/internal/cli/terminal"
+	"github.com/moyai-net/moyai/internal/job/registry"
 	"github.com/moyai-net/moyai/jobs"
 )
 
@@ -19,7 +20,7 @@ const maxLocalPeers = 64
 // launch holds the flags that run, each and call share.
 type launch struct {
 	follower
-	options jobs.Options
+	options registry.Options
 	vars    map[string]string
 	scorer  string
 	dryRun  bool
@@ -39,10 +40,11 @@ func newLaunch(env *session.Env, cmd *cobra.Command, resultsByDefault string) *l
 	f.BoolVarP(&l.options.KeepOrder, "keep-order", "k", false, "print stdout in the order of the items (default: as tasks end)")
 	f.BoolVar(&l.options.KeepAll, "keep-all", false, "bring intermediates back too (default: only results)")
 	f.BoolVar(&l.options.Resume, "resume", false, "reuse the work of earlier jobs from this folder that is still right (default: run afresh)")
+	f.StringArrayVar(&l.options.Redo, "redo", nil, "resume, but run the tasks of `STEP[:ITEMS]` again, and what depends on them (repeats; default: none)")
 	f.BoolVar(&l.options.Detach, "detach", false, "hand the job to other members, print its ID and exit (default: wait)")
 	f.BoolVar(&l.options.WaitForPeers, "wait-for-peers", false, "wait even if no known peer could run a step (default: exit 3)")
 	f.StringVar(&l.scorer, "scorer", "", "the `NAME` by which peers score themselves: soonest, steadiest or roomiest (default: as the job has it, or soonest)")
-	f.BoolVar(&l.dryRun, "dry-run", false, "print the plan and run nothing (default: run)")
+	f.BoolVar(&l.dryRun, "dry-run", false, "print the plan, with --resume also what is cached, and run nothing (default: run)")
 	f.Var(flagvalue.Count(&l.local, 1, maxLocalPeers), "local", "run on this many throw-away peers on this machine (default: the home's network)")
 	f.Var(flagvalue.Func("FILE_OR_DIR", func(path string) error {
 		path, err := filepath.Abs(path)
@@ -53,12 +55,21 @@ func newLaunch(env *session.Env, cmd *cobra.Command, resultsByDefault string) *l
 	return l
 }
 
+func (l *launch) resumes() bool { return l.options.Resume || len(l.options.Redo) > 0 }
+
+func (l *launch) resumeFlag() string {
+	if l.options.Resume {
+		return "--resume"
+	}
+	return "--redo"
+}
+
 func (l *launch) check() error {
 	switch {
 	case l.local > 0 && l.options.Detach:
 		return session.Usage("--detach cannot go with --local, whose peers end with this command")
-	case l.local > 0 && l.options.Resume:
-		return session.Usage("--resume cannot go with --local, whose peers remember nothing\n  without --local, and with no network, the job runs on this machine and can be resumed")
+	case l.local > 0 && l.resumes():
+		return session.Usage("%s cannot go with --local, whose peers remember nothing\n  without --local, and with no network, the job runs on this machine and can be resumed", l.resumeFlag())
 	case l.local == 0 && len(l.offers) > 0:
 		return session.Usage("--offer is for the peers of --local\n  to offer a function to the network: peer run --offer FILE")
 	case l.options.Detach && l.report != "":
@@ -93,6 +104,7 @@ func (l *launch) start(ctx context.Context, job *jobs.Job) (err error) {
 	if err != nil {
 		return err
 	}
+	l.throwAway = l.local > 0
 	return l.follow(ctx, conn, submitted.ID)
 }
 

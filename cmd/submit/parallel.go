@@ -99,8 +99,8 @@ func (o *eachOptions) checkParallel(sources []source) error {
 	switch {
 	case o.pipe && (len(sources) > 0 || o.null || o.colsep != nil):
 		return session.Usage("--pipe reads lines from stdin, and cannot go with :::, ::::, -0 or --colsep")
-	case o.pipe && o.options.Resume:
-		return session.Usage("--resume cannot go with --pipe\n  cut the input with split(1), and give the files as items")
+	case o.pipe && o.resumes():
+		return session.Usage("%s cannot go with --pipe\n  cut the input with split(1), and give the files as items", o.resumeFlag())
 	case !o.pipe && o.block > 0:
 		return session.Usage("--block is for --pipe")
 	case !o.pipe && o.header > 1:

@@ -3,22 +3,23 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/moyai-net/moyai/internal/cli/session"
 	"github.com/moyai-net/moyai/internal/cli/terminal"
+	"github.com/moyai-net/moyai/internal/job/registry"
 	"github.com/moyai-net/moyai/jobs"
-	"github.com/moyai-net/moyai/node"
 )
 
-func showPlan(ctx context.Context, env *session.Env, conn *session.Session, job *jobs.Job, options jobs.Options) error {
+func showPlan(ctx context.Context, env *session.Env, conn *session.Session, job *jobs.Job, options registry.Options) error {
 	plan, err := conn.Plan(ctx, job, options)
 	if err != nil {
 		return err
 	}
 	var lines []string
 	for _, step := range plan.Steps {
-		lines = append(lines, describeStep(step)...)
+		lines = append(lines, describeStep(step, options.Resume || len(options.Redo) > 0)...)
 	}
 	if len(plan.Inputs) > 0 {
 		lines = append(lines, fmt.Sprintf("inputs to send, %s: %s", terminal.Bytes(plan.InputBytes), terminal.Few(plan.Inputs, shortList)))
@@ -29,12 +30,25 @@ func showPlan(ctx context.Context, env *session.Env, conn *session.Session, job 
 	return env.Println(strings.Join(lines, "\n"))
 }
 
-func describeStep(step node.PlannedStep) []string {
+func describeStep(step registry.PlannedStep, resumed bool) []string {
 	tasks := terminal.Count(step.Tasks, "task")
 	if step.Tasks < 0 {
 		tasks = "as many tasks as earlier steps call for"
 	}
+	if resumed && (step.Tasks >= 0 || step.Cached > 0) {
+		tasks += fmt.Sprintf(", %d cached", step.Cached)
+	}
 	lines := []string{fmt.Sprintf("step %s: %s", terminal.Clean(step.Name), tasks)}
+	for _, rerun := range step.Reruns {
+		which := "its tasks"
+		if rerun.Tasks > 0 {
+			which = terminal.Count(rerun.Tasks, "task")
+		}
+		if slices.ContainsFunc(rerun.Items, func(item string) bool { return item != "" }) {
+			which += " (" + terminal.FewOf(rerun.Items, rerun.Tasks, shortList) + ")"
+		}
+		lines = append(lines, "  "+which+" will run: "+terminal.Clean(rerun.Reason))
+	}
 	list := func(heading string, names []string) {
 		if len(names) > 0 {
 			lines = append(lines, "  "+heading+": "+terminal.Few(names, shortList))

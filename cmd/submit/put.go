@@ -39,6 +39,6 @@ func put(ctx context.Context, env *session.Env, path string) error {
 		if conn.ShortLived {
 			env.Warn("other peers can fetch this only while a daemon runs here: peer run")
 		}
-		return env.Println(id.String())
+		return env.Println(id)
 	})
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/moyai-net/moyai/internal/cli/session"
 	"github.com/moyai-net/moyai/internal/cli/terminal"
-	"github.com/moyai-net/moyai/jobs"
+	"github.com/moyai-net/moyai/internal/job/registry"
 )
 
 func statusCommand(env *session.Env) *cobra.Command {
@@ -24,33 +24,32 @@ func statusCommand(env *session.Env) *cobra.Command {
 		if err := file.check(); err != nil {
 			return err
 		}
-		report, err := conn.Report(ctx, job)
+		status, err := conn.Status(ctx, job)
 		if err == nil {
-			err = file.write(report)
+			err = file.write(ctx, conn, status)
 		}
-		if err != nil {
+		switch {
+		case err != nil:
 			return err
+		case asJSON:
+			return writeJSON(ctx, env.Terminal, conn, status)
 		}
-		if asJSON {
-			return terminal.JSON(env.Terminal, withEmptyLists(*report))
-		}
-		return showReport(env, report)
+		return showJob(env, status, voice{env: env, job: status.ID}.summary(ctx, conn, status))
 	})
 	session.JSONFlag(cmd, &asJSON)
 	file.addFlag(cmd.Flags())
 	return cmd
 }
 
-func showReport(env *session.Env, report *jobs.Report) error {
-	text := summary(report)
-	if len(report.Keepers) > 0 {
-		text += "\n  coordinated by " + terminal.Clean(report.Coordinator) + ", held by " + terminal.Few(report.Keepers, shortList)
+func showJob(env *session.Env, status *registry.Status, text string) error {
+	if len(status.Keepers) > 0 {
+		text += "\n  coordinated by " + terminal.Clean(status.Coordinator) + ", held by " + terminal.Few(status.Keepers, shortList)
 	}
 	if err := env.Println(text + "\n"); err != nil {
 		return err
 	}
 	rows := [][]string{{"STEP", "TASKS"}}
-	for _, step := range report.Steps {
+	for _, step := range status.Steps {
 		rows = append(rows, []string{step.Name, terminal.Counts(step)})
 	}
 	return env.Table(rows)

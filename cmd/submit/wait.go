@@ -22,7 +22,12 @@ status is the job's. Ctrl-C ends only the waiting.`,
 		if err := f.report.check(); err != nil {
 			return err
 		}
-		return f.follow(ctx, conn, job)
+		// By its ID, "last" stays one job while others are submitted.
+		status, err := conn.Status(ctx, job)
+		if err != nil {
+			return err
+		}
+		return f.follow(ctx, conn, status.ID)
 	})
 	f.report.addFlag(cmd.Flags())
 	return cmd

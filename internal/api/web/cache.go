@@ -13,7 +13,7 @@ const (
 )
 
 // cache keeps the work on any one answer to a tenth of the time, however large
-// a job is and however many pages ask. A report holds up the job's coordinator.
+// a job is and however many pages ask.
 type cache struct {
 	mu      sync.Mutex
 	answers map[string]*answer

@@ -1,8 +1,10 @@
 package web
 
 import (
+	"iter"
 	"time"
 
+	"github.com/moyai-net/moyai/internal/job/registry"
 	"github.com/moyai-net/moyai/jobs"
 )
 
@@ -35,14 +37,22 @@ type stepView struct {
 	After []int `json:"after"`
 }
 
-func viewOf(r *jobs.Report, now time.Time) jobView {
+// Tasks lists those of a job's tasks that match.
+type Tasks func(registry.Query) iter.Seq2[jobs.TaskReport, error]
+
+func viewOf(r *registry.Status, now time.Time, tasks Tasks) (jobView, error) {
 	if !r.Ended.IsZero() {
 		now = r.Ended
 	}
 	view := jobView{
 		Summary: r.Summary, Over: r.State != jobs.Waiting && r.State != jobs.Running, Coordinator: r.Coordinator,
 		Seconds: max(0, now.Sub(r.Submitted).Seconds()), Total: jobs.StepProgress{Planned: true},
-		Steps: []stepView{}, StepCount: len(r.Steps), Results: r.Results[:min(len(r.Results), shownResults)], ResultCount: len(r.Results),
+		Steps: []stepView{}, StepCount: len(r.Steps), ResultCount: r.FileCounts[registry.Result],
+	}
+	for _, file := range r.Files {
+		if file.Fate == registry.Result && len(view.Results) < shownResults {
+			view.Results = append(view.Results, file.Path)
+		}
 	}
 	places := map[string]int{}
 	for i, step := range r.Steps {
@@ -66,11 +76,23 @@ func viewOf(r *jobs.Report, now time.Time) jobView {
 		}
 		view.Steps = append(view.Steps, shown)
 	}
-	for _, task := range r.Tasks {
-		if task.State == jobs.Failed && len(view.Failures) < shownFailures {
-			view.Failures = append(view.Failures, task)
+	if view.Total.Failed > 0 {
+		for task, err := range tasks(registry.Query{State: jobs.Failed}) {
+			if err != nil {
+				return view, err
+			}
+			if view.Failures = append(view.Failures, task); len(view.Failures) == shownFailures {
+				break
+			}
 		}
 	}
-	view.Timeline = timelineOf(r.Tasks, places, now)
-	return view
+	sketch := sketch{steps: places, now: now, byPeer: map[string][]bar{}}
+	for task, err := range tasks(registry.Query{Brief: true}) {
+		if err != nil {
+			return view, err
+		}
+		sketch.add(task)
+	}
+	view.Timeline = sketch.timeline()
+	return view, nil
 }

@@ -3,6 +3,7 @@ package web
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -11,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/moyai-net/moyai/internal/job/registry"
 	"github.com/moyai-net/moyai/internal/testing/nodetest"
 	"github.com/moyai-net/moyai/jobs"
 )
@@ -18,7 +20,7 @@ import (
 // madeUp returns the report of a job whose peers each ran some tasks at once, without a break. One in 97 failed.
 func madeUp(tasks, peers, slots int) *jobs.Report {
 	random, began := rand.New(rand.NewPCG(1, 2)), time.Unix(1e9, 0)
-	r := &jobs.Report{Summary: jobs.Summary{State: jobs.Failed, Submitted: began}, Steps: []jobs.StepProgress{{Name: "work"}}}
+	r := &jobs.Report{Summary: jobs.Summary{State: jobs.Failed, Submitted: began}, Steps: []jobs.StepProgress{{Name: "work", Failed: (tasks + 96) / 97}}}
 	free := make([]time.Duration, peers*slots)
 	for i := range tasks {
 		slot, took := i%len(free), time.Duration(1+random.IntN(9))*time.Second
@@ -32,9 +34,24 @@ func madeUp(tasks, peers, slots int) *jobs.Report {
 	return r
 }
 
+func asRows(r *jobs.Report) (*registry.Status, Tasks) {
+	return &registry.Status{Summary: r.Summary, Steps: r.Steps}, func(q registry.Query) iter.Seq2[jobs.TaskReport, error] {
+		return func(yield func(jobs.TaskReport, error) bool) {
+			for _, task := range r.Tasks {
+				if (q.State == "" || q.State == task.State) && !yield(task, nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
 func TestTimelineCountsEveryTaskInFewBars(t *testing.T) {
 	for _, c := range []struct{ tasks, peers, slots int }{{1, 1, 1}, {300, 3, 4}, {100_000, 5, 8}, {20_000, maxLanes, 40}} {
-		line := viewOf(madeUp(c.tasks, c.peers, c.slots), time.Now()).Timeline
+		status, rows := asRows(madeUp(c.tasks, c.peers, c.slots))
+		view, err := viewOf(status, status.Submitted.Add(time.Hour), rows)
+		nodetest.Must(t, err)
+		line := view.Timeline
 		var bars, tasks, failed int
 		for _, l := range line.Lanes {
 			if want := min(c.slots, maxRows); len(l.Rows) != want {
@@ -62,7 +79,7 @@ func TestShortTasksThatWereHeardOfTogetherShareARow(t *testing.T) {
 }
 
 func TestReportOfAHugeJobIsSmall(t *testing.T) {
-	page, err := Report(madeUp(100_000, 500, 2))
+	page, err := Report(asRows(madeUp(100_000, 500, 2)))
 	nodetest.Must(t, err)
 	if len(page) > 200<<10 {
 		t.Errorf("the report has %d bytes", len(page))
@@ -99,7 +116,7 @@ func TestSlowAnswersTakeATenthOfTheTime(t *testing.T) {
 func BenchmarkReport(b *testing.B) {
 	report := madeUp(100_000, 20, 8)
 	for b.Loop() {
-		page, err := Report(report)
+		page, err := Report(asRows(report))
 		nodetest.Must(b, err)
 		b.ReportMetric(float64(len(page)), "bytes")
 	}

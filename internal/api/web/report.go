@@ -3,13 +3,12 @@ package web
 import (
 	"crypto/sha256"
 	"encoding/base64"
-	"encoding/json"
 	"fmt"
 	"html"
 	"strings"
 	"time"
 
-	"github.com/moyai-net/moyai/jobs"
+	"github.com/moyai-net/moyai/internal/job/registry"
 )
 
 const reportFormat = `<!doctype html>
@@ -27,9 +26,9 @@ const reportFormat = `<!doctype html>
 `
 
 // Report returns a page that shows a job, and needs no other file.
-func Report(r *jobs.Report) ([]byte, error) {
+func Report(r *registry.Status, tasks Tasks) ([]byte, error) {
 	// The encoder escapes "<", so no text can end the element that holds it.
-	view, err := json.Marshal(viewOf(r, time.Now()))
+	view, err := encode(viewOf(r, time.Now(), tasks))
 	if err != nil {
 		return nil, err
 	}

@@ -18,6 +18,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/moyai-net/moyai/internal/api/server"
 	"github.com/moyai-net/moyai/node"
 )
 
@@ -66,16 +67,8 @@ func (s *Server) Close() {
 	s.running.Wait()
 }
 
-// Links lead to the page. Their secret is in the fragment, which a browser sends to no server.
-type Links struct {
-	// Lasting works until the server is closed.
-	Lasting string
-	// Once is for a browser's command line, which other users of the machine can read.
-	Once string
-}
-
 // Open serves the page on a loopback port. Zero is the one that it has already, or else any.
-func (s *Server) Open(port int) (Links, error) {
+func (s *Server) Open(port int) (server.Links, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if port == 0 && len(s.ports) > 0 {
@@ -84,14 +77,14 @@ func (s *Server) Open(port int) (Links, error) {
 	if !slices.Contains(s.ports, port) {
 		addr, err := s.serve(net.JoinHostPort("127.0.0.1", strconv.Itoa(port)), s.page())
 		if err != nil {
-			return Links{}, fmt.Errorf("serve the page: %w\n  choose another --port, or leave it out", err)
+			return server.Links{}, fmt.Errorf("serve the page: %w\n  choose another --port, or leave it out", err)
 		}
 		port = addr.Port
 		s.ports = append(s.ports, port)
 	}
 	s.ticket = rand.Text()
 	base := fmt.Sprintf("http://127.0.0.1:%d/#key=", port)
-	return Links{Lasting: base + s.token, Once: base + s.ticket}, nil
+	return server.Links{Lasting: base + s.token, Once: base + s.ticket}, nil
 }
 
 func (s *Server) serve(address string, handler http.Handler) (*net.TCPAddr, error) {
@@ -99,20 +92,11 @@ func (s *Server) serve(address string, handler http.Handler) (*net.TCPAddr, erro
 	if err != nil {
 		return nil, err
 	}
-	server := &http.Server{Handler: handler, ReadTimeout: requestTimeout, IdleTimeout: 2 * requestTimeout,
-		BaseContext: func(net.Listener) context.Context { return s.ctx },
-		// Shutdown would wait for the connections that a browser opens ahead of need.
-		ConnState: func(_ net.Conn, state http.ConnState) {
-			switch state {
-			case http.StateNew:
-				s.running.Add(1)
-			case http.StateClosed:
-				s.running.Done()
-			}
-		},
-	}
-	s.running.Go(func() { _ = server.Serve(listener) })
-	context.AfterFunc(s.ctx, func() { server.Close() })
+	web := server.NewHTTPServer(s.ctx, &s.running, handler)
+	web.ReadTimeout, web.IdleTimeout = requestTimeout, 2*requestTimeout
+	s.running.Go(func() { _ = web.Serve(listener) })
+	// Shutdown would wait for the connections that a browser opens ahead of need.
+	context.AfterFunc(s.ctx, func() { web.Close() })
 	return listener.Addr().(*net.TCPAddr), nil
 }
 
@@ -121,13 +105,15 @@ func (s *Server) page() http.Handler {
 	static, _ := fs.Sub(files, "page")
 	mux, api := http.NewServeMux(), s.api()
 	mux.Handle("/", http.FileServerFS(static))
-	mux.HandleFunc("/api/", func(w http.ResponseWriter, r *http.Request) {
+	guarded := func(w http.ResponseWriter, r *http.Request) {
 		if !s.admits(r) {
 			http.Error(w, "this link no longer works; get another with: peer ui", http.StatusUnauthorized)
 			return
 		}
 		api.ServeHTTP(w, r)
-	})
+	}
+	mux.HandleFunc("/api/", guarded)
+	mux.HandleFunc("/v1/", guarded)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Security-Policy", pagePolicy)
 		w.Header().Set("X-Content-Type-Options", "nosniff")

@@ -70,7 +70,7 @@ func TestOnlyThePageWithItsKeyIsObeyed(t *testing.T) {
 		"another port's page":  {http.StatusForbidden, []string{"Origin", "http://127.0.0.1:1"}},
 		"a page with no place": {http.StatusForbidden, []string{"Origin", "null"}},
 	} {
-		for path, body := range map[string]string{"api/self": "", "api/pause": "{}"} {
+		for path, body := range map[string]string{"api/self": "", "api/pause": "{}", "v1/peer": "", "v1/peer/pause": "{}"} {
 			if status, _ := v.ask(path, body, c.headers...); status != c.want {
 				t.Errorf("%s, %s: status %d, want %d", name, path, status, c.want)
 			}
@@ -86,6 +86,9 @@ func TestOnlyThePageWithItsKeyIsObeyed(t *testing.T) {
 		{"api/invite", `{"role": "king"}`, http.StatusBadRequest},
 		{"api/cancel", "{}", http.StatusBadRequest},
 		{"api/jobs/nothing", "", http.StatusNotFound},
+		{"v1/peer", "", http.StatusOK},
+		{"v1/jobs?dir=/", `{"steps": [{"run": "true"}]}`, http.StatusUnauthorized},
+		{"v1/files", `{"path": "/"}`, http.StatusUnauthorized},
 	} {
 		if status, text := v.ask(c.path, c.body); status != c.want {
 			t.Errorf("%s %.20q: status %d (%s), want %d", c.path, c.body, status, text, c.want)

@@ -45,37 +45,47 @@ type bar struct {
 	Running bool    `json:"running,omitempty"`
 }
 
-func timelineOf(tasks []jobs.TaskReport, steps map[string]int, now time.Time) timeline {
-	ranHere := func(t *jobs.TaskReport) bool { return t.Peer != "" && !t.Started.IsZero() && !t.Cached }
-	var origin time.Time
-	for i := range tasks {
-		if t := &tasks[i]; ranHere(t) && (origin.IsZero() || t.Started.Before(origin)) {
-			origin = t.Started
-		}
-	}
-	line, byPeer := timeline{Lanes: []lane{}}, map[string][]bar{}
-	for i := range tasks {
-		t := &tasks[i]
-		if !ranHere(t) {
-			continue
-		}
-		b := bar{Start: t.Started.Sub(origin).Seconds(), Step: steps[t.Step], Item: t.Item, Tasks: 1, Running: t.State == jobs.Running}
-		b.End = b.Start + t.Seconds
-		switch t.State {
-		case jobs.Running, jobs.Cancelled:
-			b.End = max(b.Start, now.Sub(origin).Seconds())
-		case jobs.Failed:
-			b.Failed = 1
-		}
-		byPeer[t.Peer], line.Seconds = append(byPeer[t.Peer], b), max(line.Seconds, b.End)
-	}
+// sketch gathers a timeline from tasks in any order. Its times are seconds from now, until it is finished.
+type sketch struct {
+	steps  map[string]int
+	now    time.Time
+	byPeer map[string][]bar
+	// from is the first start, and to the last end.
+	from, to float64
+}
 
-	peers := slices.SortedFunc(maps.Keys(byPeer), func(a, b string) int { return cmp.Or(len(byPeer[b])-len(byPeer[a]), cmp.Compare(a, b)) })
+func (s *sketch) add(t jobs.TaskReport) {
+	if t.Peer == "" || t.Started.IsZero() || t.Cached {
+		return
+	}
+	b := bar{Start: t.Started.Sub(s.now).Seconds(), Step: s.steps[t.Step], Item: t.Item, Tasks: 1, Running: t.State == jobs.Running}
+	b.End = b.Start + t.Seconds
+	switch t.State {
+	case jobs.Running, jobs.Cancelled:
+		b.End = max(b.Start, 0)
+	case jobs.Failed:
+		b.Failed = 1
+	}
+	if len(s.byPeer) == 0 {
+		s.from, s.to = b.Start, b.End
+	}
+	s.from, s.to = min(s.from, b.Start), max(s.to, b.End)
+	s.byPeer[t.Peer] = append(s.byPeer[t.Peer], b)
+}
+
+func (s *sketch) timeline() timeline {
+	line := timeline{Lanes: []lane{}, Seconds: s.to - s.from}
+	for _, bars := range s.byPeer {
+		for i := range bars {
+			bars[i].Start, bars[i].End = bars[i].Start-s.from, bars[i].End-s.from
+		}
+	}
+	peers := slices.SortedFunc(maps.Keys(s.byPeer), func(a, b string) int { return cmp.Or(len(s.byPeer[b])-len(s.byPeer[a]), cmp.Compare(a, b)) })
 	line.PeerCount, peers = len(peers), peers[:min(len(peers), maxLanes)]
 	slices.Sort(peers)
 	bars, rows := 0, 0
 	for _, peer := range peers {
-		l := lane{Peer: peer, Tasks: len(byPeer[peer]), Rows: stack(byPeer[peer])}
+		l := lane{Peer: peer, Tasks: len(s.byPeer[peer]), Rows: stack(s.byPeer[peer])}
 		line.Lanes, bars, rows = append(line.Lanes, l), bars+l.Tasks, rows+len(l.Rows)
 	}
 	if bars > maxBars {

@@ -12,7 +12,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/moyai-net/moyai/internal/api/control"
+	"github.com/moyai-net/moyai/internal/api/client"
+	"github.com/moyai-net/moyai/internal/api/server"
 	"github.com/moyai-net/moyai/internal/cli/config"
 	"github.com/moyai-net/moyai/internal/cli/terminal"
 	"github.com/moyai-net/moyai/internal/home"
@@ -49,6 +50,14 @@ func (e *Env) Home() string {
 	return dir
 }
 
+// HomeArgs is what another command must be given to use the same home.
+func (e *Env) HomeArgs() []string {
+	if e.homeFlag == "" {
+		return nil
+	}
+	return []string{"--home", e.Home()}
+}
+
 // NodeConfig completes settings from the environment and the home's config
 // file. The node logs to stderr from the given level up, unless they say otherwise.
 func (e *Env) NodeConfig(settings *config.Settings, level slog.Leveler) (node.Config, error) {
@@ -66,31 +75,31 @@ func (e *Env) SayIfSlow(message string) (done func() bool) {
 }
 
 // Daemon connects to the home's daemon, once that has tried its known peers.
-func (e *Env) Daemon(ctx context.Context) (*control.Client, error) {
-	client, err := e.dial(ctx, daemonPatience)
-	if errors.Is(err, control.ErrNoDaemon) {
+func (e *Env) Daemon(ctx context.Context) (*client.Client, error) {
+	daemon, err := e.dial(ctx, daemonPatience)
+	if errors.Is(err, client.ErrNoDaemon) {
 		return nil, fmt.Errorf("%w in %s\n  start one with: peer run", err, e.Home())
 	} else if err != nil {
 		return nil, err
 	}
-	return client, client.Ready(ctx)
+	return daemon, daemon.Ready(ctx)
 }
 
 // dial gives a daemon some time to claim the home, and then waits until it answers.
-func (e *Env) dial(ctx context.Context, patience time.Duration) (*control.Client, error) {
+func (e *Env) dial(ctx context.Context, patience time.Duration) (*client.Client, error) {
 	ctx, cancel := context.WithTimeout(ctx, startLimit)
 	defer cancel()
 	for began := time.Now(); ; {
 		done := e.SayIfSlow("waiting for the daemon to start")
-		client, err := control.Dial(ctx, e.Home())
+		daemon, err := client.Dial(ctx, e.Home())
 		done()
 		if errors.Is(err, context.DeadlineExceeded) {
 			return nil, fmt.Errorf("the daemon in %s has not started within %s\n  see what peer run has printed", e.Home(), startLimit)
 		}
-		if !errors.Is(err, control.ErrNoDaemon) || time.Since(began) >= patience {
-			return client, err
+		if !errors.Is(err, client.ErrNoDaemon) || time.Since(began) >= patience {
+			return daemon, err
 		}
-		if err := control.Pause(ctx); err != nil {
+		if err := server.Poll(ctx); err != nil {
 			return nil, err
 		}
 	}

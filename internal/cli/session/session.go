@@ -6,7 +6,8 @@ import (
 	"log/slog"
 	"slices"
 
-	"github.com/moyai-net/moyai/internal/api/control"
+	"github.com/moyai-net/moyai/internal/api/client"
+	"github.com/moyai-net/moyai/internal/api/server"
 	"github.com/moyai-net/moyai/internal/cli/config"
 	"github.com/moyai-net/moyai/node"
 )
@@ -15,7 +16,7 @@ const loopback = "/ip4/127.0.0.1/tcp/0"
 
 // Session is a command's way to a node: the daemon's, or a short-lived one in this process.
 type Session struct {
-	*control.Client
+	*client.Client
 	// ShortLived is true when the node ends with the session.
 	ShortLived bool
 	// Alone is true when the node is in no network but its own.
@@ -42,9 +43,9 @@ type StandIn func(context.Context, node.Config) (*Session, error)
 func (e *Env) Open(ctx context.Context, standIn StandIn) (*Session, error) {
 	defer e.SayIfSlow("waiting for another command to finish with " + e.Home() + "\n  with a daemon (peer run), commands need not take turns")()
 	for patience := headStart; ; patience = 0 {
-		if client, err := e.dial(ctx, patience); err == nil {
-			return &Session{Client: client}, nil
-		} else if !errors.Is(err, control.ErrNoDaemon) {
+		if daemon, err := e.dial(ctx, patience); err == nil {
+			return &Session{Client: daemon}, nil
+		} else if !errors.Is(err, client.ErrNoDaemon) {
 			return nil, err
 		}
 		c, err := e.NodeConfig(config.New(), slog.LevelError)
@@ -53,14 +54,14 @@ func (e *Env) Open(ctx context.Context, standIn StandIn) (*Session, error) {
 		}
 		session, err := standIn(ctx, c)
 		if errors.Is(err, node.ErrHomeInUse) {
-			if err := control.Pause(ctx); err != nil {
+			if err := server.Poll(ctx); err != nil {
 				return nil, err
 			}
 			continue
 		} else if err != nil {
 			return nil, err
 		}
-		if claimed, _ := control.Claimed(e.Home()); !claimed {
+		if claimed, _ := server.Claimed(e.Home()); !claimed {
 			return session, nil
 		}
 		// A daemon was launched at the same moment, and now waits for the home.
@@ -88,7 +89,7 @@ func start(ctx context.Context, c node.Config) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Session{Client: control.InProcess(n), ShortLived: true, Alone: c.Private, cleanup: []func() error{n.Close}}, nil
+	return &Session{Client: client.InProcess(n), ShortLived: true, Alone: c.Private, cleanup: []func() error{n.Close}}, nil
 }
 
 // Visitor is a stand-in that is a member of the home's network and takes no tasks.
@@ -131,7 +132,7 @@ func Submitter(ctx context.Context, c node.Config) (*Session, error) {
 }
 
 func (s *Session) knowsNobody(ctx context.Context) bool {
-	self, err := s.Status(ctx)
+	self, err := s.Self(ctx)
 	if err != nil || self.Role != "founder" {
 		return false
 	}

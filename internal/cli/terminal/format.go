@@ -36,10 +36,14 @@ func Seconds(s float64) string { return Duration(time.Duration(s * float64(time.
 func Time(t time.Time) string { return t.Local().Format(time.DateTime) }
 
 // Few lists the first names, and counts those past the limit.
-func Few(names []string, limit int) string {
-	shown := Clean(strings.Join(names[:min(limit, len(names))], ", "))
-	if len(names) > limit {
-		return fmt.Sprintf("%s and %d more", shown, len(names)-limit)
+func Few(names []string, limit int) string { return FewOf(names, len(names), limit) }
+
+// FewOf is [Few] where names are only the first of a total.
+func FewOf(names []string, total, limit int) string {
+	names = names[:min(limit, len(names))]
+	shown := Clean(strings.Join(names, ", "))
+	if total > len(names) {
+		return fmt.Sprintf("%s and %d more", shown, total-len(names))
 	}
 	return shown
 }

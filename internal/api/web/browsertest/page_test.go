@@ -3,14 +3,18 @@ package browsertest_test
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/chromedp/chromedp"
 
+	"github.com/moyai-net/moyai/internal/api/client"
 	"github.com/moyai-net/moyai/internal/api/web"
+	"github.com/moyai-net/moyai/internal/job/registry"
 	"github.com/moyai-net/moyai/internal/testing/nodetest"
 	"github.com/moyai-net/moyai/jobs"
 	"github.com/moyai-net/moyai/node"
@@ -161,7 +165,12 @@ func invites(b *browser) {
 }
 
 func (b *browser) opensReport(report *jobs.Report) {
-	page, err := web.Report(report)
+	page, err := web.Report(&registry.Status{Summary: report.Summary, Steps: report.Steps, After: report.After},
+		func(q registry.Query) iter.Seq2[jobs.TaskReport, error] {
+			return client.Pages(func(string) ([]jobs.TaskReport, string, error) {
+				return slices.DeleteFunc(slices.Clone(report.Tasks), func(t jobs.TaskReport) bool { return q.State != "" && t.State != q.State }), "", nil
+			})
+		})
 	nodetest.Must(b.T, err)
 	path := filepath.Join(b.TempDir(), "report.html")
 	nodetest.Write(b, path, string(page))

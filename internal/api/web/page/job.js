@@ -32,10 +32,13 @@ function timeline({lanes, seconds}, steps, room) {
 function failure(task, i) {
   const exit = task.exit && !task.error?.includes(`status ${task.exit}`) && `exit status ${task.exit}`;
   const stderr = task.stderr?.replace(/\x1b\[[\d;]*[A-Za-z]/g, '').trimEnd();
+  const cut = task.stderr_bytes > new TextEncoder().encode(task.stderr).length;
   return html('details.failure', {open: i < 3, 'data-key': `${task.step} ${task.item}`},
     html('summary', html('b', phrases(task.step, task.item)), ' ',
       html('span.dim', phrases(task.peer && `on ${task.peer}`, exit, task.error, task.attempts > 1 && `tried ${task.attempts} times`))),
-    stderr ? html('pre', stderr) : note('It wrote nothing to stderr.'));
+    cut && note('Earlier stderr is cut. All of it is printed by submit logs, with --step and --item.'),
+    !stderr && note(task.log ? `It wrote nothing to stderr, and ${task.log_path} ends:` : 'It wrote nothing to stderr.'),
+    (stderr || task.log) && html('pre', stderr || task.log));
 }
 
 const hold = ({step, tasks, reason, peers = []}) => html('.hold',

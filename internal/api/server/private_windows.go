@@ -1,4 +1,4 @@
-package control
+package server
 
 import "golang.org/x/sys/windows"
 

@@ -1,4 +1,4 @@
-package control
+package server
 
 import (
 	"context"
@@ -16,19 +16,18 @@ import (
 	"github.com/moyai-net/moyai/internal/protocol/wire"
 )
 
-var (
-	// ErrNoDaemon means that no daemon runs or starts in a home.
-	ErrNoDaemon = errors.New("no daemon is running")
-	// ErrDaemonRunning means that a home has a daemon already.
-	ErrDaemonRunning = errors.New("a daemon is already running")
-	// ErrDaemonStopped means that the daemon went away during a call.
-	ErrDaemonStopped = errors.New("the daemon has stopped")
-)
+// ErrDaemonRunning means that a home has a daemon already.
+var ErrDaemonRunning = errors.New("a daemon is already running")
+
+// Version is that of the daemon's [Endpoint]. Version 1 spoke a private protocol, and not HTTP.
+const Version = 2
 
 const (
 	// maxSocketPath is the shortest limit among the supported systems.
 	maxSocketPath = 103
 	pollInterval  = 10 * time.Millisecond
+	// publicFile is the endpoint for other programs, as JSON.
+	publicFile = "api.json"
 )
 
 // folder is where a daemon and its clients meet, inside the home.
@@ -39,36 +38,39 @@ func folderOf(home string) folder { return folder(filepath.Join(home, "control")
 // lock is held from a daemon's first moment to its last.
 func (f folder) lock() *flock.Flock { return flock.New(filepath.Join(string(f), "lock")) }
 
-// endpointFile exists while the daemon answers.
+// endpointFile exists while the daemon answers. The commands of every release read it, and so learn of a mismatch.
 func (f folder) endpointFile() string { return filepath.Join(string(f), "endpoint") }
 
-// endpoint tells a client how to reach the daemon.
-type endpoint struct {
-	Version int    `cbor:"1,keyasint"`
-	Socket  string `cbor:"2,keyasint"`
-	// Secret shows that a client can read the home. File modes alone would not
+func (f folder) publicFile() string { return filepath.Join(string(f), publicFile) }
+
+// Endpoint tells a client how to reach the daemon.
+type Endpoint struct {
+	Version int    `cbor:"1,keyasint" json:"version"`
+	Socket  string `cbor:"2,keyasint" json:"socket"`
+	// Token shows that a client can read the home. File modes alone would not
 	// keep out tasks: they run as the same user, and Landlock on older kernels
 	// lets them connect to any socket.
-	Secret string `cbor:"3,keyasint"`
+	Token string `cbor:"3,keyasint" json:"token"`
 }
 
-func (e endpoint) dial(ctx context.Context) (net.Conn, error) {
+// Dial connects to the socket.
+func (e Endpoint) Dial(ctx context.Context) (net.Conn, error) {
 	return new(net.Dialer).DialContext(ctx, "unix", e.Socket)
 }
 
-// answering returns the endpoint of a daemon that takes calls just now.
-func (f folder) answering(ctx context.Context) (endpoint, bool) {
-	data, err := os.ReadFile(f.endpointFile())
+// Answering returns the endpoint of a daemon that takes calls just now.
+func Answering(ctx context.Context, home string) (Endpoint, bool) {
+	data, err := os.ReadFile(folderOf(home).endpointFile())
 	if err != nil {
-		return endpoint{}, false
+		return Endpoint{}, false
 	}
-	e, err := wire.Unmarshal[endpoint](data)
+	e, err := wire.Unmarshal[Endpoint](data)
 	if err != nil {
-		return endpoint{}, false
+		return Endpoint{}, false
 	}
-	conn, err := e.dial(ctx)
+	conn, err := e.Dial(ctx)
 	if err != nil {
-		return endpoint{}, false
+		return Endpoint{}, false
 	}
 	conn.Close()
 	return e, true
@@ -85,30 +87,8 @@ func Claimed(home string) (bool, error) {
 	return !free && err == nil, err
 }
 
-// Dial connects to the daemon of a home. It waits for one that is starting,
-// and returns [ErrNoDaemon] at once if there is none.
-func Dial(ctx context.Context, home string) (*Client, error) {
-	for {
-		if claimed, err := Claimed(home); err != nil {
-			return nil, err
-		} else if !claimed {
-			return nil, ErrNoDaemon
-		}
-		if e, ok := folderOf(home).answering(ctx); ok {
-			if e.Version != version {
-				return nil, fmt.Errorf("the daemon speaks version %d of the control protocol, and this command version %d\n"+
-					"  install peer and submit from one release, and restart the daemon", e.Version, version)
-			}
-			return &Client{dial: e.dial, secret: e.Secret}, nil
-		}
-		if err := Pause(ctx); err != nil {
-			return nil, err
-		}
-	}
-}
-
-// Pause waits between two looks at a home that another process holds.
-func Pause(ctx context.Context) error {
+// Poll waits between two looks at a home that another process holds.
+func Poll(ctx context.Context) error {
 	select {
 	case <-ctx.Done():
 		return ctx.Err()
@@ -140,13 +120,13 @@ func NewClaim(ctx context.Context, home string) (*Claim, error) {
 			return nil, err
 		} else if locked {
 			// A daemon that was killed leaves its endpoint behind.
-			_ = os.Remove(f.endpointFile())
+			_, _ = os.Remove(f.endpointFile()), os.Remove(f.publicFile())
 			return &Claim{folder: f, lock: lock}, nil
 		}
-		if _, ok := f.answering(ctx); ok {
+		if _, ok := Answering(ctx, home); ok {
 			return nil, ErrDaemonRunning
 		}
-		if err := Pause(ctx); err != nil {
+		if err := Poll(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -158,13 +138,13 @@ func (c *Claim) Close() error { return c.lock.Close() }
 // listener is the daemon's socket. Closing it withdraws the endpoint.
 type listener struct {
 	net.Listener
-	secret string
+	token string
 	// litter is what to remove on closing.
 	litter []string
 }
 
 func (c *Claim) listen() (_ *listener, err error) {
-	l := &listener{secret: rand.Text(), litter: []string{c.folder.endpointFile()}}
+	l := &listener{token: rand.Text(), litter: []string{c.folder.endpointFile(), c.folder.publicFile()}}
 	defer func() {
 		if err != nil {
 			l.Close()
@@ -186,12 +166,16 @@ func (c *Claim) listen() (_ *listener, err error) {
 	if l.Listener, err = net.Listen("unix", socket); err != nil {
 		return nil, err
 	}
-	// A client that reads half of this file tries again.
-	e := endpoint{Version: version, Socket: socket, Secret: l.secret}
-	if err := os.WriteFile(c.folder.endpointFile(), wire.Marshal(e), 0o600); err != nil {
+	e := Endpoint{Version: Version, Socket: socket, Token: l.token}
+	public, err := marshal(e)
+	if err == nil {
+		err = os.WriteFile(c.folder.publicFile(), public, 0o600)
+	}
+	if err != nil {
 		return nil, err
 	}
-	return l, nil
+	// A command that reads half of this file tries again.
+	return l, os.WriteFile(c.folder.endpointFile(), wire.Marshal(e), 0o600)
 }
 
 func (l *listener) Close() (err error) {

@@ -1,0 +1,458 @@
+# A test in internal/api/server holds this file to the code: every route, argument and field, both ways.
+openapi: 3.1.0
+info:
+  title: Moyai's local API
+  version: "1"
+  description: >-
+    Served on the daemon's Unix socket; docs/api.md is the guide. Answers may gain keys, and unknown arguments are refused.
+    In text, a byte 0xNN that is not UTF-8 is written \udcNN. Routes with x-page also take the web page's key.
+security: [{token: []}]
+
+paths:
+  /v1/jobs:
+    get:
+      summary: Lists the jobs from this home, oldest first.
+      x-page: true
+      responses:
+        "200": {description: The jobs., content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Summary"}}}}}
+        default: &error {$ref: "#/components/responses/Error"}
+    post:
+      summary: Starts a job, and answers once it is in the journal.
+      parameters: &submission
+        - {name: dir, in: query, required: true, schema: {type: string}, description: The absolute folder that the job's paths start from.}
+        - {name: results_dir, in: query, schema: {type: string}, description: "Where results go, if not to dir."}
+        - {name: open, in: query, schema: {type: boolean}, description: "The job takes more steps until it is finished, and may start with none."}
+        - {name: keep_all, in: query, schema: {type: boolean}, description: This and the rest are the flags of submit.}
+        - {name: resume, in: query, schema: {type: boolean}}
+        - {name: redo, in: query, schema: {type: array, items: {type: string}}}
+        - {name: detach, in: query, schema: {type: boolean}}
+        - {name: wait_for_peers, in: query, schema: {type: boolean}}
+        - {name: keep_order, in: query, schema: {type: boolean}}
+        - {name: tag, in: query, schema: {type: boolean}}
+      requestBody: &job {$ref: "#/components/requestBodies/Job"}
+      responses:
+        "200": {description: The job., content: {application/json: {schema: {$ref: "#/components/schemas/Summary"}}}}
+        default: *error
+  /v1/plan:
+    post:
+      summary: Says what a job would do, and runs nothing.
+      parameters: *submission
+      requestBody: *job
+      responses:
+        "200": {description: The plan., content: {application/json: {schema: {$ref: "#/components/schemas/Plan"}}}}
+        default: *error
+  /v1/jobs/{id}:
+    get:
+      summary: Says how a job stands.
+      x-page: true
+      parameters:
+        - &id {name: id, in: path, required: true, schema: {type: string}, description: "A job's ID, the start of one, or last."}
+      responses:
+        "200": {description: The status., content: {application/json: {schema: {$ref: "#/components/schemas/JobStatus"}}}}
+        default: *error
+  /v1/jobs/{id}/steps:
+    post:
+      summary: Adds the steps in the body to an open job.
+      parameters: [*id]
+      requestBody: *job
+      responses: &done
+        "200": {description: Done., content: {application/json: {schema: {type: object}}}}
+        default: *error
+  /v1/jobs/{id}/finish:
+    post: {summary: Lets an open job end once its tasks have., parameters: [*id], responses: *done}
+  /v1/jobs/{id}/cancel:
+    post: {summary: Stops a job on every peer., x-page: true, parameters: [*id], responses: *done}
+  /v1/jobs/{id}/why:
+    get:
+      summary: Explains why tasks wait.
+      x-page: true
+      parameters: [*id]
+      responses:
+        "200": {description: The reasons., content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Hold"}}}}}
+        default: *error
+  /v1/jobs/{id}/tasks:
+    get:
+      summary: Gives a page of tasks, in the order of steps and items.
+      parameters:
+        - *id
+        - &step {name: step, in: query, schema: {type: string}}
+        - &item {name: item, in: query, schema: {type: string}}
+        - {name: state, in: query, schema: {$ref: "#/components/schemas/State"}}
+        - {name: brief, in: query, schema: {type: boolean}, description: Leaves stderr and log out.}
+        - &cursor {name: cursor, in: query, schema: {type: string}, description: The next of the page before. The last page has none.}
+      responses:
+        "200": {description: The page., content: {application/json: {schema: {$ref: "#/components/schemas/TaskPage"}}}}
+        default: *error
+  /v1/jobs/{id}/files:
+    get:
+      summary: Gives a page of what has become of a job's paths.
+      parameters: [*id, *cursor]
+      responses:
+        "200": {description: The page., content: {application/json: {schema: {$ref: "#/components/schemas/FilePage"}}}}
+        default: *error
+  /v1/jobs/{id}/events:
+    get:
+      summary: Tells of a job until it ends, and writes no result.
+      parameters:
+        - *id
+        - {name: cursor, in: query, schema: {$ref: "#/components/schemas/Following/properties/cursor"}}
+        - {name: quiet, in: query, schema: {$ref: "#/components/schemas/Following/properties/quiet"}}
+        - {name: live, in: query, schema: {$ref: "#/components/schemas/Following/properties/live"}}
+      responses: &events
+        "200": {description: An event on each line., content: {application/jsonl: {schema: {$ref: "#/components/schemas/Event"}}}}
+        default: *error
+  /v1/jobs/{id}/wait:
+    post:
+      summary: Tells of a job until it ends, and writes its results.
+      parameters: [*id]
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Following"}}}}
+      responses: *events
+  /v1/jobs/{id}/output:
+    get: {summary: Gives the whole stdout and stderr of tasks that have ended., parameters: [*id, *step, *item], responses: *events}
+  /v1/jobs/{id}/debug:
+    post:
+      summary: Makes dir, which is absolute and missing or empty, the folder of a task as it was when it failed.
+      parameters: [*id]
+      requestBody: {content: {application/json: {schema: {type: object, required: [dir], properties: {step: {type: string}, item: {type: string}, dir: {type: string}}}}}}
+      responses:
+        "200": {description: The task., content: {application/json: {schema: {$ref: "#/components/schemas/Debugged"}}}}
+        default: *error
+
+  /v1/files:
+    post:
+      summary: Stores the file or folder at an absolute path.
+      requestBody: &path {content: {application/json: {schema: {type: object, required: [path], properties: {path: {type: string}}}}}}
+      responses:
+        "200": {description: Its CID., content: {application/json: {schema: {type: object, required: [cid], properties: {cid: {type: string}}}}}}
+        default: *error
+  /v1/files/{id}/get:
+    post:
+      summary: Fetches a file or folder to an absolute path.
+      parameters:
+        - &cid {name: id, in: path, required: true, schema: {type: string}, description: A CID.}
+      requestBody: *path
+      responses: *done
+  /v1/files/{id}:
+    delete: {summary: Lets what was stored be evicted., parameters: [*cid], responses: *done}
+
+  /v1/peer:
+    get:
+      summary: Describes this peer.
+      x-page: true
+      responses:
+        "200": {description: The status., content: {application/json: {schema: {$ref: "#/components/schemas/PeerStatus"}}}}
+        default: *error
+  /v1/peer/ready:
+    get: {summary: Answers once the peer has tried the members that it knows., responses: *done}
+  /v1/peer/log:
+    get:
+      summary: Lists the last tasks that ran here, oldest first.
+      parameters: [{name: limit, in: query, schema: {type: integer}}]
+      responses:
+        "200": {description: The tasks., content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/LogEntry"}}}}}
+        default: *error
+  /v1/peer/doctor:
+    get:
+      summary: Checks reachability and the sandbox.
+      responses:
+        "200": {description: The findings., content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Finding"}}}}}
+        default: *error
+  /v1/peer/pause:
+    post:
+      summary: Stops this peer's tasks for some seconds, or else until it is resumed.
+      x-page: true
+      requestBody: {content: {application/json: {schema: {type: object, properties: {seconds: {type: number}}}}}}
+      responses: *done
+  /v1/peer/resume:
+    post: {summary: Ends a pause., x-page: true, responses: *done}
+  /v1/peer/clean:
+    post:
+      summary: Frees all that is only cached.
+      responses:
+        "200": {description: How much., content: {application/json: {schema: {type: object, required: [freed_bytes], properties: {freed_bytes: {type: integer}}}}}}
+        default: *error
+  /v1/peer/invite:
+    post:
+      summary: Makes an invite. By default it is for one member, and works for a week.
+      x-page: true
+      requestBody: {content: {application/json: {schema: {type: object, properties: {role: {type: string}, uses: {type: integer}, seconds: {type: number}}}}}}
+      responses:
+        "200": {description: The invite., content: {application/json: {schema: {type: object, required: [token], properties: {token: {type: string}, warning: {type: string}}}}}}
+        default: *error
+  /v1/peer/join:
+    post:
+      summary: Joins a network.
+      requestBody: {content: {application/json: {schema: {type: object, required: [token], properties: {token: {type: string}}}}}}
+      responses: *done
+  /v1/peer/revoke:
+    post:
+      summary: Ends the membership of the peer with this name or ID.
+      requestBody: {content: {application/json: {schema: {type: object, required: [name], properties: {name: {type: string}}}}}}
+      responses:
+        "200": {description: The peers that it had invited., content: &peers {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Peer"}}}}}
+        default: *error
+  /v1/peer/leave:
+    post: {summary: Leaves the network., responses: *done}
+  /v1/peer/page:
+    post:
+      summary: Serves the web page on a loopback port.
+      requestBody: {content: {application/json: {schema: {type: object, properties: {port: {type: integer}}}}}}
+      responses:
+        "200":
+          description: A link that works until the daemon stops, and one that works once.
+          content: {application/json: {schema: {type: object, required: [lasting, once], properties: {lasting: {type: string}, once: {type: string}}}}}
+        default: *error
+  /v1/peer/stop:
+    post: {summary: Has the daemon leave gracefully., responses: *done}
+  /v1/peers:
+    get:
+      summary: Lists the known members, this one among them.
+      x-page: true
+      responses: {"200": {description: The members., content: *peers}, default: *error}
+  /v1/functions:
+    get:
+      summary: Lists the functions on offer, or those with a name.
+      x-page: true
+      parameters: [{name: name, in: query, schema: {type: string}}]
+      responses:
+        "200": {description: The functions., content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Function"}}}}}
+        default: *error
+
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer, description: The token in control/api.json in the home. It is new with each start of the daemon.}
+  requestBodies:
+    Job:
+      description: A job file, as job.json describes it. Only in an open job may steps be an empty list.
+      required: true
+      content: {application/json: {schema: {type: object}}, application/yaml: {schema: {type: object}}}
+  responses:
+    Error: {description: A refusal or a failure., content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}}
+  schemas:
+    Error:
+      type: object
+      required: [code, message]
+      properties:
+        code:
+          type: string
+          examples: [bad_request, mistake, unauthorized, unknown_route, unknown_job, task_failed, no_peer, cancelled, interrupted, peer_closed, daemon_stopped, failed]
+        message: {type: string}
+        mistake:
+          description: What the job's author can put right, and where.
+          type: object
+          required: [message]
+          properties: {file: {type: string}, line: {type: integer}, column: {type: integer}, message: {type: string}, remedy: {type: string}}
+    State: {type: string, enum: [waiting, running, done, failed, skipped, cancelled]}
+    Summary:
+      type: object
+      required: [id, name, state, submitted, dir]
+      properties:
+        id: {type: string}
+        name: {type: string}
+        state: &state {$ref: "#/components/schemas/State"}
+        submitted: &time {type: string, format: date-time}
+        ended: *time
+        dir: {type: string, description: Where the results go.}
+        keepers: &texts {type: array, items: {type: string}}
+    JobStatus:
+      allOf: [{$ref: "#/components/schemas/Summary"}]
+      type: object
+      required: [coordinator, steps, open, delivered, cancelled, peers, stdout_bytes, files, file_counts]
+      properties:
+        coordinator: {type: string}
+        steps: &steps {type: array, items: {$ref: "#/components/schemas/StepProgress"}}
+        after: {type: object, additionalProperties: *texts, description: The steps that each step follows.}
+        error: {type: string, description: Why the job ended before its tasks did.}
+        open: {type: boolean}
+        delivered: {type: boolean}
+        cancelled: {type: integer, description: How many tasks were given up.}
+        peers: *texts
+        stdout_bytes: {type: integer}
+        last_ended: *time
+        files: {type: array, items: {$ref: "#/components/schemas/File"}, description: The first few of each fate.}
+        file_counts: {type: object, additionalProperties: {type: integer}}
+    StepProgress:
+      type: object
+      required: [name, planned, total, running, done, cached, failed, skipped, bytes]
+      properties:
+        name: {type: string}
+        planned: {type: boolean, description: False while total depends on files that are not yet written.}
+        total: {type: integer}
+        running: {type: integer}
+        done: {type: integer, description: Includes cached.}
+        cached: {type: integer}
+        failed: {type: integer}
+        skipped: {type: integer}
+        bytes: {type: integer}
+        seconds_left: {type: integer}
+    TaskPage:
+      type: object
+      required: [tasks]
+      properties: {tasks: {type: array, items: {$ref: "#/components/schemas/Task"}}, next: {type: string}}
+    Task:
+      type: object
+      required: [step, item, number, state, peer, exit, attempts, cached, seconds, stdout_bytes, stderr_bytes, cpu_seconds, peak_memory_bytes]
+      properties:
+        step: {type: string}
+        item: {type: string}
+        number: {type: integer}
+        state: *state
+        peer: {type: string}
+        exit: {type: integer}
+        attempts: {type: integer}
+        cached: {type: boolean}
+        started: *time
+        seconds: {type: number}
+        error: {type: string}
+        stdout_bytes: {type: integer}
+        stderr: {type: string, description: Its last 16 KiB.}
+        stderr_bytes: {type: integer}
+        log: {type: string, description: "The end of the declared output log_path, if the task failed and wrote no stderr."}
+        log_path: {type: string}
+        cpu_seconds: {type: number}
+        peak_memory_bytes: {type: integer}
+        earlier_attempts: {type: array, items: {$ref: "#/components/schemas/Attempt"}}
+    Attempt:
+      type: object
+      required: [peer, started, seconds, ended, exit, cpu_seconds, peak_memory_bytes]
+      properties:
+        peer: {type: string}
+        started: *time
+        seconds: {type: number}
+        ended: {type: string, examples: [failed, lost, returned, cancelled, superseded]}
+        exit: {type: integer}
+        error: {type: string}
+        cpu_seconds: {type: number}
+        peak_memory_bytes: {type: integer}
+    FilePage:
+      type: object
+      required: [files]
+      properties: {files: {type: array, items: {$ref: "#/components/schemas/File"}}, next: {type: string}}
+    File:
+      type: object
+      required: [path, fate]
+      properties:
+        path: {type: string}
+        fate: {type: string, examples: [result, intermediate, set_aside, removed]}
+        to: {type: string, description: Where what was set aside went.}
+    Following:
+      type: object
+      properties:
+        cursor: {type: string, description: Goes on after the event that had this cursor.}
+        quiet: {type: boolean, description: Leaves out tasks that succeeded with no stderr.}
+        live: {type: boolean, description: "Sends what running tasks print, in place of stdout events and of a task's stderr."}
+    Event:
+      description: Has exactly one key. Pieces of stdout and stderr belong to the next task. The last event is end.
+      type: object
+      properties:
+        stdout: &bytes {type: string, contentEncoding: base64}
+        stderr: *bytes
+        task: {$ref: "#/components/schemas/Task"}
+        live:
+          type: object
+          required: [step, item, peer, stderr, skipped]
+          properties: {step: {type: string}, item: {type: string}, peer: {type: string}, stderr: {type: boolean}, skipped: {type: integer}, data: *bytes}
+        progress: *steps
+        notice: {type: string}
+        cursor: {type: string}
+        end: {type: object, properties: {status: {$ref: "#/components/schemas/JobStatus"}, error: {$ref: "#/components/schemas/Error"}}}
+    Hold:
+      type: object
+      required: [step, tasks, reason]
+      properties:
+        step: {type: string}
+        tasks: {type: integer}
+        items: *texts
+        reason: {type: string}
+        peers: {type: array, items: {type: object, required: [peer, reason], properties: {peer: {type: string}, reason: {type: string}}}}
+    Plan:
+      type: object
+      required: [steps, inputs, input_bytes, replaces]
+      properties: {steps: {type: array, items: {$ref: "#/components/schemas/PlannedStep"}}, inputs: *texts, input_bytes: {type: integer}, replaces: *texts}
+    PlannedStep:
+      type: object
+      required: [name, tasks, after, needs, commands, results, intermediates, cached]
+      properties:
+        name: {type: string}
+        tasks: {type: integer, description: It is -1 if earlier steps decide it.}
+        after: *texts
+        needs: *texts
+        commands: *texts
+        results: *texts
+        intermediates: *texts
+        cached: {type: integer}
+        reruns: {type: array, items: {type: object, required: [tasks, reason], properties: {tasks: {type: integer}, items: *texts, reason: {type: string}}}}
+    Debugged:
+      type: object
+      required: [task, command]
+      properties: {task: {$ref: "#/components/schemas/Task"}, command: {type: string, description: A line for bash.}, missing: *texts}
+    PeerStatus:
+      type: object
+      required: [id, name, network, role, labels, addrs, reachability, peers, sandbox, slots, when, load, score, tasks, functions,
+        disk_used, disk_limit, cpu_seconds_given, cpu_seconds_received, bytes_sent, bytes_received]
+      properties:
+        id: {type: string}
+        name: {type: string}
+        network: {type: string}
+        role: {type: string}
+        labels: &labels {type: object, additionalProperties: {type: string}}
+        addrs: *texts
+        reachability: {type: string}
+        peers: {type: integer}
+        sandbox: {type: string}
+        sandbox_note: {type: string}
+        slots: {type: integer}
+        gpus: *texts
+        when: {type: string}
+        busy: {type: string, description: Why it takes no tasks just now.}
+        missing_sensors: *texts
+        load: {type: number}
+        score: {type: number}
+        tasks: {type: array, items: {$ref: "#/components/schemas/RunningTask"}}
+        functions: *texts
+        disk_used: {type: integer}
+        disk_limit: {type: integer}
+        cpu_seconds_given: {type: number}
+        cpu_seconds_received: {type: number}
+        bytes_sent: {type: integer}
+        bytes_received: {type: integer}
+    RunningTask:
+      type: object
+      required: [job, job_name, submitter, step, item, since]
+      properties: {job: {type: string}, job_name: {type: string}, submitter: {type: string}, step: {type: string}, item: {type: string}, since: *time}
+    LogEntry:
+      allOf: [{$ref: "#/components/schemas/RunningTask"}]
+      type: object
+      required: [command, outcome, seconds, cpu_seconds]
+      properties: {command: {type: string}, outcome: {type: string}, seconds: {type: number}, cpu_seconds: {type: number}}
+    Finding:
+      type: object
+      required: [topic, ok, detail]
+      properties: {topic: {type: string}, ok: {type: boolean}, detail: {type: string}, advice: {type: string}}
+    Peer:
+      type: object
+      required: [id, name, role, labels, site, path, rtt_ms, bytes_sent, bytes_received]
+      properties:
+        id: {type: string}
+        name: {type: string}
+        role: {type: string}
+        labels: *labels
+        site: {type: string}
+        path: {type: string, examples: [direct, relayed, none]}
+        rtt_ms: {type: number}
+        bytes_sent: {type: integer}
+        bytes_received: {type: integer}
+    Function:
+      type: object
+      required: [name, params, providers]
+      properties:
+        name: {type: string}
+        version: {type: string}
+        doc: {type: string}
+        params:
+          type: array
+          items: {type: object, required: [name, mode, type], properties: {name: {type: string}, mode: {type: string}, type: {type: string}, doc: {type: string}}}
+        run: {type: string}
+        cost: {type: string}
+        spawns: {type: boolean}
+        providers: *texts
