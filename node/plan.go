@@ -27,6 +27,8 @@ type PlannedStep struct {
 	After []string `json:"after"`
 	// Needs are the programs or the function that a peer must have.
 	Needs []string `json:"needs"`
+	// Software names its image and the software that travels with it.
+	Software []string `json:"software,omitempty"`
 	// Commands are those of its first tasks.
 	Commands []string `json:"commands"`
 	// Results and Intermediates are its outputs as they were declared.

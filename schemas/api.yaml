@@ -377,6 +377,7 @@ components:
         tasks: {type: integer, description: It is -1 if earlier steps decide it.}
         after: *texts
         needs: *texts
+        software: *texts
         commands: *texts
         results: *texts
         intermediates: *texts

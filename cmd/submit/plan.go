@@ -56,6 +56,7 @@ func describeStep(step registry.PlannedStep, resumed bool) []string {
 	}
 	list("after", step.After)
 	list("needs", step.Needs)
+	list("software", step.Software)
 	list("results", step.Results)
 	list("intermediates", step.Intermediates)
 	for _, text := range step.Commands {
