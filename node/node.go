@@ -236,8 +236,8 @@ func loadFunctions(offers []string) ([]jobs.Function, error) {
 }
 
 func (n *Node) hear(from peer.ID, a discovery.Announcement) {
-	if call, err := wire.Unmarshal[task.Call](a.Detail); err == nil {
-		n.executor.Hear(from, call)
+	if announcement, err := wire.Unmarshal[task.Announcement](a.Detail); err == nil {
+		n.executor.Hear(from, announcement)
 	}
 }
 

@@ -26,7 +26,7 @@ const (
 	// offersWithin is how long the first offers are waited for.
 	offersWithin = 2 * time.Second
 	// A step that nobody takes ends the job: early if every member has said
-	// no, later if some are not connected, and latest if some keep silent.
+	// no, later if some are not connected, and latest if some stay silent.
 	refusedByAll, refusedByConnected, refusedBySilence = time.Second, 4 * time.Second, 7 * time.Second
 
 	// In a network up to smallNetwork, every member answers every announcement.
@@ -39,7 +39,7 @@ const (
 
 // search is how the job finds its executors.
 type search struct {
-	task.Call
+	task.Announcement
 	functions []string
 	// takers has, for each need, the invites of all peers that have met it.
 	takers []map[string]struct{}
@@ -63,7 +63,7 @@ func (s *search) add(need task.Need) {
 
 // writeAnnouncement fixes what every announcement of this run says.
 func (c *Coordinator) writeAnnouncement() {
-	c.search.Call = task.Call{Job: c.job.ID, Name: c.job.Name, Features: task.Understood, Submitter: c.job.Submitter, Warrant: c.job.Warrant, Scorer: c.job.Scorer, Run: rand.Uint64()}
+	c.search.Announcement = task.Announcement{Job: c.job.ID, Name: c.job.Name, Features: task.Understood, Submitter: c.job.Submitter, Warrant: c.job.Warrant, Scorer: c.job.Scorer, Run: rand.Uint64()}
 	c.search.nextSolicit = c.began.Add(solicitAfter)
 	room := maxAnnouncedNeeds
 	for _, need := range c.plan.Needs() {
@@ -76,7 +76,7 @@ func (c *Coordinator) writeAnnouncement() {
 func (s *search) soon() { s.next = time.Time{} }
 
 func (c *Coordinator) announcement() discovery.Announcement {
-	detail, members := c.search.Call, len(c.Network.Members())
+	detail, members := c.search.Announcement, len(c.Network.Members())
 	detail.Everyone = members <= smallNetwork || c.search.answered && !c.search.viable() ||
 		len(detail.Needs) < len(c.plan.Needs())
 	detail.Enough = len(c.executors.connected) >= MaxExecutors && c.search.viable()

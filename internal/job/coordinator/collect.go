@@ -218,17 +218,17 @@ func (c *Coordinator) copy(t *taskState, e *executor) {
 		return
 	}
 	files := bulkOf(t.accepted.receipt)
-	e.send(task.Down{Keep: &task.Keep{Key: t.key, Files: files,
+	e.send(task.Down{Copy: &task.Copy{Key: t.key, Files: files,
 		Sources: c.sourcesFor(e, files, func(int) planner.ID { return t.id })}})
 }
 
-func (c *Coordinator) copied(e *executor, kept task.Kept) {
-	t := c.keys.tasks[kept.Key]
+func (c *Coordinator) copied(e *executor, answer task.Copied) {
+	t := c.keys.tasks[answer.Key]
 	if t == nil {
 		return
 	}
 	// Only an answer that was asked for is recorded, so that an executor cannot fill the journal.
-	if ok := kept.Error == ""; c.scheduler.Copied(e.number, t.id, ok) && ok {
+	if ok := answer.Error == ""; c.scheduler.Copied(e.number, t.id, ok) && ok {
 		record := journal.Record{Key: t.key, Holders: []peer.ID{e.id}}
 		c.job.Receipts.own.add(journal.Ref{}, record)
 		c.job.Log.Append(record)

@@ -119,7 +119,7 @@ func (c *Coordinator) noteHolder(t *taskState, id peer.ID) {
 	}
 }
 
-// remember keeps what the job has measured for the next.
+// remember saves what the job has measured for the next.
 func (c *Coordinator) remember() {
 	for i, step := range c.steps {
 		if model := c.scheduler.Learned(i); model.Weight > 0 {

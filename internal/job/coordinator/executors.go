@@ -20,7 +20,7 @@ const (
 	// maxBystanders is how many streams may be open before peers that can run nothing are sent away.
 	maxBystanders = 64
 	maxSlots      = 4096
-	// maxRemark bounds the words of a peer that are kept and shown.
+	// maxRemark bounds the words of a peer that are recorded and shown.
 	maxRemark = 1000
 	// farewell is how long executors get to acknowledge the job's end.
 	farewell = time.Second
@@ -249,8 +249,8 @@ func (c *Coordinator) hear(e *executor, s *session, message task.Up) {
 		c.endRun(c.tasks[id], e, journal.Returned)
 		c.scheduler.Returned(by, id)
 	})
-	if message.Kept != nil {
-		c.copied(e, *message.Kept)
+	if message.Copied != nil {
+		c.copied(e, *message.Copied)
 	}
 	if message.Leaving {
 		e.leaving = true

@@ -12,7 +12,7 @@ import (
 	"github.com/moyai-net/moyai/jobs"
 )
 
-// maxNotices bounds the notices that a job keeps for its watchers.
+// maxNotices bounds the notices that a job retains for its watchers.
 const maxNotices = 1000
 
 // Feed holds what has happened in a job, for any number of watchers to read

@@ -160,7 +160,7 @@ func (c *Coordinator) report(t *taskState) {
 	c.feed.add(ended)
 }
 
-// setAccepted changes a task's receipt, and keeps its step's counts true.
+// setAccepted changes a task's receipt, and updates its step's counts.
 func (c *Coordinator) setAccepted(t *taskState, a *attempt) {
 	c.steps[t.step].count(t.accepted, -1)
 	c.steps[t.step].count(a, +1)

@@ -29,7 +29,7 @@ type standing struct {
 	independent bool
 	// readers counts the tasks that read its stream.
 	readers int32
-	// redo keeps it from reusing an earlier job's receipt.
+	// redo stops it from reusing an earlier job's receipt.
 	redo bool
 	// earlier are the records of its attempts that are not its outcome.
 	earlier []uint64
@@ -129,7 +129,7 @@ func (c *Coordinator) withSoftware(t *taskState, inputs []task.File, producers [
 	return files, from
 }
 
-// lighten keeps a step's small inputs within what its messages may carry. The rest are served
+// lighten limits a step's inline inputs to what its messages may carry. The rest are served
 // from here, since receipts brought them and their makers may be gone. It returns those that are yet to be stored.
 func (c *Coordinator) lighten(t *taskState, inputs []task.File, producers []planner.ID) (unstored []task.File) {
 	room := max(task.MaxInlineTotal, maxInlinePerStep/c.stepOf(t).tasks)

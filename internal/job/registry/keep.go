@@ -71,7 +71,7 @@ func (r *Registry) checkEntrust(from peer.ID, header journal.Header, e entrust) 
 	}
 	holders := holdersOf(header)
 	for i := range e.Line {
-		if !(task.Call{Job: id, Submitter: submitter, Warrant: &e.Line[i]}).Warrants(holders[i+1]) {
+		if !(task.Announcement{Job: id, Submitter: submitter, Warrant: &e.Line[i]}).Warrants(holders[i+1]) {
 			return errMalformed
 		}
 	}
@@ -82,7 +82,7 @@ func (r *Registry) checkEntrust(from peer.ID, header journal.Header, e entrust) 
 		return errors.New("a worker neither submits nor keeps jobs")
 	case !jobID.MatchString(id), !slices.Contains(e.Keepers, r.self), slices.Index(holders, r.self) < 1, !slices.Contains(holders, from),
 		len(slices.Compact(slices.Sorted(slices.Values(holders)))) != len(holders),
-		!(task.Call{Job: id, Submitter: submitter, Warrant: e.Warrant}).Warrants(r.self):
+		!(task.Announcement{Job: id, Submitter: submitter, Warrant: e.Warrant}).Warrants(r.self):
 		return errMalformed
 	case e.Charter.Kind != blocks.File || e.Bundle.Kind != blocks.File || e.Charter.Size > maxRequest || e.Bundle.Size > maxBundle:
 		return fmt.Errorf("the job is not a file of up to %d MiB", maxBundle>>20)

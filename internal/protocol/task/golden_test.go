@@ -15,7 +15,7 @@ func TestGolden(t *testing.T) {
 	golden.Text(t, "functions", FunctionRun, FunctionWasm)
 	golden.Text(t, "faults", int(TaskFault), int(PeerFault), int(InputFault))
 	golden.Text(t, "peeks", int(PeekNew), int(PeekAll))
-	golden.Message[Call](t, "Call")
+	golden.Message[Announcement](t, "Call") // its name in the first release
 	golden.Message[Up](t, "Up")
 	golden.Message[Up](t, "Up with Waiting")
 	golden.Message[Down](t, "Down")

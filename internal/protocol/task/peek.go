@@ -26,5 +26,5 @@ type Tail struct {
 	End  int64  `cbor:"2,keyasint,omitzero"`
 }
 
-// Valid reports whether a peer that keeps to the protocol could have sent the tail.
+// Valid reports whether a peer that follows the protocol could have sent the tail.
 func (t Tail) Valid() bool { return len(t.Data) <= MaxTail && int64(len(t.Data)) <= t.End }

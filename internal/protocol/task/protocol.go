@@ -39,8 +39,8 @@ type Stream interface {
 	Reset() error
 }
 
-// Call is the detail of a job's announcement: a call for workers.
-type Call struct {
+// Announcement tells members that a job wants executors. It travels as the detail of a discovery.Announcement.
+type Announcement struct {
 	// Job is the job's ID, which stays the same across coordinators.
 	Job  string `cbor:"1,keyasint"`
 	Name string `cbor:"2,keyasint,omitzero"`
@@ -72,7 +72,7 @@ type Offer struct {
 	Slots int    `cbor:"2,keyasint"`
 	// Score runs from 0 to 1, and higher is better. The sensor readings behind it stay on the peer.
 	Score float32 `cbor:"3,keyasint"`
-	// Verdicts answer [Call.Needs], one each.
+	// Verdicts answer [Announcement.Needs], one each.
 	Verdicts []Verdict `cbor:"4,keyasint,omitempty"`
 	// Busy says why the peer takes no tasks just now.
 	Busy string `cbor:"5,keyasint,omitzero"`
@@ -111,8 +111,8 @@ type Up struct {
 	Receipt *wire.Signed[Receipt] `cbor:"4,keyasint,omitzero"`
 	// Returned tasks end with no receipt and no blame: recalled, cancelled,
 	// or given up because the owner came back.
-	Returned []Key `cbor:"5,keyasint,omitempty"`
-	Kept     *Kept `cbor:"6,keyasint,omitzero"`
+	Returned []Key   `cbor:"5,keyasint,omitempty"`
+	Copied   *Copied `cbor:"6,keyasint,omitzero"`
 	// Busy replaces [Offer.Busy].
 	Busy *string `cbor:"7,keyasint,omitzero"`
 	// Leaving gives up all tasks. The peer serves its blocks until
@@ -140,7 +140,7 @@ type Down struct {
 	Recall []Key `cbor:"3,keyasint,omitempty"`
 	// Cancel ends tasks, started or not.
 	Cancel []Key `cbor:"4,keyasint,omitempty"`
-	Keep   *Keep `cbor:"5,keyasint,omitzero"`
+	Copy   *Copy `cbor:"5,keyasint,omitzero"`
 	// Release makes the outputs of these tasks evictable.
 	Release []Key `cbor:"6,keyasint,omitempty"`
 	// End cancels every task, releases every output and closes the stream.
@@ -170,15 +170,15 @@ type Assign struct {
 	Ticket uint64 `cbor:"9,keyasint,omitzero"`
 }
 
-// Keep asks a peer to fetch another's outputs and hold them until they are released.
-type Keep struct {
+// Copy asks a peer to fetch another's outputs and hold them until they are released.
+type Copy struct {
 	Key     Key     `cbor:"1,keyasint"`
 	Files   []File  `cbor:"2,keyasint"`
 	Sources Sources `cbor:"3,keyasint"`
 }
 
-// Kept answers a [Keep].
-type Kept struct {
+// Copied answers a [Copy].
+type Copied struct {
 	Key Key `cbor:"1,keyasint"`
 	// Error is empty if the peer now holds the files.
 	Error string `cbor:"2,keyasint,omitzero"`

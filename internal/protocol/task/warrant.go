@@ -12,14 +12,14 @@ type Warrant struct {
 // Domain implements wire.Statement.
 func (Warrant) Domain() string { return "moyai warrant 1" }
 
-// Warrants reports whether a peer may coordinate the call's job.
-func (c Call) Warrants(coordinator peer.ID) bool {
-	if coordinator == c.Submitter {
+// Warrants reports whether a peer may coordinate the announced job.
+func (a Announcement) Warrants(coordinator peer.ID) bool {
+	if coordinator == a.Submitter {
 		return true
 	}
-	if c.Warrant == nil || c.Warrant.Signer != c.Submitter {
+	if a.Warrant == nil || a.Warrant.Signer != a.Submitter {
 		return false
 	}
-	warrant, err := c.Warrant.Open()
-	return err == nil && warrant == Warrant{Job: c.Job, Keeper: coordinator}
+	warrant, err := a.Warrant.Open()
+	return err == nil && warrant == Warrant{Job: a.Job, Keeper: coordinator}
 }

@@ -45,7 +45,7 @@ func TestSilentCoordinatorIsGivenUpAfterTheLease(t *testing.T) {
 		if took := time.Since(began); took < task.Lease || took > task.Lease+2*task.Heartbeat {
 			t.Errorf("hung up after %v", took)
 		}
-		r.coordinate(alice, c.call).succeed(napFor(0, ""))
+		r.coordinate(alice, c.announcement).succeed(napFor(0, ""))
 	})
 }
 
@@ -75,7 +75,7 @@ func TestRunningTaskPassesToTheNextCoordinator(t *testing.T) {
 		first.stream.Close()
 		sleep(task.Grace - time.Second)
 
-		next := r.coordinate(standby, r.newCall(alice, "j", needOf(nap)))
+		next := r.coordinate(standby, r.newAnnouncement(alice, "j", needOf(nap)))
 		equal(t, "running", next.offer.Running, []task.Key{long})
 		next.success(long)
 		sleep(time.Second)
@@ -107,7 +107,7 @@ func TestOnlyReceiptsThatMayBeLostComeAgain(t *testing.T) {
 		c.stream.Close()
 		sleep(10 * time.Minute)
 
-		c = r.coordinate(alice, c.call)
+		c = r.coordinate(alice, c.announcement)
 		c.success(recent)
 		c.success(late)
 		// The coordinator assigned it before it read the receipt.
@@ -122,7 +122,7 @@ func TestOnlyReceiptsThatMayBeLostComeAgain(t *testing.T) {
 func TestTwoLiveCoordinatorsAreBothServed(t *testing.T) {
 	virtual(t, nil, func(t *testing.T, r *rig) {
 		first := r.open(alice, "j", needOf(nap))
-		second := r.coordinate(standby, r.newCall(alice, "j", needOf(nap)))
+		second := r.coordinate(standby, r.newAnnouncement(alice, "j", needOf(nap)))
 		shared := first.assign(napFor(time.Minute, "shared"))
 		first.awaitStart(shared)
 		second.awaitStart(second.assign(napFor(time.Minute, "shared")))
@@ -141,7 +141,7 @@ func TestTwoLiveCoordinatorsAreBothServed(t *testing.T) {
 
 func TestWorkUnderAFalseKeyReachesNoOtherCoordinator(t *testing.T) {
 	virtual(t, nil, func(t *testing.T, r *rig) {
-		impostor := r.coordinate(bob, r.newCall(alice, "j", needOf(nap)))
+		impostor := r.coordinate(bob, r.newAnnouncement(alice, "j", needOf(nap)))
 		done, underWay := task.KeyOf(napFor(time.Second, "a"), needOf(nap)), task.KeyOf(napFor(time.Second, "b"), needOf(nap))
 		impostor.send(task.Down{Assign: &task.Assign{Key: done, Spec: napFor(0, "false")}})
 		impostor.send(task.Down{Assign: &task.Assign{Key: underWay, Spec: napFor(time.Minute, "false")}})
@@ -164,7 +164,7 @@ func TestRestartedCoordinatorReplacesItsOldRun(t *testing.T) {
 		old.awaitStart(key)
 		c := r.open(alice, "j", needOf(nap))
 		old.awaitHangUp()
-		r.Hear(alice, old.call)
+		r.Hear(alice, old.announcement)
 		c.success(key)
 		equal(t, "offers to the old run", len(r.dialed), 0)
 	})
@@ -184,7 +184,7 @@ func TestOutputsArePinnedUntilTheyAreLetGo(t *testing.T) {
 		"release by the next coordinator": func(r *rig, c *coordinator, key task.Key) {
 			c.stream.Close()
 			sleep(time.Minute)
-			c = r.coordinate(standby, c.call)
+			c = r.coordinate(standby, c.announcement)
 			sleep(2 * holdFor)
 			equal(r.t, "pinned for the next coordinator", r.pinned(), fillSize)
 			c.send(task.Down{Release: []task.Key{key}})
@@ -205,17 +205,17 @@ func TestOutputsArePinnedUntilTheyAreLetGo(t *testing.T) {
 	}
 }
 
-func TestPeerWithNoSlotsKeepsCopies(t *testing.T) {
+func TestPeerWithNoSlotsHoldsCopies(t *testing.T) {
 	virtual(t, func(_ *rig, c *Config) { c.Slots = 0 }, func(t *testing.T, r *rig) {
 		c := r.open(alice, "j", runNeed)
 		contains(t, "verdict", c.offer.Verdicts[0].Lacks, "no slots")
-		keep := func(key task.Key, files ...task.File) string {
-			c.send(task.Down{Keep: &task.Keep{Key: key, Files: files, Sources: r.sources(files)}})
-			return c.await("an answer", func(m task.Up) bool { return m.Kept != nil && m.Kept.Key == key }).Kept.Error
+		askForCopy := func(key task.Key, files ...task.File) string {
+			c.send(task.Down{Copy: &task.Copy{Key: key, Files: files, Sources: r.sources(files)}})
+			return c.await("an answer", func(m task.Up) bool { return m.Copied != nil && m.Copied.Key == key }).Copied.Error
 		}
-		equal(t, "error", keep(task.Key{1}, r.remote("a", 'a', fillSize)), "")
+		equal(t, "error", askForCopy(task.Key{1}, r.remote("a", 'a', fillSize)), "")
 		absent := task.File{Entry: inline("b", "nobody has this").Entry}
-		contains(t, "error", keep(task.Key{2}, r.remote("c", 'c', fillSize), absent), "no peer gave")
+		contains(t, "error", askForCopy(task.Key{2}, r.remote("c", 'c', fillSize), absent), "no peer gave")
 		synctest.Wait()
 		equal(t, "pinned", r.pinned(), fillSize)
 		c.send(task.Down{Release: []task.Key{{1}}})
@@ -233,7 +233,7 @@ func TestLeaveServesBlocksUntilTheCoordinatorIsDone(t *testing.T) {
 		left := make(chan struct{})
 		go func() { r.Leave(t.Context()); close(left) }()
 		c.await("leaving", func(m task.Up) bool { return m.Leaving })
-		r.Hear(bob, r.newCall(bob, "new", needOf(nap)))
+		r.Hear(bob, r.newAnnouncement(bob, "new", needOf(nap)))
 		sleep(time.Minute)
 
 		equal(t, "tasks", len(r.Status().Tasks), 0)
@@ -276,17 +276,17 @@ func TestRecallSparesAStartedTaskAndCancelDoesNot(t *testing.T) {
 
 func TestDropEndsWorkFromAndForAPeer(t *testing.T) {
 	virtual(t, func(_ *rig, c *Config) { c.Slots = 4 }, func(t *testing.T, r *rig) {
-		calls := []*coordinator{
+		coordinators := []*coordinator{
 			r.open(bob, "own", needOf(nap)),
-			r.coordinate(standby, r.newCall(bob, "for", needOf(nap))),
-			r.coordinate(bob, r.newCall(alice, "from", needOf(nap))),
+			r.coordinate(standby, r.newAnnouncement(bob, "for", needOf(nap))),
+			r.coordinate(bob, r.newAnnouncement(alice, "from", needOf(nap))),
 			r.open(alice, "other", needOf(nap)),
 		}
-		for _, c := range calls {
+		for _, c := range coordinators {
 			c.awaitStart(c.assign(napFor(time.Hour, "")))
 		}
 		r.Drop(bob)
-		for _, c := range calls[:3] {
+		for _, c := range coordinators[:3] {
 			c.awaitHangUp()
 		}
 		synctest.Wait()
@@ -295,6 +295,6 @@ func TestDropEndsWorkFromAndForAPeer(t *testing.T) {
 			t.Errorf("still running: %+v", tasks)
 		}
 		r.Drop(r.self)
-		calls[3].awaitHangUp()
+		coordinators[3].awaitHangUp()
 	})
 }

@@ -133,7 +133,7 @@ func outputFailure(name string, err error) *task.Failure {
 	case errors.Is(err, fs.ErrNotExist):
 		return taskFault("did not write %q", name)
 	case errors.Is(err, blocks.ErrInvalid), errors.Is(err, fs.ErrPermission):
-		return taskFault("wrote %q, which cannot be kept: %v", name, err)
+		return taskFault("wrote %q, which cannot be stored: %v", name, err)
 	}
 	return peerFault("could not store %q: %v", name, err)
 }

@@ -97,9 +97,9 @@ func TestCommands(t *testing.T) {
 		failed(t, c.run(script("true", "absent")), task.TaskFault, `did not write "absent"`)
 		failed(t, c.run(script("true", "d", "d/absent")), task.TaskFault, `did not write "d/absent"`)
 		failed(t, c.run(globbed(script("touch a"), "*.txt")), task.TaskFault, `nothing that matches "*.txt"`)
-		failed(t, c.run(script("mkfifo pipe", "pipe")), task.TaskFault, "cannot be kept")
-		failed(t, c.run(script("ln -s "+share+"/bin/greet link", "link")), task.TaskFault, "cannot be kept")
-		failed(t, c.run(script("rmdir d; ln -s "+share+"/bin d", "d/greet")), task.TaskFault, "cannot be kept")
+		failed(t, c.run(script("mkfifo pipe", "pipe")), task.TaskFault, "cannot be stored")
+		failed(t, c.run(script("ln -s "+share+"/bin/greet link", "link")), task.TaskFault, "cannot be stored")
+		failed(t, c.run(script("rmdir d; ln -s "+share+"/bin d", "d/greet")), task.TaskFault, "cannot be stored")
 		slow := script("sleep 600")
 		slow.Timeout = 50 * time.Millisecond
 		failed(t, c.run(slow), task.TaskFault, "timeout")

@@ -11,7 +11,7 @@ import (
 )
 
 // clockTick is the coarsest clock among file systems. A file that changed more
-// recently could change again and keep its time.
+// recently could change again with no change to its time.
 const clockTick = 2 * time.Second
 
 // digests remembers the digests of installed programs until their files change.

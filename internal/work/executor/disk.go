@@ -111,7 +111,7 @@ func (e *Executor) diskAllowance() int64 {
 
 var errCacheInTheWay = errors.New("the disk filled up before this peer's cache had made way")
 
-// guardDisk keeps cache out of a running task's way, and counts what the task
+// guardDisk evicts cache to make way for a running task, and counts what the task
 // writes against the store's limit, so that tasks cannot pass it between them.
 // The context ends when there is no more room. stop takes the task's result, and
 // fails if the task may have lacked space that cache took, which is no fault of its own.

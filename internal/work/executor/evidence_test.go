@@ -19,9 +19,9 @@ import (
 // openRecording starts a job whose coordinator is of this release.
 func (r *rig) openRecording(job string, needs ...task.Need) *coordinator {
 	r.t.Helper()
-	call := r.newCall(alice, job, needs...)
-	call.Features = task.Understood
-	return r.coordinate(alice, call)
+	announcement := r.newAnnouncement(alice, job, needs...)
+	announcement.Features = task.Understood
+	return r.coordinate(alice, announcement)
 }
 
 func (c *coordinator) release(keys ...task.Key) {
@@ -50,7 +50,7 @@ func TestOffersNameFeaturesAndRefuseUnknownOnes(t *testing.T) {
 	})
 }
 
-func TestWholeStderrIsKept(t *testing.T) {
+func TestWholeStderrIsSaved(t *testing.T) {
 	r := newRig(t, nil)
 	chat := jobs.Function{Name: "chat", Params: []jobs.Param{{Name: "how", Mode: jobs.ModeIn, Type: jobs.TypeString}}}
 	r.register(chat, func(_ context.Context, in *Invocation) error {
@@ -168,7 +168,7 @@ func TestPartialOutputsLeaveRoomForOtherTasks(t *testing.T) {
 	for n := range 12 {
 		failed(t, c.run(script(fmt.Sprintf("head -c 300000 /dev/urandom > a; exit %d", n+1), "a")), task.TaskFault, "exit status")
 	}
-	equal(t, "some are kept", r.pinned() > 0, true)
+	equal(t, "some are pinned", r.pinned() > 0, true)
 	c.succeed(script("head -c 1900000 /dev/urandom > a", "a"))
 }
 

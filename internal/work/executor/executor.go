@@ -1,5 +1,5 @@
-// Package executor is the working side of a peer. It answers calls for
-// workers, runs the tasks that coordinators assign, and holds their outputs.
+// Package executor is the working side of a peer. It answers jobs'
+// announcements, runs the tasks that coordinators assign, and holds their outputs.
 //
 // A session is one stream to one coordinator, and a run is one task. Both
 // belong to a job, which outlasts its sessions: running tasks, recent receipts
@@ -40,7 +40,7 @@ type Config struct {
 	Name string
 	// Labels are all of the peer's, with name, os and arch.
 	Labels map[string]string
-	// Slots is the number of cores given. With none, the peer still answers calls and keeps copies.
+	// Slots is the number of cores given. With none, the peer still answers announcements and holds copies.
 	Slots int
 	// MaxMemory bounds all tasks together, and a task that names no amount gets
 	// the part that goes with its slots. If it is 0, each may use what the machine has.
@@ -93,7 +93,7 @@ type Executor struct {
 	digests digests
 	disk    freeDisk
 	log     *taskLog
-	// copying has a value for each [task.Keep] that is being fetched.
+	// copying has a value for each [task.Copy] that is being fetched.
 	copying chan struct{}
 	work    sync.WaitGroup
 
@@ -123,7 +123,7 @@ type Executor struct {
 	clock time.Duration
 	// backlog is the weight of the sessions' needs, and of the tasks and copies that are not finished.
 	backlog int
-	// resultBytes adds up the receipts that jobs keep.
+	// resultBytes adds up the receipts that jobs retain.
 	resultBytes int
 	// advancing counts the tasks that will end, and so free disk space, with no help.
 	advancing int
@@ -140,7 +140,7 @@ func Start(config Config) (*Executor, error) {
 	e := &Executor{
 		config: config, memory: config.MaxMemory, copying: make(chan struct{}, maxCopying),
 		functions: map[string]*function{}, jobs: map[jobKey]*job{}, accounts: map[peer.ID]*account{},
-		sessionsOf: map[peer.ID]int{}, over: overRuns{set: map[callKey]bool{}},
+		sessionsOf: map[peer.ID]int{}, over: overRuns{set: map[sessionKey]bool{}},
 	}
 	e.gpus = sync.OnceValues(e.detectGPUs)
 	var err error

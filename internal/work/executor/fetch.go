@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	// maxCopying is how many [task.Keep] are fetched at once. Each of the
-	// others waits in a goroutine, and so weighs keepWeight more than its message.
-	maxCopying, keepWeight = 32, 8 << 10
+	// maxCopying is how many [task.Copy] are fetched at once. Each of the
+	// others waits in a goroutine, and so weighs copyWeight more than its message.
+	maxCopying, copyWeight = 32, 8 << 10
 	// maxHeld bounds the tasks whose copies one coordinator has this peer hold.
 	maxHeld = 1 << 20
 	// maxLearned bounds the holders whose addresses one message brings, and maxAddrs those of each.
@@ -124,13 +124,13 @@ func (e *Executor) awaitSpace(r *run) bool {
 	return !r.aborted
 }
 
-// keep fetches another peer's outputs, and holds them like this peer's own.
-func (e *Executor) keep(s *session, keep *task.Keep, size int) {
-	e.learn(keep.Sources.Peers)
-	weight := size + keepWeight + fileWeight*len(keep.Files)
+// holdCopy fetches another peer's outputs, and holds them like this peer's own.
+func (e *Executor) holdCopy(s *session, request *task.Copy, size int) {
+	e.learn(request.Sources.Peers)
+	weight := size + copyWeight + fileWeight*len(request.Files)
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	answer := func(problem string) { s.send(task.Up{Kept: &task.Kept{Key: keep.Key, Error: clip(problem)}}) }
+	answer := func(problem string) { s.send(task.Up{Copied: &task.Copied{Key: request.Key, Error: clip(problem)}}) }
 	if s.over || e.leaving {
 		answer("is leaving")
 		return
@@ -141,11 +141,11 @@ func (e *Executor) keep(s *session, keep *task.Keep, size int) {
 	}
 	// It is held from now, so that a Release that overtakes the fetch still counts.
 	copies := &holding{pin: e.config.Store.NewPin(), refs: 1}
-	s.held.add(keep.Key, copies)
+	s.held.add(request.Key, copies)
 	e.backlog += weight
 	e.work.Go(func() {
 		e.copying <- struct{}{}
-		err := e.fetch(s.ctx, copies.pin, keep.Files, keep.Sources)
+		err := e.fetch(s.ctx, copies.pin, request.Files, request.Sources)
 		<-e.copying
 
 		e.mu.Lock()
@@ -156,7 +156,7 @@ func (e *Executor) keep(s *session, keep *task.Keep, size int) {
 			answer("")
 			return
 		}
-		s.held.drop(keep.Key, copies)
+		s.held.drop(request.Key, copies)
 		answer(err.Error())
 	})
 }

@@ -31,7 +31,7 @@ func (r *rig) checkAtRest() {
 }
 
 // FuzzCoordinator sends any bytes down a stream. The executor must serve the
-// next job, write nowhere else, and keep nothing.
+// next job, write nowhere else, and retain nothing.
 func FuzzCoordinator(f *testing.F) {
 	files := napFor(time.Second, "")
 	files.Inputs = []task.File{inline("d/a", "text"), {Entry: blocks.Entry{Path: "l", Kind: blocks.Symlink, Target: "d"}}}
@@ -42,7 +42,7 @@ func FuzzCoordinator(f *testing.F) {
 		{{Assign: &task.Assign{Spec: files}}, {Release: []task.Key{{}}}},
 		{{Assign: &task.Assign{Spec: napFor(time.Hour, "")}}, {Recall: []task.Key{{}}}, {Cancel: []task.Key{{}}}, {End: true}},
 		{{Ask: []task.Need{{Function: "nap", Interface: nap.Digest(), CPUs: -1, Memory: -1}}}, {Assign: &task.Assign{Need: 1, Spec: files}}},
-		{{Keep: &task.Keep{Files: absent, Sources: sources}}, {Assign: &task.Assign{Spec: task.Spec{Command: files.Command, Inputs: absent}}}},
+		{{Copy: &task.Copy{Files: absent, Sources: sources}}, {Assign: &task.Assign{Spec: task.Spec{Command: files.Command, Inputs: absent}}}},
 	} {
 		var frames []byte
 		for _, message := range messages {
@@ -91,12 +91,12 @@ func playHistory(r *rig, random *rand.Rand) {
 	}
 	peers := []peer.ID{alice, alice, standby, bob}
 	open := func(i int) *coordinator {
-		return r.coordinate(peers[i], r.newCall(alice, strconv.Itoa(min(i, 1)), needOf(nap), wide))
+		return r.coordinate(peers[i], r.newAnnouncement(alice, strconv.Itoa(min(i, 1)), needOf(nap), wide))
 	}
-	calls := []*coordinator{open(0), open(1), open(2), open(3)}
+	coordinators := []*coordinator{open(0), open(1), open(2), open(3)}
 	for range 80 {
-		i, spec := random.IntN(len(calls)), specs[random.IntN(len(specs))]
-		c, keys := calls[i], []task.Key{task.KeyOf(spec, wide)}
+		i, spec := random.IntN(len(coordinators)), specs[random.IntN(len(specs))]
+		c, keys := coordinators[i], []task.Key{task.KeyOf(spec, wide)}
 		switch random.IntN(16) {
 		case 0:
 			c.send(task.Down{Recall: keys})
@@ -105,13 +105,13 @@ func playHistory(r *rig, random *rand.Rand) {
 		case 2:
 			c.send(task.Down{Release: keys})
 		case 3:
-			c.send(task.Down{Keep: &task.Keep{Key: keys[0], Files: spec.Inputs, Sources: r.sources(spec.Inputs)}})
+			c.send(task.Down{Copy: &task.Copy{Key: keys[0], Files: spec.Inputs, Sources: r.sources(spec.Inputs)}})
 		case 4:
 			c.send(task.Down{End: true})
 		case 5:
 			c.stream.Close()
 		case 6, 7:
-			calls[i] = open(i)
+			coordinators[i] = open(i)
 		case 8:
 			[]func(string){r.Suspend, r.Evict}[random.IntN(2)]("busy")
 			sleep(time.Second)
@@ -132,7 +132,7 @@ func playHistory(r *rig, random *rand.Rand) {
 	r.mu.Lock()
 	equal(r.t, "unfinished tasks", r.advancing, 0)
 	r.mu.Unlock()
-	for _, c := range calls {
+	for _, c := range coordinators {
 		c.stream.Close()
 	}
 	sleep(holdFor + time.Second)

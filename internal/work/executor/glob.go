@@ -109,15 +109,15 @@ func (before staged) appendWritten(names []string, root *os.Root, name, item str
 	if err != nil {
 		return append(names, name) // storing it reports why
 	}
-	outside, kept := len(names), 0
+	outside, remaining := len(names), 0
 	for _, child := range children {
 		inner := name + "/" + child.Name()
 		if _, ok := before[inner]; ok {
-			kept++
+			remaining++
 		}
 		names = before.appendWritten(names, root, inner, item)
 	}
-	if own := item == "" || item == name; old.input && (kept < len(old.children) || own && len(names) > outside) {
+	if own := item == "" || item == name; old.input && (remaining < len(old.children) || own && len(names) > outside) {
 		return append(names[:outside], name)
 	}
 	return names
@@ -164,7 +164,7 @@ func withoutBystanders(outputs []task.File, found [][]string, inputs []task.File
 			wanted[name] = wanted[name] || !changed || !bystander[name]
 		}
 	}
-	// An output that lies in a folder keeps the folder.
+	// An output that lies in a folder needs the folder to stay.
 	for _, name := range slices.Concat(found...) {
 		for parent := path.Dir(name); parent != "."; parent = path.Dir(parent) {
 			wanted[parent] = true

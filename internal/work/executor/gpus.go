@@ -44,7 +44,7 @@ func (r *run) view() sandbox.View {
 	return view
 }
 
-// visibleGPUs keeps a task to its own cards where no sandbox does.
+// visibleGPUs confines a task to its own cards where no sandbox does.
 func (r *run) visibleGPUs() string {
 	var ids []string
 	for _, g := range r.gpus {

@@ -138,7 +138,7 @@ func invoke(ctx context.Context, call func(context.Context, *Invocation) error, 
 	return <-done
 }
 
-// spool keeps a short stdout in memory, and a long one in a file.
+// spool holds a short stdout in memory, and a long one in a file.
 type spool struct {
 	path string
 	room *blocks.Room

@@ -19,7 +19,7 @@ const (
 	deliveredAfter = task.Lease + 2*task.Heartbeat
 	// maxHoldingsOfTask bounds the attempts at one task whose files stay pinned.
 	maxHoldingsOfTask = 32
-	// maxResultBytes bounds the receipts, but for the latest, that a job keeps
+	// maxResultBytes bounds the receipts, but for the latest, that a job retains
 	// for its next coordinator, and maxAllResultBytes those of all jobs.
 	maxResultBytes, maxAllResultBytes = 8 << 20, 2 * task.MaxMessage
 )
@@ -148,7 +148,7 @@ type origin struct {
 // must not plant a result under another task's key.
 func (o origin) mayPassTo(s *session) bool { return o.genuine || o.assigner == s.from }
 
-// jobFor finds or adds a call's job. It returns nil if the peer has too many.
+// jobFor finds or adds an announced job. It returns nil if the peer has too many.
 func (e *Executor) jobFor(key jobKey, name, submitterName string) *job {
 	if j := e.jobs[key]; j != nil {
 		return j
@@ -224,7 +224,7 @@ func (e *Executor) forget(j *job) {
 	}
 }
 
-// dropUnclaimed gives up all that was kept for a later coordinator.
+// dropUnclaimed gives up all that was held for a later coordinator.
 func (e *Executor) dropUnclaimed(j *job) {
 	for _, r := range e.orphansOf(j) {
 		e.abort(r, errAbandoned)
@@ -246,7 +246,7 @@ func (e *Executor) orphansOf(j *job) []*run {
 	return orphans
 }
 
-// remember keeps a success, in case the stream that carries it is already broken.
+// remember retains a success, in case the stream that carries it is already broken.
 func (e *Executor) remember(j *job, res *result) {
 	e.forgetResult(j, res.key)
 	res.outputs.retain()

@@ -35,7 +35,7 @@ type unlinker struct {
 	room int
 }
 
-// replaceLinks keeps only the symlinks that lie in an output folder and stay inside it.
+// replaceLinks leaves only the symlinks that lie in an output folder and stay inside it.
 func (r *run) replaceLinks(root *os.Root, outputs []string) *task.Failure {
 	u := unlinker{run: r, root: root, room: blocks.MaxEntries}
 	for _, name := range outputs {

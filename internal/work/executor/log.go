@@ -26,7 +26,7 @@ const (
 	logHeaderSize = 64
 	// Entries are written after logDelay, or once they fill logBatch bytes.
 	logDelay, logBatch = time.Second, 64 << 10
-	// maxShown bounds each text from a peer that is kept for the owner to read.
+	// maxShown bounds each text from a peer that is logged for the owner to read.
 	maxShown = 1000
 )
 
@@ -170,7 +170,7 @@ func (l *taskLog) cpuGiven() time.Duration {
 	return l.given
 }
 
-// Log returns the latest tasks that ran here, oldest first. A limit of 0 gives all that are kept.
+// Log returns the latest tasks that ran here, oldest first. A limit of 0 gives the whole log.
 func (e *Executor) Log(limit int) ([]LogEntry, error) {
 	lines, err := e.log.lines()
 	var entries []LogEntry

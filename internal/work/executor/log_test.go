@@ -17,7 +17,7 @@ func openTestLog(home string) *Executor {
 func TestLogSaysWhatRanForWhom(t *testing.T) {
 	virtual(t, nil, func(t *testing.T, r *rig) {
 		began := time.Now().UTC()
-		r.coordinate(standby, r.newCall(alice, "j", needOf(nap))).succeed(napFor(time.Minute, "x"))
+		r.coordinate(standby, r.newAnnouncement(alice, "j", needOf(nap))).succeed(napFor(time.Minute, "x"))
 		sleep(logDelay)
 		entries := must(openTestLog(r.config.Home).Log(0))
 		equal(t, "entries", len(entries), 1)

@@ -74,7 +74,7 @@ type rig struct {
 	dialed chan net.Conn
 	// heardElsewhere makes every peer seem alive on other streams.
 	heardElsewhere atomic.Bool
-	calls          uint64
+	announcements  uint64
 	// started counts the calls of nap.
 	started atomic.Int64
 }
@@ -220,36 +220,36 @@ func (r *rig) pinned() int64 { return r.config.Store.Usage().Pinned }
 
 // coordinator plays the other end of one stream.
 type coordinator struct {
-	r      *rig
-	call   task.Call
-	offer  task.Offer
-	stream net.Conn
-	outbox *wire.Outbox[task.Down]
-	up     chan task.Up
+	r            *rig
+	announcement task.Announcement
+	offer        task.Offer
+	stream       net.Conn
+	outbox       *wire.Outbox[task.Down]
+	up           chan task.Up
 	// silent stops its heartbeats.
 	silent atomic.Bool
 	// ahead are messages that were passed over while waiting for another kind.
 	ahead []task.Up
 }
 
-func (r *rig) newCall(submitter peer.ID, job string, needs ...task.Need) task.Call {
-	r.calls++
-	return task.Call{Job: job, Name: "the " + job, Submitter: submitter, Run: r.calls, Needs: needs, Everyone: true}
+func (r *rig) newAnnouncement(submitter peer.ID, job string, needs ...task.Need) task.Announcement {
+	r.announcements++
+	return task.Announcement{Job: job, Name: "the " + job, Submitter: submitter, Run: r.announcements, Needs: needs, Everyone: true}
 }
 
 // open starts a job of the submitter's own.
 func (r *rig) open(submitter peer.ID, job string, needs ...task.Need) *coordinator {
 	r.t.Helper()
-	return r.coordinate(submitter, r.newCall(submitter, job, needs...))
+	return r.coordinate(submitter, r.newAnnouncement(submitter, job, needs...))
 }
 
-func (r *rig) coordinate(from peer.ID, call task.Call) *coordinator {
+func (r *rig) coordinate(from peer.ID, announcement task.Announcement) *coordinator {
 	r.t.Helper()
-	if from != call.Submitter {
-		call.Warrant = warrant(call.Submitter, call.Job, from)
+	if from != announcement.Submitter {
+		announcement.Warrant = warrant(announcement.Submitter, announcement.Job, from)
 	}
-	r.Hear(from, call)
-	c := &coordinator{r: r, call: call, up: make(chan task.Up, 1<<12)}
+	r.Hear(from, announcement)
+	c := &coordinator{r: r, announcement: announcement, up: make(chan task.Up, 1<<12)}
 	select {
 	case c.stream = <-r.dialed:
 	case <-time.After(patience):
@@ -338,7 +338,7 @@ func (c *coordinator) send(message task.Down) { c.outbox.Send(message) }
 func (c *coordinator) assign(spec task.Spec) task.Key { return c.assignFor(0, spec) }
 
 func (c *coordinator) assignFor(need int, spec task.Spec) task.Key {
-	key := task.KeyOf(spec, c.call.Needs[need])
+	key := task.KeyOf(spec, c.announcement.Needs[need])
 	c.send(task.Down{Assign: &task.Assign{Key: key, Need: need, Attempt: 1, Spec: spec, Sources: c.r.sources(spec.Inputs)}})
 	return key
 }

@@ -251,7 +251,7 @@ func (e *Executor) wakeSpaceWaiters() {
 	}
 }
 
-// report sends a receipt to those who wait for it. A success is also kept for
+// report sends a receipt to those who wait for it. A success is also retained for
 // the next coordinator, and one that nobody waits for goes to any that there is.
 func (e *Executor) report(r *run, receipt signedReceipt) {
 	if r.aborted {

@@ -20,13 +20,13 @@ const (
 	// Past it the stream is not slow, but on a connection that has died.
 	maxStall = time.Minute
 	// rejudgeAfter is how long a peer that can run nothing of a job stays. The
-	// next call is judged afresh, and finds a program that was installed since.
+	// next announcement is judged afresh, and finds a program that was installed since.
 	rejudgeAfter = 30 * time.Second
 )
 
-// session is this peer's answer to one run of a coordinator, from the call to the end of the stream.
+// session is this peer's answer to one run of a coordinator, from the announcement to the end of the stream.
 type session struct {
-	callKey
+	sessionKey
 	job    *job
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -68,8 +68,8 @@ type pendingReceipt struct {
 	began time.Time
 }
 
-func (e *Executor) newSession(j *job, key callKey) *session {
-	s := &session{callKey: key, job: j, began: time.Now(), runs: map[task.Key]*run{}, held: holdings{}, lacked: map[string]bool{}}
+func (e *Executor) newSession(j *job, key sessionKey) *session {
+	s := &session{sessionKey: key, job: j, began: time.Now(), runs: map[task.Key]*run{}, held: holdings{}, lacked: map[string]bool{}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.timer = time.AfterFunc(linger, func() {
 		e.mu.Lock()
@@ -208,8 +208,8 @@ func (e *Executor) obey(s *session, message task.Down, size int) error {
 	if message.Peek != 0 {
 		e.peek(s, message.Peek)
 	}
-	if message.Keep != nil {
-		e.keep(s, message.Keep, size)
+	if message.Copy != nil {
+		e.holdCopy(s, message.Copy, size)
 	}
 	if message.Feed != nil {
 		return e.feed(s, message.Feed)
@@ -296,7 +296,7 @@ func (e *Executor) end(s *session, cause error) {
 	if s.over {
 		return
 	}
-	e.over.add(s.callKey)
+	e.over.add(s.sessionKey)
 	for _, r := range s.runs {
 		e.disown(s, r, cause)
 	}

@@ -35,7 +35,7 @@ func (e *Executor) takeSlot(r *run) *slot {
 	return &slot{job: r.job, viewKey: viewKey, need: r.need}
 }
 
-// returnSlot keeps enough idle slots that two jobs can take turns and start no new helper.
+// returnSlot retains enough idle slots that two jobs can take turns and start no new helper.
 func (e *Executor) returnSlot(s *slot, reusable bool) {
 	if !reusable || len(s.job.sessions) == 0 {
 		e.prepareSpare(s)

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// maxWaiting bounds the Go functions that have given up their slots. Each keeps a stack and a folder.
+	// maxWaiting bounds the Go functions that have given up their slots. Each holds a stack and a folder.
 	maxWaiting = 10_000
 	// resumeWithin is the first patience of [Executor.breakStall].
 	resumeWithin = 5 * time.Second

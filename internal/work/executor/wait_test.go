@@ -68,7 +68,7 @@ func TestTheNextCoordinatorLearnsWhoWaits(t *testing.T) {
 		c.awaitWaiting(parent)
 		c.stream.Close()
 		time.Sleep(time.Second)
-		next := r.open(alice, "job", c.call.Needs...)
+		next := r.open(alice, "job", c.announcement.Needs...)
 		next.awaitWaiting(parent)
 		next.success(parent)
 	})

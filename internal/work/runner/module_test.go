@@ -159,7 +159,7 @@ func TestModuleCache(t *testing.T) {
 	}
 	file, first := cached()
 	_, second := cached()
-	equal(t, "whether the compiled form was kept", os.SameFile(first, second) && first.ModTime().Equal(second.ModTime()), true)
+	equal(t, "whether the compiled form was reused", os.SameFile(first, second) && first.ModTime().Equal(second.ModTime()), true)
 
 	must(t, os.WriteFile(file, []byte("damaged"), 0o600))
 	succeed(t, slot, Command{Wasm: true, Argv: []string{"m.wasm"}})

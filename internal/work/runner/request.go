@@ -13,7 +13,7 @@ import (
 	"github.com/moyai-net/moyai/internal/work/wasm"
 )
 
-// maxInlineScript keeps a script within what every system takes as one argument.
+// maxInlineScript is the longest script passed inline, well within what every system takes as one argument.
 const maxInlineScript = 8 << 10
 
 func (s *Slot) request(command Command) (request, error) {

@@ -14,7 +14,7 @@ import (
 // A flow that broke is tried again after firstRetry, and then less and less often.
 const firstRetry, lastRetry = time.Second, time.Minute
 
-// lane is one writer's way into a merge.
+// lane carries one writer's output into a merge.
 type lane struct {
 	*Merge
 	told chan struct{}
@@ -26,7 +26,7 @@ type lane struct {
 	taken blocks.Hasher
 	// line is the start of a line that the reader has not been given.
 	line []byte
-	// holding is set while the reader has been given the start of a line too long to keep.
+	// holding is set while the lane holds the turn, because the reader has the start of a line too long to buffer.
 	holding bool
 }
 

@@ -49,7 +49,7 @@ func (h *Hub) Create(flow task.Flow) (*Spool, error) {
 
 func (h *Hub) create(flow task.Flow) (s *Spool, err error) {
 	if h.spools[flow] != nil {
-		return nil, errors.New("its stream has the name of another")
+		return nil, errors.New("duplicate stream ID")
 	}
 	s = &Spool{hub: h, flow: flow, name: rand.Text(), refs: 1}
 	if s.room, err = h.store.Reserve(0); err != nil {

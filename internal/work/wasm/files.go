@@ -141,7 +141,7 @@ func (f *rootFile) Pwrite(p []byte, offset int64) (int, wasi.Errno) {
 	return counted(f.file.WriteAt(p, offset))
 }
 
-// position keeps go vet from taking Seek, whose signature is wazero's, for a faulty [io.Seeker].
+// position stops go vet from taking Seek, whose signature is wazero's, for a faulty [io.Seeker].
 type position = int64
 
 func (f *rootFile) Seek(offset position, whence int) (position, wasi.Errno) {

@@ -124,7 +124,7 @@ func compileCached(ctx context.Context, dir string, code []byte) (wazero.Runtime
 	return runtime, module, err
 }
 
-// trimCache keeps the newest files that fit in limit.
+// trimCache removes all but the newest files that fit in limit.
 func trimCache(dir string, limit int64) {
 	type entry struct {
 		path string

@@ -31,7 +31,7 @@ func holds(t *testing.T, path, want string) {
 	}
 }
 
-func TestCacheKeepsTheNewestThatFit(t *testing.T) {
+func TestCacheRetainsTheNewestThatFit(t *testing.T) {
 	dir := t.TempDir()
 	old, recent := write(t, dir, "version/old", "old"), write(t, dir, "version/recent", "recent")
 	if err := os.Chtimes(old, time.Time{}, time.Unix(86400, 0)); err != nil {

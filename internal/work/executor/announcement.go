@@ -23,26 +23,26 @@ const (
 	maxJobID = 128
 	// maxSpread bounds the delay of an offer.
 	maxSpread = 5 * time.Second
-	// dialWithin bounds the opening of a stream. The next call tries again.
+	// dialWithin bounds the opening of a stream. The next announcement tries again.
 	dialWithin = 30 * time.Second
 	// maxOver is how many ended runs are remembered.
 	maxOver = 4096
 )
 
-// callKey names one start of one coordinator.
-type callKey struct {
+// sessionKey names one start of one coordinator, which gets at most one session at a time.
+type sessionKey struct {
 	from peer.ID
 	run  uint64
 	job  string
 }
 
-// overRuns remembers the latest runs that ended, since their calls may still be on the way.
+// overRuns remembers the latest runs that ended, since their announcements may still be on the way.
 type overRuns struct {
-	set   map[callKey]bool
-	order []callKey
+	set   map[sessionKey]bool
+	order []sessionKey
 }
 
-func (o *overRuns) add(key callKey) {
+func (o *overRuns) add(key sessionKey) {
 	if len(o.order) == maxOver {
 		delete(o.set, o.order[0])
 		o.order = o.order[1:]
@@ -50,18 +50,18 @@ func (o *overRuns) add(key callKey) {
 	o.set[key], o.order = true, append(o.order, key)
 }
 
-// Hear takes a call for workers, and offers in the background if this peer can
+// Hear takes an announcement, and offers in the background if this peer can
 // help. It does not block.
-func (e *Executor) Hear(from peer.ID, call task.Call) {
-	if call.Submitter == "" {
-		call.Submitter = from
+func (e *Executor) Hear(from peer.ID, announcement task.Announcement) {
+	if announcement.Submitter == "" {
+		announcement.Submitter = from
 	}
-	if call.Job == "" || len(call.Job) > maxJobID || len(call.Needs) > task.MaxNeeds || !e.mayServe(from, call.Submitter) || !call.Warrants(from) {
-		e.config.Logger.Debug("ignoring a call that is malformed, or from a peer that may not coordinate the job", "peer", from)
+	if announcement.Job == "" || len(announcement.Job) > maxJobID || len(announcement.Needs) > task.MaxNeeds || !e.mayServe(from, announcement.Submitter) || !announcement.Warrants(from) {
+		e.config.Logger.Debug("ignoring an announcement that is malformed, or from a peer that may not coordinate the job", "peer", from)
 		return
 	}
-	key, id := callKey{from, call.Run, call.Job}, jobKey{call.Submitter, call.Job}
-	submitterName := e.config.NameOf(call.Submitter)
+	key, id := sessionKey{from, announcement.Run, announcement.Job}, jobKey{announcement.Submitter, announcement.Job}
+	submitterName := e.config.NameOf(announcement.Submitter)
 
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -69,27 +69,27 @@ func (e *Executor) Hear(from peer.ID, call task.Call) {
 		return
 	}
 	if j := e.jobs[id]; j != nil {
-		if s := j.sessionFrom(from); s != nil && s.run == call.Run {
-			s.unwanted = call.Enough
+		if s := j.sessionFrom(from); s != nil && s.run == announcement.Run {
+			s.unwanted = announcement.Enough
 			return
 		} else if s != nil { // its coordinator has started again
-			e.over.add(s.callKey)
+			e.over.add(s.sessionKey)
 			e.lose(s)
 		}
 	}
 	_, known := e.jobs[id]
-	if call.Enough && !known || e.sessionsOf[from] >= maxSessions {
+	if announcement.Enough && !known || e.sessionsOf[from] >= maxSessions {
 		return
 	}
-	j := e.jobFor(id, clip(call.Name), submitterName)
+	j := e.jobFor(id, clip(announcement.Name), submitterName)
 	if j == nil || len(j.sessions) >= maxCoordinators {
 		return
 	}
 	s := e.newSession(j, key)
 	if known { // its running tasks and its outputs are wanted back
-		call.Spread, call.Everyone = 0, true
+		announcement.Spread, announcement.Everyone = 0, true
 	}
-	e.work.Go(func() { e.answer(s, call) })
+	e.work.Go(func() { e.answer(s, announcement) })
 }
 
 func (e *Executor) mayServe(coordinator, submitter peer.ID) bool {
@@ -106,23 +106,23 @@ func (j *job) sessionFrom(id peer.ID) *session {
 }
 
 // answer is the whole life of a session.
-func (e *Executor) answer(s *session, call task.Call) {
+func (e *Executor) answer(s *session, announcement task.Announcement) {
 	defer func() {
 		e.mu.Lock()
 		defer e.mu.Unlock()
 		e.lose(s)
 	}()
-	s.features = call.Features
-	offer := task.Offer{Job: call.Job, Slots: e.config.Slots, Features: task.Understood}
-	if e.config.Slots > 0 && !e.config.Score(call.Scorer, &offer) {
-		s.lacks = clip(fmt.Sprintf("has no scorer %q", call.Scorer))
+	s.features = announcement.Features
+	offer := task.Offer{Job: announcement.Job, Slots: e.config.Slots, Features: task.Understood}
+	if e.config.Slots > 0 && !e.config.Score(announcement.Scorer, &offer) {
+		s.lacks = clip(fmt.Sprintf("has no scorer %q", announcement.Scorer))
 	}
 	var err error
-	offer.Verdicts, err = e.judgeAll(s, call.Needs)
-	if err != nil || !slices.ContainsFunc(offer.Verdicts, isMet) && !call.Everyone {
+	offer.Verdicts, err = e.judgeAll(s, announcement.Needs)
+	if err != nil || !slices.ContainsFunc(offer.Verdicts, isMet) && !announcement.Everyone {
 		return
 	}
-	if call.Spread > 0 && !e.waitTurn(s, min(call.Spread, maxSpread), offer.Score) {
+	if announcement.Spread > 0 && !e.waitTurn(s, min(announcement.Spread, maxSpread), offer.Score) {
 		return
 	}
 	ctx, cancel := context.WithTimeout(s.ctx, dialWithin)
@@ -146,7 +146,7 @@ func (e *Executor) answer(s *session, call task.Call) {
 
 // waitTurn lets better peers go first, and reports whether the job still wants this one.
 func (e *Executor) waitTurn(s *session, spread time.Duration, score float32) bool {
-	const chance = 0.2 // keeps peers with equal scores apart
+	const chance = 0.2 // separates peers with equal scores
 	part := (1-chance)*float64(1-score) + chance*rand.Float64()
 	select {
 	case <-time.After(time.Duration(float64(spread) * part)):

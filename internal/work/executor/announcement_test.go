@@ -17,31 +17,31 @@ import (
 	"github.com/moyai-net/moyai/internal/protocol/wire"
 )
 
-func TestCallsThatGetNoOffer(t *testing.T) {
+func TestAnnouncementsThatGetNoOffer(t *testing.T) {
 	virtual(t, nil, func(t *testing.T, r *rig) {
 		ended, open := r.open(alice, "ended", needOf(nap)), r.open(alice, "open", needOf(nap))
 		ended.send(task.Down{End: true})
 		ended.awaitHangUp()
-		enough, useless := r.newCall(alice, "enough", needOf(nap)), r.newCall(alice, "useless", runNeed)
+		enough, useless := r.newAnnouncement(alice, "enough", needOf(nap)), r.newAnnouncement(alice, "useless", runNeed)
 		enough.Enough, useless.Everyone = true, false
-		kept := r.newCall(alice, "j", needOf(nap))
-		kept.Warrant = warrant(alice, "j", volunteer)
-		forWorker := r.newCall(volunteer, "j", needOf(nap))
-		forWorker.Warrant = warrant(volunteer, "j", alice)
+		warranted := r.newAnnouncement(alice, "j", needOf(nap))
+		warranted.Warrant = warrant(alice, "j", volunteer)
+		forExecutor := r.newAnnouncement(volunteer, "j", needOf(nap))
+		forExecutor.Warrant = warrant(volunteer, "j", alice)
 		for name, heard := range map[string]struct {
-			from peer.ID
-			call task.Call
+			from         peer.ID
+			announcement task.Announcement
 		}{
-			"from a worker":    {volunteer, kept},
-			"for a worker":     {alice, forWorker},
-			"a run that ended": {alice, ended.call},
-			"a repeat":         {alice, open.call},
+			"from an executor": {volunteer, warranted},
+			"for a worker":     {alice, forExecutor},
+			"a run that ended": {alice, ended.announcement},
+			"a repeat":         {alice, open.announcement},
 			"enough peers":     {alice, enough},
 			"no need met":      {alice, useless},
-			"a long ID":        {alice, r.newCall(alice, strings.Repeat("j", maxJobID+1), needOf(nap))},
-			"too many needs":   {alice, r.newCall(alice, "j", make([]task.Need, task.MaxNeeds+1)...)},
+			"a long ID":        {alice, r.newAnnouncement(alice, strings.Repeat("j", maxJobID+1), needOf(nap))},
+			"too many needs":   {alice, r.newAnnouncement(alice, "j", make([]task.Need, task.MaxNeeds+1)...)},
 		} {
-			r.Hear(heard.from, heard.call)
+			r.Hear(heard.from, heard.announcement)
 			sleep(maxSpread)
 			equal(t, "offers to "+name, len(r.dialed), 0)
 		}
@@ -53,7 +53,7 @@ func TestOnlyAKeeperWithAWarrantGetsAnotherPeersJob(t *testing.T) {
 		done := r.open(alice, "j", needOf(nap)).succeed(napFor(0, "private")).Key
 		forged := warrant(bob, "j", bob)
 		forged.Signer = alice
-		call := r.newCall(alice, "j", needOf(nap))
+		announcement := r.newAnnouncement(alice, "j", needOf(nap))
 		for name, shown := range map[string]*wire.Signed[task.Warrant]{
 			"no warrant":       nil,
 			"another keeper's": warrant(alice, "j", standby),
@@ -61,12 +61,12 @@ func TestOnlyAKeeperWithAWarrantGetsAnotherPeersJob(t *testing.T) {
 			"another signer's": warrant(bob, "j", bob),
 			"a forged one":     forged,
 		} {
-			call.Warrant = shown
-			r.Hear(bob, call)
+			announcement.Warrant = shown
+			r.Hear(bob, announcement)
 			synctest.Wait()
 			equal(t, "offers to a member with "+name, len(r.dialed), 0)
 		}
-		r.coordinate(bob, call).success(done)
+		r.coordinate(bob, announcement).success(done)
 	})
 }
 
@@ -75,7 +75,7 @@ func TestSessionEndsWhenItsSubmitterLosesTheRight(t *testing.T) {
 	virtual(t, func(_ *rig, c *Config) {
 		c.MaySubmit = func(id peer.ID) bool { return id != alice || !revoked.Load() }
 	}, func(t *testing.T, r *rig) {
-		c := r.coordinate(standby, r.newCall(alice, "j", needOf(nap)))
+		c := r.coordinate(standby, r.newAnnouncement(alice, "j", needOf(nap)))
 		c.awaitStart(c.assign(napFor(time.Hour, "")))
 		revoked.Store(true)
 		c.awaitHangUp()
@@ -86,17 +86,17 @@ func TestSessionEndsWhenItsSubmitterLosesTheRight(t *testing.T) {
 
 func TestOfferWaitsByScoreAndHeedsEnough(t *testing.T) {
 	virtual(t, nil, func(t *testing.T, r *rig) {
-		call := r.newCall(alice, "j", needOf(nap))
-		call.Spread = time.Second
+		announcement := r.newAnnouncement(alice, "j", needOf(nap))
+		announcement.Spread = time.Second
 		began := time.Now()
-		r.coordinate(alice, call)
+		r.coordinate(alice, announcement)
 		if took := time.Since(began); took < 400*time.Millisecond || took > 600*time.Millisecond {
 			t.Errorf("a peer of middling score offered after %v of a second", took)
 		}
-		call.Job = "k"
-		r.Hear(alice, call)
-		call.Enough = true
-		r.Hear(alice, call)
+		announcement.Job = "k"
+		r.Hear(alice, announcement)
+		announcement.Enough = true
+		r.Hear(alice, announcement)
 		sleep(time.Second)
 		equal(t, "offers", len(r.dialed), 0)
 	})
@@ -109,10 +109,10 @@ func TestWaitingJobFindsAFunctionThatCameLater(t *testing.T) {
 		waiting.awaitHangUp()
 		equal(t, "a bystander's stay", time.Since(began), rejudgeAfter)
 
-		waiting = r.coordinate(alice, waiting.call)
+		waiting = r.coordinate(alice, waiting.announcement)
 		r.register(fill, idle)
 		waiting.awaitHangUp()
-		r.coordinate(alice, waiting.call).succeed(task.Spec{})
+		r.coordinate(alice, waiting.announcement).succeed(task.Spec{})
 		equal(t, "time in all", time.Since(began), rejudgeAfter)
 		helped.succeed(napFor(0, ""))
 	})
@@ -121,7 +121,7 @@ func TestWaitingJobFindsAFunctionThatCameLater(t *testing.T) {
 func TestOnePeerCannotTakeEveryStream(t *testing.T) {
 	virtual(t, nil, func(t *testing.T, r *rig) {
 		for i := range maxSessions + 10 {
-			r.Hear(bob, r.newCall(bob, strconv.Itoa(i), needOf(nap)))
+			r.Hear(bob, r.newAnnouncement(bob, strconv.Itoa(i), needOf(nap)))
 		}
 		synctest.Wait()
 		equal(t, "offers", len(r.dialed), maxSessions)
@@ -143,7 +143,7 @@ func TestCoordinatorThatBreaksTheProtocolIsDropped(t *testing.T) {
 				c := r.open(alice, "j", needOf(nap))
 				c.send(message)
 				equal(t, "answers", c.awaitHangUp(), nil)
-				r.Hear(alice, c.call)
+				r.Hear(alice, c.announcement)
 				synctest.Wait()
 				equal(t, "further offers", len(r.dialed), 0)
 			})
