@@ -7,12 +7,14 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/job/coordinator"
 	"github.com/moyai-net/moyai/internal/job/inputs"
 	"github.com/moyai-net/moyai/internal/job/planner"
 	"github.com/moyai-net/moyai/internal/job/results"
+	"github.com/moyai-net/moyai/internal/job/software"
 	"github.com/moyai-net/moyai/internal/protocol/task"
 	"github.com/moyai-net/moyai/jobs"
 )
@@ -26,8 +28,18 @@ type Plan struct {
 	// Inputs are the submitter's files that would be sent.
 	Inputs     []string `json:"inputs"`
 	InputBytes int64    `json:"input_bytes"`
+	// Software are the images and the software that would be sent.
+	Software []PlannedSoftware `json:"software,omitempty"`
 	// Replaces are the files that stand where results are declared.
 	Replaces []string `json:"replaces"`
+}
+
+// PlannedSoftware is a package, by the name that steps give it.
+type PlannedSoftware struct {
+	Name  string `json:"name"`
+	Bytes int64  `json:"bytes"`
+	// Needs is the system that it runs on, such as "linux, amd64, glibc 2.28".
+	Needs string `json:"needs,omitempty"`
 }
 
 // PlannedStep is [planner.StepInfo], with what resuming would spare it.
@@ -61,6 +73,7 @@ func (r *Registry) Plan(ctx context.Context, spec *jobs.Job, options Options) (p
 	sources := r.sources(j.pin, false)
 	if !options.resumes() {
 		sources.Import, sources.Fetch = inputs.Sketch, inputs.SketchRemote
+		sources.Software = softwareSource(software.Packer{Home: r.Home})
 	}
 	d, err := j.draft(ctx, spec, options, sources, false)
 	if err != nil {
@@ -77,8 +90,13 @@ func (r *Registry) Plan(ctx context.Context, spec *jobs.Job, options Options) (p
 			plan.Inputs, plan.InputBytes, counted[name] = append(plan.Inputs, name), plan.InputBytes+input.Entry.Size, true
 		}
 	}
+	for _, p := range d.bundle.Packages() {
+		on := p.Platform
+		needs := slices.DeleteFunc([]string{on.OS, on.Arch, strings.TrimSpace(on.Libc + " " + on.LibcVersion)}, func(part string) bool { return part == "" })
+		plan.Software = append(plan.Software, PlannedSoftware{Name: p.Name, Bytes: p.Folder.Size, Needs: strings.Join(needs, ", ")})
+	}
 	if options.resumes() {
-		last := j.lastSpecs()
+		last := j.lastTasks()
 		coordinator.Forecast(d.plan, d.nodes, d.receipts, d.redo, func(f coordinator.Foreseen) {
 			if at, declared := steps[f.Step]; declared {
 				plan.Steps[at].count(f, last[[2]string{f.Step, f.Item}])
@@ -88,7 +106,7 @@ func (r *Registry) Plan(ctx context.Context, spec *jobs.Job, options Options) (p
 	return plan, nil
 }
 
-func (s *PlannedStep) count(f coordinator.Foreseen, last *task.Spec) {
+func (s *PlannedStep) count(f coordinator.Foreseen, last *coordinator.Foreseen) {
 	if f.Cached() {
 		s.Cached++
 		return
@@ -106,7 +124,7 @@ func (s *PlannedStep) count(f coordinator.Foreseen, last *task.Spec) {
 }
 
 // whyRerun compares a task with the last that had its step and item.
-func whyRerun(f coordinator.Foreseen, last *task.Spec) string {
+func whyRerun(f coordinator.Foreseen, last *coordinator.Foreseen) string {
 	switch {
 	case f.Redo:
 		return "it is to be redone"
@@ -116,15 +134,20 @@ func whyRerun(f coordinator.Foreseen, last *task.Spec) string {
 		return "it failed last time"
 	case last == nil:
 		return "no earlier job from this folder is known to have done it"
-	case !reflect.DeepEqual(f.Spec.Command, last.Command):
+	case !reflect.DeepEqual(f.Spec.Command, last.Spec.Command):
 		return "its command has changed"
-	case !slices.Equal(f.Spec.Env, last.Env):
+	case !slices.Equal(f.Spec.Env, last.Spec.Env):
 		return "its env has changed"
-	case !slices.Equal(f.Spec.Outputs, last.Outputs):
+	case !slices.Equal(f.Spec.Outputs, last.Spec.Outputs):
 		return "its declared outputs have changed"
 	}
+	for _, p := range f.Need.Software {
+		if !slices.ContainsFunc(last.Need.Software, func(old task.Package) bool { return old.Identity == p.Identity }) {
+			return fmt.Sprintf("its software %q has changed", p.Name)
+		}
+	}
 	had := map[blocks.Entry]bool{}
-	for _, input := range last.Inputs {
+	for _, input := range last.Spec.Inputs {
 		had[input.Entry] = true
 	}
 	for _, input := range f.Spec.Inputs {
@@ -132,26 +155,26 @@ func whyRerun(f coordinator.Foreseen, last *task.Spec) string {
 			return fmt.Sprintf("its input %q has changed", input.Entry.Path)
 		}
 	}
-	if len(f.Spec.Inputs) != len(last.Inputs) {
+	if len(f.Spec.Inputs) != len(last.Spec.Inputs) {
 		return "it has fewer inputs"
 	}
 	return "what it asks of a peer has changed"
 }
 
-// lastSpecs returns, by step and item, the tasks that the last job from the same folder completed.
-func (j *job) lastSpecs() map[[2]string]*task.Spec {
-	specs := map[[2]string]*task.Spec{}
+// lastTasks returns, by step and item, the tasks that the last job from the same folder completed.
+func (j *job) lastTasks() map[[2]string]*coordinator.Foreseen {
+	tasks := map[[2]string]*coordinator.Foreseen{}
 	for _, other := range slices.Backward(j.r.submitted()) {
 		if other.snapshot().Source == j.snapshot().Source {
 			_ = other.replay(func(f coordinator.Foreseen) { // without it, the reasons are less exact
 				if f.Cached() {
-					specs[[2]string{f.Step, f.Item}] = f.Spec
+					tasks[[2]string{f.Step, f.Item}] = &f
 				}
 			})
 			break
 		}
 	}
-	return specs
+	return tasks
 }
 
 // replay plays a job through on its own records.
