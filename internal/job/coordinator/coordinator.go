@@ -110,7 +110,9 @@ type Coordinator struct {
 	spread    map[cid.Cid]*spread
 	blobs     map[cid.Cid]scheduler.Blob
 	stored    map[cid.Cid]bool
-	steps     []*stepState
+	// timesFiles are keyed by the start of their lists.
+	timesFiles map[*task.Time]blocks.Entry
+	steps      []*stepState
 	// rows numbers the steps' names, which is what progress is counted by.
 	rows map[string]int
 	// verifies is set if any step is verified.
@@ -137,6 +139,7 @@ func New(services Services, job Job, plan *planner.Plan, nodes []planner.Node) *
 			ByScore: job.Scorer != "" && job.Scorer != "soonest"}),
 		keys: newKeys(), executors: newExecutors(), rows: map[string]int{},
 		spread: map[cid.Cid]*spread{}, blobs: map[cid.Cid]scheduler.Blob{}, stored: map[cid.Cid]bool{},
+		timesFiles: map[*task.Time]blocks.Entry{},
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.addSteps()

@@ -80,7 +80,7 @@ func (c *Coordinator) resultRow(result planner.Written) journal.Result {
 	a, entry := c.tasks[result.By].accepted, result.File.Entry
 	row := journal.Result{File: result.File, Cached: a.cached, Unforeseen: !c.plan.DeclaredByJob(entry.Path), Removed: c.plan.Removed(result.By, result.File)}
 	outputs := a.receipt.Outputs
-	if _, whole := slices.BinarySearchFunc(outputs, entry.Path, func(f task.File, path string) int { return cmp.Compare(f.Entry.Path, path) }); whole {
+	if _, whole := slices.BinarySearchFunc(outputs, entry.Path, func(f task.File, path string) int { return cmp.Compare(f.Entry.Path, path) }); whole && !c.tasks[result.By].redated {
 		row.File, row.Record = task.File{Entry: entry}, a.ref.Number
 	}
 	return row

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/ipfs/go-cid"
 	"github.com/libp2p/go-libp2p/core/peer"
@@ -60,6 +61,9 @@ type taskState struct {
 	// here are the results that this peer holds.
 	here             map[blocks.Entry]bool
 	reused, reported bool
+	// newestInput is a time that nothing that it writes may precede, and redated says that its receipt's did.
+	newestInput int64
+	redated     bool
 }
 
 func (c *Coordinator) prepare(t *taskState) {
@@ -75,6 +79,7 @@ func (c *Coordinator) prepare(t *taskState) {
 	c.keys.give(t, spec, c.plan.Needs()[c.plan.NeedOf(t.step)])
 	t.earlier = append(t.earlier, c.job.Receipts.notes[t.key]...)
 	delete(c.job.Receipts.notes, t.key)
+	t.newestInput = newestOf(spec.Inputs)
 	inputs := c.weigh(t, spec, producers)
 	if !c.reuse(t, inputs) {
 		c.scheduler.Queue(t.id, inputs)
@@ -96,8 +101,8 @@ func (c *Coordinator) assign(t *taskState, e *executor) {
 	files, producers := c.withSoftware(t, spec.Inputs, producers)
 	message := task.Down{Assign: &task.Assign{Key: t.key, Need: c.plan.NeedOf(t.step), Attempt: c.scheduler.Attempts(t.id),
 		Spec: spec, Sources: c.sourcesFor(e, files, func(i int) planner.ID { return producers[i] }),
-		Flow: c.newFlow(t, e), Writers: len(c.writersOf(t)), Unsigned: c.job.Unsigned, Ticket: c.ticket(t.key, e)}}
-	if len(unstored) == 0 {
+		Flow: c.newFlow(t, e), Writers: len(c.writersOf(t)), Unsigned: c.job.Unsigned, Ticket: c.ticket(t.key, e), Sent: time.Now().UnixNano()}}
+	if unstored = append(unstored, c.fileTimes(message.Assign)...); len(unstored) == 0 {
 		e.send(message)
 		return
 	}
@@ -146,7 +151,10 @@ func (c *Coordinator) lighten(t *taskState, inputs []task.File, producers []plan
 }
 
 func (c *Coordinator) succeed(t *taskState, receipt task.Receipt) {
-	c.plan.Succeed(t.id, receipt.Outputs)
+	// The receipt may be an earlier job's, or have followed another coordinator's clock.
+	outputs, redated := task.NotBefore(receipt.Outputs, t.newestInput)
+	t.redated = redated
+	c.plan.Succeed(t.id, outputs)
 	c.plan.Spawn(t.id, receipt.Spawned)
 }
 

@@ -5,6 +5,8 @@ package inputs
 import (
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 
 	"github.com/ipfs/go-cid"
 	"github.com/libp2p/go-libp2p/core/peer"
@@ -29,10 +31,28 @@ func (g Gatherer) Import(ctx context.Context, path string) (task.File, error) {
 	if err != nil {
 		return task.File{}, err
 	}
-	if entry.Kind == blocks.Dir {
-		return task.File{Entry: entry, Contents: contents}, nil
+	file := task.File{Entry: entry, Contents: contents}
+	if entry.Kind != blocks.Dir {
+		file, err = g.describe(entry)
 	}
-	return g.describe(entry)
+	file.Modified = timeOf(path)
+	for _, inner := range contents {
+		var modified task.Time
+		if inner.Kind != blocks.Symlink {
+			modified = timeOf(path + string(filepath.Separator) + filepath.FromSlash(inner.Path))
+		}
+		file.Times = append(file.Times, modified)
+	}
+	return file, err
+}
+
+// timeOf is unknown for a file that has gone since it was read.
+func timeOf(path string) task.Time {
+	info, err := os.Stat(path)
+	if err != nil {
+		return task.Time{}
+	}
+	return task.TimeOf(task.Exact, info.ModTime())
 }
 
 // Fetch stores the content of a URL or a CID.

@@ -15,8 +15,13 @@ const maxLinks = 40
 
 func entryPath(entry blocks.Entry) string { return entry.Path }
 
+// placeOf says where a path is in a folder's contents, or would be.
+func placeOf(contents []blocks.Entry, name string) (int, bool) {
+	return slices.BinarySearchFunc(contents, name, func(e blocks.Entry, name string) int { return strings.Compare(e.Path, name) })
+}
+
 func findEntry(contents []blocks.Entry, name string) (blocks.Entry, bool) {
-	i, found := slices.BinarySearchFunc(contents, name, func(e blocks.Entry, name string) int { return strings.Compare(e.Path, name) })
+	i, found := placeOf(contents, name)
 	if !found {
 		return blocks.Entry{}, false
 	}
@@ -58,16 +63,20 @@ func descend(folder task.File, name string) (task.File, bool) {
 			return task.File{}, false
 		}
 	}
-	var contents []blocks.Entry
+	file := task.File{Entry: entry, Modified: folder.Modified}
+	if i, inside := placeOf(folder.Contents, entry.Path); inside {
+		file.Modified = folder.TimeAt(i)
+	}
 	if entry.Kind == blocks.Dir {
 		prefix := below(entry.Path)
-		for _, inner := range withPrefix(folder.Contents, prefix, entryPath) {
+		first, _ := placeOf(folder.Contents, prefix)
+		for i, inner := range withPrefix(folder.Contents, prefix, entryPath) {
 			inner.Path = inner.Path[len(prefix):]
-			contents = append(contents, inner)
+			file.Contents, file.Times = append(file.Contents, inner), append(file.Times, folder.TimeAt(first+i))
 		}
 	}
-	entry.Path = name
-	return task.File{Entry: entry, Contents: contents}, true
+	file.Entry.Path = name
+	return file, true
 }
 
 // matchesInside yields what a glob matches in a folder, with full paths.

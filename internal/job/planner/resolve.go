@@ -49,7 +49,7 @@ func (p *Plan) Resolve(id ID) (spec task.Spec, producers []ID, err error) {
 		return task.Spec{}, nil, err
 	}
 	for _, input := range inputs {
-		spec.Inputs, producers = append(spec.Inputs, task.File{Entry: input.File.Entry, Data: input.File.Data}), append(producers, input.By)
+		spec.Inputs, producers = append(spec.Inputs, withoutContents(input.File)), append(producers, input.By)
 	}
 	if s.spawn != nil {
 		var file pattern
@@ -57,6 +57,14 @@ func (p *Plan) Resolve(id ID) (spec task.Spec, producers []ID, err error) {
 		spec.Spawn = file.text
 	}
 	return spec, producers, err
+}
+
+// withoutContents is a file as a task gets it. The executor has a folder's manifest from the store.
+func withoutContents(file task.File) task.File {
+	if file.Contents = nil; !file.Entry.CID.Defined() {
+		file.Times = nil
+	}
+	return file
 }
 
 func (s *step) specOutputs(values placeholder.Values) (outputs []task.Output, err error) {
@@ -136,10 +144,10 @@ func (p *Plan) appendUnlinked(inputs []Written, input Written, names []string) [
 	if !ok {
 		return append(inputs, input)
 	}
-	inputs = append(inputs, Written{input.By, task.File{Entry: file.Entry, Data: file.Data}})
-	for _, entry := range file.Contents {
+	inputs = append(inputs, Written{input.By, withoutContents(file)})
+	for i, entry := range file.Contents {
 		entry.Path = link.Path + "/" + entry.Path
-		inputs = append(inputs, Written{input.By, task.File{Entry: entry}})
+		inputs = append(inputs, Written{input.By, task.File{Entry: entry, Modified: file.TimeAt(i)}})
 	}
 	return inputs
 }
@@ -229,10 +237,10 @@ func (v view) appendInput(inputs []Written, input Written, w write, holes []stri
 	if folder.Kind != blocks.Dir || folder.CID.Defined() && len(holes) == 0 {
 		return append(inputs, input)
 	}
-	inputs = append(inputs, Written{input.By, task.File{Entry: blocks.Entry{Path: folder.Path, Kind: blocks.Dir}}})
-	for _, entry := range input.File.Contents {
+	inputs = append(inputs, Written{input.By, task.File{Entry: blocks.Entry{Path: folder.Path, Kind: blocks.Dir}, Modified: input.File.Modified}})
+	for i, entry := range input.File.Contents {
 		if entry.Path = below(folder.Path) + entry.Path; v.cover(entry.Path) == w {
-			inputs = append(inputs, Written{input.By, task.File{Entry: entry}})
+			inputs = append(inputs, Written{input.By, task.File{Entry: entry, Modified: input.File.TimeAt(i)}})
 		}
 	}
 	return inputs

@@ -9,6 +9,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/ipfs/go-cid"
 	"github.com/libp2p/go-libp2p/core/peer"
@@ -92,7 +93,7 @@ func (r *Registry) restage(ctx context.Context, f coordinator.Foreseen, dir stri
 	}
 	if f.Receipt != nil {
 		for _, entry := range f.Receipt.Failure.Partial {
-			files = append(files, task.File{Entry: entry})
+			files = append(files, task.File{Entry: entry, Modified: task.TimeOf(task.Written, time.Now())})
 		}
 	}
 	connected := r.Network.Connected()
@@ -117,8 +118,11 @@ func (r *Registry) restage(ctx context.Context, f coordinator.Foreseen, dir stri
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return nil, err
 	}
-	_, err := r.Store.Stage(ctx, dir, entries, blocks.StageOptions{Inline: inline})
-	return missing, err
+	if _, err := r.Store.Stage(ctx, dir, entries, blocks.StageOptions{Inline: inline}); err != nil {
+		return missing, err
+	}
+	files = slices.DeleteFunc(files, func(file task.File) bool { return slices.Contains(missing, file.Entry.Path) })
+	return missing, task.SetTimes(r.Store, dir, files)
 }
 
 func commandOf(f coordinator.Foreseen) string {

@@ -30,6 +30,8 @@ type Delivery struct {
 	// survey and sent come from the journal, unless the job has none.
 	survey *Survey
 	sent   map[string]blocks.Entry
+	// sentTimes are the times that those had.
+	sentTimes map[string]task.Time
 	// done has the results that this delivery has finished with.
 	done map[string]blocks.Entry
 	// spellings has a path for each that a file system could take for the same.
@@ -54,14 +56,14 @@ func (f Folder) DeliverOnce(survey *Survey, inputs []task.File, moved func(from,
 }
 
 func (d *Delivery) noteSent(inputs []task.File) error {
-	d.sent = map[string]blocks.Entry{}
+	d.sent, d.sentTimes = map[string]blocks.Entry{}, map[string]task.Time{}
 	for _, input := range inputs {
-		entries, err := entriesOf(d.Store, input)
+		input, err := withContents(d.Store, input)
 		if err != nil {
 			return err
 		}
-		for _, entry := range entries {
-			d.sent[entry.Path] = entry
+		for entry, modified := range input.Dated() {
+			d.sent[entry.Path], d.sentTimes[entry.Path] = entry, modified
 		}
 	}
 	return nil

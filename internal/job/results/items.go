@@ -14,8 +14,9 @@ import (
 // item is one file, symlink or folder of a result. A folder stands only for itself.
 type item struct {
 	blocks.Entry
-	data []byte
-	of   *parcel
+	modified task.Time
+	data     []byte
+	of       *parcel
 }
 
 // parcel is a result on its way into the folder.
@@ -34,11 +35,16 @@ func (p *parcel) fail(err error) {
 	}
 }
 
-// entriesOf is [task.File.All] for a folder whose contents may be only in the store.
-func entriesOf(store *blocks.Store, file task.File) (_ []blocks.Entry, err error) {
+// withContents completes a folder whose contents may be only in the store.
+func withContents(store *blocks.Store, file task.File) (_ task.File, err error) {
 	if top := file.Entry; top.Kind == blocks.Dir && len(file.Contents) == 0 && top.CID != emptyFolder.CID {
 		file.Contents, err = store.Contents(top)
 	}
+	return file, err
+}
+
+func entriesOf(store *blocks.Store, file task.File) ([]blocks.Entry, error) {
+	file, err := withContents(store, file)
 	return slices.Collect(file.All()), err
 }
 
@@ -50,9 +56,9 @@ func unpack(store *blocks.Store, results []Result) []*parcel {
 	later, holdsLater := map[string]bool{}, map[string]bool{}
 	for i, result := range slices.Backward(results) {
 		p, top := &parcel{Result: result}, result.File.Entry
-		entries, err := entriesOf(store, result.File)
+		file, err := withContents(store, result.File)
 		parcels[i], p.err = p, errors.Join(top.Validate(), err)
-		for _, entry := range entries {
+		for entry, modified := range file.Dated() {
 			if later[entry.Path] || inside(entry.Path, later) || holdsLater[entry.Path] && entry.Kind != blocks.Dir {
 				continue
 			}
@@ -61,7 +67,7 @@ func unpack(store *blocks.Store, results []Result) []*parcel {
 				p.fail(fmt.Errorf("a spawned step wrote %q, and may write no hidden file", entry.Path))
 			}
 			p.fail(checkName(entry.Path))
-			p.items = append(p.items, item{Entry: entry, data: result.File.Data, of: p})
+			p.items = append(p.items, item{Entry: entry, modified: modified, data: result.File.Data, of: p})
 		}
 		later[top.Path] = true
 		for parent := range parents(top.Path) {

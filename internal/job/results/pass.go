@@ -21,6 +21,7 @@ var AtStep = func() {}
 type pass struct {
 	*Delivery
 	root    *os.Root
+	began   time.Time
 	history func(item) history
 	// folders has the real folders that items may go in, and false for those that the user's own things stand in for.
 	folders map[string]bool
@@ -47,7 +48,7 @@ type move struct {
 }
 
 func newPass(d *Delivery, root *os.Root) *pass {
-	return &pass{Delivery: d, root: root, folders: map[string]bool{}, drafted: map[string]*move{}}
+	return &pass{Delivery: d, root: root, began: time.Now(), folders: map[string]bool{}, drafted: map[string]*move{}}
 }
 
 // run takes items sorted by path, and returns those whose paths changed under it.
@@ -69,6 +70,7 @@ func (p *pass) run(ctx context.Context, items []item) (again []item, err error) 
 			return nil, context.Cause(ctx)
 		}
 	}
+	p.dateDrafts()
 	if err := errors.Join(p.changed.sync(), p.announce()); err != nil {
 		return nil, err
 	}
@@ -147,7 +149,7 @@ func (p *pass) prepare(ctx context.Context, it item) error {
 	case err != nil, todo == leave:
 		return err
 	case todo == accept:
-		p.accept(it)
+		p.accept(it, now)
 		return nil
 	}
 	m := &move{action: todo, items: []item{it}, draft: p.draftOf(it.Path), seen: now}
@@ -200,9 +202,13 @@ func (p *pass) makeParent(ctx context.Context, folder item) error {
 }
 
 // accept leaves the user's folders, and files that the job only passed through, out of the ledger.
-func (p *pass) accept(it item) {
+func (p *pass) accept(it item, now *occupant) {
 	h := p.history(it)
-	if h.done || h.sent != nil && *h.sent == it.Entry {
+	if h.done {
+		return
+	}
+	if h.sent != nil && *h.sent == it.Entry {
+		p.dateUnchanged(it, now)
 		return
 	}
 	// After a crash it may not be on disk yet.
@@ -210,8 +216,7 @@ func (p *pass) accept(it item) {
 		return
 	}
 	if it.Kind == blocks.File {
-		// To tools that compare times, it has just been made.
-		_ = p.root.Chtimes(it.Path, time.Time{}, time.Now())
+		p.date(it.Path, it)
 		p.changed.files = append(p.changed.files, p.path(it.Path))
 	}
 	p.accepted = append(p.accepted, it)

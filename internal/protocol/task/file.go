@@ -16,6 +16,11 @@ type File struct {
 	// Contents is a folder's manifest, with paths relative to the folder. It
 	// is set on outputs, so that later steps can be planned without a fetch.
 	Contents []blocks.Entry `cbor:"3,keyasint,omitempty"`
+	// Modified is its own time, and Times are those of its manifest's entries, in their order.
+	Modified Time   `cbor:"4,keyasint,omitzero"`
+	Times    []Time `cbor:"5,keyasint,omitempty"`
+	// TimesFile stands for a long Times in an [Assign], whose sources say who has it.
+	TimesFile blocks.Entry `cbor:"6,keyasint,omitzero"`
 }
 
 // Inline reports whether the file can be written out with nothing fetched.
@@ -26,15 +31,22 @@ func (f File) Inline() bool {
 // All yields the file, or a folder that stands only for itself and then its contents, with whole paths.
 func (f File) All() iter.Seq[blocks.Entry] {
 	return func(yield func(blocks.Entry) bool) {
+		f.Dated()(func(entry blocks.Entry, _ Time) bool { return yield(entry) })
+	}
+}
+
+// Dated is [File.All] with each entry's time.
+func (f File) Dated() iter.Seq2[blocks.Entry, Time] {
+	return func(yield func(blocks.Entry, Time) bool) {
 		top := f.Entry
 		if top.Kind == blocks.Dir {
 			top = blocks.Entry{Path: top.Path, Kind: blocks.Dir}
 		}
-		if !yield(top) {
+		if !yield(top, f.Modified) {
 			return
 		}
-		for _, entry := range f.Contents {
-			if entry.Path = top.Path + "/" + entry.Path; !yield(entry) {
+		for i, entry := range f.Contents {
+			if entry.Path = top.Path + "/" + entry.Path; !yield(entry, f.TimeAt(i)) {
 				return
 			}
 		}

@@ -20,6 +20,9 @@ func TestGolden(t *testing.T) {
 	golden.Message[Up](t, "Up with Waiting")
 	golden.Message[Down](t, "Down")
 	golden.Signed[Receipt](t, "Receipt")
+	golden.Message[File](t, "File with times")
+	golden.Message[Assign](t, "Assign with Sent")
+	golden.Text(t, "times file", hex.EncodeToString(EncodeTimes([]Time{{}, {Kind: Exact, Nanos: -1}, {Kind: Written, Nanos: 1}})))
 	golden.Signed[Warrant](t, "Warrant")
 }
 

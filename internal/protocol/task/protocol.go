@@ -168,6 +168,8 @@ type Assign struct {
 	Unsigned bool `cbor:"8,keyasint,omitzero"`
 	// Ticket shows any later coordinator of the job that this peer was sent the task.
 	Ticket uint64 `cbor:"9,keyasint,omitzero"`
+	// Sent is the coordinator's clock, in nanoseconds since 1970. The task's [Written] times follow it.
+	Sent int64 `cbor:"10,keyasint,omitzero"`
 }
 
 // Copy asks a peer to fetch another's outputs and hold them until they are released.

@@ -90,7 +90,7 @@ func (e *Executor) collectOutputs(r *run, pin *blocks.Pin) (outputs []task.File,
 			}
 		}
 	}
-	room := int64(task.MaxInlineTotal)
+	room, times := int64(task.MaxInlineTotal), r.newDater().timesAt(root, names)
 	for _, name := range names {
 		file, small := readInline(root, name, room)
 		if !small {
@@ -99,7 +99,7 @@ func (e *Executor) collectOutputs(r *run, pin *blocks.Pin) (outputs []task.File,
 			}
 		}
 		room -= int64(len(file.Data))
-		outputs = append(outputs, file)
+		outputs = append(outputs, withTimes(file, times))
 	}
 	if r.spec.Item != "" && slices.ContainsFunc(r.spec.Outputs, func(output task.Output) bool { return output.Glob }) {
 		outputs = withoutBystanders(outputs, found, r.spec.Inputs)

@@ -71,7 +71,7 @@ func (e *Executor) prefetch(r *run, sources task.Sources) {
 	var err error
 	for again := true; again; again = errors.Is(err, blocks.ErrNoSpace) && e.awaitSpace(r) {
 		began := time.Now()
-		if err = e.fetch(r.ctx, r.inputs, r.spec.Inputs, sources); err == nil {
+		if err = e.fetch(r.ctx, r.inputs, append(timesFiles(r.spec.Inputs), r.spec.Inputs...), sources); err == nil {
 			r.fetching += time.Since(began)
 			err = e.reserve(r)
 		}

@@ -18,9 +18,9 @@ import (
 	"github.com/moyai-net/moyai/internal/work/runner"
 )
 
-// backdate is how much older than the task its inputs look, so that a write
-// changes a file's time even where times are as coarse as two seconds.
-const backdate = 3 * time.Second
+// backdate is how much older than the task an input looks that has not got its own
+// time, so that a write changes that even where times are coarse.
+const backdate = clockTick + time.Second
 
 // stagedFile is a file, folder or symlink as the task found it.
 type stagedFile struct {
@@ -61,6 +61,10 @@ func (e *Executor) noteStaged(r *run) (staged, error) {
 	for _, input := range r.spec.Inputs {
 		inputs.Paths[input.Entry.Path] = true
 	}
+	own := map[int64]bool{}
+	for t := range task.TimesOf(r.spec.Inputs) {
+		own[t.Nanos] = true
+	}
 	before, earlier := staged{}, time.Now().Add(-backdate)
 	for todo = outermost(todo); len(todo) > 0; todo = todo[1:] {
 		name := todo[0]
@@ -76,6 +80,7 @@ func (e *Executor) noteStaged(r *run) (staged, error) {
 			}
 		case !file.info.Mode().IsRegular():
 			file.target, err = root.Readlink(name)
+		case own[file.info.ModTime().UnixNano()], time.Since(file.info.ModTime()).Abs() > backdate:
 		case root.Chtimes(name, time.Time{}, earlier) == nil:
 			file.info, err = root.Lstat(name)
 		}

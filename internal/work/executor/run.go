@@ -49,6 +49,7 @@ type run struct {
 	weight   int
 	flow     task.Flow
 	unsigned bool
+	assigned assignment
 	// records is set if its coordinator has [task.FeatureRecords].
 	records bool
 	// merge is set if the task reads a stream.
@@ -106,8 +107,9 @@ func (e *Executor) assign(s *session, a *task.Assign, size int) error {
 	r := &run{
 		origin: origin{assigner: s.from, ticket: a.Ticket, genuine: a.Key == task.KeyOf(a.Spec, n.Need)},
 		key:    a.Key, job: s.job, need: n, spec: a.Spec, attempt: a.Attempt, flow: a.Flow, unsigned: a.Unsigned,
-		weight: size + fileWeight*(len(a.Spec.Inputs)+len(a.Spec.Outputs)),
-		inputs: e.config.Store.NewPin(), records: s.features.Has(task.FeatureRecords),
+		weight:   size + fileWeight*(len(a.Spec.Inputs)+len(a.Spec.Outputs)),
+		assigned: assignment{a.Sent, time.Now()},
+		inputs:   e.config.Store.NewPin(), records: s.features.Has(task.FeatureRecords),
 	}
 	e.learn(a.Sources.Peers)
 	refusal := checkSpec(n, a.Spec)

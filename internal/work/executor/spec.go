@@ -27,6 +27,9 @@ func checkSpec(n *need, spec task.Spec) *task.Failure {
 		if err := input.Entry.Validate(); err != nil {
 			return taskFault("has a bad input: %v", err)
 		}
+		if times := input.TimesFile; times.CID.Defined() && (input.Inline() || times.Kind != blocks.File || times.Size > task.MaxTimesFile) {
+			return taskFault("has an input %q with malformed times", input.Entry.Path)
+		}
 		if len(input.Data) > 0 && (!input.Inline() || blocks.Sum(input.Data) != input.Entry.CID) {
 			return taskFault("has an input %q that does not match its CID", input.Entry.Path)
 		}

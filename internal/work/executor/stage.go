@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"cmp"
 	"io/fs"
 	"iter"
 	"maps"
@@ -88,6 +89,9 @@ func (e *Executor) stage(r *run, w runner.Outputs) ([]sandbox.Bind, error) {
 	options := blocks.StageOptions{Inline: inline, Leave: e.binder(r, w), Outputs: slices.Sorted(maps.Keys(w.Paths))}
 	left, err := e.config.Store.Stage(r.ctx, r.slot.dir, entries, options)
 	if err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(e.readTimes(r.spec.Inputs), task.SetTimes(e.config.Store, r.slot.dir, r.spec.Inputs)); err != nil {
 		return nil, err
 	}
 	if r.staged, err = e.noteStaged(r); err != nil {
