@@ -129,7 +129,7 @@ func (c *Coordinator) publish(a discovery.Announcement, route func(context.Conte
 // Greet tells a member that has just connected, so that it need not wait for the next announcement.
 func (c *Coordinator) Greet(id peer.ID) {
 	c.post(func() {
-		if c.ending == nil && c.job.Finished == nil && !c.replaying() {
+		if c.ending == nil && !c.job.Finished && !c.replaying() {
 			c.publish(c.announcement(), func(ctx context.Context, a discovery.Announcement) error {
 				return c.Network.Discovery().Tell(ctx, id, a)
 			})

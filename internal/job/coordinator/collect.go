@@ -117,7 +117,7 @@ func (c *Coordinator) noteCollected(t *taskState, results []task.File, printed b
 		t.here[result.Entry] = true
 	}
 	// The next coordinator can then have them from this keeper, with their maker gone.
-	if c.self != c.job.Submitter && c.job.Finished == nil {
+	if c.self != c.job.Submitter && !c.job.Finished {
 		c.job.Log.Append(journal.Record{Key: t.key, Holders: []peer.ID{c.self}})
 	}
 }
@@ -170,21 +170,25 @@ func (c *Coordinator) whereIs(producer planner.ID) blocks.Want {
 	return c.locate(c.holdersOf(producer))
 }
 
-// locate asks first the holders and keepers that are there, since each absent one costs a dial's timeout.
+// locate asks first the holders that are there, since each absent one costs a dial's
+// timeout. Keepers come next, since one that lacks a file is given time to get it.
 func (c *Coordinator) locate(holders []peer.ID) blocks.Want {
 	var there, away []peer.ID
 	connected := c.Network.Connected()
-	for _, id := range slices.Concat(holders, c.job.Keepers) {
+	for _, id := range holders {
 		if e := c.executors.byID[id]; e != nil && e.present() || slices.Contains(connected, id) {
 			there = append(there, id)
 		} else {
 			away = append(away, id)
 		}
 	}
-	if len(there) == 0 {
-		there, away = away, nil
+	switch {
+	case len(there) > 0:
+		return blocks.Want{From: there, Fallback: slices.Concat(c.job.Keepers, away)}
+	case len(c.job.Keepers) > 0:
+		return blocks.Want{From: slices.Clone(c.job.Keepers), Fallback: away}
 	}
-	return blocks.Want{From: there, Fallback: away}
+	return blocks.Want{From: away}
 }
 
 func (c *Coordinator) fetch(ctx context.Context, results []task.File, printed []blocks.Entry, holders blocks.Want) error {

@@ -60,8 +60,8 @@ type Job struct {
 	Patient bool
 	// Unsigned spares executors their signatures, in a job whose records no other peer will read.
 	Unsigned bool
-	// Finished is how the job has ended elsewhere. The coordinator then only replays it and fetches its results.
-	Finished *journal.Ending
+	// Finished says that the job has ended elsewhere. The coordinator then only replays it and fetches its results.
+	Finished bool
 
 	Log      *journal.Log
 	Receipts *Receipts
@@ -125,6 +125,7 @@ type Coordinator struct {
 	// shortfall is the last failure to collect.
 	shortfall error
 	ending    *journal.Ending
+	dismissed bool
 	// These may be read once done is closed.
 	err   error
 	yield []blocks.Entry
@@ -175,6 +176,14 @@ func (c *Coordinator) Cancel() {
 func (c *Coordinator) Stop() {
 	c.post(func() { c.abandon(nil) })
 	<-c.done
+}
+
+// Dismiss ends the tasks that run, and stops with no outcome. It is for a job that has finished elsewhere.
+func (c *Coordinator) Dismiss() {
+	c.post(func() {
+		c.dismiss()
+		c.abandon(nil)
+	})
 }
 
 func (c *Coordinator) abandon(err error) {
@@ -258,7 +267,7 @@ func (c *Coordinator) tick() {
 	if c.ending != nil {
 		return
 	}
-	if c.job.Finished == nil {
+	if !c.job.Finished {
 		if !c.Network.MaySubmit(c.self) {
 			c.end(journal.Ending{State: jobs.Failed, Reason: "this peer is no longer a member of the network"})
 			return
@@ -276,7 +285,7 @@ func (c *Coordinator) tick() {
 func (c *Coordinator) drain() {
 	for c.ending == nil && c.ctx.Err() == nil {
 		action, ok := c.scheduler.Next()
-		switch finished := c.job.Finished; {
+		switch {
 		case ok:
 			c.act(action)
 		case c.plan.IsOpen() || !c.dispatches || c.busy > 0:
@@ -285,12 +294,10 @@ func (c *Coordinator) drain() {
 			if !c.wantLastResults() {
 				c.end(journal.Ending{State: jobs.Done})
 			}
-		case finished == nil || c.learning > 0:
+		case !c.job.Finished || c.learning > 0:
 			return
-		case finished.State == jobs.Done || c.shortfall != nil:
+		default:
 			c.abandon(errors.Join(ErrIncomplete, c.shortfall))
-		case !c.wantLastResults():
-			c.end(*finished)
 		}
 	}
 }

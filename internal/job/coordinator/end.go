@@ -24,6 +24,11 @@ func (c *Coordinator) end(how journal.Ending) {
 		return
 	}
 	c.ending = &how
+	c.dismiss()
+}
+
+func (c *Coordinator) dismiss() {
+	c.dismissed = true
 	for e := range c.executors.connected {
 		e.send(task.Down{End: true})
 		c.endRuns(e, journal.Cancelled)

@@ -136,7 +136,7 @@ func (c *Coordinator) Serve(from peer.ID, offer task.Offer, stream task.Stream, 
 // join takes an executor on, or returns nil if the job has no use for it.
 func (c *Coordinator) join(id peer.ID, offer task.Offer, s *session) *executor {
 	member, known := c.Network.Member(id)
-	if !known || c.ending != nil || c.job.Finished != nil {
+	if !known || c.ending != nil || c.job.Finished {
 		return nil
 	}
 	e := c.executors.get(id)
@@ -301,7 +301,7 @@ func (c *Coordinator) hangUp() {
 	patience := time.NewTimer(farewell)
 	defer patience.Stop()
 	for e := range c.executors.connected {
-		if c.ending != nil {
+		if c.dismissed {
 			select {
 			case <-e.session.closed:
 			case <-patience.C:

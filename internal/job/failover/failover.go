@@ -20,8 +20,8 @@ const (
 	handoverWithin = 5 * time.Second
 	// restartEvery paces the restarts that take in another coordinator's records.
 	restartEvery = 10 * time.Second
-	// collectEvery paces the tries to fetch a finished job's results.
-	collectEvery = 10 * time.Second
+	// The tries to fetch a finished job's results slow down, since each replays the journal.
+	collectEvery, collectAtLeastEvery = 10 * time.Second, 5 * time.Minute
 	// replaceAfter is how long keepers may be missing before another is sought, and between tries.
 	replaceAfter = time.Minute
 	// fullFor is how long a keeper that ran out of disk stands back.
@@ -49,10 +49,14 @@ func (d Duty) String() string {
 
 // Standing is what a holder tells the others of itself.
 type Standing struct {
-	Willing, Leading, Ended bool
+	Willing, Leading bool
 	// Full keepers have no room for the job.
 	Full bool
+	// Finished and Ended are as in [Facts]. With both, the holder has the results.
+	Finished, Ended bool
 }
+
+func (s Standing) hasResults() bool { return s.Finished && s.Ended }
 
 // Stop says why a coordinator stopped before the job ended.
 type Stop uint8
@@ -73,10 +77,10 @@ type Round int
 type other struct {
 	// answered is the last round in which its journal was read to the end, or could not be.
 	answered Round
-	present  bool
-	// known is set once it has said how it stands, or that it does not hold the job.
-	known bool
-	last  Standing
+	// A member that has answered is either present, or a stranger that does not hold the job.
+	present, stranger bool
+	// last is zero unless it is present.
+	last Standing
 }
 
 // Facts are what a holder knows without asking the others. All but Wanted must outlast a restart.
@@ -87,8 +91,10 @@ type Facts struct {
 	Detached bool
 	// Cancelled is the submitter's wish.
 	Cancelled bool
-	// Finished is set once another holder has been heard to have ended the job, and Ended once this one has.
-	Finished, Ended bool
+	// Finished is set once the job is known to have run to its end, on any holder and whether or not its tasks succeeded.
+	Finished bool
+	// Ended is set once this holder has an outcome, which may be a failure of its own.
+	Ended bool
 }
 
 // Machine is one holder's view of a job.
@@ -102,14 +108,15 @@ type Machine struct {
 	Facts
 	// closed is the submitter's word to let go. lost is set once the results of a finished job have proved lost.
 	closed, lost bool
-	// running is the duty of this holder's coordinator, which started then. It is stale once another's records have come.
+	// running is the duty of this holder's coordinator. It is stale once another's records have come.
 	running Duty
-	started time.Duration
 	stale   bool
 
 	contested, understaffed since
 	full                    bool
-	fullUntil, collectAt    time.Duration
+	fullUntil, restartAt    time.Duration
+	// The next collection is at collectAt, after a pause that is 0 until one has failed.
+	collectAt, pause time.Duration
 	// shortfalls counts the collections in a row that failed with nobody missing.
 	shortfalls int
 }
@@ -146,10 +153,12 @@ func (m *Machine) Line(rank int, was []int) {
 // Advance sets the time for the events that follow. Call it at least once a second.
 func (m *Machine) Advance(now time.Duration) {
 	m.now = now
-	leading := m.any(func(_ int, o other) bool { return o.present && o.last.Leading })
+	leading := m.any(func(_ int, o other) bool { return o.last.Leading })
 	m.contested.track(leading, now)
-	m.understaffed.track(m.Detached && m.running == Coordinate && m.keepers() < KeepersWanted, now)
 	m.full = m.full && (now < m.fullUntil || leading)
+	// If all that are there are full, nobody coordinates, and each looks for one that has room.
+	stalled := m.full && !m.Finished && !m.any(func(_ int, o other) bool { return o.last.Willing })
+	m.understaffed.track(m.Detached && (m.running == Coordinate || stalled) && m.keepers() < KeepersWanted, now)
 }
 
 // Set tells the machine what this holder knows without asking the others.
@@ -161,41 +170,46 @@ func (m *Machine) Close() { m.closed = true }
 // Heard says that a holder's journal has been read to the end, on a stream that was opened in a round.
 func (m *Machine) Heard(rank int, round Round, standing Standing) {
 	o := &m.others[rank]
-	if standing.Ended && (!o.present || !o.last.Ended) {
-		m.collectAt = 0
+	if standing.hasResults() && !o.last.hasResults() {
+		m.collectAt, m.pause, m.shortfalls, m.lost = 0, 0, 0, false
 	}
-	*o = other{answered: round, present: true, known: true, last: standing}
+	m.closed = m.closed || rank == 0 && standing.Ended
+	*o = other{answered: round, present: true, last: standing}
 	m.Advance(m.now)
 }
 
 // Missed says that a holder did not answer in a round, or has fallen silent.
 func (m *Machine) Missed(rank int, round Round) {
-	m.others[rank].answered, m.others[rank].present = round, false
+	m.others[rank] = other{answered: round}
 	m.Advance(m.now)
 }
 
 // Stranger says that a member does not hold the job.
 func (m *Machine) Stranger(rank int, round Round) {
-	m.others[rank] = other{answered: round, known: true}
+	m.others[rank] = other{answered: round, stranger: true}
 	m.closed = m.closed || rank == 0
 	m.Advance(m.now)
 }
 
 // Learned says that records of another coordinator have been merged.
-func (m *Machine) Learned() { m.stale, m.collectAt = true, 0 }
+func (m *Machine) Learned() { m.stale, m.collectAt, m.pause = true, 0, 0 }
 
 // Started says that a coordinator is about to read the journal, for a duty.
-func (m *Machine) Started(duty Duty) { m.running, m.started, m.stale = duty, m.now, false }
+func (m *Machine) Started(duty Duty) { m.running, m.stale = duty, false }
 
 // Stopped says that no coordinator runs here any longer.
 func (m *Machine) Stopped(why Stop) {
+	if m.running == Coordinate && m.stale {
+		m.restartAt = m.now + restartEvery
+	}
 	m.running = Standby
 	switch why {
 	case NoRoom:
 		m.Full()
 	case Incomplete:
-		m.collectAt = m.now + collectEvery
-		if m.shortfalls++; m.any(func(_ int, o other) bool { return !o.present && (o.last.Ended || !o.known) }) {
+		m.pause = min(max(2*m.pause, collectEvery), collectAtLeastEvery)
+		m.collectAt = m.now + m.pause
+		if m.shortfalls++; m.resultsAway() {
 			m.shortfalls = 0
 		}
 		// Every holder that could have the results has been asked twice. What is lost has to be made again.
@@ -230,7 +244,8 @@ func (m *Machine) Admits(round Round) bool {
 
 // Standing returns what to tell the others.
 func (m *Machine) Standing() Standing {
-	return Standing{Willing: m.Wanted && !m.Ended && !m.finished() && !m.full && !m.closed, Leading: m.running == Coordinate, Ended: m.Ended, Full: m.full}
+	return Standing{Willing: m.Wanted && !m.Ended && !m.finished() && !m.full && !m.closed, Leading: m.running == Coordinate,
+		Full: m.full, Finished: m.finished(), Ended: m.Ended}
 }
 
 // Duty says what to do now. A coordinator that runs for another duty is to stop.
@@ -248,11 +263,11 @@ func (m *Machine) Duty() Duty {
 		return Standby
 	case m.finished():
 		return Collect
-	case m.any(func(rank int, o other) bool { return rank < m.rank && o.present && o.last.Willing }):
+	case m.any(func(rank int, o other) bool { return rank < m.rank && o.last.Willing }):
 		return Standby
 	case m.running != Coordinate && m.contested != 0 && !m.contested.lasted(handoverWithin, m.now):
 		return Standby
-	case m.running == Coordinate && m.stale && (m.contested == 0 || m.now >= m.started+restartEvery && m.contested.lasted(handoverWithin, m.now)):
+	case m.running == Coordinate && m.stale && m.now >= m.restartAt && (m.contested == 0 || m.contested.lasted(handoverWithin, m.now)):
 		return Standby // and then Coordinate, from the merged journal
 	}
 	return Coordinate
@@ -270,15 +285,21 @@ func (m *Machine) Recruit() bool {
 // Holds reports whether a member is known to hold the job just now.
 func (m *Machine) Holds(rank int) bool { return rank == m.rank || rank >= 0 && m.others[rank].present }
 
-// Awaited reports whether the job has finished at holders of which none is there.
-func (m *Machine) Awaited() bool {
-	return m.finished() && m.collectAt > 0 && !m.any(func(_ int, o other) bool { return o.present && o.last.Ended })
+// Awaited reports whether the job has finished, and its results have to wait for a holder that is away.
+func (m *Machine) Awaited() bool { return m.finished() && m.collectAt > 0 && m.resultsAway() }
+
+// resultsAway counts any member of the line that is away, since it may have been recruited meanwhile.
+func (m *Machine) resultsAway() bool {
+	return m.any(func(_ int, o other) bool { return !o.present && !o.stranger })
 }
 
-// keepers counts those that are there and have room.
+// keepers counts those that are there and could coordinate.
 func (m *Machine) keepers() (count int) {
 	for rank, o := range m.others {
-		if rank > 0 && (rank == m.rank || o.present && !o.last.Full) {
+		if rank == m.rank {
+			o = other{present: true, last: m.Standing()}
+		}
+		if rank > 0 && o.present && !o.last.Full && !o.last.Ended {
 			count++
 		}
 	}

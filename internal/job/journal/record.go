@@ -39,16 +39,14 @@ type Header struct {
 	// Line has a warrant for each member that may keep a detached job, in the order in which they coordinate.
 	Line     []wire.Signed[task.Warrant] `cbor:"13,keyasint,omitempty"`
 	Detached bool                        `cbor:"14,keyasint,omitzero"`
-	// Cancelled is the user's wish, and Finished how the job has ended at another holder.
-	Cancelled bool    `cbor:"15,keyasint,omitzero"`
-	Finished  *Ending `cbor:"16,keyasint,omitzero"`
+	// Cancelled is the user's wish. Finished is set once some holder has run the job to its end, failed tasks or not.
+	Cancelled bool `cbor:"15,keyasint,omitzero"`
+	Finished  bool `cbor:"16,keyasint,omitzero"`
 	// Resumes are the jobs whose records this one's may refer to.
 	Resumes []string `cbor:"17,keyasint,omitempty"`
 	// Open jobs take additions. Those of Calls come from a Go program, and end with it.
 	Open  bool `cbor:"18,keyasint,omitzero"`
 	Calls bool `cbor:"19,keyasint,omitzero"`
-	// TasksFailed says that the job failed for its tasks, and not for a reason of this peer's.
-	TasksFailed bool `cbor:"20,keyasint,omitzero"`
 }
 
 // Ending says why a job is over.

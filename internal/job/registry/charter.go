@@ -97,12 +97,8 @@ func (r *Registry) readPapers(header journal.Header) (p *papers, err error) {
 	if p.bundle == nil {
 		return nil, errors.New("it has no steps")
 	}
-	for _, id := range []cid.Cid{header.Job, header.Bundle} {
-		entry, err := r.Store.Stat(id)
-		if err != nil {
-			return nil, err
-		}
-		p.entries = append(p.entries, entry)
+	if p.entries, err = r.headEntries(header); err != nil {
+		return nil, err
 	}
 	if p.bundle.Open && header.Submitter != r.self {
 		return nil, errors.New("an open job cannot be kept")
@@ -113,6 +109,13 @@ func (r *Registry) readPapers(header journal.Header) (p *papers, err error) {
 		p.entries = append(p.entries, bulkOf(b.Files())...)
 	}
 	return p, err
+}
+
+// headEntries returns the entries of a job's charter and bundle.
+func (r *Registry) headEntries(header journal.Header) ([]blocks.Entry, error) {
+	head, headErr := r.Store.Stat(header.Job)
+	bundle, err := r.Store.Stat(header.Bundle)
+	return []blocks.Entry{head, bundle}, errors.Join(headErr, err)
 }
 
 // plan plans the job with all its additions.

@@ -80,48 +80,52 @@ func (j *job) noteClosure(signed *wire.Signed[closure]) {
 	}
 }
 
-// askIfClosed asks a member that need not hold the job.
-func (j *job) askIfClosed(ctx context.Context, member peer.ID) {
-	ctx, stop := context.WithTimeout(ctx, askWithin)
-	defer stop()
-	answer, _ := j.r.ask(ctx, member, request{Job: j.id, Submitter: j.submitter})
-	j.noteClosure(answer.Closure)
+// closure returns the submitter's own, if it can sign.
+func (j *job) closure() *wire.Signed[closure] {
+	signed, err := wire.Sign(j.r.Key, closure{Job: j.id})
+	if err != nil {
+		j.warn("close a job", err)
+		return nil
+	}
+	return &signed
 }
 
-// closeEverywhere tells the line and, if any of it is away, other members.
+// witnesses are the connected members to tell of a closure, or to ask for one. All peers prefer the same ones.
+func (j *job) witnesses() []peer.ID {
+	members := slices.DeleteFunc(j.r.Network.Connected(), func(id peer.ID) bool { return id == j.submitter })
+	slices.Sort(members)
+	return members[:min(len(members), mostWitnesses)]
+}
+
+// askAll puts a request to members at once, notes any closure that they have, and counts those that answered.
+func (j *job) askAll(ctx context.Context, members []peer.ID, req request) int {
+	ctx, stop := context.WithTimeout(ctx, askWithin)
+	defer stop()
+	var answered atomic.Int64
+	var asking sync.WaitGroup
+	for _, id := range members {
+		asking.Go(func() {
+			answer, err := j.r.ask(ctx, id, req)
+			if j.noteClosure(answer.Closure); err == nil || errors.Is(err, errNotHeld) {
+				answered.Add(1)
+			}
+		})
+	}
+	asking.Wait()
+	return int(answered.Load())
+}
+
+// closeEverywhere tells the line and, if any of it is away, the witnesses.
 func (j *job) closeEverywhere() {
 	line := holdersOf(j.snapshot())[1:]
 	if len(line) == 0 {
 		return
 	}
-	signed, err := wire.Sign(j.r.Key, closure{Job: j.id})
-	if err != nil {
-		j.warn("close a job", err)
-		return
-	}
-	var told atomic.Int64
-	tell := func(members []peer.ID) {
-		ctx, stop := context.WithTimeout(context.WithoutCancel(j.r.ctx), askWithin)
-		defer stop()
-		var asking sync.WaitGroup
-		for _, id := range members {
-			asking.Go(func() {
-				if _, err := j.r.ask(ctx, id, request{Job: j.id, Release: true, Closure: &signed}); err == nil || errors.Is(err, errNotHeld) {
-					told.Add(1)
-				}
-			})
-		}
-		asking.Wait()
-	}
-	var inLine, others []peer.ID
-	for _, id := range j.r.Network.Connected() {
-		if slices.Contains(line, id) {
-			inLine = append(inLine, id)
-		} else if len(others) < mostWitnesses {
-			others = append(others, id)
-		}
-	}
-	if tell(inLine); int(told.Load()) < len(line) {
-		tell(others)
+	// Otherwise a crash could leave this peer running a job that its keepers have let go of.
+	j.warn("write the journal", j.r.Journal.Flush())
+	ctx, req := context.WithoutCancel(j.r.ctx), request{Job: j.id, Release: true, Closure: j.closure()}
+	there := slices.DeleteFunc(j.r.Network.Connected(), func(id peer.ID) bool { return !slices.Contains(line, id) })
+	if j.askAll(ctx, there, req) < len(line) {
+		j.askAll(ctx, slices.DeleteFunc(j.witnesses(), func(id peer.ID) bool { return slices.Contains(there, id) }), req)
 	}
 }

@@ -80,17 +80,17 @@ func (j *job) setLine(keepers, line []peer.ID) (err error) {
 
 // offer asks a member of the line to keep the job, or tells a keeper of a new line.
 func (j *job) offer(ctx context.Context, to peer.ID) bool {
-	header, entries := j.snapshot(), locked(j, j.heldPapers)
+	header := j.snapshot()
 	rank := slices.Index(holdersOf(header), to)
-	if rank < 1 || len(header.Line) == 0 || len(entries) == 0 {
+	entries, err := j.r.headEntries(header)
+	if rank < 1 || len(header.Line) == 0 || err != nil {
 		return false
 	}
 	e := &entrust{Charter: entries[0], Bundle: entries[1], Keepers: header.Keepers, Warrant: &header.Line[rank-1], Line: header.Line}
 	if !slices.Contains(e.Keepers, to) {
 		e.Keepers = []peer.ID{to}
 	}
-	_, err := j.r.ask(ctx, to, request{Job: j.id, Entrust: e})
-	if err != nil {
+	if _, err = j.r.ask(ctx, to, request{Job: j.id, Entrust: e}); err != nil {
 		j.r.Logger.Info("a member does not keep the job", "job", j.id, "peer", to, "error", err)
 	}
 	return err == nil
@@ -98,18 +98,9 @@ func (j *job) offer(ctx context.Context, to peer.ID) bool {
 
 // recruit replaces a keeper that is lost or full.
 func (t *tender) recruit() {
-	select {
-	case t.recruiting <- struct{}{}:
-		defer func() { <-t.recruiting }()
-	default:
-		return
-	}
 	line, connected := holdersOf(t.snapshot())[1:], t.r.Network.Connected()
-	holds := func(id peer.ID) bool {
-		return locked(t.job, func() bool { return t.machine.Holds(slices.Index(t.holders, id)) })
-	}
 	for _, id := range line {
-		if !holds(id) && slices.Contains(connected, id) && t.offer(t.ctx, id) {
+		if !t.holds(id) && slices.Contains(connected, id) && t.offer(t.ctx, id) {
 			return
 		}
 	}
@@ -118,9 +109,7 @@ func (t *tender) recruit() {
 		return
 	}
 	t.warn("lengthen a job's line", t.setLine(t.snapshot().Keepers, append(line, candidates[0].ID)))
-	for _, id := range append([]peer.ID{candidates[0].ID}, slices.DeleteFunc(line, func(id peer.ID) bool { return !holds(id) })...) {
-		t.offer(t.ctx, id)
-	}
+	t.offer(t.ctx, candidates[0].ID) // it tells the other keepers, as it follows them
 }
 
 // candidates are the connected members that may coordinate, the best connected first.

@@ -67,9 +67,10 @@ func (j *job) locate(ctx context.Context) (where peer.ID, state jobs.State, err 
 			return true
 		}
 		for id, other := range j.others {
-			if other.standing.Ended != "" {
-				where, state = id, other.standing.Ended
-			} else if other.standing.Leading && where == "" {
+			// A keeper's own failure is shown only if no other knows better.
+			if s := other.standing; s.Ended != "" && (s.Finished || where == "") {
+				where, state = id, s.Ended
+			} else if s.Leading && !j.others[where].hasResults() {
 				where, state = id, jobs.Running
 			}
 		}
@@ -102,7 +103,7 @@ func (j *job) inquire(ctx context.Context, q question) (answer reply, where peer
 }
 
 func (j *job) whyDormant() string {
-	if j.snapshot().Finished != nil {
+	if j.snapshot().Finished {
 		return awaitedNotice
 	}
 	return "no online peer is coordinating this job; take it up with: submit wait " + j.id

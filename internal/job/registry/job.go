@@ -87,7 +87,7 @@ func (j *job) update(change func()) {
 		m.Line(slices.Index(holders, j.r.self), was)
 	}
 	m.Set(failover.Facts{Wanted: j.fresh || j.watchers > 0 || h.Unattended && !j.r.Visitor, Detached: h.Detached,
-		Cancelled: h.Cancelled, Finished: h.Finished != nil, Ended: !h.Summary.Ended.IsZero()})
+		Cancelled: h.Cancelled, Finished: h.Finished, Ended: !h.Summary.Ended.IsZero()})
 	close(j.changed)
 	j.changed = make(chan struct{})
 }
@@ -167,7 +167,7 @@ func (j *job) conclude(outcome *journal.Outcome) {
 	j.amend(func(h *journal.Header) {
 		if h.Summary.Ended.IsZero() && !j.forgotten {
 			h.Summary.State, h.Summary.Ended, h.Open = outcome.State, time.Now().Round(0), false
-			h.TasksFailed = outcome.State == jobs.Failed && outcome.Reason == ""
+			h.Finished = h.Finished || outcome.State != jobs.Cancelled && outcome.Reason == ""
 			j.r.Journal.SetOutcome(j.id, outcome)
 		}
 	})

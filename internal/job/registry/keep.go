@@ -13,6 +13,7 @@ import (
 	"github.com/moyai-net/moyai/internal/job/journal"
 	"github.com/moyai-net/moyai/internal/job/planner"
 	"github.com/moyai-net/moyai/internal/protocol/task"
+	"github.com/moyai-net/moyai/internal/protocol/wire"
 	"github.com/moyai-net/moyai/jobs"
 )
 
@@ -66,22 +67,16 @@ var errMalformed = errors.New("the request is malformed")
 
 func (r *Registry) checkEntrust(from peer.ID, header journal.Header, e entrust) error {
 	id, submitter := header.Summary.ID, header.Submitter
-	if len(e.Line) > longestLine || len(e.Keepers) > failover.KeepersWanted {
+	if len(e.Keepers) > failover.KeepersWanted || !soundLine(header) {
 		return errMalformed
 	}
 	holders := holdersOf(header)
-	for i := range e.Line {
-		if !(task.Announcement{Job: id, Submitter: submitter, Warrant: &e.Line[i]}).Warrants(holders[i+1]) {
-			return errMalformed
-		}
-	}
 	switch {
 	case r.Visitor:
 		return errors.New("no daemon runs there")
 	case !r.Network.MaySubmit(from) || !r.Network.MaySubmit(submitter) || !r.Network.MaySubmit(r.self):
 		return errors.New("a worker neither submits nor keeps jobs")
 	case !jobID.MatchString(id), !slices.Contains(e.Keepers, r.self), slices.Index(holders, r.self) < 1, !slices.Contains(holders, from),
-		len(slices.Compact(slices.Sorted(slices.Values(holders)))) != len(holders),
 		!(task.Announcement{Job: id, Submitter: submitter, Warrant: e.Warrant}).Warrants(r.self):
 		return errMalformed
 	case e.Charter.Kind != blocks.File || e.Bundle.Kind != blocks.File || e.Charter.Size > maxRequest || e.Bundle.Size > maxBundle:
@@ -90,6 +85,33 @@ func (r *Registry) checkEntrust(from peer.ID, header journal.Header, e entrust) 
 		return errors.New("its submitter has closed the job")
 	}
 	return nil
+}
+
+// soundLine reports whether the submitter has signed every warrant of a job's line, and no holder comes twice.
+func soundLine(header journal.Header) bool {
+	if len(header.Line) > longestLine {
+		return false
+	}
+	holders := holdersOf(header)
+	for i := range header.Line {
+		if !(task.Announcement{Job: header.Summary.ID, Submitter: header.Submitter, Warrant: &header.Line[i]}).Warrants(holders[i+1]) {
+			return false
+		}
+	}
+	return len(slices.Compact(slices.Sorted(slices.Values(holders)))) == len(holders)
+}
+
+// learnLine takes a line that lengthens the one that this keeper has.
+func (j *job) learnLine(line []wire.Signed[task.Warrant]) {
+	longer := j.snapshot()
+	known := holdersOf(longer)
+	if longer.Line = line; len(line) >= len(known) && soundLine(longer) && slices.Equal(holdersOf(longer)[:len(known)], known) {
+		j.amend(func(h *journal.Header) {
+			if len(line) > len(h.Line) {
+				h.Line = line
+			}
+		})
+	}
 }
 
 // expect counts a job against its submitter's limit while it arrives.

@@ -42,6 +42,8 @@ type request struct {
 	Submitter peer.ID `cbor:"7,keyasint,omitzero"`
 	// Question narrows Inspect. The first release knows none, and gives all that it has.
 	Question *question `cbor:"8,keyasint,omitzero"`
+	// Line goes with Follow, for a keeper that was away when it was lengthened.
+	Line []wire.Signed[task.Warrant] `cbor:"9,keyasint,omitempty"`
 }
 
 // entrust asks a member to keep a job. It comes again when the line changes.
@@ -74,9 +76,9 @@ type standing struct {
 	Willing bool       `cbor:"1,keyasint,omitzero"`
 	Leading bool       `cbor:"2,keyasint,omitzero"`
 	Ended   jobs.State `cbor:"3,keyasint,omitzero"`
-	// TasksFailed is as in [journal.Header], and Full as in [failover.Standing].
-	TasksFailed bool `cbor:"4,keyasint,omitzero"`
-	Full        bool `cbor:"5,keyasint,omitzero"`
+	// These are as in [failover.Standing]. The first release sends neither.
+	Finished bool `cbor:"4,keyasint,omitzero"`
+	Full     bool `cbor:"5,keyasint,omitzero"`
 }
 
 var errNotHeld = errors.New("it does not hold the job")
@@ -149,6 +151,9 @@ func (r *Registry) serveHolder(stream p2p.Stream) {
 			r.Logger.Debug("refusing a closure", "peer", from, "error", err)
 		}
 	}
+	if j != nil && !j.own {
+		j.learnLine(req.Line)
+	}
 	var answer reply
 	switch {
 	case req.Entrust != nil:
@@ -168,7 +173,8 @@ func (r *Registry) serveHolder(stream p2p.Stream) {
 	case req.Release && from == j.submitter:
 		j.close()
 		err = j.await(r.ctx, func() bool { return j.retired })
-	case req.Submitter != "": // a holder would have let go of a job that it knew to be closed
+	case req.Submitter != "":
+		answer.Closure = r.closureOf(req.Submitter, req.Job)
 	default:
 		err = errors.New("this peer does not know the request; it may need a newer Moyai")
 	}

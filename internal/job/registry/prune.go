@@ -91,7 +91,7 @@ func (r *Registry) prune() {
 	}
 	for _, j := range r.all() {
 		header := j.snapshot()
-		if ended := header.Summary.Ended; !j.own && (!ended.IsZero() && time.Since(ended) > resultsLast || header.Finished != nil && time.Since(j.submitted) > recordsLast) {
+		if ended := header.Summary.Ended; !j.own && (!ended.IsZero() && time.Since(ended) > resultsLast || ended.IsZero() && header.Finished && time.Since(j.submitted) > recordsLast) {
 			j.close()
 		}
 	}

@@ -181,7 +181,7 @@ func (r *Registry) ServeExecutor(from peer.ID, stream task.Stream) {
 	if j == nil {
 		return
 	}
-	if c := j.admit(offered, from); c != nil && disarm() {
+	if c := j.admit(offered); c != nil && disarm() {
 		c.Serve(from, offer, stream, reader)
 	} else if j.own && j.ended() && wire.Write(stream, task.Down{End: true}) == nil {
 		// The executor hangs up once it has read that; a reset now could overtake it.

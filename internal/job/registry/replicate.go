@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -20,7 +21,10 @@ import (
 // An absent holder is tried again less and less often, and at once when it connects.
 const firstRetry, lastRetry = time.Second, 5 * time.Minute
 
-var errAskedAnew = errors.New("a new round has begun")
+var (
+	errAskedAnew = errors.New("a new round has begun")
+	errAllSaid   = errors.New("both keepers know that the job has finished")
+)
 
 // holder is another peer in a job's line, whose journal this one copies.
 type holder struct {
@@ -32,6 +36,8 @@ type holder struct {
 	poke chan struct{}
 	stop context.CancelFunc
 }
+
+func (h *holder) hasResults() bool { return h != nil && h.standing.Finished && h.standing.Ended != "" }
 
 // poke has a holder asked now, or with no ID all of them.
 func (j *job) poke(id peer.ID) {
@@ -47,26 +53,26 @@ func (j *job) poke(id peer.ID) {
 	}
 }
 
+// holds reports whether a member is known to hold the job just now.
+func (j *job) holds(id peer.ID) bool {
+	return locked(j, func() bool { return j.machine.Holds(slices.Index(j.holders, id)) })
+}
+
 func (j *job) round() failover.Round {
 	return locked(j, func() failover.Round { return j.machine.Round() })
 }
 
-// followOthers starts and stops following as the line changes. Once the job
-// has ended, only the submitter has anything more to say.
+// followOthers starts and stops following as the line changes.
 func (t *tender) followOthers() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	wanted := t.holders
-	if !t.header.Summary.Ended.IsZero() {
-		wanted = wanted[:1]
-	}
 	for id, other := range t.others {
-		if !slices.Contains(wanted, id) {
+		if !slices.Contains(t.holders, id) {
 			other.stop()
 			delete(t.others, id)
 		}
 	}
-	for _, id := range wanted {
+	for _, id := range t.holders {
 		if id != t.r.self && t.others[id] == nil {
 			ctx, stop := context.WithCancel(t.ctx)
 			other := &holder{id: id, poke: make(chan struct{}, 1), stop: stop}
@@ -83,13 +89,23 @@ func (t *tender) follow(ctx context.Context, other *holder) {
 	case <-ctx.Done():
 	}
 	for retry := firstRetry; ctx.Err() == nil; retry = min(2*retry, lastRetry) {
-		round := t.round()
+		round, connected := t.round(), t.r.isConnected(other.id)
+		// A keeper does not give the submitter up before it has asked whether it left word with others.
+		var asking sync.WaitGroup
+		if other.id == t.submitter {
+			asking.Go(func() { t.askAll(ctx, t.witnesses(), request{Job: t.id, Submitter: t.submitter}) })
+		}
 		heard, err := t.listen(ctx, other, round)
-		if heard {
+		if asking.Wait(); heard {
 			retry = firstRetry
 		}
-		if errors.Is(err, errAskedAnew) || ctx.Err() != nil {
+		switch {
+		case errors.Is(err, errAllSaid):
+			return
+		case errors.Is(err, errAskedAnew), ctx.Err() != nil:
 			continue
+		case !heard && connected && !t.r.isConnected(other.id):
+			continue // the connection had died, as in a sleep, and the peer may well be there
 		}
 		t.hear(other, standing{}, func(rank int) {
 			if errors.Is(err, errNotHeld) {
@@ -109,6 +125,8 @@ func (t *tender) follow(ctx context.Context, other *holder) {
 	}
 }
 
+func (r *Registry) isConnected(id peer.ID) bool { return slices.Contains(r.Network.Connected(), id) }
+
 // hear notes how a holder stands, and has tell report that to the machine.
 func (t *tender) hear(other *holder, s standing, tell func(rank int)) {
 	t.update(func() {
@@ -121,23 +139,17 @@ func (t *tender) hear(other *holder, s standing, tell func(rank int)) {
 
 // heard takes the standing of a holder whose records have all been read.
 func (t *tender) heard(other *holder, round failover.Round, s standing) {
-	// A keeper's own trouble does not end the job. The first release does not say whose the trouble was.
-	finished := s.Ended == jobs.Done || s.Ended == jobs.Failed && s.TasksFailed
-	member, _ := t.r.Network.Member(other.id)
-	if h := t.snapshot(); finished && h.Finished == nil || t.own && member.Name != "" && !slices.Contains(h.Summary.Keepers, member.Name) {
-		t.amend(func(h *journal.Header) {
-			if finished {
-				h.Finished = &journal.Ending{State: s.Ended}
-			}
-			if t.own && !slices.Contains(h.Summary.Keepers, member.Name) {
-				h.Summary.Keepers = append(slices.Clip(h.Summary.Keepers), member.Name)
-			}
-		})
+	// The first release does not say whether a failure was the tasks' or the keeper's own.
+	s.Finished = s.Finished || s.Ended == jobs.Done
+	h := t.snapshot()
+	if s.Finished && !h.Finished {
+		t.amend(func(h *journal.Header) { h.Finished = true })
+	}
+	if member, known := t.r.Network.Member(other.id); t.own && known && !slices.Contains(h.Summary.Keepers, member.Name) {
+		t.amend(func(h *journal.Header) { h.Summary.Keepers = append(slices.Clip(h.Summary.Keepers), member.Name) })
 	}
 	t.hear(other, s, func(rank int) {
-		if t.machine.Heard(rank, round, failover.Standing{Willing: s.Willing, Leading: s.Leading, Ended: finished, Full: s.Full}); rank == 0 && s.Ended != "" {
-			t.machine.Close()
-		}
+		t.machine.Heard(rank, round, failover.Standing{Willing: s.Willing, Leading: s.Leading, Full: s.Full, Finished: s.Finished, Ended: s.Ended != ""})
 	})
 }
 
@@ -148,7 +160,7 @@ func (t *tender) listen(ctx context.Context, other *holder, round failover.Round
 	var replies atomic.Int64
 	var answered atomic.Bool
 	t.helpers.Go(func() { stop(t.watchStream(ctx, other, round, &replies, &answered)) })
-	c, err := t.r.converse(ctx, other.id, request{Job: t.id, Follow: &other.read, Submitter: t.submitter})
+	c, err := t.r.converse(ctx, other.id, request{Job: t.id, Follow: &other.read, Submitter: t.submitter, Line: t.snapshot().Line})
 	if err != nil {
 		return false, err
 	}
@@ -165,7 +177,9 @@ func (t *tender) listen(ctx context.Context, other *holder, round failover.Round
 			t.update(t.machine.Full)
 		}
 		if replies.Add(1); r.Standing != nil {
-			t.heard(other, round, *r.Standing)
+			if t.heard(other, round, *r.Standing); r.Standing.Finished && other.id != t.submitter && t.ended() {
+				return true, errAllSaid
+			}
 			if answered.Store(true); t.round() != round || full && replies.Load()%retryFullAfter == 0 {
 				return true, errAskedAnew
 			}
@@ -212,7 +226,9 @@ func (j *job) serveFollower(stream io.Writer, skip uint64) {
 				return
 			}
 			if skip += uint64(len(answer.Records)); skip >= count || len(answer.Records) == 0 {
-				answer.Standing = &now
+				if answer.Standing = &now; j.own && now.Ended != "" {
+					answer.Closure = j.closure() // for the keeper to pass on
+				}
 			}
 			if wire.Write(stream, answer) != nil {
 				return
@@ -235,9 +251,9 @@ func (j *job) standing() (_ standing, changed <-chan struct{}, gone bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	s := j.machine.Standing()
-	now := standing{Willing: s.Willing, Leading: s.Leading, Full: s.Full}
+	now := standing{Willing: s.Willing, Leading: s.Leading, Finished: s.Finished, Full: s.Full}
 	if s.Ended {
-		now.Ended, now.TasksFailed = j.header.Summary.State, j.header.TasksFailed
+		now.Ended = j.header.Summary.State
 	}
 	return now, j.changed, !j.own && j.machine.Duty() == failover.Retire
 }

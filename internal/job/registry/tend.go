@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/peer"
@@ -28,13 +29,13 @@ type tender struct {
 	running failover.Duty
 	// secured counts the entries of the papers that are pinned on disk.
 	secured    int
-	recruiting turn
+	recruiting atomic.Bool
 }
 
 // tend looks after the job until this peer's part in it ends, or the peer stops.
 func (j *job) tend() {
 	ctx, stop := context.WithCancel(j.r.ctx)
-	t := &tender{job: j, ctx: ctx, merger: newMerger(j), recruiting: make(turn, 1)}
+	t := &tender{job: j, ctx: ctx, merger: newMerger(j)}
 	if j.leader() != nil {
 		t.running = failover.Coordinate
 	}
@@ -64,8 +65,11 @@ func (t *tender) run() (retired bool) {
 		t.mu.Lock()
 		duty, recruit, changed, c := t.machine.Duty(), t.machine.Recruit(), t.changed, t.coordinator
 		t.mu.Unlock()
-		if recruit {
-			t.helpers.Go(t.recruit)
+		if recruit && t.recruiting.CompareAndSwap(false, true) {
+			t.helpers.Go(func() {
+				defer t.recruiting.Store(false)
+				t.recruit()
+			})
 		}
 		switch {
 		case duty == failover.Retire:
@@ -98,10 +102,9 @@ func (t *tender) run() (retired bool) {
 }
 
 func (t *tender) tick() {
-	if t.ended() {
-		return
+	if !t.ended() {
+		t.secureInputs()
 	}
-	t.secureInputs()
 	err := t.merger.account()
 	t.update(func() {
 		if err != nil {
@@ -155,11 +158,9 @@ func (t *tender) restart(duty failover.Duty) (*coordinator.Coordinator, error) {
 	if err != nil {
 		return nil, err
 	}
-	run.Warrant, run.Patient, run.Continued = header.Warrant, true, true
-	run.Keepers = slices.DeleteFunc(holdersOf(header), func(id peer.ID) bool { return id == t.r.self })
-	if duty == failover.Collect {
-		run.Finished = header.Finished
-	}
+	run.Warrant, run.Patient, run.Continued, run.Finished = header.Warrant, true, true, duty == failover.Collect
+	// One that has just fallen silent still looks connected, and every fetch would wait for it.
+	run.Keepers = slices.DeleteFunc(holdersOf(header), func(id peer.ID) bool { return id == t.r.self || !t.holds(id) })
 	if err := errors.Join(run.Log.Scan(0, run.Receipts.AddOwn), run.Results.Recover()); err != nil {
 		return nil, err
 	}
@@ -181,6 +182,8 @@ func (t *tender) stopCoordinator(cancel bool) {
 	}
 	if cancel {
 		c.Cancel()
+	} else if t.running == failover.Coordinate && locked(t.job, t.machine.Standing).Finished {
+		c.Dismiss()
 	}
 	c.Stop()
 	if outcome := c.Feed().Outcome(); outcome != nil {
@@ -213,16 +216,13 @@ func (t *tender) stopped(err error) {
 }
 
 // admit returns the coordinator for an executor that has made an offer, or nil.
-func (j *job) admit(ctx context.Context, executor peer.ID) (c *coordinator.Coordinator) {
+func (j *job) admit(ctx context.Context) (c *coordinator.Coordinator) {
 	if j.leader() == nil {
 		return nil
 	}
 	var round failover.Round
 	j.update(func() { round = j.machine.Ask() })
 	j.poke("")
-	if !j.own && executor != j.r.self {
-		j.askIfClosed(ctx, executor)
-	}
 	_ = j.await(ctx, func() bool {
 		if j.machine.Admits(round) {
 			c = j.coordinator
