@@ -5,3 +5,6 @@ func (c Config) WithRoutes(gossip, dht bool) Config {
 	c.noGossip, c.noDHT = !gossip, !dht
 	return c
 }
+
+// Reserved returns what counts against MaxDisk beside the stored blocks.
+func (n *Node) Reserved() int64 { return n.store.Usage().Reserved }
