@@ -26,7 +26,7 @@ type scratch struct {
 
 func (s *scratch) empty() error {
 	if s.fixed && s.open == nil {
-		s.open, _ = s.root.Open(s.name) // it is only a short cut
+		s.open, _ = s.root.Open(s.name) // without it, emptying is only slower
 	}
 	if s.open != nil {
 		info, statErr := s.open.Stat()

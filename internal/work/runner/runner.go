@@ -2,6 +2,7 @@
 //
 // A [Slot] serves one job's successive tasks through a helper process that
 // lives in the sandbox, since a sandbox costs ten times what a process does.
+// Package sandbox builds that; this one starts tasks in it and enforces their limits.
 // The helper is this same binary, entered from the package's init, so that an
 // embedding program's main never runs in it. One task goes:
 //
@@ -149,7 +150,8 @@ type Runner struct {
 	path    []string
 	mode    sandbox.Mode
 	backend sandbox.Backend
-	note    string
+	// note says why the mode is not a better one.
+	note string
 }
 
 // New finds out which sandbox works, by starting one. Each try takes some 20 ms.

@@ -21,6 +21,9 @@ import (
 	"github.com/moyai-net/moyai/internal/work/wasm"
 )
 
+// init turns the process into a helper or a module's host, and then never returns. Go starts
+// packages in order of import path once their imports are ready, so whatever this package
+// imports, even through sandbox or wasm, can delay the start of every slot.
 func init() {
 	if len(os.Args) == 0 {
 		return
@@ -179,7 +182,7 @@ func (s *server) serveRequest(r request, requests *bufio.Reader) {
 	receiving.Wait()
 }
 
-// unconfined does what the thread that serves requests may not.
+// unconfined runs do on another thread, since the one that serves requests is inside the sandbox.
 func unconfined(do func()) {
 	var done sync.WaitGroup
 	done.Go(do)

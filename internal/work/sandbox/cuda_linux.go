@@ -11,7 +11,7 @@ import (
 )
 
 // NVIDIA's driver gives up unless it can name its threads through /proc, and
-// listen on a Unix socket. A task with devices is let do both, to no effect outside.
+// listen on a Unix socket. A task with devices may do both, with no effect outside the sandbox.
 
 var threadName = regexp.MustCompile(`^/proc/(self|\d+)/task/\d+/comm$`)
 

@@ -114,7 +114,7 @@ func newRuleset(plan Plan, abi int, scratch []string) (int, error) {
 	return fd, errors.Join(errs...)
 }
 
-// addReadable goes round what is hidden, since a rule cannot take away what one above it gave.
+// addReadable allows a folder entry by entry if it holds a hidden path, since Landlock has no rule that denies.
 func (r ruleset) addReadable(path string) error {
 	if slices.Contains(r.grants, grant{Path: path, Hidden: true}) {
 		return nil

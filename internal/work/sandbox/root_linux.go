@@ -29,11 +29,11 @@ const (
 
 // privateRoot is the file system that tasks see.
 type privateRoot struct {
-	// dir is its path while it is put together.
+	// dir is where it is assembled, before the helper enters it.
 	dir string
 	// bindable is a read-only mount that /proc covers, so that only this descriptor reaches it.
 	bindable int
-	// fixed are the entries of scratch folders that hold mounts, and so cannot be wiped.
+	// fixed are the entries of /tmp and /dev/shm that hold mounts, and so cannot be wiped.
 	fixed map[string][]string
 	// unsealed are mounts to make read-only once all mount points exist.
 	unsealed []string

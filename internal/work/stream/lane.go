@@ -22,7 +22,7 @@ type lane struct {
 	feed      task.Feed
 	interrupt context.CancelFunc
 
-	// taken covers all that the lane has accepted, from any run of its writer.
+	// taken hashes every byte that the lane has accepted, so that another run of the writer can be checked against it.
 	taken blocks.Hasher
 	// line is the start of a line that the reader has not been given.
 	line []byte
@@ -64,7 +64,7 @@ func (l *lane) follow(ctx context.Context) error {
 	}
 }
 
-// whole reports whether the lane has taken just what its writer ended with.
+// whole reports whether the lane has accepted exactly the writer's final output.
 func (l *lane) whole() bool {
 	taken, final := l.taken.Entry(), l.feed.Stdout.Entry
 	return taken.Size == final.Size && (final.Size == 0 || taken.CID == final.CID)

@@ -20,9 +20,9 @@ import (
 const (
 	// MaxWriters bounds the writers of one stream.
 	MaxWriters = 1_000_000
-	// maxUnread bounds the news that a reader has not yet got to, in bytes, with feedWeight for each.
+	// maxUnread bounds the bytes of ended writers' feeds that wait for the reader. Each counts feedWeight beside its data.
 	maxUnread, feedWeight = 512 << 20, 256
-	// Parts that are in stores are fetched so many, and so much, at a time.
+	// One fetch brings at most this many ended parts, and stops adding them at this many bytes.
 	fetchCount, fetchBytes = 64, 256 << 20
 )
 
@@ -39,7 +39,7 @@ type Merge struct {
 	writers int
 	// turn is held by the lane that is in the middle of a line.
 	turn chan struct{}
-	// news has a value when there are fresh lanes.
+	// news wakes Run when fresh has lanes that it has not started.
 	news chan struct{}
 	out  io.Writer
 
@@ -49,7 +49,7 @@ type Merge struct {
 	// parts has the CID of each writer that has ended.
 	parts  map[int32]cid.Cid
 	unread int
-	// fed is when the reader last took anything, and zero while it is taking.
+	// fed is when the last write to the reader returned, and zero during one.
 	fed time.Time
 }
 
@@ -59,7 +59,7 @@ func (h *Hub) NewMerge(writers int, fetch Fetch) *Merge {
 		lanes: map[int32]*lane{}, parts: map[int32]cid.Cid{}}
 }
 
-// Tell takes news of a writer. It does not block. Its error means that the coordinator passed a limit.
+// Tell records where a writer's output is, or that it has ended. It does not block. Its error means that the coordinator passed a limit.
 func (m *Merge) Tell(feed task.Feed) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -110,7 +110,7 @@ func (m *Merge) Run(ctx context.Context, out io.Writer) ([]byte, error) {
 	m.out = out
 	m.noteFed(time.Now())
 	group, ctx := errgroup.WithContext(ctx)
-	// Parts that are whole go in the order of their news.
+	// Writers that had ended when they were first told of are played in that order.
 	stored := make(chan *lane, m.writers)
 	group.Go(func() error { return m.playStored(ctx, stored) })
 	for begun := 0; begun < m.writers && ctx.Err() == nil; {

@@ -34,7 +34,7 @@ type Spool struct {
 	end error
 	// grown is closed at the next change. It is nil if nobody waits.
 	grown chan struct{}
-	// refs counts whoever fills it, and the followers.
+	// refs counts its writer and its followers. The last to release it removes the file.
 	refs int
 	// abandon stops the filling of a mirror.
 	abandon context.CancelFunc

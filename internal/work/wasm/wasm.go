@@ -42,14 +42,14 @@ const (
 // module slows its loops several times over.
 func Run(args []string) int {
 	cache, temp, argv := args[0], args[1], args[2:]
-	status, err := startGuest(cache, temp, argv)
+	status, err := runModule(cache, temp, argv)
 	if err != nil {
 		fmt.Fprintf(os.Stderr, "%s: %v\n", argv[0], err)
 	}
 	return status
 }
 
-func startGuest(cache, temp string, argv []string) (int, error) {
+func runModule(cache, temp string, argv []string) (int, error) {
 	taskRoot, err := os.OpenRoot(".")
 	if err != nil {
 		return ExitBadModule, err
