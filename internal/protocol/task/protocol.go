@@ -204,6 +204,6 @@ type Source struct {
 // Address says where a holder listens, as binary multiaddrs. A stream carries
 // it the first time that it names the holder, and again when it changes.
 type Address struct {
-	ID    peer.ID  `cbor:"1,keyasint"`
+	ID    peer.ID  `cbor:"1,keyasint,omitzero"`
 	Addrs [][]byte `cbor:"2,keyasint,omitempty"`
 }
