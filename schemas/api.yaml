@@ -41,6 +41,12 @@ paths:
       responses:
         "200": {description: The plan., content: {application/json: {schema: {$ref: "#/components/schemas/Plan"}}}}
         default: *error
+  /v1/packings:
+    get:
+      summary: Says how far the software of the jobs that are being submitted has been stored.
+      responses:
+        "200": {description: Those under way., content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Packing"}}}}}
+        default: *error
   /v1/jobs/{id}:
     get:
       summary: Says how a job stands.
@@ -368,7 +374,20 @@ components:
     Plan:
       type: object
       required: [steps, inputs, input_bytes, replaces]
-      properties: {steps: {type: array, items: {$ref: "#/components/schemas/PlannedStep"}}, inputs: *texts, input_bytes: {type: integer}, replaces: *texts}
+      properties:
+        steps: {type: array, items: {$ref: "#/components/schemas/PlannedStep"}}
+        inputs: *texts
+        input_bytes: {type: integer}
+        software: {type: array, items: {type: object, required: [name, bytes], properties: {name: {type: string}, bytes: {type: integer}, needs: {type: string}}}}
+        replaces: *texts
+    Packing:
+      type: object
+      required: [name, dir, stored_bytes, total_bytes]
+      properties:
+        name: {type: string}
+        dir: {type: string, description: The job's folder.}
+        stored_bytes: {type: integer}
+        total_bytes: {type: integer, description: It is 0 until it is known.}
     PlannedStep:
       type: object
       required: [name, tasks, after, needs, commands, results, intermediates, cached]

@@ -67,6 +67,7 @@ give them to the command. Everything after ::: is an item.`,
 	f.StringVar(&o.name, "name", "", "the job's `NAME` (default: the command's first word)")
 	f.StringSliceVar(&o.step.Needs, "needs", nil, "a `PROGRAM` that the peer must have (repeats; default: read from the command)")
 	f.BoolVar(&o.step.AllowFailure, "allow-failure", false, "as in a job file; the other items run either way (default: no)")
+	addSoftwareFlags(f, &o.step)
 	addStepFlags(f, &o.step)
 	o.launch = newLaunch(env, cmd, "the working folder")
 	o.ifNothing = "the tasks printed nothing to stdout, and any files that they wrote are dropped; name those with --out"

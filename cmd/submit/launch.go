@@ -83,7 +83,7 @@ func (l *launch) start(ctx context.Context, job *jobs.Job) (err error) {
 	if err := l.check(); err != nil {
 		return err
 	}
-	job.Scorer = cmp.Or(l.scorer, job.Scorer)
+	job.Scorer, job.SearchPaths = cmp.Or(l.scorer, job.Scorer), searchPaths()
 	if err := job.Validate(); err != nil {
 		return err
 	}
@@ -117,6 +117,7 @@ func (l *launch) open(ctx context.Context) (*session.Session, error) {
 
 func (l *launch) submit(ctx context.Context, conn *session.Session, job *jobs.Job) (jobs.Summary, error) {
 	defer l.env.SayIfSlow("preparing the job and its inputs")()
+	defer showPacking(ctx, l.env, conn, job)()
 	return conn.Submit(ctx, job, l.options)
 }
 

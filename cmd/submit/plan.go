@@ -24,6 +24,13 @@ func showPlan(ctx context.Context, env *session.Env, conn *session.Session, job 
 	if len(plan.Inputs) > 0 {
 		lines = append(lines, fmt.Sprintf("inputs to send, %s: %s", terminal.Bytes(plan.InputBytes), terminal.Few(plan.Inputs, shortList)))
 	}
+	for _, p := range plan.Software {
+		line := fmt.Sprintf("software to send, %s: %s", terminal.Bytes(p.Bytes), terminal.Clean(p.Name))
+		if p.Needs != "" {
+			line += " (for " + terminal.Clean(p.Needs) + ")"
+		}
+		lines = append(lines, line)
+	}
 	if len(plan.Replaces) > 0 {
 		lines = append(lines, "to be replaced, if the job writes them: "+terminal.Few(plan.Replaces, longList))
 	}

@@ -27,6 +27,10 @@ func (c *Client) Submit(ctx context.Context, job *jobs.Job, options registry.Opt
 	return call(ctx, c, server.Submit, submission(job, options))
 }
 
+func (c *Client) Packings(ctx context.Context) ([]registry.Packing, error) {
+	return call(ctx, c, server.Packings, server.None{})
+}
+
 func (c *Client) Cancel(ctx context.Context, job string) error {
 	return errorOf(call(ctx, c, server.Cancel, server.Ref{ID: job}))
 }

@@ -78,6 +78,9 @@ var (
 	Plan = route("POST /v1/plan", Owner, func(ctx context.Context, c Call, s Submission) (registry.Plan, error) {
 		return submitTo(ctx, c.Registry().Plan, s)
 	})
+	Packings = route("GET /v1/packings", Owner, func(_ context.Context, c Call, _ None) ([]registry.Packing, error) {
+		return c.Registry().Packings(), nil
+	})
 	Job = route("GET /v1/jobs/{id}", Page, func(ctx context.Context, c Call, job Ref) (*registry.Status, error) {
 		return c.Registry().Status(ctx, job.ID)
 	})

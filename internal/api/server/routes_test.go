@@ -94,6 +94,7 @@ func TestEveryRouteAnswersAsDescribed(t *testing.T) {
 	nodetest.Write(t, filepath.Join(dir, "in.txt"), "hello\n")
 
 	c.ok("POST /v1/plan"+in, "steps: [{run: cat in.txt, in: [in.txt]}]", `"inputs":["in.txt"]`)
+	c.ok("GET /v1/packings", "", "[]")
 	job := "/v1/jobs/" + valueOf("id", c.ok("POST /v1/jobs"+in+"&open=true", `{"name": "mine", "steps": []}`, `"name":"mine"`))
 	c.ok("POST "+job+"/steps", `{"steps": [{"run": "tr a-z A-Z < in.txt > mid", "in": ["in.txt"], "out": ["mid"]}]}`)
 	c.call(http.StatusBadRequest, "POST "+job+"/steps", `{"steps": [{"run": "true", "in": ["absent"]}]}`, `"code":"mistake"`)

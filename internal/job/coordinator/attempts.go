@@ -89,6 +89,7 @@ func (c *Coordinator) receive(e *executor, message task.Up) error {
 		return nil
 	}
 	delete(e.runs, t)
+	c.noteArrived(t, e)
 	if e.id != c.self && c.self == c.job.Submitter {
 		c.Journal.AddCPU(max(receipt.CPU, 0))
 	}

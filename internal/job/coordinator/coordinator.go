@@ -108,6 +108,7 @@ type Coordinator struct {
 	executors executors
 	search    search
 	spread    map[cid.Cid]*spread
+	shipments map[cid.Cid]*shipment
 	blobs     map[cid.Cid]scheduler.Blob
 	stored    map[cid.Cid]bool
 	// timesFiles are keyed by the start of their lists.
@@ -140,7 +141,7 @@ func New(services Services, job Job, plan *planner.Plan, nodes []planner.Node) *
 			ByScore: job.Scorer != "" && job.Scorer != "soonest"}),
 		keys: newKeys(), executors: newExecutors(), rows: map[string]int{},
 		spread: map[cid.Cid]*spread{}, blobs: map[cid.Cid]scheduler.Blob{}, stored: map[cid.Cid]bool{},
-		timesFiles: map[*task.Time]blocks.Entry{},
+		timesFiles: map[*task.Time]blocks.Entry{}, shipments: map[cid.Cid]*shipment{},
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.addSteps()
@@ -277,6 +278,7 @@ func (c *Coordinator) tick() {
 		c.reviewOffers()
 		c.announce()
 		c.peek()
+		c.tellOfShipments()
 	}
 	c.publishProgress()
 }

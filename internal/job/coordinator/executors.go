@@ -230,6 +230,7 @@ func (c *Coordinator) hear(e *executor, s *session, message task.Up) {
 		if t := c.keys.tasks[key]; e.runs[t] != nil {
 			e.runs[t].started = time.Now()
 			c.scheduler.Started(e.number, t.id)
+			c.noteArrived(t, e)
 			c.connectStreams(t, e)
 		}
 	}

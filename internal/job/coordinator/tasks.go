@@ -98,6 +98,7 @@ func (c *Coordinator) assign(t *taskState, e *executor) {
 		return
 	}
 	r, unstored := c.beginRun(t, e), c.lighten(t, spec.Inputs, producers)
+	c.noteShipped(t, e)
 	files, producers := c.withSoftware(t, spec.Inputs, producers)
 	message := task.Down{Assign: &task.Assign{Key: t.key, Need: c.plan.NeedOf(t.step), Attempt: c.scheduler.Attempts(t.id),
 		Spec: spec, Sources: c.sourcesFor(e, files, func(i int) planner.ID { return producers[i] }),
@@ -123,15 +124,6 @@ func (c *Coordinator) assign(t *taskState, e *executor) {
 			e.send(message)
 		}
 	})
-}
-
-// withSoftware lists all that a task's peer must have: its inputs, and then its step's packages.
-func (c *Coordinator) withSoftware(t *taskState, inputs []task.File, producers []planner.ID) ([]task.File, []planner.ID) {
-	files, from := slices.Clip(inputs), slices.Clip(producers)
-	for _, p := range c.plan.Needs()[c.plan.NeedOf(t.step)].Software {
-		files, from = append(files, task.File{Entry: p.Folder}), append(from, planner.Submitter)
-	}
-	return files, from
 }
 
 // lighten limits a step's inline inputs to what its messages may carry. The rest are served

@@ -14,7 +14,6 @@ import (
 	"github.com/moyai-net/moyai/internal/job/inputs"
 	"github.com/moyai-net/moyai/internal/job/planner"
 	"github.com/moyai-net/moyai/internal/job/results"
-	"github.com/moyai-net/moyai/internal/job/software"
 	"github.com/moyai-net/moyai/internal/protocol/task"
 	"github.com/moyai-net/moyai/jobs"
 )
@@ -73,7 +72,7 @@ func (r *Registry) Plan(ctx context.Context, spec *jobs.Job, options Options) (p
 	sources := r.sources(j.pin, false)
 	if !options.resumes() {
 		sources.Import, sources.Fetch = inputs.Sketch, inputs.SketchRemote
-		sources.Software = softwareSource(software.Packer{Home: r.Home})
+		sources.Software = r.softwareSource(nil, nil)
 	}
 	d, err := j.draft(ctx, spec, options, sources, false)
 	if err != nil {

@@ -56,6 +56,8 @@ type Registry struct {
 	calling turn
 	board   *switchboard
 
+	packings packings
+
 	ctx     context.Context
 	cancel  context.CancelFunc
 	running sync.WaitGroup

@@ -15,7 +15,6 @@ import (
 	"github.com/moyai-net/moyai/internal/job/journal"
 	"github.com/moyai-net/moyai/internal/job/planner"
 	"github.com/moyai-net/moyai/internal/job/results"
-	"github.com/moyai-net/moyai/internal/job/software"
 	"github.com/moyai-net/moyai/internal/protocol/task"
 	"github.com/moyai-net/moyai/internal/protocol/wire"
 	"github.com/moyai-net/moyai/jobs"
@@ -83,17 +82,10 @@ func (r *Registry) checkRole() error {
 func (r *Registry) sources(pin *blocks.Pin, patient bool) planner.Sources {
 	gather := inputs.Gatherer{Store: r.Store, Exchange: r.Exchange, Pin: pin, Holders: r.FindHolders}
 	return planner.Sources{Import: gather.Import, Fetch: gather.Fetch,
-		Software: softwareSource(software.Packer{Store: r.Store, Pin: pin, Home: r.Home}),
+		Software: r.softwareSource(r.Store, pin),
 		Function: func(ctx context.Context, name string) (jobs.Function, error) {
 			return r.FindFunction(ctx, name, patient)
 		}}
-}
-
-func softwareSource(packer software.Packer) planner.SoftwareSource {
-	return func(ctx context.Context, job *jobs.Job, name string) (found planner.Software, err error) {
-		found.Package, found.Programs, err = packer.Pack(ctx, job, name)
-		return found, err
-	}
 }
 
 // recipeOf stands for a job's steps, wherever in their file they are.

@@ -32,7 +32,7 @@ type Packer struct {
 	// Home is the peer's folder, where the packer notes which files it need not read again.
 	Home string
 	// Progress, if set, is told how many of a package's bytes are stored, from several goroutines.
-	Progress func(name string, done, total int64)
+	Progress func(stored, total int64)
 }
 
 // Pack stores the software of that name, and lists the programs that it puts on the PATH.
@@ -54,7 +54,7 @@ func (k Packer) Pack(ctx context.Context, job *jobs.Job, name string) (_ task.Pa
 	var packed task.Package
 	if k.Store == nil {
 		packed = p.sketch()
-	} else if packed, err = p.store(ctx, k, name); err != nil {
+	} else if packed, err = p.store(ctx, k); err != nil {
 		return task.Package{}, nil, err
 	}
 	packed.Platform = p.platform()

@@ -28,13 +28,13 @@ const (
 	maxReaders = 4
 )
 
-func (p *parcel) store(ctx context.Context, k Packer, name string) (task.Package, error) {
+func (p *parcel) store(ctx context.Context, k Packer) (task.Package, error) {
 	w := format.NewWriter(k.Store, k.Pin)
 	var done atomic.Int64
 	total := p.sketch().Folder.Size
 	advance := func(bytes int64) {
 		if now := done.Add(bytes); k.Progress != nil {
-			k.Progress(name, min(now, total), total)
+			k.Progress(min(now, total), total)
 		}
 	}
 	group, running := errgroup.WithContext(ctx)
