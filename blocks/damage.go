@@ -196,7 +196,7 @@ func (s *Store) rewrite(ctx context.Context, o *object, from origin) error {
 	if err != nil {
 		return err
 	}
-	file, err := os.OpenFile(s.pathOf(o), os.O_WRONLY|os.O_CREATE, fileMode)
+	file, err := os.OpenFile(s.pathOf(o), os.O_RDWR|os.O_CREATE, fileMode)
 	if err != nil {
 		return err
 	}
@@ -204,7 +204,7 @@ func (s *Store) rewrite(ctx context.Context, o *object, from origin) error {
 		if !leaves.matches(int(offset/leafSize), data) {
 			return errOriginChanged
 		}
-		return s.writeAt(file, data, offset)
+		return s.overwrite(file, data, offset)
 	})
 	if err == nil && isLarge(o.size) {
 		err = s.writeDigests(o, leaves)

@@ -29,8 +29,8 @@ const (
 
 const (
 	storeVersion = "1"
-	// fileMode is what a task sees on a stored file that is bound into its
-	// folder. The store's own folders keep other users out.
+	// fileMode is what a task sees on a stored file that is borrowed for
+	// it. The store's own folders keep other users out.
 	fileMode = 0o644
 	// settleTime is when the system has written a file out by itself, so that
 	// syncing it costs no wait.
@@ -45,10 +45,11 @@ type indexRecord struct {
 	Serial  uint64 `cbor:"1,keyasint"`
 	Durable bool   `cbor:"2,keyasint,omitzero"`
 	Source  stamp  `cbor:"3,keyasint,omitzero"`
-	// Used and Checked are in seconds since 1970. The first release wrote none of these three.
+	// Used and Checked are in seconds since 1970. The first release wrote none of these four.
 	Used     int64 `cbor:"4,keyasint,omitzero"`
 	Checked  int64 `cbor:"5,keyasint,omitzero"`
 	Modified int64 `cbor:"6,keyasint,omitzero"`
+	Holes    int64 `cbor:"7,keyasint,omitzero"`
 }
 
 func (s *Store) prepareLayout() error {
@@ -80,19 +81,23 @@ func (s *Store) prepareLayout() error {
 	return nil
 }
 
-// listObjects removes digests that have no object.
+// listObjects removes digests that have no object, and takes back what a crash has left borrowed.
 func (s *Store) listObjects() ([]*object, error) {
 	dir, err := os.Open(filepath.Join(s.dir, objectsDir))
 	if err != nil {
 		return nil, err
 	}
 	defer dir.Close()
-	names, err := dir.Readdirnames(0)
+	files, err := dir.ReadDir(0)
 	if err != nil {
 		return nil, err
 	}
-	objects := make([]*object, 0, len(names))
-	for _, name := range names {
+	objects := make([]*object, 0, len(files))
+	for _, file := range files {
+		name := file.Name()
+		if file.Type() == fs.ModeSymlink {
+			s.takeBack(name)
+		}
 		if owner, ok := strings.CutSuffix(name, digestsSuffix); ok {
 			if _, err := os.Lstat(filepath.Join(dir.Name(), owner)); errors.Is(err, fs.ErrNotExist) {
 				_ = os.Remove(filepath.Join(dir.Name(), name))
@@ -136,7 +141,7 @@ func (s *Store) loadObjects() error {
 			if record.Checked <= now.Unix() {
 				o.checked = time.Unix(record.Checked, 0)
 			}
-			o.modified = record.Modified
+			o.modified, o.holes = record.Modified, min(max(record.Holes, 0), o.size)
 			load(o)
 			s.setSource(o, record.Source)
 		}
@@ -164,7 +169,7 @@ func (s *Store) readIndex() []indexRecord {
 func (s *Store) byLastUse() []*object {
 	objects := make([]*object, 0, len(s.objects))
 	for place := s.unpinned.Front(); place != nil; place = place.Next() {
-		if o := place.Value.(*object); o.remove == nil {
+		if o := place.Value.(*object); o.room == nil {
 			objects = append(objects, o)
 		}
 	}
@@ -193,7 +198,7 @@ func (s *Store) saveIndex() error {
 			o.used = wallClock()
 		}
 		records[i] = indexRecord{Serial: o.serial, Durable: o.durable && o.state == sound, Source: o.source,
-			Used: o.used.Unix(), Checked: o.checked.Unix(), Modified: o.modified}
+			Used: o.used.Unix(), Checked: o.checked.Unix(), Modified: o.modified, Holes: o.holes}
 	}
 	s.indexed, s.unsaved = time.Now(), false
 	s.mu.Unlock()

@@ -39,8 +39,10 @@ type object struct {
 	// another writer of it, or with the removal of an earlier copy.
 	serial  uint64
 	created time.Time // zero if before this start
-	// remove is set for what is no file, but only has a place in the cache: see [Store.CacheOutside].
-	remove func()
+	// holes is how much of its size takes no space.
+	holes int64
+	// room is set for what is no file, but only that room's place in the cache.
+	room *Room
 
 	// The rest is guarded by Store.mu.
 	state     state
@@ -52,6 +54,7 @@ type object struct {
 	used      time.Time
 	checked   time.Time     // when its content was last known to be right
 	modified  int64         // its file's modification time then; 0 if it was not whole
+	borrower  *Room         // where its file is, if not under its name
 	place     *list.Element // in Store.unpinned
 }
 
@@ -60,10 +63,10 @@ func (s *Store) newObject(c cid.Cid, size int64) *object {
 }
 
 func (o *object) footprint() int64 {
-	if o.remove != nil {
+	if o.room != nil {
 		return o.size
 	}
-	return footprint(o.size)
+	return footprint(o.size) - o.holes
 }
 
 // name holds all that is needed to open a store without touching its files.
@@ -98,7 +101,7 @@ func (s *Store) insert(o *object, room *Room) *object {
 	} else if old != nil {
 		s.drop(old)
 	}
-	room.give(footprint(o.size))
+	room.give(o.footprint())
 	s.add(o)
 	s.touch(o)
 	if o.state == sound {
@@ -130,14 +133,17 @@ func (s *Store) add(o *object) {
 // drop needs s.mu. The files go before it is released, since only then may
 // their space be given to another.
 func (s *Store) drop(o *object) {
-	if o.remove != nil {
-		s.forgetOutside(o)
-		o.remove()
+	if o.room != nil {
+		o.room.evict()
 		return
 	}
 	if s.objects[o.cid] != o {
 		return
 	}
+	if r := o.borrower; r != nil && r.cached != nil {
+		r.evict()
+	}
+	o.borrower = nil
 	s.preventEviction(o)
 	delete(s.objects, o.cid)
 	if s.sources[o.source] == o {
@@ -199,15 +205,22 @@ func (s *Store) beginPartial(c cid.Cid, size int64, leaves digests) (*object, er
 	if o, state := s.peek(c); state >= partial {
 		return o, nil
 	}
-	room, err := s.Reserve(footprint(size))
+	have, zeros := leaves.zeros()
+	room, err := s.Reserve(footprint(size) - zeros)
 	if err != nil {
 		return nil, err
 	}
 	defer room.Release()
 	o := s.newObject(c, size)
-	o.setLeaves(make([]bool, leafCount(size)))
+	// The last leaf is always fetched, so that a transfer ends as one does.
+	have[len(have)-1] = false
+	o.setLeaves(have)
 	path := s.pathOf(o)
-	if err := errors.Join(s.writeDigests(o, leaves), os.WriteFile(path, nil, fileMode), os.Truncate(path, size)); err != nil {
+	err = errors.Join(s.writeDigests(o, leaves), os.WriteFile(path, nil, fileMode), os.Truncate(path, size))
+	if o.holes = holesIn(path, leaves); err == nil {
+		err = room.ensure(o.footprint())
+	}
+	if err != nil {
 		s.removeFiles(o)
 		return nil, spaceError(err)
 	}
@@ -237,7 +250,7 @@ func (s *Store) lackingLeaves(o *object) []int {
 // the object is whole now.
 func (s *Store) writeLeaf(o *object, leaf int, data []byte) (whole bool, err error) {
 	if !s.hasLeaf(o, leaf) {
-		file, err := os.OpenFile(s.pathOf(o), os.O_WRONLY, 0)
+		file, err := os.OpenFile(s.pathOf(o), os.O_RDWR, 0)
 		if errors.Is(err, fs.ErrNotExist) {
 			// An import of the same content has replaced it, or else it is lost.
 			s.discard(o)
@@ -248,7 +261,7 @@ func (s *Store) writeLeaf(o *object, leaf int, data []byte) (whole bool, err err
 		if err != nil {
 			return false, err
 		}
-		if err := errors.Join(s.writeAt(file, data, leafOffset(leaf)), file.Close()); err != nil {
+		if err := errors.Join(s.overwrite(file, data, leafOffset(leaf)), file.Close()); err != nil {
 			return false, spaceError(err)
 		}
 	}

@@ -45,9 +45,14 @@ func (p *Pin) Add(entries ...Entry) {
 }
 
 func (p *Pin) hold(c cid.Cid) {
+	p.store.mu.Lock()
+	defer p.store.mu.Unlock()
+	p.add(c)
+}
+
+// add needs store.mu, as does release.
+func (p *Pin) add(c cid.Cid) {
 	s := p.store
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	if _, held := p.cids[c]; held {
 		return
 	}
@@ -63,9 +68,13 @@ func (p *Pin) hold(c cid.Cid) {
 
 // Release empties the pin. What it held stays as cache.
 func (p *Pin) Release() {
+	p.store.mu.Lock()
+	defer p.store.mu.Unlock()
+	p.release()
+}
+
+func (p *Pin) release() {
 	s := p.store
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	for c := range p.cids {
 		if s.pins[c]--; s.pins[c] > 0 {
 			continue

@@ -6,9 +6,12 @@ import (
 	"errors"
 	"io"
 	"os"
+	"sync/atomic"
 
 	"github.com/ipfs/go-cid"
 	pool "github.com/libp2p/go-buffer-pool"
+
+	"github.com/moyai-net/moyai/internal/machine/sparse"
 )
 
 // stamp hints that a user's file is as it was. It proves nothing: a write
@@ -31,7 +34,7 @@ func (s *Store) PutBytes(pin *Pin, data []byte) (Entry, error) {
 		return e, nil
 	}
 	if isLarge(e.Size) {
-		return s.copyLarge(context.Background(), pin, bytes.NewReader(data), e.Size)
+		return s.copyLarge(context.Background(), pin, bytes.NewReader(data), e.Size, e.Size)
 	}
 	if err := s.putSmall(e.CID, data); err != nil {
 		return Entry{}, err
@@ -49,7 +52,7 @@ func (s *Store) Put(ctx context.Context, pin *Pin, r io.Reader) (Entry, error) {
 	} else if err != nil {
 		return Entry{}, err
 	}
-	return s.copyLarge(ctx, pin, io.MultiReader(bytes.NewReader(start), r), 0)
+	return s.copyLarge(ctx, pin, io.MultiReader(bytes.NewReader(start), r), 0, 0)
 }
 
 // putSmall writes straight to the final name. Until insert, only a later
@@ -69,10 +72,10 @@ func (s *Store) putSmall(c cid.Cid, data []byte) error {
 	return nil
 }
 
-// copyLarge stores a file of several leaves, reading it once. A size that is
-// expected lets it fail before the first write.
-func (s *Store) copyLarge(ctx context.Context, pin *Pin, r io.Reader, expected int64) (Entry, error) {
-	room, err := s.Reserve(footprint(expected))
+// copyLarge stores a file of several leaves, reading it once. The space that it is
+// expected to take lets it fail before the first write. A size that is not 0 must be the file's.
+func (s *Store) copyLarge(ctx context.Context, pin *Pin, r io.Reader, expected, space int64) (Entry, error) {
+	room, err := s.Reserve(footprint(space))
 	if err != nil {
 		return Entry{}, err
 	}
@@ -82,13 +85,18 @@ func (s *Store) copyLarge(ctx context.Context, pin *Pin, r io.Reader, expected i
 		return Entry{}, spaceError(err)
 	}
 	defer os.Remove(file.Name())
+	var zeros atomic.Int64
 	leaves, size, err := hashLeaves(ctx, r, func(offset int64, data []byte) error {
-		if err := room.ensure(footprint(offset + int64(len(data)))); err != nil {
+		if sparse.IsZero(data) {
+			zeros.Add(int64(len(data)))
+			return nil
+		}
+		if err := room.ensure(footprint(max(offset-zeros.Load(), 0) + int64(len(data)))); err != nil {
 			return err
 		}
 		return s.writeAt(file, data, offset)
 	})
-	if err := errors.Join(err, file.Close()); err != nil {
+	if err := errors.Join(err, file.Truncate(size), file.Close()); err != nil {
 		return Entry{}, spaceError(err)
 	}
 	if expected != 0 && size != expected {
@@ -105,7 +113,8 @@ func (s *Store) moveLarge(ctx context.Context, pin *Pin, path string, leaves dig
 	if s.proven(ctx, o.cid) != nil {
 		return e, nil
 	}
-	if err := room.ensure(footprint(size)); err != nil {
+	o.holes = holesIn(path, leaves)
+	if err := room.ensure(o.footprint()); err != nil {
 		return Entry{}, err
 	}
 	err := s.writeDigests(o, leaves)
@@ -137,7 +146,7 @@ func (s *Store) copyFile(ctx context.Context, pin *Pin, file *os.File, size int6
 		e, here = s.findCopy(ctx, pin, content())
 	}
 	if !here {
-		e, err = s.copyLarge(ctx, pin, content(), size)
+		e, err = s.copyLarge(ctx, pin, content(), size, spaceOf(file, size))
 	}
 	if errors.Is(err, ErrNoSpace) && !likelyHere {
 		if e, here = s.findCopy(ctx, pin, content()); here { // then it needs no space
@@ -193,12 +202,12 @@ func (s *Store) moveFile(ctx context.Context, pin *Pin, file *os.File, path stri
 		} else if hashed != size {
 			return Entry{}, errChanged
 		}
-		room := &Room{store: s}
+		room := s.newRoom()
 		e, err := s.moveLarge(ctx, pin, path, leaves, size, room)
 		room.Release()
 		if _, cannotRename := errors.AsType[*os.LinkError](err); !cannotRename {
 			return e, err
 		}
 	}
-	return s.copyLarge(ctx, pin, file, size)
+	return s.copyLarge(ctx, pin, file, size, spaceOf(file, size))
 }

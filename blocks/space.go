@@ -7,6 +7,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/shirou/gopsutil/v4/disk"
+
+	"github.com/moyai-net/moyai/internal/machine/sparse"
 )
 
 const (
@@ -50,18 +52,29 @@ func (s *Store) Usage() Usage {
 // the store, such as a task's folder.
 type Room struct {
 	store *Store
-	bytes int64 // guarded by store.mu
+
+	// The rest is guarded by store.mu.
+	bytes int64
+	// cached is its place while it is cache.
+	cached  *object
+	remove  func()
+	evicted bool
+	// loans are the objects that it has borrowed. They are pinned unless it is cache.
+	loans    []*object
+	borrowed Pin
 }
 
 // Reserve sets space aside, evicting what it must, or returns [ErrNoSpace].
 // Imports and fetches reserve their own.
 func (s *Store) Reserve(bytes int64) (*Room, error) {
-	room := &Room{store: s}
+	room := s.newRoom()
 	if err := room.Grow(bytes); err != nil {
 		return nil, err
 	}
 	return room, nil
 }
+
+func (s *Store) newRoom() *Room { return &Room{store: s, borrowed: Pin{store: s}} }
 
 // Grow adds to the room, or returns [ErrNoSpace] and leaves it as it was.
 func (r *Room) Grow(bytes int64) error {
@@ -75,6 +88,7 @@ func (r *Room) Release() {
 	r.store.mu.Lock()
 	defer r.store.mu.Unlock()
 	r.give(r.bytes)
+	r.returnLoans()
 }
 
 // ensure grows the room to at least total.
@@ -149,11 +163,9 @@ func (s *Store) withSpace(write func() error) error {
 	}
 }
 
+// writeAt leaves holes for zeros, in a part of a file that has not been written before.
 func (s *Store) writeAt(file *os.File, data []byte, offset int64) error {
-	return s.withSpace(func() error {
-		_, err := file.WriteAt(data, offset)
-		return err
-	})
+	return s.withSpace(func() error { return sparse.WriteAt(file, data, offset) })
 }
 
 // spaceError marks the system's errors for a full disk as [ErrNoSpace].

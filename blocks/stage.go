@@ -14,10 +14,9 @@ import (
 	"strings"
 
 	"github.com/ipfs/go-cid"
-)
 
-// copyStep is how much is copied between two looks at the context.
-const copyStep = 64 << 20
+	"github.com/moyai-net/moyai/internal/machine/sparse"
+)
 
 // StageOptions adjust [Store.Stage].
 type StageOptions struct {
@@ -232,12 +231,9 @@ func (w *writer) fillFile(ctx context.Context, file *os.File, e Entry) error {
 		w.left = append(w.left, Left{Path: e.Path, Source: source.Name()})
 		return nil
 	}
-	for rest := e.Size; rest > 0; rest -= copyStep {
-		// Between two files this stays in the kernel, which may share the blocks.
-		_, err := io.CopyN(file, source, min(rest, copyStep))
-		if err := errors.Join(err, ctx.Err()); err != nil {
-			return err
-		}
+	if isLarge(e.Size) {
+		return sparse.Copy(ctx, file, source, e.Size)
 	}
-	return nil
+	_, err = io.CopyN(file, source, e.Size)
+	return err
 }

@@ -88,6 +88,7 @@ func Open(dir string, options Options) (*Store, error) {
 
 // Close trims the cache, and records what speeds up the next [Open]. No content is lost without it.
 func (s *Store) Close() error {
+	s.recallLoans()
 	s.trim(time.Now().Add(-cacheGrace))
 	if err := spaceError(s.saveIndex()); !errors.Is(err, ErrNoSpace) {
 		return err

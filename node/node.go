@@ -122,7 +122,7 @@ func (n *Node) openHome(context.Context) (err error) {
 		return err
 	}
 	n.onClose(n.store.Close)
-	if n.trees, err = trees.Open(n.home.Path("work", "trees"), n.store, n.config.Logger); err != nil {
+	if n.trees, err = trees.Open(n.home.Path("blocks", "trees"), n.store, n.config.Logger); err != nil {
 		return err
 	}
 	if n.journal, err = journal.Open(n.home.Path("journal"), n.config.Logger); err != nil {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/home"
+	"github.com/moyai-net/moyai/internal/machine/sparse"
 )
 
 func digestOf(parts ...any) string {
@@ -67,7 +68,8 @@ func writeFile(ctx context.Context, root *os.Root, name string, e blocks.Entry, 
 	if err != nil {
 		return err
 	}
-	return errors.Join(copyAll(ctx, file, content, e.Size), file.Close())
+	holed := &sparse.Writer{File: file}
+	return errors.Join(copyAll(ctx, holed, content, e.Size), holed.Close())
 }
 
 // keepPermissions leaves private what was private, on file systems that have permissions.

@@ -13,12 +13,11 @@ import (
 	"github.com/shirou/gopsutil/v4/disk"
 
 	"github.com/moyai-net/moyai/blocks"
+	"github.com/moyai-net/moyai/internal/machine/sparse"
 	"github.com/moyai-net/moyai/internal/work/runner"
 )
 
 const (
-	// diskBlock is what common file systems round a file's size up to.
-	diskBlock = 4 << 10
 	// diskMargin is how much of the disk a task must leave free.
 	diskMargin = 1 << 30
 	// headroom is the free space that cache makes for running tasks, before they
@@ -40,7 +39,7 @@ func (e *Executor) reserve(r *run) (err error) {
 		bound := e.binder(r, writtenBy(r.spec))
 		for entry := range e.filesOf(r) {
 			if !bound(entry) {
-				r.copied = min(r.copied+(entry.Size+diskBlock-1)/diskBlock*diskBlock, unlimited)
+				r.copied = min(r.copied+e.config.Store.Space(entry), unlimited)
 			}
 		}
 	}
@@ -191,7 +190,7 @@ func diskUsed(dir, except string) (bytes int64) {
 	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && path != except {
 			if info, err := entry.Info(); err == nil {
-				bytes += info.Size()
+				bytes += min(info.Size(), sparse.Share(info))
 			}
 		}
 		return nil

@@ -120,7 +120,7 @@ func newRig(t testing.TB, adjust func(*rig, *Config)) *rig {
 	}
 	var h host.Host
 	h, r.setup.Store, r.setup.Exchange = addPeer(r.setup.Home, r.maxDisk)
-	r.setup.Trees = must(trees.Open(filepath.Join(r.setup.Home, "work", "trees"), r.setup.Store, nil))
+	r.setup.Trees = must(trees.Open(filepath.Join(r.setup.Home, "blocks", "trees"), r.setup.Store, nil))
 	r.setup.Key = h.Peerstore().PrivKey(h.ID())
 	h, r.holder.store, r.holder.exchange = addPeer(t.TempDir(), 0)
 	r.holder.id = h.ID()

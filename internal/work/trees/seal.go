@@ -14,6 +14,7 @@ import (
 
 	"github.com/shirou/gopsutil/v4/host"
 
+	"github.com/moyai-net/moyai/internal/machine/sparse"
 	"github.com/moyai-net/moyai/internal/protocol/wire"
 )
 
@@ -27,8 +28,9 @@ const (
 	sealVersion = 1
 	// trustTime is how long a tree's content is given to tasks unchecked, as in the store.
 	trustTime = 24 * time.Hour
-	// lookEvery is the least time between two looks at a tree's names, sizes and times.
-	lookEvery = 10 * time.Second
+	// A tree's names, sizes and times are looked at for each task, if it has at
+	// most fewFiles. Else the time between two looks is lookGap for each file.
+	fewFiles, lookGap = 64, 2 * time.Millisecond
 )
 
 // seal is what a tree was like when it was whole. Its file's time is the tree's last use.
@@ -42,6 +44,7 @@ type seal struct {
 	Content uint32 `cbor:"4,keyasint"`
 	// Checked is when Content was last found right, in seconds since 1970.
 	Checked int64 `cbor:"5,keyasint"`
+	Files   int   `cbor:"6,keyasint"`
 }
 
 var booted = sync.OnceValue(func() time.Time {
@@ -57,6 +60,13 @@ func (s seal) trusted() bool {
 	checked := time.Unix(s.Checked, 0)
 	age := time.Since(checked)
 	return !checked.Before(booted()) && age >= 0 && age < trustTime
+}
+
+func (s seal) nextLook() time.Time {
+	if s.Files <= fewFiles {
+		return time.Time{}
+	}
+	return time.Now().Add(time.Duration(s.Files) * lookGap)
 }
 
 func (s seal) write(dir string) error {
@@ -93,7 +103,7 @@ func survey(ctx context.Context, dir string, deep bool) (seal, error) {
 		if err != nil {
 			return err
 		}
-		s.Bytes += spaceOf(info)
+		s.Bytes, s.Files = s.Bytes+sparse.Share(info), s.Files+1
 		fmt.Fprintln(shape, path[len(dir):], uint32(info.Mode()))
 		switch {
 		case info.Mode()&fs.ModeSymlink != 0:

@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/moyai-net/moyai/blocks"
+	"github.com/moyai-net/moyai/internal/machine/sparse"
 )
 
 // noteUseEvery bounds how much of the record of use a restart loses.
@@ -47,9 +48,10 @@ type entry struct {
 	// busy is closed when the tree has been laid out or checked.
 	busy    chan struct{}
 	holders int
-	// room is set while it is held, and reclaim while it is not.
-	room    *blocks.Room
-	reclaim func() *blocks.Room
+	// room is cache while nobody holds the tree.
+	room *blocks.Room
+	// borrows says that it has files of the store. It then has no seal on disk, and its content is the store's to check.
+	borrows bool
 	// nextLook is when its names, sizes and times are due to be compared, and noted when its use was last recorded.
 	nextLook, noted time.Time
 }
@@ -64,7 +66,8 @@ type Tree struct {
 // Release ends the hold. It may be called more than once.
 func (t *Tree) Release() { t.release() }
 
-// Open takes up the trees in dir, and removes those that were not finished. logger may be nil.
+// Open takes up the trees in dir, and removes those that were not finished. To
+// borrow files, dir must lie in the store's folder. logger may be nil.
 func Open(dir string, store *blocks.Store, logger *slog.Logger) (*Cache, error) {
 	c := &Cache{dir: dir, store: store, logger: cmp.Or(logger, slog.New(slog.DiscardHandler)), entries: map[string]*entry{}}
 	found, err := os.ReadDir(dir)
@@ -77,6 +80,9 @@ func Open(dir string, store *blocks.Store, logger *slog.Logger) (*Cache, error) 
 		if e.seal, e.noted, err = readSeal(e.dir); err != nil || c.entries[e.key] != nil {
 			c.remove(e)
 			continue
+		}
+		if e.room, err = store.Reserve(0); err != nil {
+			return nil, err
 		}
 		c.entries[e.key] = e
 		c.shelve(e, e.noted)
@@ -92,7 +98,7 @@ func keyOf(name string) string {
 // Hold returns the tree of that name if it is here and sound. It may take a
 // while to check that, but does not wait for a tree that is being laid out.
 func (c *Cache) Hold(name string) (*Tree, bool) {
-	tree, _ := c.Get(context.Background(), name, 0, nil)
+	tree, _ := c.Lay(context.Background(), name, 0, nil)
 	return tree, tree != nil
 }
 
@@ -108,6 +114,37 @@ func (c *Cache) Has(name string) bool {
 // which may fail with [blocks.ErrNoSpace], and has lay fill an empty folder,
 // which is then the tree's Dir. Others who ask meanwhile wait, and take their turn if lay fails.
 func (c *Cache) Get(ctx context.Context, name string, size int64, lay func(dir string) error) (*Tree, error) {
+	return c.Lay(ctx, name, size, func(d *Draft) error { return lay(d.Dir) })
+}
+
+// Draft is a tree that is being laid out.
+type Draft struct {
+	Dir  string
+	room *blocks.Room
+	// borrowed is the space that the store's files take in it, and copied that of their copies.
+	borrowed, copied int64
+	borrows  bool
+}
+
+// Borrow puts a pinned file in the tree at a slash-separated path, with no copy if it can: see
+// [blocks.Room.Borrow]. It needs no space to be set aside. Such a tree lasts until the peer stops, and at most a day.
+func (d *Draft) Borrow(ctx context.Context, file blocks.Entry, modified time.Time) error {
+	path := filepath.Join(d.Dir, filepath.FromSlash(file.Path))
+	moved, err := d.room.Borrow(ctx, file, path, modified)
+	if err != nil {
+		return err
+	}
+	info, err := os.Lstat(path)
+	if err == nil && moved {
+		d.borrows, d.borrowed = true, d.borrowed+sparse.Share(info)
+	} else if err == nil {
+		d.copied += sparse.Share(info)
+	}
+	return err
+}
+
+// Lay is [Cache.Get] for a tree that may borrow.
+func (c *Cache) Lay(ctx context.Context, name string, size int64, lay func(*Draft) error) (*Tree, error) {
 	key := keyOf(name)
 	for ctx.Err() == nil {
 		c.mu.Lock()
@@ -148,13 +185,11 @@ func (c *Cache) Get(ctx context.Context, name string, size int64, lay func(dir s
 	return nil, context.Cause(ctx)
 }
 
-// take adds a holder, unless the tree has been evicted. It needs c.mu.
+// take adds a holder, unless the tree has been evicted or has borrowed a doubtful file. It needs c.mu.
 func (c *Cache) take(e *entry) bool {
-	if e.holders == 0 {
-		if e.room = e.reclaim(); e.room == nil {
-			delete(c.entries, e.key)
-			return false
-		}
+	if !e.room.Claim() {
+		delete(c.entries, e.key)
+		return false
 	}
 	e.holders++
 	return true
@@ -179,7 +214,7 @@ func (c *Cache) settle(e *entry, sealed seal, sound bool) *Tree {
 	return c.treeOf(e)
 }
 
-func (c *Cache) layOut(ctx context.Context, e *entry, size int64, lay func(dir string) error) (sealed seal, err error) {
+func (c *Cache) layOut(ctx context.Context, e *entry, size int64, lay func(*Draft) error) (sealed seal, err error) {
 	if e.room, err = c.store.Reserve(size); err != nil {
 		return seal{}, err
 	}
@@ -193,22 +228,29 @@ func (c *Cache) layOut(ctx context.Context, e *entry, size int64, lay func(dir s
 	if err := os.Mkdir(files, 0o755); err != nil {
 		return seal{}, err
 	}
-	if err := lay(files); err != nil {
+	draft := &Draft{Dir: files, room: e.room}
+	if err := lay(draft); err != nil {
 		return seal{}, err
 	}
-	if sealed, err = survey(ctx, files, true); err != nil {
+	if sealed, err = survey(ctx, files, !draft.borrows); err != nil {
 		return seal{}, err
 	}
-	if err := e.room.Grow(sealed.Bytes - size); err != nil {
+	if e.nextLook, e.borrows = sealed.nextLook(), draft.borrows; e.borrows {
+		sealed.Bytes = max(sealed.Bytes-draft.borrowed, 0)
+		return sealed, nil
+	}
+	if err := e.room.Grow(sealed.Bytes - size - draft.copied); err != nil {
 		return seal{}, err
 	}
-	e.nextLook = time.Now().Add(lookEvery)
 	return sealed, sealed.write(e.dir)
 }
 
 // check compares a tree with its seal, and returns the seal that holds from now.
 func (c *Cache) check(ctx context.Context, e *entry) (_ seal, sound bool) {
-	began, deep := time.Now(), !e.seal.trusted()
+	deep := !e.seal.trusted()
+	if deep && e.borrows {
+		return e.seal, false
+	}
 	found, err := survey(ctx, filepath.Join(e.dir, filesDir), deep)
 	switch {
 	case ctx.Err() != nil: // the next to ask checks it
@@ -218,10 +260,10 @@ func (c *Cache) check(ctx context.Context, e *entry) (_ seal, sound bool) {
 		_ = os.Remove(filepath.Join(e.dir, sealFile)) // tasks may hold it until the peer stops
 		return e.seal, false
 	case deep:
-		e.nextLook = time.Now().Add(lookEvery)
+		e.nextLook = found.nextLook()
 		return found, found.write(e.dir) == nil
 	}
-	e.nextLook = time.Now().Add(max(lookEvery, 100*time.Since(began)))
+	e.nextLook = found.nextLook()
 	return e.seal, true
 }
 
@@ -234,19 +276,18 @@ func (c *Cache) release(e *entry) {
 			e.noted = now
 			_ = os.Chtimes(filepath.Join(e.dir, sealFile), now, now) // it only orders eviction
 		}
-		e.room.Release()
 		c.shelve(e, now)
 	}
 	c.mu.Unlock()
 	if last && !wanted && e.room != nil {
+		e.room.Release() // first, since it takes borrowed files back
 		c.remove(e)
-		e.room.Release()
 	}
 }
 
 // shelve leaves a tree to the store's cache.
 func (c *Cache) shelve(e *entry, used time.Time) {
-	e.reclaim = c.store.CacheOutside(e.seal.Bytes, used.Round(0), func() {
+	e.room.Cache(e.seal.Bytes, used.Round(0), func() {
 		e.evicted.Store(true)
 		c.remove(e)
 	})

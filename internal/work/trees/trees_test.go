@@ -6,6 +6,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -26,7 +27,7 @@ func must[T any](value T, err error) T {
 // start opens a home as a peer does. Nothing is closed, as after a crash.
 func start(home string, limit int64) (*Cache, *blocks.Store) {
 	store := must(blocks.Open(filepath.Join(home, "blocks"), blocks.Options{MaxBytes: limit}))
-	return must(Open(filepath.Join(home, "trees"), store, nil)), store
+	return must(Open(filepath.Join(home, "blocks", "trees"), store, nil)), store
 }
 
 func fill(dir string) error {
@@ -99,6 +100,41 @@ func TestUnfinishedAndDamagedTreesAreNotUsed(t *testing.T) {
 		cache, store := start(home, 0)
 		if _, found := cache.Hold("a"); found || store.Usage() != (blocks.Usage{}) || len(must(os.ReadDir(cache.dir))) > 0 {
 			t.Errorf("with %s: found: %v, %+v", name, found, store.Usage())
+		}
+	}
+}
+
+func TestABorrowedFileIsStoredOnceAndAlwaysComesBack(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("borrowing needs symlinks")
+	}
+	content, modified := bytes.Repeat([]byte("z"), 3<<20), time.Unix(1000, 0)
+	for name, end := range map[string]func(home string, store *blocks.Store, tree *Tree){
+		"evicted": func(_ string, store *blocks.Store, tree *Tree) { tree.Release(); store.Evict(math.MaxInt64) },
+		"closed":  func(_ string, store *blocks.Store, tree *Tree) { tree.Release(); store.Close() },
+		"crashed": func(home string, _ *blocks.Store, _ *Tree) { start(home, 0) },
+	} {
+		home := t.TempDir()
+		cache, store := start(home, 4<<20)
+		file := must(store.PutBytes(store.NewPin(), content))
+		borrow := func(path string) (*Tree, error) {
+			file.Path = path
+			return cache.Lay(t.Context(), path, 0, func(d *Draft) error { return d.Borrow(t.Context(), file, modified) })
+		}
+		first := must(borrow("a"))
+		if _, err := borrow("b"); !errors.Is(err, blocks.ErrNoSpace) {
+			t.Fatalf("a file that is in use must be copied, past the limit: %v", err)
+		}
+		first.Release()
+		tree := must(borrow("b"))
+		path := filepath.Join(tree.Dir, "b")
+		if !bytes.Equal(must(os.ReadFile(path)), content) || !must(os.Stat(path)).ModTime().Equal(modified) || !bytes.Equal(must(store.ReadFile(file.CID)), content) {
+			t.Fatal("the tree and the store should both have the file")
+		}
+		end(home, store, tree)
+		stored := must(filepath.Glob(filepath.Join(home, "blocks", "objects", "*[0-9]")))
+		if len(stored) != 1 || must(os.Lstat(stored[0])).Size() != file.Size || len(must(os.ReadDir(cache.dir))) > 0 {
+			t.Errorf("%s: the store has %v, and the tree should be gone", name, stored)
 		}
 	}
 }

@@ -1,0 +1,164 @@
+package blocks
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/moyai-net/moyai/internal/machine/sparse"
+)
+
+// What lies in a [Room] can be cache, and can include stored files.
+
+// Cache sets the room's size, and makes it part of the store's cache, last used at
+// the given time. When its turn comes to be evicted, the room is released and
+// remove is called. That must free the space before it returns, and must not use the store.
+func (r *Room) Cache(bytes int64, used time.Time, remove func()) {
+	s := r.store
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r.give(r.bytes)
+	r.borrowed.release()
+	o := &object{size: bytes, used: used, room: r}
+	r.cached, r.remove = o, remove
+	s.stored += o.footprint()
+	s.allowEviction(o)
+	for o.place.Prev() != nil && o.place.Prev().Value.(*object).used.After(used) {
+		s.unpinned.MoveBefore(o.place, o.place.Prev())
+	}
+	if s.limit > 0 {
+		s.evict(s.stored + s.reserved - s.limit)
+	}
+}
+
+// Claim takes the room out of the cache, if it is there. It reports false if the room has
+// been evicted, or has borrowed a file that is damaged or due to be checked.
+func (r *Room) Claim() bool {
+	s := r.store
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	since := time.Now().Add(-trustTime)
+	if r.evicted || slices.ContainsFunc(r.loans, func(o *object) bool { return o.borrower != r || o.state != sound || !o.checked.After(since) }) {
+		if r.cached != nil {
+			r.evict()
+		}
+		return false
+	}
+	if r.cached != nil {
+		r.give(-r.uncache())
+		for _, o := range r.loans {
+			r.borrowed.add(o.cid)
+		}
+	}
+	return true
+}
+
+// uncache returns the room's size. Like the other unexported methods here, it needs the store's lock.
+func (r *Room) uncache() int64 {
+	o := r.cached
+	r.cached = nil
+	r.store.preventEviction(o)
+	r.store.stored -= o.size
+	return o.size
+}
+
+func (r *Room) evict() {
+	r.uncache()
+	r.returnLoans()
+	r.evicted = true
+	r.remove()
+}
+
+// Borrow puts a pinned file at a path inside the store's folder, in place of what
+// is there, with a modification time unless that is zero. Nothing may write to it.
+//
+// If no other room is using the stored file, that itself is moved there until this room
+// is released or evicted, and takes none of it. A hard link would not do, since gzip and
+// others refuse a file that has one. Otherwise the room grows by a copy.
+func (r *Room) Borrow(ctx context.Context, file Entry, path string, modified time.Time) (moved bool, err error) {
+	s := r.store
+	o := s.whole(ctx, file.CID)
+	if o == nil {
+		return false, errors.Join(ctx.Err(), notFound(file.CID))
+	}
+	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return false, err
+	}
+	if r.takeLoan(o, path, modified) {
+		return true, nil
+	}
+	if err := r.Grow(s.Space(file)); err != nil {
+		return false, err
+	}
+	from, err := s.openObject(o)
+	if err != nil {
+		return false, err
+	}
+	defer from.Close()
+	to, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fileMode)
+	if err != nil {
+		return false, spaceError(err)
+	}
+	return false, spaceError(errors.Join(sparse.Copy(ctx, to, from, o.size), to.Close(), os.Chtimes(path, time.Time{}, modified)))
+}
+
+// takeLoan leaves a symlink under the object's name. That name leads to the content at every step, whatever crashes.
+func (r *Room) takeLoan(o *object, path string, modified time.Time) bool {
+	s := r.store
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if other := o.borrower; other != nil && other.cached != nil {
+		other.evict()
+	}
+	inside, err := filepath.Rel(s.dir, path)
+	if err != nil || !filepath.IsLocal(inside) || o.borrower != nil || s.objects[o.cid] != o || os.Link(s.pathOf(o), path) != nil {
+		return false
+	}
+	link := s.scratchPath()
+	if os.Symlink(filepath.Join("..", inside), link) != nil || os.Rename(link, s.pathOf(o)) != nil {
+		_, _ = os.Remove(link), os.Remove(path) // the copy meets whatever is wrong
+		return false
+	}
+	if os.Chtimes(path, time.Time{}, modified) == nil {
+		o.modified = s.modifiedAt(o)
+	}
+	o.borrower, r.loans = r, append(r.loans, o)
+	r.borrowed.add(o.cid)
+	return true
+}
+
+func (r *Room) returnLoans() {
+	for _, o := range r.loans {
+		if o.borrower == r {
+			o.borrower = nil
+			r.store.takeBack(o.name())
+		}
+	}
+	r.loans = nil
+	r.borrowed.release()
+}
+
+// takeBack moves a borrowed file into the place of its symlink. If it has been lost, its next use finds that out.
+func (s *Store) takeBack(name string) {
+	link := filepath.Join(s.dir, objectsDir, name)
+	if target, err := os.Readlink(link); err == nil && !filepath.IsAbs(target) && filepath.IsLocal(filepath.Join(objectsDir, target)) {
+		_ = os.Rename(filepath.Join(s.dir, objectsDir, target), link)
+	}
+}
+
+// recallLoans leaves every file under its own name, as earlier releases expect.
+func (s *Store) recallLoans() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, o := range s.objects {
+		if r := o.borrower; r != nil && r.cached != nil {
+			r.evict()
+		} else if r != nil {
+			r.returnLoans()
+		}
+	}
+}
