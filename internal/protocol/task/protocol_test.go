@@ -47,7 +47,7 @@ func TestDamagedMessagesAreRefusedOrUsable(t *testing.T) {
 // after random changes can be passed on and read again. It gives each of those to use.
 func damage[T any](t *testing.T, message T, use func(T)) {
 	whole := wire.Marshal(message)
-	for length := range len(whole) {
+	for length := range whole {
 		if _, err := wire.Unmarshal[T](whole[:length]); err == nil {
 			t.Fatalf("its first %d bytes decode", length)
 		}
