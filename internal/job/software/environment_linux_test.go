@@ -39,6 +39,20 @@ print(*{line.split()[-1] for line in open("/proc/self/maps") if any(name in line
 	}
 }
 
+func TestAPythonTakesThePackagesThatItSees(t *testing.T) {
+	d := newDesk(t)
+	t.Setenv("HOME", d.job.Dir+"/me")
+	d.sh(`mkdir -p py/{bin,lib/python3.9/{test,site-packages}} me/.local/lib/python3.9/site-packages {open,shut}/bin
+		cp /bin/true py/bin/python3.9; touch py/bin/other py/lib/python3.9/{os.py,test/big.py,site-packages/shared.py} me/.local/lib/python3.9/site-packages/mine.py
+		for venv in open shut; do ln -s $PWD/py/bin/python3.9 $venv/bin/python; echo "home = $PWD/py/bin" > $venv/pyvenv.cfg; done
+		echo 'include-system-site-packages = true' >> open/pyvenv.cfg`)
+	for name, sees := range map[string]bool{"py/bin/python3.9": true, "open": true, "shut": false, "shut/bin/python": false} {
+		if p := d.pack(name); !p.has("/os.py") || p.has("/big.py") || p.has("/other") || p.has("/shared.py") != sees || p.has("/mine.py") != sees {
+			t.Errorf("%s has %+v", name, p.Files)
+		}
+	}
+}
+
 func TestACondaEnvironmentIsActivated(t *testing.T) {
 	d := newDesk(t)
 	prefix := d.job.Dir + "/base"

@@ -37,6 +37,8 @@ type shelf struct {
 // loader finds libraries as this machine's does.
 type loader struct {
 	*parcel
+	// arch is that of the objects that count.
+	arch string
 	// inherited are the DT_RPATHs of the package's programs. Any may load any library.
 	inherited           []shelf
 	variable, installed []shelf
@@ -71,13 +73,13 @@ func (p *parcel) addLibraries(ctx context.Context) error {
 		}
 	}
 	// Objects for other machines are data, as in a cross compiler.
-	p.arch = runtime.GOARCH
+	l.arch = runtime.GOARCH
 	for _, arch := range slices.Sorted(maps.Keys(counts)) {
-		if counts[runtime.GOARCH] == 0 && counts[arch] > counts[p.arch] {
-			p.arch = arch
+		if counts[runtime.GOARCH] == 0 && counts[arch] > counts[l.arch] {
+			l.arch = arch
 		}
 	}
-	l.queue = slices.DeleteFunc(l.queue, func(it *item) bool { return it.object.Arch != p.arch })
+	l.queue = slices.DeleteFunc(l.queue, func(it *item) bool { return it.object.Arch != l.arch })
 	for _, it := range l.queue {
 		for _, s := range ownShelves(it) {
 			if it.object.Loader != "" && !it.object.Runpath && !slices.Contains(l.inherited, s) {
@@ -85,12 +87,29 @@ func (p *parcel) addLibraries(ctx context.Context) error {
 			}
 		}
 	}
+	own := slices.Clone(l.queue)
 	for i := 0; i < len(l.queue); i++ {
 		if err := l.resolve(ctx, l.queue[i]); err != nil {
 			return err
 		}
 	}
+	// Every Python of conda's has Tk, which needs this system's X11. No task has
+	// a screen, so that is no reason to shut out the peers with an older system.
+	p.platform = platformOf(l.loadedBy(own, func(it *item) bool { return strings.HasPrefix(path.Base(it.Path), "libtk") }))
 	return l.checkEssential()
+}
+
+// loadedBy lists some objects and all that they need, but for the needs of those that are spared.
+func (l *loader) loadedBy(objects []*item, spared func(*item) bool) (all []*item) {
+	seen := map[*item]bool{}
+	for queue := slices.Clone(objects); len(queue) > 0; queue = queue[1:] {
+		if it := queue[0]; !seen[it] && it.object != nil {
+			if seen[it], all = true, append(all, it); !spared(it) {
+				queue = append(queue, l.needs[it]...)
+			}
+		}
+	}
+	return all
 }
 
 func shelvesAt(folders []string) (shelves []shelf) {
@@ -209,13 +228,7 @@ func searchPathOf(it *item, folders []string) (search []string) {
 
 // checkEssential refuses a program that could not start on a peer.
 func (l *loader) checkEssential() error {
-	seen := map[*item]bool{}
-	for queue := slices.Clone(l.essential); len(queue) > 0; queue = queue[1:] {
-		it := queue[0]
-		if seen[it] || it.object == nil {
-			continue
-		}
-		seen[it], queue = true, append(queue, l.needs[it]...)
+	for _, it := range l.loadedBy(l.essential, func(*item) bool { return false }) {
 		if missing := l.missing[it]; len(missing) > 0 {
 			return refuse(fmt.Sprintf("%s needs %s, which this machine does not have either", it.source, strings.Join(missing, " and ")),
 				"install that, or put its folder on LD_LIBRARY_PATH")
@@ -227,17 +240,15 @@ func (l *loader) checkEssential() error {
 	return nil
 }
 
-// platform asks for nothing if there are only scripts.
-func (p *parcel) platform() (on task.Platform) {
+// platformOf asks for nothing if there are only scripts.
+func platformOf(objects []*item) (on task.Platform) {
 	if runtime.GOOS != "linux" {
 		on = task.Platform{OS: runtime.GOOS, Arch: runtime.GOARCH} // whose programs are not read
 	}
 	var musl bool
-	for _, it := range p.items {
-		if o := it.object; o != nil && o.Arch == p.arch {
-			on.OS, on.Arch, on.LibcVersion = "linux", o.Arch, later(on.LibcVersion, o.Glibc)
-			musl = musl || strings.Contains(o.Loader, "ld-musl")
-		}
+	for _, it := range objects {
+		on.OS, on.Arch, on.LibcVersion = "linux", it.object.Arch, later(on.LibcVersion, it.object.Glibc)
+		musl = musl || strings.Contains(it.object.Loader, "ld-musl")
 	}
 	// Packages often ship a build for each, and use the one that fits.
 	if on.LibcVersion != "" {

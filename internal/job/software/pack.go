@@ -57,7 +57,7 @@ func (k Packer) Pack(ctx context.Context, job *jobs.Job, name string) (_ task.Pa
 	} else if packed, err = p.store(ctx, k); err != nil {
 		return task.Package{}, nil, err
 	}
-	packed.Platform = p.platform()
+	packed.Platform = p.platform
 	return packed, p.programs(), nil
 }
 

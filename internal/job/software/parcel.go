@@ -13,6 +13,7 @@ import (
 
 	"github.com/moyai-net/moyai/blocks"
 	format "github.com/moyai-net/moyai/internal/protocol/software"
+	"github.com/moyai-net/moyai/internal/protocol/task"
 	"github.com/moyai-net/moyai/jobs"
 )
 
@@ -37,8 +38,8 @@ type parcel struct {
 	// essential are the programs that must start, so a library that one lacks is an error.
 	essential []*item
 	// padding is how many NULs conda has left behind its prefix in binaries.
-	padding int
-	arch    string
+	padding  int
+	platform task.Platform
 }
 
 // item is a file, folder or link of a parcel.
@@ -178,7 +179,7 @@ func (p *parcel) settleLinks(ctx context.Context) error {
 		source := resolved(link.source)
 		info, err := os.Lstat(source)
 		_, taken := p.taken[source]
-		if err != nil || !taken && !worthCarrying(source, info) {
+		if err != nil || !taken && (!worthCarrying(source, info) || format.Within(link.source, source)) {
 			continue
 		}
 		to, err := p.carry(ctx, source)

@@ -67,18 +67,23 @@ func TestASystemProgramUsesTheCopiesOfItsLibraries(t *testing.T) {
 	}
 }
 
-func TestAScriptTakesItsInterpreter(t *testing.T) {
-	for want, script := range map[string]string{
-		"python": "#!/usr/bin/env -S python3 -u\nimport json; print(json.__file__)",
-		"perl":   "#!/usr/bin/perl -w\nuse POSIX; print $INC{'POSIX.pm'}",
-	} {
-		d := newDesk(t, "/usr/bin/python3", "/usr/bin/perl")
-		must(t, os.WriteFile(d.job.Dir+"/tool", []byte(script), 0o755))
-		if got := d.runElsewhere(d.pack("tool"), "tool"); !strings.HasPrefix(got, "TREE/.software/") || !strings.Contains(got, want) {
-			t.Errorf("%s took its module from %s", want, got)
+func TestOnlyTkIsLetOffWhatItsLibrariesNeed(t *testing.T) {
+	for name, counts := range map[string]bool{"libtk8.6.so": false, "libplugin.so": true} {
+		d := newDesk(t, "gcc")
+		d.sh(`mkdir env far; echo 'int getentropy(void *, long); int draw() { return getentropy(0, 0); }' | gcc -xc -shared -fPIC -o far/libX11.so -
+			echo 'int draw(); int show() { return draw(); }' | gcc -xc - -shared -fPIC -Lfar -lX11 -Wl,-rpath,$PWD/far -o env/` + name)
+		if p := d.pack("env"); !p.has("/libX11.so") || (p.Platform.LibcVersion == "2.25") != counts {
+			t.Errorf("%s needs %+v", name, p.Platform)
 		}
 	}
-	d := newDesk(t)
+}
+
+func TestAScriptTakesItsInterpreter(t *testing.T) {
+	d := newDesk(t, "/usr/bin/perl")
+	must(t, os.WriteFile(d.job.Dir+"/tool", []byte("#!/usr/bin/env -S perl -w\nuse POSIX; print qq($^W $^X $INC{'POSIX.pm'})"), 0o755))
+	if got := d.runElsewhere(d.pack("tool"), "tool"); !strings.HasPrefix(got, "1 ") || strings.Count(got, " TREE/.software/") != 2 {
+		t.Errorf("its flag, interpreter and module are %s", got)
+	}
 	d.sh(`printf '#!/bin/sh\necho hello' > tool; chmod +x tool`)
 	if p := d.pack("tool"); p.Platform != (task.Platform{}) || d.runElsewhere(p, "tool") != "hello" {
 		t.Errorf("a shell script needs %+v", p.Platform)
@@ -88,7 +93,7 @@ func TestAScriptTakesItsInterpreter(t *testing.T) {
 func TestLinksThatLeaveAFolderStillLeadToTheirFiles(t *testing.T) {
 	d := newDesk(t)
 	d.sh(`mkdir -p app-1/data far/fonts; ln -s app-1 app; echo a > far/a; echo b > far/fonts/b; echo c > app-1/data/c; echo secret > far/other
-		cd app-1; ln -s ../far/a a; ln -s $OLDPWD/far/fonts fonts; ln -s $OLDPWD/app/data/c c; ln -s /dev/null null; ln -s nowhere lost; mkfifo pipe
+		cd app-1; ln -s ../far/a a; ln -s $OLDPWD/far/fonts fonts; ln -s $OLDPWD/app/data/c c; ln -s /dev/null null; ln -s nowhere lost; ln -s .. up; mkfifo pipe
 		printf '#!/bin/sh\ncd %s/app; cat a fonts/b c null' $OLDPWD > show; chmod +x show`)
 	p := d.pack("app")
 	if got := d.runElsewhere(p, "show"); got != "a\nb\nc" || p.has("/other") {
