@@ -270,6 +270,9 @@ func (s *script) prepare(id TaskID) {
 	for _, from := range s.reads[id] {
 		inputs = append(inputs, Input{From: from, Bytes: bulk})
 	}
+	if megabytes := s.option("software", 0); megabytes > 0 {
+		inputs = append(inputs, Input{From: Submitter, Bytes: int64(megabytes) * 1e6, Blob: 1, Software: true})
+	}
 	s.SetCost(id, float64(s.option("cost", 0)))
 	if reuse := s.journal[id]; reuse != nil {
 		delete(s.journal, id)
