@@ -266,7 +266,7 @@ components:
       required: [coordinator, steps, open, delivered, cancelled, peers, stdout_bytes, files, file_counts]
       properties:
         coordinator: {type: string}
-        steps: &steps {type: array, items: {$ref: "#/components/schemas/StepProgress"}}
+        steps: {type: array, items: {$ref: "#/components/schemas/StepProgress"}}
         after: {type: object, additionalProperties: *texts, description: The steps that each step follows.}
         error: {type: string, description: Why the job ended before its tasks did.}
         open: {type: boolean}
@@ -358,7 +358,7 @@ components:
           type: object
           required: [step, item, peer, stderr, skipped]
           properties: {step: {type: string}, item: {type: string}, peer: {type: string}, stderr: {type: boolean}, skipped: {type: integer}, data: *bytes}
-        progress: *steps
+        progress: {type: array, items: {$ref: "#/components/schemas/StepProgress"}, description: The steps that are new or have changed.}
         notice: {type: string}
         cursor: {type: string}
         end: {type: object, properties: {status: {$ref: "#/components/schemas/JobStatus"}, error: {$ref: "#/components/schemas/Error"}}}

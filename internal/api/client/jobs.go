@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"iter"
+	"slices"
 
 	"github.com/moyai-net/moyai/internal/api/server"
 	"github.com/moyai-net/moyai/internal/job/registry"
@@ -94,6 +95,8 @@ func (c *Client) Follow(ctx context.Context, job string, f registry.Following) (
 		route = server.Wait
 	}
 	following := server.Following{Ref: server.Ref{ID: job}, Cursor: f.From, Quiet: f.Quiet, Live: f.Output != nil}
+	var steps []jobs.StepProgress
+	places := map[string]int{}
 	return stream(ctx, c, route, following, func(e server.Event) (err error) {
 		switch {
 		case e.Stdout != nil && f.Stdout != nil:
@@ -101,7 +104,14 @@ func (c *Client) Follow(ctx context.Context, job string, f registry.Following) (
 		case e.Task != nil && f.Task != nil:
 			f.Task(*e.Task)
 		case e.Progress != nil && f.Progress != nil:
-			f.Progress(e.Progress)
+			for _, step := range e.Progress {
+				if at, known := places[step.Name]; known {
+					steps[at] = step
+				} else {
+					places[step.Name], steps = len(steps), append(steps, step)
+				}
+			}
+			f.Progress(slices.Clone(steps))
 		case e.Live != nil && f.Output != nil:
 			f.Output(jobs.Output(*e.Live))
 		case e.Notice != "" && f.Notice != nil:

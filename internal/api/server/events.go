@@ -63,6 +63,22 @@ func (w *eventWriter) send(e Event) {
 	}
 }
 
+// progress sends only the steps that have changed, since an open job may have thousands.
+func (w *eventWriter) progress() func([]jobs.StepProgress) {
+	sent := map[string]jobs.StepProgress{}
+	return func(steps []jobs.StepProgress) {
+		var changed []jobs.StepProgress
+		for _, step := range steps {
+			if sent[step.Name] != step {
+				sent[step.Name], changed = step, append(changed, step)
+			}
+		}
+		if changed != nil {
+			w.send(Event{Progress: changed})
+		}
+	}
+}
+
 // chunks is a writer that passes on what it gets in pieces.
 type chunks func([]byte)
 

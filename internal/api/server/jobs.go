@@ -159,7 +159,7 @@ func (c Call) follow(ctx context.Context, f Following, deliver bool) (Event, err
 		Watcher: jobs.Watcher{
 			Stdout:   chunks(func(p []byte) { tell(Event{Stdout: p}) }),
 			Task:     func(task jobs.TaskReport) { tell(Event{Task: &task}) },
-			Progress: func(steps []jobs.StepProgress) { c.events.send(Event{Progress: steps}) },
+			Progress: c.events.progress(),
 			Notice:   func(text string) { c.events.send(Event{Notice: text}) },
 		}}
 	if f.Live {

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -144,5 +145,18 @@ func TestErrorsKeepTheirKindAcrossTheSocket(t *testing.T) {
 	check(t, n.Close())
 	if _, err := c.Follow(t.Context(), "last", registry.Following{}); !errors.Is(err, node.ErrClosed) {
 		t.Errorf("a closed node: %v", err)
+	}
+}
+
+func TestAClientPutsProgressTogether(t *testing.T) {
+	_, c, _ := daemon(t, t.TempDir())
+	job := nodetest.Job(t, "steps: [{name: a, run: touch x, out: [x]}, {name: b, run: sleep 0.3, in: [x]}]")
+	submitted, err := c.Submit(t.Context(), job, registry.Options{})
+	check(t, err)
+	var last []jobs.StepProgress
+	status, err := c.Follow(t.Context(), submitted.ID, registry.Following{Watcher: jobs.Watcher{Progress: func(steps []jobs.StepProgress) { last = steps }}})
+	check(t, err)
+	if len(last) != 2 || !slices.Equal(last, status.Steps) {
+		t.Errorf("the last progress is %+v, and the job ended as %+v", last, status.Steps)
 	}
 }
