@@ -118,6 +118,27 @@ func TestDuty(t *testing.T) {
 	}
 }
 
+func TestStanding(t *testing.T) {
+	for name, test := range map[string]struct {
+		events func(holder)
+		want   Standing
+	}{
+		"waiting":           {func(holder) {}, willing},
+		"coordinating":      {holder.leads, leading},
+		"looking on":        {func(h holder) { h.Wanted = false }, Standing{}},
+		"closed":            {holder.Close, Standing{}},
+		"full":              {holder.Full, full},
+		"collecting":        {func(h holder) { h.hears(2, finished); h.Started(Collect) }, Standing{Finished: true}},
+		"with results":      {func(h holder) { h.Finished, h.Ended = true, true }, finished},
+		"having gone wrong": {func(h holder) { h.Ended = true }, gaveUp},
+	} {
+		h := newHolder(1)
+		if test.events(h); h.Standing() != test.want {
+			t.Errorf("%s: got %+v, want %+v", name, h.Standing(), test.want)
+		}
+	}
+}
+
 func TestAnExecutorIsAdmittedOnlyOnFreshAnswers(t *testing.T) {
 	for name, test := range map[string]struct {
 		events func(h holder, round Round)

@@ -116,7 +116,7 @@ func (w *world) strike() {
 	}
 }
 
-// weather runs the job to its end. In half the schedules the submitter stays away while keepers can do the work.
+// weather runs the job to its end. In half the schedules the submitter sleeps or only looks on, while keepers can do the work.
 func (w *world) weather(seen map[string]int) {
 	submitter, odds, staysAway := w.peers[0], 3+w.random.IntN(15), w.random.IntN(2) == 0
 	var leaderless time.Duration
@@ -129,8 +129,8 @@ func (w *world) weather(seen map[string]int) {
 		}
 		keeping := w.count(func(p *peer) bool { return p.rank > 0 && p.holds && p.starts < forever })
 		if w.now >= calm {
-			submitter.visitor = false
-			if staysAway = staysAway && keeping > 0 && !w.any(func(p *peer) bool { return p.facts.Finished || p.facts.Cancelled }); staysAway {
+			staysAway = staysAway && keeping > 0 && !w.any(func(p *peer) bool { return p.facts.Finished || p.facts.Cancelled })
+			if submitter.visitor = submitter.visitor && staysAway; staysAway && !submitter.visitor {
 				submitter.wakes = w.now + beat
 			}
 		}
@@ -177,7 +177,7 @@ func (w *world) any(holds func(*peer) bool) bool { return slices.ContainsFunc(w.
 // informers are the peers in reach that know the job to have finished or to be closed.
 func (p *peer) informers() (found []*peer) {
 	for _, q := range p.peers {
-		if q != p && p.reaches(q) && (q.closure || q.machine != nil && (q.facts.Ended || q.machine.Standing().Finished)) {
+		if q != p && p.reaches(q) && (q.closure || q.machine != nil && (q.facts.Ended || q.facts.Finished && !q.machine.lost)) {
 			found = append(found, q)
 		}
 	}
@@ -231,7 +231,7 @@ func (w *world) checkAwaited() {
 // checkLeaders allows a pause while one holder hands over to another.
 func (w *world) checkLeaders(leaderless *time.Duration) {
 	leaders := w.count(func(p *peer) bool { return p.lead != nil && p.awake() })
-	able := w.any(func(p *peer) bool { return p.holds && p.awake() && !p.noRoom })
+	able := w.any(func(p *peer) bool { return p.holds && p.awake() && !p.noRoom && !p.visitor })
 	if *leaderless += beat; leaders > 0 || !able {
 		*leaderless = 0
 	}

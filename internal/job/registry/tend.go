@@ -75,9 +75,9 @@ func (t *tender) run() (retired bool) {
 		case duty == failover.Retire:
 			return true
 		case duty == failover.Cancel && c == nil:
-			// The journal is replayed even so, since that says which results are finished.
-			t.closeEverywhere()
+			// The journal is replayed even so, for the finished results, and while the keepers are known to have them.
 			t.startCoordinator(failover.Coordinate)
+			t.closeEverywhere()
 		case duty == failover.Cancel:
 			c.Cancel()
 		case duty != t.running && c != nil:
