@@ -144,6 +144,25 @@ func TestAFailedJobIsNotRunAgainEither(t *testing.T) {
 	})
 }
 
+func TestCancellingKeepsWhatOnlyAKeeperHas(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		me := w.add("me", 0)
+		k1, _, worker := w.addKeeper("k1", 0), w.addKeeper("k2", 0), w.addWorker("a", 1)
+		job := me.detach(shortChain, "k1 k2")
+		me.crash()
+		w.awaitEnd()
+		k1.crash()
+		worker.crash()
+		me.config.Visitor = true
+		me.start()
+		Must(t, me.Cancel(Context(t), "last"))
+		if _, err := me.Wait(Context(t), "last", jobs.Watcher{}); err != nil && !errors.Is(err, jobs.ErrCancelled) {
+			t.Fatal(err)
+		}
+		ranOnce(t, w, job)
+	})
+}
+
 // manyResults has results of 40 times 20 kB.
 const manyResults = `
 steps:
