@@ -35,7 +35,7 @@ steps:
     in: [small, large, kit, stamp]
     out: [copy, unpacked, made, stamp]
     run: |
-      stat -c '%n %Y' small kit kit/sub kit/sub/7
+      stat -c '%n %Y' small large kit kit/sub kit/sub/7
       cp -a kit unpacked; cp -p small copy; touch -d @0 unpacked/epoch; touch -d @4000000000 unpacked/future
       touch -d @900 unpacked; touch -d @77 stamp; echo > made
   - name: second
@@ -63,7 +63,7 @@ steps:
 			}
 		}
 		printed = strings.Join(slices.Sorted(strings.Lines(printed)), "")
-		if want := "kit 300\nkit/sub 400\nkit/sub/7 1007\nsmall 100\nunpacked/sub 400\nunpacked/sub/7 1007\n"; printed != want || cached != 0 {
+		if want := "kit 300\nkit/sub 400\nkit/sub/7 1007\nlarge 200\nsmall 100\nunpacked/sub 400\nunpacked/sub/7 1007\n"; printed != want || cached != 0 {
 			t.Errorf("the tasks saw\n%swant\n%sand %d too few were cached", printed, want, cached)
 		}
 		for name, want := range map[string]time.Time{"copy": exact, "unpacked": time.Unix(900, 0), "unpacked/sub": time.Unix(400, 0), "stamp": time.Unix(77, 0),

@@ -44,7 +44,7 @@ func (e *Executor) collect(r *run, pin *blocks.Pin, result runner.Result, receip
 func (r *run) collectSpawned() (task.Spawned, *task.Failure) {
 	spawned := task.Spawned{Steps: r.spawned}
 	if !r.need.inGo() {
-		data, err := readSmall(r.slot.dir, r.spec.Spawn)
+		data, err := readSmall(r.slot.merged(), r.spec.Spawn)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return task.Spawned{}, outputFailure(r.spec.Spawn, err)
 		}
@@ -58,7 +58,7 @@ func (r *run) collectSpawned() (task.Spawned, *task.Failure) {
 
 func (e *Executor) collectOutputs(r *run, pin *blocks.Pin) (outputs []task.File, printed []byte, failure *task.Failure) {
 	if f := r.need.function; f != nil {
-		if failure = f.checkResults(r.slot.dir, r.spec.Command.Args); failure != nil {
+		if failure = f.checkResults(r.slot.merged(), r.spec.Command.Args); failure != nil {
 			return nil, nil, failure
 		}
 	}
@@ -73,15 +73,15 @@ func (e *Executor) collectOutputs(r *run, pin *blocks.Pin) (outputs []task.File,
 	}
 	// Storing an output may move it away, so every link is followed first.
 	names := outermost(slices.Concat(found...))
-	if failure = r.replaceLinks(root, names); failure != nil {
+	if failure = r.replaceLinks(names); failure != nil {
 		return nil, nil, failure
 	}
 	for _, output := range r.spec.Outputs {
 		if output.Print {
-			if failure = r.replaceLinks(root, []string{output.Path}); failure != nil {
+			if failure = r.replaceLinks([]string{output.Path}); failure != nil {
 				return nil, nil, failure
 			}
-			data, err := readSmall(r.slot.dir, output.Path)
+			data, err := readSmall(r.slot.merged(), output.Path)
 			if err != nil {
 				return nil, nil, outputFailure(output.Path, err)
 			}

@@ -36,11 +36,8 @@ const (
 func (e *Executor) reserve(r *run) (err error) {
 	r.copied = 0
 	if len(r.spec.Inputs) > 0 && !r.direct {
-		bound := e.binder(r, writtenBy(r.spec))
 		for entry := range e.filesOf(r) {
-			if !bound(entry) {
-				r.copied = min(r.copied+e.config.Store.Space(entry), unlimited)
-			}
+			r.copied = min(r.copied+e.config.Store.Space(entry), unlimited)
 		}
 	}
 	r.room, err = e.config.Store.Reserve(r.copied)

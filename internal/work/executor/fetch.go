@@ -63,18 +63,9 @@ func (e *Executor) fetch(ctx context.Context, pin *blocks.Pin, files []task.File
 
 // prefetch gets a task its inputs and its room while others run, and queues it.
 func (e *Executor) prefetch(r *run, sources task.Sources) {
-	for _, input := range r.spec.Inputs {
-		if !input.Inline() && !e.config.Store.Has(input.Entry) {
-			r.fetched += input.Entry.Size
-		}
-	}
-	var err error
-	for again := true; again; again = errors.Is(err, blocks.ErrNoSpace) && e.awaitSpace(r) {
-		began := time.Now()
-		if err = e.fetch(r.ctx, r.inputs, append(timesFiles(r.spec.Inputs), r.spec.Inputs...), sources); err == nil {
-			r.fetching += time.Since(began)
-			err = e.reserve(r)
-		}
+	err := e.gather(r, sources)
+	for errors.Is(err, blocks.ErrNoSpace) && e.awaitSpace(r) {
+		err = e.gather(r, sources)
 	}
 	var receipt signedReceipt
 	if err != nil && r.ctx.Err() == nil {
@@ -90,6 +81,34 @@ func (e *Executor) prefetch(r *run, sources task.Sources) {
 	e.retire(r)
 }
 
+// gather is one try of [Executor.prefetch].
+func (e *Executor) gather(r *run, sources task.Sources) error {
+	e.holdLayers(r)
+	wanted := r.copiedInputs()
+	var lacking int64
+	for _, input := range wanted {
+		if !input.Inline() && !e.config.Store.Has(input.Entry) {
+			lacking += input.Entry.Size
+		}
+	}
+	r.fetched = max(r.fetched, lacking)
+	// The times inside a tree that is here matter only for telling which outputs have kept them.
+	dated := wanted
+	if len(r.spec.Outputs) > 0 {
+		dated = r.spec.Inputs
+	}
+	began, times := time.Now(), timesFiles(dated)
+	if err := e.fetch(r.ctx, r.inputs, append(times, wanted...), sources); err != nil {
+		return err
+	}
+	r.fetching += time.Since(began)
+	if err := e.readTimes(r.spec.Inputs, times); err != nil {
+		return err
+	}
+	e.makeLayers(r)
+	return e.reserve(r)
+}
+
 func inputFailure(err error) *task.Failure {
 	if missing, ok := errors.AsType[*blocks.MissingError](err); ok {
 		return &task.Failure{Fault: task.InputFault, Reason: "could not get its inputs: " + err.Error(), Missing: missing.CIDs}
@@ -100,6 +119,7 @@ func inputFailure(err error) *task.Failure {
 // awaitSpace waits for another task to end, and reports false if there is no hope in that.
 func (e *Executor) awaitSpace(r *run) bool {
 	r.releaseSpace()
+	r.releaseLayers()
 	if limit := e.config.Store.Usage().Limit; limit > 0 && leastSpace(r) > limit {
 		return false
 	}

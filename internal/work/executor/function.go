@@ -77,15 +77,6 @@ func (f *function) checkArgs(args []task.Arg) *task.Failure {
 // takesValue reports whether a script is given the parameter's text, and not a path.
 func takesValue(param jobs.Param) bool { return !param.Type.IsPath() && !param.Mode.Writes() }
 
-func (f *function) readsValueFrom(args []task.Arg, path string) bool {
-	for i, param := range f.Params {
-		if args[i].Path == path && !param.Type.IsPath() {
-			return true
-		}
-	}
-	return false
-}
-
 // fillFunction puts a call's arguments into the owner's script. The inputs must be staged.
 func (e *Executor) fillFunction(r *run) (task.Command, *task.Failure) {
 	// With PATH, BASH_ENV or LD_PRELOAD, a caller could run anything.

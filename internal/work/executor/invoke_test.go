@@ -67,7 +67,7 @@ func TestGoFunctionPrintsAnyAmount(t *testing.T) {
 	})
 }
 
-func TestOnlyInputsThatAreUpdatedAreWritable(t *testing.T) {
+func TestAFunctionsInputsAreWritable(t *testing.T) {
 	virtual(t, nil, func(t *testing.T, r *rig) {
 		f := jobs.Function{Name: "modes"}
 		r.register(f, func(_ context.Context, in *Invocation) error {
@@ -82,7 +82,7 @@ func TestOnlyInputsThatAreUpdatedAreWritable(t *testing.T) {
 			Inputs:  []task.File{inline("a", "1"), inline("b", "2"), inline("c.log", "3"), r.folder("d", "x"), r.folder("e", "x")},
 			Outputs: []task.Output{{Path: "b"}, {Path: "*.log", Glob: true}, {Path: "d"}},
 		})
-		equal(t, "writable", r.read(receipt.Stdout), "a false\nb true\nc.log true\nd/x true\ne/x false\n")
+		equal(t, "writable", r.read(receipt.Stdout), "a true\nb true\nc.log true\nd/x true\ne/x true\n")
 	})
 }
 

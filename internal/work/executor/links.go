@@ -36,7 +36,12 @@ type unlinker struct {
 }
 
 // replaceLinks leaves only the symlinks that lie in an output folder and stay inside it.
-func (r *run) replaceLinks(root *os.Root, outputs []string) *task.Failure {
+func (r *run) replaceLinks(outputs []string) *task.Failure {
+	root, err := os.OpenRoot(r.slot.merged()) // a link may lead into a layer
+	if err != nil {
+		return peerFault("could not open its folder: %v", err)
+	}
+	defer root.Close()
 	u := unlinker{run: r, root: root, room: blocks.MaxEntries}
 	for _, name := range outputs {
 		info, err := root.Lstat(name)
@@ -134,11 +139,6 @@ func (u *unlinker) copy(source, name string, followed []string) error {
 	case err != nil:
 		return err
 	case info.Mode().IsRegular():
-		if !u.run.need.inGo() {
-			if err := u.run.slot.commands.Fill(u.run.ctx, u.root, source, info); err != nil {
-				return err
-			}
-		}
 		return u.root.Link(source, name)
 	case info.Mode().Type() == fs.ModeSymlink:
 		return u.copyLink(source, name, followed)

@@ -93,8 +93,7 @@ func (e *Executor) execute(ctx context.Context, r *run, p pipes) (runner.Result,
 	}
 	e.makeWay(r.copied)
 	written := writtenBy(r.spec)
-	binds, err := e.stage(r, written)
-	if err != nil {
+	if err := e.stage(r, written); err != nil {
 		failure := peerFault("could not lay out its files: %v", err)
 		if errors.Is(err, blocks.ErrInvalid) { // the spec is sound, so this system cannot hold the names
 			failure.Fault = task.UnfitFault
@@ -119,7 +118,7 @@ func (e *Executor) execute(ctx context.Context, r *run, p pipes) (runner.Result,
 	result, err := r.slot.commands.Run(ctx, runner.Command{
 		Script: command.Script, Lenient: command.Lenient, Argv: command.Argv, Wasm: r.need.Function == task.FunctionWasm,
 		Stdin: command.Stdin, Stdout: command.Stdout, Input: p.stdin, Output: p.stdout,
-		Env: e.environment(r), Binds: binds, Limits: limits, Outputs: written, SaveStderr: r.stderrToSave(allowance),
+		Env: e.environment(r), Layers: r.layerDirs(), Limits: limits, Outputs: written, SaveStderr: r.stderrToSave(allowance),
 		Peeked: func(stdout, stderr runner.Tail) { e.sendGlimpse(r, stdout, stderr) },
 	})
 	if err = cmp.Or(err, stop(result)); err != nil {

@@ -60,6 +60,7 @@ type run struct {
 	// These belong to whoever moves the run on: its fetch, the queue, then its worker.
 	inputs *blocks.Pin
 	room   *blocks.Room
+	layers []layer
 	// copied is the size of the inputs that are staged as copies.
 	copied int64
 	// fetched is the size of those that had to be fetched, which took fetching.
@@ -241,6 +242,7 @@ func (e *Executor) abort(r *run, cause error) {
 func (e *Executor) retire(r *run) {
 	r.cancel(nil)
 	r.releaseSpace()
+	r.releaseLayers()
 	e.backlog -= r.weight
 	e.advancing--
 	e.wakeSpaceWaiters()

@@ -99,6 +99,14 @@ func (s *slot) setSuspended(suspended bool) {
 	}
 }
 
+// merged is the folder as its task has seen it, with the layers.
+func (s *slot) merged() string {
+	if s.commands != nil {
+		return s.commands.MergedDir()
+	}
+	return s.dir
+}
+
 // stdoutFile and stderrFile take what a Go function prints, if that is long.
 func (s *slot) stdoutFile() string { return s.dir + ".stdout" }
 func (s *slot) stderrFile() string { return s.dir + ".stderr" }

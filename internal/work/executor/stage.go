@@ -2,7 +2,7 @@ package executor
 
 import (
 	"cmp"
-	"io/fs"
+	"errors"
 	"iter"
 	"maps"
 	"os"
@@ -15,11 +15,7 @@ import (
 	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/protocol/task"
 	"github.com/moyai-net/moyai/internal/work/runner"
-	"github.com/moyai-net/moyai/internal/work/sandbox"
 )
-
-// minBound is the size above which [blocks.Store.Stage] offers to leave a file in the store.
-const minBound = 1 << 20
 
 // isLocal also refuses what only this system reads as leaving a folder, such as a\..\.. or NUL.
 func isLocal(path string) bool { return filepath.IsLocal(filepath.FromSlash(path)) }
@@ -40,10 +36,10 @@ func writtenBy(spec task.Spec) runner.Outputs {
 	return w
 }
 
-// filesOf yields every file among a task's inputs, those inside folders too. The inputs must be here.
+// filesOf yields every file among the inputs that a task gets copies of, those inside folders too. The inputs must be here.
 func (e *Executor) filesOf(r *run) iter.Seq[blocks.Entry] {
 	return func(yield func(blocks.Entry) bool) {
-		for _, input := range r.spec.Inputs {
+		for _, input := range r.copiedInputs() {
 			top := input.Entry
 			if top.Kind == blocks.File && !yield(top) {
 				return
@@ -61,47 +57,57 @@ func (e *Executor) filesOf(r *run) iter.Seq[blocks.Entry] {
 	}
 }
 
-// binder says which inputs the sandbox shows from the store, with no copy made.
-func (e *Executor) binder(r *run, w runner.Outputs) func(blocks.Entry) bool {
-	can := !r.need.inGo() && r.need.Function != task.FunctionWasm && e.runner.CanBind()
-	return func(entry blocks.Entry) bool {
-		// The executor itself reads a value that comes in a file.
-		return can && entry.Size > minBound && !entry.Exec && !w.Covers(entry.Path) &&
-			(r.need.function == nil || !r.need.function.readsValueFrom(r.spec.Command.Args, entry.Path))
-	}
-}
-
-// stage lays out a task's folder.
-func (e *Executor) stage(r *run, w runner.Outputs) ([]sandbox.Bind, error) {
+// stage lays out a task's folder, but for its layers.
+func (e *Executor) stage(r *run, w runner.Outputs) error {
 	entries, inline := make([]blocks.Entry, 0, len(r.spec.Inputs)), map[cid.Cid][]byte{}
-	for _, input := range r.spec.Inputs {
-		entries = append(entries, input.Entry)
+	// hidden are the paths at which the copy of an earlier input would hide a layer.
+	var hidden []string
+	layered := r.layered()
+	for i, input := range r.spec.Inputs {
+		if l := layered[i]; l == nil {
+			entries = append(entries, input.Entry)
+		} else if l.inner {
+			entries, hidden = append(entries, blocks.Entry{Path: path.Dir(input.Entry.Path), Kind: blocks.Dir}), append(hidden, input.Entry.Path)
+		}
 		if len(input.Data) > 0 {
 			inline[input.Entry.CID] = input.Data
 		}
 	}
-	for _, folder := range outputFolders(append(slices.Clip(r.spec.Outputs), task.Output{Path: r.spec.Spawn})) {
+	folders := outputFolders(append(slices.Clip(r.spec.Outputs), task.Output{Path: r.spec.Spawn}))
+	if len(entries)+len(folders) == 0 && len(w.Paths) < 2 {
+		return nil
+	}
+	options := blocks.StageOptions{Inline: inline, Outputs: slices.Sorted(maps.Keys(w.Paths))}
+	for _, folder := range folders {
 		entries = append(entries, blocks.Entry{Path: folder, Kind: blocks.Dir})
 	}
-	if len(entries) == 0 && len(w.Paths) < 2 {
-		return nil, nil
+	_, err := e.config.Store.Stage(r.ctx, r.slot.dir, entries, options)
+	if err == nil {
+		err = cmp.Or(uncover(r.slot.dir, hidden, folders), task.SetTimes(e.config.Store, r.slot.dir, r.copiedInputs()))
 	}
-	options := blocks.StageOptions{Inline: inline, Leave: e.binder(r, w), Outputs: slices.Sorted(maps.Keys(w.Paths))}
-	left, err := e.config.Store.Stage(r.ctx, r.slot.dir, entries, options)
+	if err == nil {
+		r.staged, err = e.noteStaged(r)
+	}
+	return err
+}
+
+// uncover removes what is at the hidden paths, but for the folders that outputs go into.
+func uncover(dir string, hidden, folders []string) error {
+	if len(hidden) == 0 {
+		return nil
+	}
+	root, err := os.OpenRoot(dir)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if err := cmp.Or(e.readTimes(r.spec.Inputs), task.SetTimes(e.config.Store, r.slot.dir, r.spec.Inputs)); err != nil {
-		return nil, err
+	defer root.Close()
+	for _, name := range hidden {
+		err = errors.Join(err, root.RemoveAll(name))
 	}
-	if r.staged, err = e.noteStaged(r); err != nil {
-		return nil, err
+	for _, folder := range folders {
+		err = errors.Join(err, root.MkdirAll(folder, 0o777))
 	}
-	binds := make([]sandbox.Bind, len(left))
-	for i, file := range left {
-		binds[i] = sandbox.Bind(file)
-	}
-	return binds, e.protect(r, w)
+	return err
 }
 
 // outputFolders lists the folders that outputs go into.
@@ -117,22 +123,4 @@ func outputFolders(outputs []task.Output) []string {
 		}
 	}
 	return slices.Compact(folders)
-}
-
-// protect makes the inputs that are not updated in place read-only. They are
-// private copies, so this guards the task against its own mistakes and no more.
-func (e *Executor) protect(r *run, w runner.Outputs) error {
-	for entry := range e.filesOf(r) {
-		if w.Covers(entry.Path) {
-			continue
-		}
-		name := filepath.Join(r.slot.dir, filepath.FromSlash(entry.Path))
-		// A later input may have taken its place.
-		if info, err := os.Lstat(name); err == nil && info.Mode().IsRegular() {
-			if err := os.Chmod(name, info.Mode()&^fs.FileMode(0o222)); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }

@@ -34,10 +34,14 @@ func timesFiles(inputs []task.File) (files []task.File) {
 	return files
 }
 
-// readTimes fills in the inputs' times from their files, which must be here.
-func (e *Executor) readTimes(inputs []task.File) error {
+// readTimes fills in the inputs' times from those of their files that are given, which must be here.
+func (e *Executor) readTimes(inputs, files []task.File) error {
+	here := map[blocks.Entry]bool{}
+	for _, file := range files {
+		here[file.Entry] = true
+	}
 	for i, input := range inputs {
-		if !input.TimesFile.CID.Defined() || len(input.Times) > 0 {
+		if !here[input.TimesFile] || len(input.Times) > 0 {
 			continue
 		}
 		data, err := e.config.Store.ReadFile(input.TimesFile.CID)

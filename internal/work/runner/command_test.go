@@ -120,33 +120,6 @@ func TestNextTaskFindsNothing(t *testing.T) {
 	})
 }
 
-func TestBinds(t *testing.T) {
-	inEach(t, everyMode, func(t *testing.T, p *peer) {
-		slot := p.open(t, sandbox.View{})
-		source := write(t, p.store, "objects/big", "stored")
-		bound := func(command Command) Command {
-			must(t, slot.Wipe())
-			write(t, slot.Dir(), "in/big", "")
-			command.Binds = []sandbox.Bind{{Path: "in/big", Source: source}}
-			return command
-		}
-		equal(t, "the input", succeed(t, slot, bound(argv("cat", "in/big"))), "stored")
-		equal(t, "whether it was copied", read(t, slot.Dir(), "in/big") != "", !p.CanBind())
-		equal(t, "stdin", succeed(t, slot, bound(Command{Argv: []string{"cat"}, Stdin: "in/big"})), "stored")
-
-		run(t, slot, bound(Command{Lenient: true, Script: "chmod 0 in/big; chmod 666 in/big; echo x >> in/big; ln in/big l && echo x > l; rm in/big"}))
-		info, err := os.Stat(source)
-		must(t, err)
-		equal(t, "the stored file", read(t, source), "stored")
-		equal(t, "its mode", info.Mode().Perm()&0o700, 0o700)
-
-		succeed(t, slot, bound(argv("mv", "in", "out")))
-		equal(t, "an input that was moved into an output", read(t, slot.Dir(), "out/big"), "stored")
-		must(t, slot.Wipe())
-		equal(t, "what is left", succeed(t, slot, sh("ls -A; grep -s big /proc/self/mounts || true")), "")
-	})
-}
-
 func TestSharesAndPrograms(t *testing.T) {
 	inEach(t, everyMode, func(t *testing.T, p *peer) {
 		tool := write(t, p.top, "envs/real/bin/tool", "#!/bin/sh\necho tool")

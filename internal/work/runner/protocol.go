@@ -40,8 +40,9 @@ type request struct {
 	Script        string
 	Env           []string
 	Stdin, Stdout string
-	// Binds have sources relative to [sandbox.Plan.Bindable].
-	Binds      []sandbox.Bind
+	// Overlay asks for no task, but for Layers, relative to [sandbox.Plan.Bindable], in place of the last.
+	Overlay    bool
+	Layers     []string
 	Limits     Limits
 	Outputs    Outputs
 	SaveStderr int64

@@ -18,6 +18,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"time"
 
 	"github.com/moyai-net/moyai/internal/work/sandbox"
@@ -30,8 +31,7 @@ type Config struct {
 	Dir string
 	// Hidden are folders that tasks never see, even inside a readable one: the peer's home.
 	Hidden []string
-	// Bindable is a folder that holds the source of every [sandbox.Bind]. Tasks do
-	// not see it. If it is empty, binds are copies.
+	// Bindable is a folder that holds Dir and all of [Command.Layers]. Tasks do not see it.
 	Bindable string
 	// Mode is the sandbox to use, and [New] fails if it does not work. Empty
 	// means the best that works, which may be [sandbox.None].
@@ -65,9 +65,9 @@ type Command struct {
 	// Env holds NAME=VALUE pairs, of which a later one wins. They add to or
 	// replace PATH, PWD, HOME, TMPDIR, USER and LANG; nothing comes from the peer's environment.
 	Env []string
-	// Binds are inputs to mount. Where the sandbox cannot, the task gets a copy.
-	// Afterwards a bind's path may be empty again, so an output must not include it.
-	Binds  []sandbox.Bind
+	// Layers are folders whose contents the task finds in its own, beneath what that has, the
+	// highest first. It may change them, which changes only its own. They need [Runner.CanOverlay].
+	Layers []string
 	Limits Limits
 	// Outputs are the files that no process may be killed in the middle of writing.
 	Outputs Outputs
@@ -151,7 +151,8 @@ type Runner struct {
 	mode    sandbox.Mode
 	backend sandbox.Backend
 	// note says why the mode is not a better one.
-	note string
+	note     string
+	overlays atomic.Bool
 }
 
 // New finds out which sandbox works, by starting one. Each try takes some 20 ms.
@@ -182,11 +183,6 @@ func New(config Config) (*Runner, error) {
 // Sandbox returns the mode in use. The note says why it is not a better one,
 // and is empty if there is none better or the owner chose this sandbox.
 func (r *Runner) Sandbox() (mode sandbox.Mode, note string) { return r.mode, r.note }
-
-// CanBind reports whether a [sandbox.Bind] spares a command the copy. For a module it never does.
-func (r *Runner) CanBind() bool {
-	return r.backend.Layout(r.config.Dir).Private && r.config.Bindable != ""
-}
 
 func (r *Runner) prepareDir() (err error) {
 	if r.config.Dir == "" {
@@ -243,6 +239,9 @@ func (r *Runner) probe() (err error) {
 	if err != nil {
 		return err
 	}
-	_, err = slot.helperFor(false)
+	h, err := slot.helperFor(false)
+	if err == nil && slot.layout.Private && r.config.Bindable != "" {
+		r.overlays.Store(slot.tryOverlay(h) == nil)
+	}
 	return errors.Join(err, slot.Close())
 }

@@ -35,7 +35,7 @@ type peer struct {
 
 func configIn(home string, v variant) Config {
 	return Config{
-		Dir: filepath.Join(home, "work"), Hidden: []string{home}, Bindable: filepath.Join(home, "store"),
+		Dir: filepath.Join(home, "work"), Hidden: []string{home}, Bindable: home,
 		Mode: v.mode, KeepPriority: true, landlockABI: v.abi,
 	}
 }

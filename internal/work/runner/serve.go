@@ -218,16 +218,9 @@ func (s *server) clearTemp() (err error) {
 	return err
 }
 
-func (s *server) bind(binds []sandbox.Bind) (err error) {
-	if len(binds) > 0 {
-		unconfined(func() { err = s.backend.Bind(binds) })
-	}
-	return err
-}
-
 func (s *server) run(r request, stdin *os.File) (Result, error) {
-	if err := s.bind(r.Binds); err != nil {
-		return Result{}, err
+	if r.Overlay {
+		return Result{}, s.backend.Overlay(r.Layers)
 	}
 	task := &running{limits: r.Limits, outputs: r.Outputs}
 	out := &output{slot: s.slot, limits: r.Limits, live: r.Live, full: func(passed Limit) { s.fail(task, passed) }}

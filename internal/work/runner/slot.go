@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
 
 	"github.com/moyai-net/moyai/internal/work/sandbox"
@@ -35,8 +34,8 @@ type Slot struct {
 	bash string
 	// spilled says that stdoutFile or stderrFile may exist.
 	spilled bool
-	// bound are the last task's placeholders.
-	bound []placeholder
+	// overlaid is the helper that has the last task's layers mounted.
+	overlaid *helper
 
 	mu        sync.Mutex
 	suspended bool
@@ -90,11 +89,8 @@ func (s *Slot) Run(ctx context.Context, command Command) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	if s.bound, err = s.prepareBinds(ctx, command); err != nil {
+	if err := s.mountLayers(ctx, h, command.Layers); err != nil {
 		return Result{}, err
-	}
-	for _, p := range s.bound {
-		request.Binds = append(request.Binds, p.Bind)
 	}
 	s.spilled = true
 	result, err := h.run(ctx, request, command)
@@ -109,10 +105,7 @@ func (s *Slot) Run(ctx context.Context, command Command) (Result, error) {
 	if result.StdoutFile != "" {
 		result.StdoutFile = filepath.Join(s.dir, stdoutFile)
 	}
-	if result.Reason == "" {
-		err = s.fillMoved(ctx, slices.Clone(s.bound))
-	}
-	return result, err
+	return result, nil
 }
 
 // Warm starts the helper ahead of the first task, which meets any failure again.
@@ -153,6 +146,9 @@ func (s *Slot) Peek(all bool) {
 
 // Wipe removes all that the last task left. After an error, close the slot.
 func (s *Slot) Wipe() error {
+	if err := s.unmountLayers(); err != nil {
+		return err
+	}
 	if s.spilled {
 		if err := errors.Join(s.root.RemoveAll(stdoutFile), s.root.RemoveAll(stderrFile)); err != nil {
 			return err

@@ -21,6 +21,8 @@ type guard struct {
 	rules []rule
 	// scratch are the folders in which a task may change files.
 	scratch []string
+	// overlay is set if the rules ask about renames.
+	overlay *overlay
 }
 
 // notice is the kernel's struct seccomp_notif, and response its seccomp_notif_resp.
@@ -80,7 +82,7 @@ func (g *guard) filterThread(flags uintptr) error {
 
 func (g *guard) serve(listener int, names map[int]string) {
 	defer unix.Close(listener) // which fails all further calls
-	processes, files := processCalls(), fileCalls()
+	processes, files, renames := processCalls(), fileCalls(), renameCalls()
 	for {
 		var n notice
 		_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(listener), unix.SECCOMP_IOCTL_NOTIF_RECV, uintptr(unsafe.Pointer(&n)))
@@ -93,6 +95,10 @@ func (g *guard) serve(listener int, names map[int]string) {
 		var err error
 		if name := names[int(n.call)]; name == "openat" {
 			err = openThreadName(listener, &n, &answer)
+		} else if rename, ok := renames[name]; ok {
+			if err = g.overlay.beforeRename(n, rename); err == nil {
+				answer.flags = unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
+			}
 		} else if files[name] != (fileCall{}) {
 			err = g.changeFile(&n, files[name])
 		} else if err = checkTarget(int(int32(n.args[processes[name]]))); err == nil {
@@ -155,7 +161,7 @@ func (g *guard) changeFile(n *notice, call fileCall) error {
 		return err
 	}
 	defer unix.Close(fd)
-	held := "/proc/self/fd/" + strconv.Itoa(fd)
+	held := pathOf(fd)
 	path, err := os.Readlink(held)
 	if err != nil || !slices.ContainsFunc(g.scratch, func(dir string) bool { return within(path, dir) }) {
 		return unix.EPERM

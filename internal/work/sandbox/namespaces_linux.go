@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"sync"
 	"syscall"
 
 	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
@@ -17,6 +18,8 @@ import (
 type namespaces struct {
 	plan Plan
 	root *privateRoot
+	// guarded says that the guard hears of renames.
+	guarded bool
 }
 
 func (*namespaces) Layout(string) Layout {
@@ -40,7 +43,8 @@ func addNamespaces(attributes *syscall.SysProcAttr, network bool) {
 	attributes.UidMappings = []syscall.SysProcIDMap{{ContainerID: os.Geteuid(), HostID: os.Geteuid(), Size: 1}}
 	attributes.GidMappings = []syscall.SysProcIDMap{{ContainerID: os.Getegid(), HostID: os.Getegid(), Size: 1}}
 	// The helper reads /proc for tasks that have made themselves private, hence CAP_SYS_PTRACE.
-	attributes.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SYS_PTRACE}
+	// An overlay works with the rights of its mounter, in a folder that has no permissions.
+	attributes.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SYS_PTRACE, unix.CAP_DAC_OVERRIDE}
 }
 
 func (n *namespaces) Enter(plan Plan) (err error) {
@@ -76,13 +80,34 @@ func (n *namespaces) Confine() error {
 	}
 	rules := slices.Concat(commonRules(), driverRules(n.plan, local), socketRules(true, local))
 	if len(n.plan.Devices) > 0 {
-		return (&guard{rules: rules}).filterThread(0)
+		n.guarded = true // a thread can have only one guard
+		return (&guard{rules: append(rules, renameRules()...), overlay: &n.root.overlay}).filterThread(0)
 	}
 	_, err := filterThread(rules, 0)
 	return err
 }
 
-func (n *namespaces) Bind(binds []Bind) error { return n.root.bind(binds) }
+func (n *namespaces) Overlay(layers []string) (err error) {
+	o := &n.root.overlay
+	var folders bool
+	var unconfined sync.WaitGroup
+	unconfined.Go(func() {
+		if err = o.unmount(); err == nil && len(layers) > 0 {
+			err = o.mount(layers)
+			folders = !n.guarded && o.hasFolders()
+		}
+	})
+	// The slot's tasks are spared the guard until one could need it.
+	if unconfined.Wait(); err != nil || !folders {
+		return err
+	}
+	g := &guard{rules: renameRules(), overlay: o}
+	if err = g.filterThread(unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV); errors.Is(err, unix.EINVAL) { // before Linux 5.19
+		err = g.filterThread(0)
+	}
+	n.guarded = err == nil
+	return err
+}
 
 func (n *namespaces) Scratch(slot *os.Root) []Scratch {
 	return []Scratch{

@@ -30,9 +30,8 @@ const (
 // privateRoot is the file system that tasks see.
 type privateRoot struct {
 	// dir is where it is assembled, before the helper enters it.
-	dir string
-	// bindable is a read-only mount that /proc covers, so that only this descriptor reaches it.
-	bindable int
+	dir     string
+	overlay overlay
 	// fixed are the entries of /tmp and /dev/shm that hold mounts, and so cannot be wiped.
 	fixed map[string][]string
 	// unsealed are mounts to make read-only once all mount points exist.
@@ -42,7 +41,7 @@ type privateRoot struct {
 }
 
 func enterPrivateRoot(plan Plan) (*privateRoot, error) {
-	r := &privateRoot{dir: filepath.Join(plan.Dir, rootDir), bindable: -1, fixed: map[string][]string{}}
+	r := &privateRoot{dir: filepath.Join(plan.Dir, rootDir), overlay: overlay{bindable: -1, slot: -1}, fixed: map[string][]string{}}
 	for _, step := range []struct {
 		what string
 		do   func() error
@@ -50,7 +49,7 @@ func enterPrivateRoot(plan Plan) (*privateRoot, error) {
 		{"make a private root", func() error { return r.mountScratch(plan.Dir) }},
 		{"mount the devices", func() error { return r.mountDevices(plan.Devices) }},
 		{"mount the readable folders", func() error { return r.mountGrants(plan) }},
-		{"mount /proc", func() error { return r.mountProc(plan.Bindable) }},
+		{"mount /proc", func() error { return r.mountProc(plan) }},
 		{"enter the private root", r.enter},
 	} {
 		if err := step.do(); err != nil {
@@ -152,14 +151,17 @@ func (r *privateRoot) fix(path string) error {
 	return nil
 }
 
-func (r *privateRoot) mountProc(bindable string) (err error) {
-	if bindable != "" {
-		if err := r.mount(bindable, "/proc", readOnly); err != nil {
-			return err
-		}
-		r.bindable, err = unix.Open(r.dir+"/proc", unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	} else {
-		err = os.Mkdir(r.dir+"/proc", 0o755)
+// hide mounts a folder where /proc will cover it, and returns the only way to it.
+func (r *privateRoot) hide(source string, attributes uint64) (int, error) {
+	if err := r.mount(source, "/proc", attributes); err != nil {
+		return -1, err
+	}
+	return unix.Open(r.dir+"/proc", unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+}
+
+func (r *privateRoot) mountProc(plan Plan) (err error) {
+	if r.overlay.slot, err = r.hide(plan.Dir, writable); err == nil && plan.Bindable != "" {
+		r.overlay.bindable, err = r.hide(plan.Bindable, readOnly)
 	}
 	if err != nil {
 		return err
@@ -227,33 +229,4 @@ func makeMountPoint(source, target string) error {
 		return err
 	}
 	return unix.Mknod(target, unix.S_IFREG|0o644, 0)
-}
-
-// bind needs no undoing: the kernel drops a mount when the peer, from outside, removes the file beneath it.
-func (r *privateRoot) bind(binds []Bind) error {
-	task, err := unix.Open(privateTask, unix.O_PATH|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(task)
-	for _, bind := range binds {
-		if err := r.bindOne(task, bind); err != nil {
-			return fmt.Errorf("bind the input %q: %w", bind.Path, err)
-		}
-	}
-	return nil
-}
-
-func (r *privateRoot) bindOne(task int, bind Bind) error {
-	target, err := unix.Openat2(task, bind.Path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_BENEATH})
-	if err != nil {
-		return err
-	}
-	defer unix.Close(target)
-	source, err := unix.OpenTree(r.bindable, bind.Source, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_SYMLINK_NOFOLLOW)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(source)
-	return unix.MoveMount(source, "", target, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
 }

@@ -4,7 +4,7 @@
 //
 //	in the peer     make a Plan, Start the helper, and send it the Plan
 //	in the helper   Enter, then Confine the thread that starts tasks
-//	for each task   Bind its inputs, run it, and empty the Scratch folders
+//	for each task   Overlay its inputs, run it, and empty the Scratch folders
 //
 // What holds for all of a slot's tasks belongs in the [Plan], and where tasks
 // find it in the [Layout]. Limits on time, memory and disk are package runner's.
@@ -40,9 +40,10 @@ type Backend interface {
 	Enter(plan Plan) error
 	// Confine restricts the calling thread for good, and with it every process that it starts.
 	Confine() error
-	// Bind mounts the next task's inputs, and must not be called on the confined
-	// thread. Sources are relative to [Plan.Bindable]. It fails unless the layout is private.
-	Bind(binds []Bind) error
+	// Overlay shows layers, the highest first, beneath the task's folder, in place of any
+	// earlier ones. They are relative to [Plan.Bindable], and no task can change them. It is
+	// called on the confined thread, while no task runs, and fails unless the layout is private.
+	Overlay(layers []string) error
 	// Scratch lists the folders, other than the task's, that must be emptied after
 	// each task. slot is [Plan.Dir], opened before Enter could put it out of reach.
 	Scratch(slot *os.Root) []Scratch
@@ -80,7 +81,7 @@ type Plan struct {
 	Mode Mode
 	// Dir is the slot's folder.
 	Dir string
-	// Bindable holds the source of every [Bind]. Tasks do not see it.
+	// Bindable holds every layer. Tasks do not see it.
 	Bindable string
 	// Sight must come from [Sight.Minimal].
 	Sight Sight
@@ -95,13 +96,13 @@ type Plan struct {
 type Layout struct {
 	// Task, Temp and Bin are the paths of [TaskDir], [TempDir] and [BinDir].
 	Task, Temp, Bin string
-	// Private says that the slot has its own mounts and process table. Then inputs can
-	// be bound, no task can replace its folders, and all tasks die with the helper.
+	// Private says that the slot has its own mounts and process table. Then it can have
+	// layers, no task can replace its folders, and all tasks die with the helper.
 	Private bool
 }
 
-// Bind shows the file Source, read-only, in place of the empty file at Path in the task's folder.
-type Bind struct{ Path, Source string }
+// MaxLayers is how many fit in the options of a mount.
+const MaxLayers = 128
 
 // Scratch is the folder Name in Root, which tasks may write to.
 type Scratch struct {

@@ -123,7 +123,7 @@ type Draft struct {
 	room *blocks.Room
 	// borrowed is the space that the store's files take in it, and copied that of their copies.
 	borrowed, copied int64
-	borrows  bool
+	borrows          bool
 }
 
 // Borrow puts a pinned file in the tree at a slash-separated path, with no copy if it can: see

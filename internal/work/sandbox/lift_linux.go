@@ -1,0 +1,119 @@
+package sandbox
+
+import (
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// An overlay in a user namespace refuses to rename a folder that a layer has. So the
+// guard hears of each rename, and first lifts such a folder: it builds it again in the task's own.
+
+// maxLiftDepth bounds the folders that lifting holds open.
+const maxLiftDepth = 512
+
+// renameCall gives the places of a call's arguments.
+type renameCall struct {
+	from, to fileCall
+	flags    int
+}
+
+func renameCalls() map[string]renameCall {
+	// The last argument, which none of them has, is set to follow no symlink.
+	at := func(fd, path int) fileCall { return fileCall{fd: fd, path: path, flags: 5} }
+	return map[string]renameCall{
+		"rename":    {at(noArg, 0), at(noArg, 1), noArg},
+		"renameat":  {at(0, 1), at(2, 3), noArg},
+		"renameat2": {at(0, 1), at(2, 3), 4},
+	}
+}
+
+func renameRules() (rules []rule) {
+	for call := range renameCalls() {
+		rules = append(rules, on(call, ask))
+	}
+	return rules
+}
+
+// beforeRename decides nothing: the kernel goes on to judge the call. So a task that changes
+// its arguments meanwhile gains only that another of its own folders is lifted.
+func (o *overlay) beforeRename(n notice, call renameCall) error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if len(o.layers) == 0 {
+		return nil
+	}
+	n.args[5] = unix.AT_SYMLINK_NOFOLLOW
+	err := o.liftNamed(&n, call.from)
+	if err == nil && call.flags != noArg && n.args[call.flags]&unix.RENAME_EXCHANGE != 0 {
+		err = o.liftNamed(&n, call.to)
+	}
+	return err
+}
+
+func (o *overlay) liftNamed(n *notice, arg fileCall) error {
+	fd, err := openNamed(n, arg)
+	if err != nil {
+		return nil //nolint:nilerr // the kernel says what is wrong
+	}
+	defer unix.Close(fd)
+	whole, _ := os.Readlink(pathOf(fd))
+	name, inside := strings.CutPrefix(whole, privateTask+"/")
+	if !inside || !o.hasFolder(name) {
+		return nil
+	}
+	task, err := os.OpenRoot(privateTask)
+	if err != nil {
+		return err
+	}
+	defer task.Close()
+	twin := path.Join(path.Dir(name), ".moyai-"+rand.Text())
+	switch err := task.Rename(name, twin); {
+	case err == nil: // it is the task's own already
+		return task.Rename(twin, name)
+	case !errors.Is(err, unix.EXDEV):
+		return nil
+	}
+	// Until the twin is whole, the folder stays as it is.
+	if err := linkFolder(task, name, twin, 0); err != nil {
+		return errors.Join(err, task.RemoveAll(twin))
+	}
+	if err := task.RemoveAll(name); err != nil {
+		return err
+	}
+	return task.Rename(twin, name)
+}
+
+// linkFolder makes a folder with hard links to all that another has. Linking a layer's file copies it.
+func linkFolder(task *os.Root, from, to string, depth int) error {
+	if depth > maxLiftDepth {
+		return unix.EXDEV
+	}
+	folder, err := task.OpenFile(from, os.O_RDONLY|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	info, statErr := folder.Stat()
+	children, readErr := folder.ReadDir(0)
+	if err := errors.Join(statErr, readErr, task.Mkdir(to, 0o700)); err != nil {
+		return err
+	}
+	for _, child := range children {
+		if child.IsDir() {
+			err = linkFolder(task, from+"/"+child.Name(), to+"/"+child.Name(), depth+1)
+		} else {
+			err = task.Link(from+"/"+child.Name(), to+"/"+child.Name())
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return errors.Join(task.Chmod(to, info.Mode()&^fs.ModeType), task.Chtimes(to, time.Time{}, info.ModTime()))
+}
