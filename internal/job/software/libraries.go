@@ -88,8 +88,8 @@ func (p *parcel) addLibraries(ctx context.Context) error {
 		}
 	}
 	own := slices.Clone(l.queue)
-	for i := 0; i < len(l.queue); i++ {
-		if err := l.resolve(ctx, l.queue[i]); err != nil {
+	for ; len(l.queue) > 0; l.queue = l.queue[1:] {
+		if err := l.resolve(ctx, l.queue[0]); err != nil {
 			return err
 		}
 	}

@@ -67,7 +67,8 @@ func (l *linked) relink(search []string, runpath bool) (io.Reader, error) {
 		entry := elf.Prog64{Type: uint32(s.Type), Flags: uint32(s.Flags), Off: s.Off, Vaddr: s.Vaddr, Paddr: s.Paddr, Filesz: s.Filesz, Memsz: s.Memsz, Align: s.Align}
 		if s.Type == elf.PT_DYNAMIC {
 			entry.Off, entry.Vaddr, entry.Paddr, entry.Filesz, entry.Memsz = added.Off, added.Vaddr, added.Vaddr, tableSize, tableSize
-		} else if s.Type == elf.PT_LOAD {
+		}
+		if s.Type == elf.PT_LOAD {
 			lastLoad = len(segments)
 		}
 		segments = append(segments, entry)

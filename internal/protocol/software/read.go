@@ -35,11 +35,12 @@ func Read(store *blocks.Store, p task.Package) (*Index, error) {
 		}
 	}
 	index, found := contents[indexName]
-	if !found {
+	switch {
+	case !found:
 		return nil, invalid(errors.New("it has no index"))
-	} else if index.Size > maxIndex {
+	case index.Size > maxIndex:
 		return nil, invalid(errIndexTooLarge)
-	} else if !store.Has(index) { // which also holds it to its size
+	case !store.Has(index): // which also holds it to its size
 		return nil, fmt.Errorf("the index of the software %.200q is %w", p.Name, blocks.ErrNotFound)
 	}
 	encoded, err := store.ReadFile(index.CID)

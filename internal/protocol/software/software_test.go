@@ -86,7 +86,9 @@ func TestIdentityLeavesOutWhatUseChanges(t *testing.T) {
 
 func TestMalformedIndexesAreRefused(t *testing.T) {
 	folder := func(name string) File { return File{Path: name, Kind: blocks.Dir} }
-	image := func(files ...File) Index { return Index{Roots: []string{"/"}, Files: append([]File{folder("/")}, files...)} }
+	image := func(files ...File) Index {
+		return Index{Roots: []string{"/"}, Files: append([]File{folder("/")}, files...)}
+	}
 	at := func(root string) Index { return Index{Roots: []string{root}, Files: []File{folder(root)}} }
 	for want, x := range map[string]Index{
 		"lies in no folder":         image(File{Path: "/a", Kind: blocks.Symlink, Target: "/etc"}, folder("/a/b")),
