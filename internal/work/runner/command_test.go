@@ -75,7 +75,7 @@ func TestEnvironmentIsClean(t *testing.T) {
 			}
 		}
 		slices.Sort(names)
-		equal(t, "the environment", strings.Join(names, " "), "HOME LANG MINE PATH PWD TMPDIR USER")
+		equal(t, "the environment", strings.Join(names, " "), "HOME LANG LOGNAME MINE PATH PWD TMPDIR USER")
 		equal(t, "PWD", succeed(t, slot, argv("printenv", "PWD")), succeed(t, slot, argv("pwd", "-P")))
 	})
 }

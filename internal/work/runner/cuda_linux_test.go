@@ -23,6 +23,9 @@ func TestTaskWithADeviceGetsWhatItsDriverNeedsAndNoMore(t *testing.T) {
 			"bash -c 'echo worker > /proc/$$/task/$$/comm'",
 		}
 		equal(t, "with a device", strings.Join(allowedScripts(t, with, needs...), "; "), strings.Join(needs, "; "))
+		if p.variant.mode == sandbox.Namespaces {
+			needs = needs[1:] // every task has this device there
+		}
 		equal(t, "without", strings.Join(allowedScripts(t, without, needs...), "; "), "")
 		equal(t, "a file of its own", succeed(t, with, sh("echo kept > comm; cat comm")), "kept")
 

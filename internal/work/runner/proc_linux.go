@@ -14,28 +14,33 @@ import (
 	"github.com/moyai-net/moyai/internal/work/procfs"
 )
 
-// usage counts pages that processes share only once, which is slow, if their plain sum is above exactAbove.
+// usage leaves out mapped files. It counts pages that processes share only once,
+// which is slow, if their plain sum is above exactAbove.
 func (p *process) usage(exactAbove int64) (used usage) {
 	resident := map[int]int64{}
-	used.memory = p.launcher.backend.SharedMemory()
+	shared := p.launcher.backend.SharedMemory()
+	used.memory = shared
 	procfs.EachDescendant(func(pid int) {
 		status := procfs.Read(procfs.Dir(pid) + "/status")
 		used.threads += int(procfs.Sum(status, "Threads:"))
-		resident[pid] = procfs.Sum(status, "VmRSS:", "VmSwap:") << 10
+		resident[pid] = procfs.Sum(status, "RssAnon:", "RssShmem:", "VmSwap:") << 10
 		used.memory += resident[pid]
 		used.largest = max(used.largest, procfs.Sum(status, "VmHWM:")<<10)
+		used.mapped = max(used.mapped, procfs.Sum(status, "RssFile:")<<10)
 	})
 	if exactAbove <= 0 || used.memory <= exactAbove {
 		return used
 	}
+	var mappedShared int64
 	for pid, whole := range resident {
 		rollup, err := os.ReadFile(procfs.Dir(pid) + "/smaps_rollup")
 		if os.IsPermission(err) {
 			continue
 		}
-		used.memory += procfs.Sum(rollup, "Pss:", "SwapPss:")<<10 - whole
-		used.memory -= min(procfs.Sum(rollup, "Pss_Shmem:")<<10, p.launcher.backend.SharedMemory())
+		used.memory += procfs.Sum(rollup, "Pss_Anon:", "Pss_Shmem:", "SwapPss:")<<10 - whole
+		mappedShared += procfs.Sum(rollup, "Pss_Shmem:") << 10
 	}
+	used.memory -= min(mappedShared, shared) // it has been counted twice
 	return used
 }
 

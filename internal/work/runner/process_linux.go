@@ -89,7 +89,7 @@ func (p *process) wait(linger func()) (end exit, err error) {
 	}
 	// The kernel starts a child's peak from the helper's, which hides a smaller one.
 	// The pages that the task touched then stand in for it.
-	end.roughMemory = min(end.roughMemory, end.memory)
+	end.roughMemory, end.withFiles = min(end.roughMemory, end.memory), true
 	if end.memory > 0 && end.memory <= p.launcher.ownPeak(end.memory) {
 		end.memory = 0
 	}

@@ -60,14 +60,14 @@ func (s *Slot) request(command Command) (request, error) {
 	if r.Program == "" {
 		r.Program = "''"
 	}
-	r.Env = mergeEnv(s.env, command.Env)
+	r.Env = mergeEnv(slices.Concat(s.env, s.shareEnv(command)), command.Env)
 	return r, nil
 }
 
 func (s *Slot) baseEnv() []string {
 	task, temp, bin := s.layout.Task, s.layout.Temp, s.layout.Bin
 	path := slices.Concat(s.view.Path, s.runner.path)
-	env := append(systemEnv(), "PWD="+task, "HOME="+temp, "TMPDIR="+temp, "USER=moyai")
+	env := append(systemEnv(), "PWD="+task, "HOME="+temp, "TMPDIR="+temp, "USER="+sandbox.Account, "LOGNAME="+sandbox.Account)
 	switch runtime.GOOS {
 	case "windows":
 		// Not every user may make symlinks there.

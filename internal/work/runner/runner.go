@@ -62,8 +62,10 @@ type Command struct {
 	SaveStderr int64
 	// Peeked gets the answers to [Slot.Peek].
 	Peeked func(stdout, stderr Tail)
-	// Env holds NAME=VALUE pairs, of which a later one wins. They add to or
-	// replace PATH, PWD, HOME, TMPDIR, USER and LANG; nothing comes from the peer's environment.
+	// CPUs, if set, is told to thread pools and the JVM, and the memory limit to the JVM.
+	CPUs int
+	// Env holds NAME=VALUE pairs, of which a later one wins. They add to or replace those of CPUs,
+	// and PATH, PWD, HOME, TMPDIR, USER, LOGNAME and LANG; nothing comes from the peer's environment.
 	Env []string
 	// Layers are folders whose contents the task finds in its own, beneath what that has, the
 	// highest first. It may change them, which changes only its own. They need [Runner.CanOverlay].
@@ -80,7 +82,8 @@ const DefaultProcesses = 4096
 type Limits struct {
 	// Time is on the wall clock, and stands still while the slot is suspended.
 	Time time.Duration
-	// Memory is the bytes resident in all of the task's processes.
+	// Memory is the bytes resident in all of the task's processes. On Linux it leaves
+	// out mapped files, whose pages the kernel can drop when it needs the room.
 	Memory int64
 	// Disk is the bytes in the task's folder, staged copies of inputs among
 	// them, and in its temporary folder.

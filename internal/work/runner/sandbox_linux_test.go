@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -59,6 +60,26 @@ func try(kind, target string) error {
 			return err
 		}
 		return unix.Sendto(pair[0], []byte("x"), 0, &unix.SockaddrUnix{Name: target})
+	case "threads":
+		for range number {
+			done := make(chan struct{})
+			go func() {
+				runtime.LockOSThread() // so that the thread ends
+				close(done)
+			}()
+			<-done
+		}
+		return nil
+	case "segment": // of so many MiB, which no process has attached for long
+		id, err := unix.SysvShmGet(unix.IPC_PRIVATE, number<<20, 0o600)
+		for mib := 0; mib < number && err == nil; mib++ {
+			var data []byte
+			if data, err = unix.SysvShmAttach(id, 0, 0); err == nil {
+				clear(data[mib<<20:][:1<<20])
+				err = unix.SysvShmDetach(data)
+			}
+		}
+		return err
 	case "prlimit":
 		return unix.Prlimit(number, unix.RLIMIT_CORE, &unix.Rlimit{}, nil)
 	case "renice":
@@ -340,20 +361,22 @@ func TestFallingBackIsNeverSilent(t *testing.T) {
 		"none (no namespaces: "+refused+"; no landlock: the kernel has Landlock 2, and 3 (Linux 6.2) is needed)\n")
 }
 
+// strangerID is a user and a group that no database has, as with an owner from LDAP.
+const strangerID = 54321
+
 // TestAsAnOrdinaryUser repeats the tests, since root passes some checks of the kernel's and fails others.
 func TestAsAnOrdinaryUser(t *testing.T) {
 	if os.Geteuid() != 0 {
 		skip.OutsideCI(t, "the other tests already run as one")
 	}
 	t.Parallel()
-	const nobody = 65534
 	dir, err := os.MkdirTemp("", "")
 	must(t, err)
 	defer os.RemoveAll(dir)
-	must(t, os.Chown(dir, nobody, nobody))
+	must(t, os.Chown(dir, strangerID, strangerID))
 	tests := exec.Command(write(t, dir, "runner.test", read(t, "/proc/self/exe")), "-test.timeout=8m", "-test.skip=AsAnOrdinaryUser|Module|RealPrograms/.*/[fgb]")
 	tests.Dir, tests.Env = dir, append(os.Environ(), "TMPDIR="+dir, "HOME="+dir, "GOCOVERDIR="+dir)
-	tests.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
+	tests.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: strangerID, Gid: strangerID}}
 	if out, err := tests.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}

@@ -79,6 +79,8 @@ type exit struct {
 	cpu    time.Duration
 	// memory is the peak of the largest process, or 0 if that is not known.
 	memory int64
+	// withFiles says that memory includes mapped files, and so is fit only to report.
+	withFiles bool
 	// roughMemory is a figure that is fit to report, but not to fail a task for.
 	roughMemory int64
 }
@@ -215,7 +217,7 @@ func (s *server) clearTemp() (err error) {
 	for _, dir := range s.scratch {
 		err = errors.Join(err, dir.empty())
 	}
-	return err
+	return errors.Join(err, s.backend.ClearIPC())
 }
 
 func (s *server) run(r request, stdin *os.File) (Result, error) {

@@ -20,6 +20,8 @@ const (
 	maxWatchGap = 2 * time.Second
 	// fastestWrite is more bytes than a task can write in a second.
 	fastestWrite = 20 << 30
+	// programSize is about what a small program has resident of its own code and libraries.
+	programSize = 16 << 20
 	// entrySize is what a file costs at the least, so that empty ones count too.
 	entrySize = 256
 )
@@ -36,8 +38,10 @@ type running struct {
 	// vigil is set once only leftovers run, and ruling once they are to be killed.
 	vigil  *vigil
 	ruling *ruling
-	// peak is the most memory that the watchdog has seen it use.
-	peak int64
+	// peak is the most memory that the watchdog has seen it use, and mapped the most of [usage.mapped].
+	peak, mapped int64
+	// largest is the most of [usage.largest].
+	largest int64
 	// These belong to the watchdog.
 	nextUsage, nextPeak, nextDisk, nextLeftovers time.Time
 }
@@ -46,14 +50,17 @@ type running struct {
 type usage struct {
 	threads int
 	memory  int64
-	// largest is the most memory that any one of them has had.
+	// largest is the most that any one of them has had resident, mapped files included.
 	largest int64
+	// mapped is the most that any one of them has resident of mapped files.
+	mapped int64
 }
 
 // spawn holds the lock so that no signal stops a child before its exec, which would hang the parent.
 func (s *server) spawn(task *running, l launch) (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.backend.SpreadPIDs()
 	task.since = time.Now()
 	if task.process, err = s.launcher.start(l); err != nil {
 		return err
@@ -130,6 +137,7 @@ func (s *server) checkProcesses() (*running, Limit) {
 	if task == nil {
 		return nil, NoLimit
 	}
+	s.backend.SpreadPIDs()
 	limits, now := task.limits, time.Now()
 	switch {
 	case task.passed != NoLimit, task.ruling != nil:
@@ -157,11 +165,21 @@ func (s *server) checkProcesses() (*running, Limit) {
 // notePeak counts pages that processes share only once. That is slow, so it has
 // a pace of its own, and is left out while the plain sum is near the peak so far.
 func (task *running) notePeak(used usage) {
-	task.peak = max(task.peak, used.largest)
-	if now := time.Now(); used.memory > task.peak+task.peak/8 && now.After(task.nextPeak) {
-		task.peak = max(task.peak, task.process.usage(task.peak+1).memory)
+	task.largest, task.mapped = max(task.largest, used.largest), max(task.mapped, used.mapped)
+	known := max(task.peak, task.withoutFiles(task.largest))
+	if now := time.Now(); used.memory > known+known/8 && now.After(task.nextPeak) {
+		task.peak = max(task.peak, task.process.usage(known+1).memory)
 		task.nextPeak = nextLook(now)
 	}
+}
+
+// withoutFiles estimates a process's own part of the peak that the kernel has noted for it.
+// If mapped files were much of it, they may have been more between two looks, and it returns 0.
+func (task *running) withoutFiles(peak int64) int64 {
+	if task.mapped > max(peak/8, programSize) {
+		return 0
+	}
+	return max(peak-task.mapped, 0)
 }
 
 func (s *server) checkDisk(task *running) Limit {
@@ -206,13 +224,13 @@ func (s *server) diskPassed(limit int64) bool {
 func (s *server) finish(task *running, end exit) Result {
 	s.mu.Lock()
 	result := Result{Exit: end.status, Passed: task.passed, Wall: s.age(task), CPU: end.cpu,
-		PeakMemory: max(task.peak, end.memory, end.roughMemory)}
+		PeakMemory: max(task.peak, task.withoutFiles(max(task.largest, end.memory, end.roughMemory)))}
 	s.current = nil
 	task.process.release()
 	s.mu.Unlock()
 
 	limits := task.limits
-	if result.Passed == NoLimit && limits.Memory > 0 && end.memory > limits.Memory {
+	if result.Passed == NoLimit && limits.Memory > 0 && end.memory > limits.Memory && !end.withFiles {
 		result.Passed = MemoryLimit
 	}
 	// A look at the disk is spared if the task had no time to fill it.

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/elastic/go-seccomp-bpf/arch"
@@ -23,6 +25,9 @@ type guard struct {
 	scratch []string
 	// overlay is set if the rules ask about renames.
 	overlay *overlay
+
+	retiring atomic.Bool
+	serving  sync.WaitGroup
 }
 
 // notice is the kernel's struct seccomp_notif, and response its seccomp_notif_resp.
@@ -42,6 +47,9 @@ type response struct {
 	errno int32
 	flags uint32
 }
+
+// proceed leaves the call to the kernel. By then the task may have changed what its arguments point to.
+func (r *response) proceed() { r.flags = unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE }
 
 // processCalls maps calls to the argument that names a process or thread.
 func processCalls() map[string]int {
@@ -75,9 +83,19 @@ func (g *guard) filterThread(flags uintptr) error {
 	}
 	listener, err := filterThread(g.rules, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER|flags)
 	if err == nil {
-		go g.serve(listener, native.SyscallNumbers)
+		g.serving.Go(func() { g.serve(listener, native.SyscallNumbers) })
 	}
 	return err
+}
+
+// retire ends the guard from its own thread. The calls that it was asked about fail, until a newer guard takes them.
+func (g *guard) retire() {
+	g.retiring.Store(true)
+	// A call that [javaRule] asks about wakes it. With no buffer, it could write nothing.
+	for errno := unix.EINTR; errno == unix.EINTR; {
+		_, _, errno = unix.Syscall(unix.SYS_WRITE, 2, 0, javaNoticeLength)
+	}
+	g.serving.Wait()
 }
 
 func (g *guard) serve(listener int, names map[int]string) {
@@ -88,7 +106,7 @@ func (g *guard) serve(listener int, names map[int]string) {
 		_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(listener), unix.SECCOMP_IOCTL_NOTIF_RECV, uintptr(unsafe.Pointer(&n)))
 		if errno == unix.EINTR || errno == unix.ENOENT {
 			continue
-		} else if errno != 0 {
+		} else if errno != 0 || g.retiring.Load() {
 			return
 		}
 		answer := response{id: n.id}
@@ -97,13 +115,15 @@ func (g *guard) serve(listener int, names map[int]string) {
 			err = openThreadName(listener, &n, &answer)
 		} else if rename, ok := renames[name]; ok {
 			if err = g.overlay.beforeRename(n, rename); err == nil {
-				answer.flags = unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
+				answer.proceed()
 			}
+		} else if name == "write" {
+			err = dropJavaNotice(&n, &answer)
 		} else if files[name] != (fileCall{}) {
 			err = g.changeFile(&n, files[name])
 		} else if err = checkTarget(int(int32(n.args[processes[name]]))); err == nil {
 			// The target is in a register, where the task cannot change it meanwhile.
-			answer.flags = unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
+			answer.proceed()
 		}
 		if err != nil {
 			cause := unix.EPERM

@@ -41,7 +41,7 @@ func (l *landlock) Enter(plan Plan) (err error) {
 	abi, layout := landlockABI(plan), l.Layout(plan.Dir)
 	local := abi >= abiUnixSockets
 	l.guard = guard{
-		rules:   slices.Concat(commonRules(), guardedRules(), driverRules(plan, local), socketRules(plan.Network, local)),
+		rules:   slices.Concat([]rule{javaRule()}, commonRules(), guardedRules(), driverRules(plan, local), socketRules(plan.Network, local)),
 		scratch: []string{layout.Task, layout.Temp},
 	}
 	l.ruleset, err = newRuleset(plan, abi, l.guard.scratch)

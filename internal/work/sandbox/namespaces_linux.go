@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strconv"
 	"sync"
 	"syscall"
 
@@ -18,8 +19,9 @@ import (
 type namespaces struct {
 	plan Plan
 	root *privateRoot
-	// guarded says that the guard hears of renames.
-	guarded bool
+	pids pidRange
+	// guard is nil if the slot can have none. A thread can have only one at a time.
+	guard *guard
 }
 
 func (*namespaces) Layout(string) Layout {
@@ -28,6 +30,11 @@ func (*namespaces) Layout(string) Layout {
 
 func (*namespaces) Start(helper *exec.Cmd, plan Plan) error {
 	addNamespaces(helper.SysProcAttr, plan.Network)
+	index, lease := leasePIDs()
+	if helper.Env = append(helper.Env, rangeVariable+"="+strconv.Itoa(index)); lease != nil {
+		defer lease.Close()
+		helper.ExtraFiles = append(helper.ExtraFiles, lease)
+	}
 	err := helper.Start()
 	if refused, ok := errors.AsType[*fs.PathError](err); ok {
 		return fmt.Errorf("the system refuses a user namespace: %w", refused.Err)
@@ -51,7 +58,7 @@ func (n *namespaces) Enter(plan Plan) (err error) {
 	if os.Getpid() != 1 {
 		return errors.New("the helper has no PID namespace of its own")
 	}
-	n.plan = plan
+	n.plan, n.pids = plan, openPIDRange()
 	if n.root, err = enterPrivateRoot(plan); err != nil {
 		return err
 	}
@@ -80,10 +87,30 @@ func (n *namespaces) Confine() error {
 	}
 	rules := slices.Concat(commonRules(), driverRules(n.plan, local), socketRules(true, local))
 	if len(n.plan.Devices) > 0 {
-		n.guarded = true // a thread can have only one guard
-		return (&guard{rules: append(rules, renameRules()...), overlay: &n.root.overlay}).filterThread(0)
+		return n.setGuard(append(rules, renameRules()...), &n.root.overlay)
 	}
-	_, err := filterThread(rules, 0)
+	err := n.setGuard(rules, nil)
+	// In some containers the peer has a guard already.
+	if errors.Is(err, unix.EBUSY) {
+		_, err = filterThread(rules, 0)
+	}
+	return err
+}
+
+// setGuard adds rules to the calling thread's, and replaces the guard with one that answers them too.
+func (n *namespaces) setGuard(rules []rule, o *overlay) error {
+	if n.guard != nil {
+		n.guard.retire()
+		n.guard = nil
+	}
+	g := &guard{rules: append([]rule{javaRule()}, rules...), overlay: o}
+	err := g.filterThread(unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
+	if errors.Is(err, unix.EINVAL) { // before Linux 5.19
+		err = g.filterThread(0)
+	}
+	if err == nil {
+		n.guard = g
+	}
 	return err
 }
 
@@ -94,19 +121,14 @@ func (n *namespaces) Overlay(layers []string) (err error) {
 	unconfined.Go(func() {
 		if err = o.unmount(); err == nil && len(layers) > 0 {
 			err = o.mount(layers)
-			folders = !n.guarded && o.hasFolders()
+			folders = (n.guard == nil || n.guard.overlay == nil) && o.hasFolders()
 		}
 	})
-	// The slot's tasks are spared the guard until one could need it.
+	// The slot's tasks are spared the guard on renames until one could need it.
 	if unconfined.Wait(); err != nil || !folders {
 		return err
 	}
-	g := &guard{rules: renameRules(), overlay: o}
-	if err = g.filterThread(unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV); errors.Is(err, unix.EINVAL) { // before Linux 5.19
-		err = g.filterThread(0)
-	}
-	n.guarded = err == nil
-	return err
+	return n.setGuard(renameRules(), o)
 }
 
 func (n *namespaces) Scratch(slot *os.Root) []Scratch {
@@ -119,9 +141,9 @@ func (n *namespaces) Scratch(slot *os.Root) []Scratch {
 func (*namespaces) SharedMemory() int64 {
 	var stat unix.Statfs_t
 	if unix.Statfs(sharedMemory, &stat) != nil {
-		return 0
+		return ipcMemory()
 	}
-	return int64(stat.Blocks-stat.Bfree) * int64(os.Getpagesize())
+	return ipcMemory() + int64(stat.Blocks-stat.Bfree)*int64(os.Getpagesize())
 }
 
 // raiseLoopback lets a task's processes talk to each other over TCP.

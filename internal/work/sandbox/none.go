@@ -20,3 +20,5 @@ func (none) Confine() error                       { return nil }
 func (none) Overlay([]string) error               { return errors.New("this sandbox cannot mount inputs") }
 func (none) Scratch(slot *os.Root) []Scratch      { return []Scratch{{Root: slot, Name: TempDir}} }
 func (none) SharedMemory() int64                  { return 0 }
+func (none) ClearIPC() error                      { return nil }
+func (none) SpreadPIDs()                          {}

@@ -48,7 +48,9 @@ func enterPrivateRoot(plan Plan) (*privateRoot, error) {
 	}{
 		{"make a private root", func() error { return r.mountScratch(plan.Dir) }},
 		{"mount the devices", func() error { return r.mountDevices(plan.Devices) }},
+		{"mount the terminals", r.mountTerminals},
 		{"mount the readable folders", func() error { return r.mountGrants(plan) }},
+		{"mount the account", func() error { return r.mountAccount(plan.Dir) }},
 		{"mount /proc", func() error { return r.mountProc(plan) }},
 		{"enter the private root", r.enter},
 	} {

@@ -47,8 +47,12 @@ type Backend interface {
 	// Scratch lists the folders, other than the task's, that must be emptied after
 	// each task. slot is [Plan.Dir], opened before Enter could put it out of reach.
 	Scratch(slot *os.Root) []Scratch
-	// SharedMemory is the bytes in a /dev/shm that only this slot uses, or 0 if it has none.
+	// SharedMemory is the bytes in the /dev/shm and the System V IPC that only this slot uses, if it has those.
 	SharedMemory() int64
+	// ClearIPC removes the System V IPC objects that a task has left.
+	ClearIPC() error
+	// SpreadPIDs keeps the coming PIDs apart from other slots'. Call it before each task, and often during one.
+	SpreadPIDs()
 }
 
 // New returns the back end of a mode. Only starting it shows whether the system allows it.
@@ -64,6 +68,9 @@ func New(mode Mode) (Backend, error) {
 	}
 	return nil, fmt.Errorf("there is no sandbox %q; use %s, %s or %s", mode, Namespaces, Landlock, None)
 }
+
+// Account is the name of a task's user.
+const Account = "moyai"
 
 // ErrUnsupported says why [Supported] is false.
 var ErrUnsupported = errors.New("only Linux on amd64 and arm64 has a sandbox")

@@ -76,7 +76,6 @@ func commonRules() []rule {
 		},
 		// A filter cannot see the flags of clone3, and callers go back to clone.
 		each(absent, "clone3", "io_uring_setup", "userfaultfd", "add_key", "request_key", "keyctl", "memfd_secret",
-			"shmget", "shmat", "shmctl", "semget", "semop", "semtimedop", "semctl", "msgget", "msgsnd", "msgrcv", "msgctl",
 			"mq_open", "mq_unlink"),
 		each(forbidden, "ptrace", "process_vm_readv", "process_vm_writev", "process_madvise", "pidfd_getfd", "kcmp",
 			"bpf", "perf_event_open", "syslog", "setns", "fanotify_init", "quotactl", "quotactl_fd", "open_by_handle_at",
@@ -92,7 +91,8 @@ func ioctlRules() []rule {
 	for _, kind := range []uint32{'f', 'X', 'v', 0x94} {
 		rules = append(rules, on("ioctl", unsupported, condition{1, kindMask, kind << 8, bpf.JumpEqual}, hasAny(1, directionWrite)))
 	}
-	return append(rules, on("ioctl", forbidden, is(1, unix.TIOCSTI)))
+	// The second would load a terminal's rarer line disciplines into the kernel.
+	return append(rules, on("ioctl", forbidden, is(1, unix.TIOCSTI)), on("ioctl", forbidden, is(1, unix.TIOCSETD)))
 }
 
 func ofKind(socketKind uint32) condition { return condition{1, 0xf, socketKind, bpf.JumpEqual} }
@@ -137,6 +137,7 @@ func guardedRules() []rule {
 		rules = append(rules, on(call, ask))
 	}
 	return slices.Concat(rules,
+		each(absent, ipcCalls...),
 		each(pretend, "chown", "lchown", "fchown", "fchownat"),
 		each(unsupported, "setxattr", "lsetxattr", "fsetxattr", "removexattr", "lremovexattr", "fremovexattr"),
 		each(absent, "pidfd_send_signal", "inotify_init", "inotify_init1", "utime", "utimes", "futimesat"))
