@@ -151,14 +151,15 @@ func TestRealPrograms(t *testing.T) {
 	const multiprocessing = `import multiprocessing as m
 from multiprocessing import shared_memory
 if __name__ == "__main__":
-    for method in "fork", "spawn":
+    for method in "fork", "spawn", "forkserver":
         with m.get_context(method).Pool(2) as pool: print(sum(pool.map(abs, range(-10, 0))))
+    with m.Manager() as manager: print(manager.list([1])[0])
     block = shared_memory.SharedMemory(create=True, size=4096); block.close(); block.unlink()`
 	const genome = "GGGCGGCGACCTCGCGGGTTTTCGCTATTTATGAAAATTTTCCGGTTTAAGGCGTTTCCGTTCTTCTTCGTCATAACTTAATGTTTTTATTTAAAATACC"
 	inEach(t, []variant{sandboxes[0], sandboxes[2]}, func(t *testing.T, p *peer) {
 		slot := p.open(t, sandbox.View{})
 		for _, c := range []struct{ program, script, want string }{
-			{"python3", "echo '" + multiprocessing + "' > a.py; python3 a.py", "55\n55"},
+			{"python3", "echo '" + multiprocessing + "' > a.py; python3 a.py", "55\n55\n55\n1"},
 			{"gcc", `echo 'int puts(const char*); int main() { puts("built"); }' > a.c; gcc -o a a.c; ./a`, "built"},
 			{"ffmpeg", "ffmpeg -v error -f lavfi -i sine=d=0.1 a.flac; head -c 4 a.flac", "fLaC"},
 			{"bowtie2", "bowtie2-build -q -t 4 -c " + genome + " idx >&2; bowtie2 -p 2 -x idx -c " + genome[20:60] + " --no-hd | cut -f 4", "21"},

@@ -166,6 +166,13 @@ func TestJavaIsToldItsShareInSilence(t *testing.T) {
 		write(t, slot.Dir(), "A.java", program)
 		command := Command{Script: "java A.java 2>&1", CPUs: 3, Limits: Limits{Memory: 1 << 30}}
 		equal(t, "all that it prints", succeed(t, slot, command), "moyai 3 7")
+		if p.CanOverlay() {
+			// A folder in a layer brings a new guard.
+			must(t, slot.Wipe())
+			write(t, p.store, "tree/kit/A.java", program)
+			command.Script, command.Layers = "mv kit k; java k/A.java 2>&1", []string{p.store + "/tree"}
+			equal(t, "all that it prints beside a layer", succeed(t, slot, command), "moyai 3 7")
+		}
 		for length := 996; length < 999; length++ {
 			equal(t, "the length of another write", len(run(t, slot, sh("head -c %d /dev/zero >&2", length)).Stderr), length)
 		}

@@ -15,7 +15,6 @@ import (
 	"time"
 	"unsafe"
 
-	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
 	"golang.org/x/sys/unix"
 
 	"github.com/moyai-net/moyai/internal/testing/skip"
@@ -303,12 +302,6 @@ func TestNetworkNeedsPermission(t *testing.T) {
 		equal(t, "whether UDP was held back", string(first) == "allowed", p.variant.mode != sandbox.None)
 
 		own := []string{"serve tcp", "serve unix"}
-		const abiUnixSockets = 9
-		if abi, _ := ll.LandlockGetABIVersion(); p.variant.mode == sandbox.Landlock {
-			if own = own[1:]; p.abi > 0 || abi < abiUnixSockets {
-				own = nil
-			}
-		}
 		equal(t, "the task's own sockets", strings.Join(allowed(t, closed, "serve tcp", "serve unix"), ", "), strings.Join(own, ", "))
 	})
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -18,11 +17,17 @@ import (
 )
 
 // guard runs in the helper, and decides the system calls that neither Landlock nor
-// a seccomp filter can: those that name a process, or change a file's mode or times.
+// a seccomp filter can: those that name a process or a socket's address, change a
+// file's mode or times, or open a path that has a stand-in.
 type guard struct {
 	rules []rule
 	// scratch are the folders in which a task may change files.
 	scratch []string
+	// temp stands in for /tmp, and account for the files at those paths, where the task has none of its own.
+	temp    string
+	account map[string][]byte
+	// landlockConnects says that Landlock keeps a task's own connect calls to its own Unix sockets.
+	landlockConnects bool
 	// overlay is set if the rules ask about renames.
 	overlay *overlay
 
@@ -111,19 +116,24 @@ func (g *guard) serve(listener int, names map[int]string) {
 		}
 		answer := response{id: n.id}
 		var err error
-		if name := names[int(n.call)]; name == "openat" {
-			err = openThreadName(listener, &n, &answer)
-		} else if rename, ok := renames[name]; ok {
-			if err = g.overlay.beforeRename(n, rename); err == nil {
+		switch name := names[int(n.call)]; {
+		case name == "openat":
+			err = g.open(listener, &n, &answer)
+		case name == "write":
+			dropJavaNotice(&n, &answer)
+		case name == "bind", name == "listen", name == "connect":
+			err = g.socketCall(name, &n, &answer)
+		case strings.HasPrefix(name, "rename"):
+			if err = g.overlay.beforeRename(n, renames[name]); err == nil {
 				answer.proceed()
 			}
-		} else if name == "write" {
-			err = dropJavaNotice(&n, &answer)
-		} else if files[name] != (fileCall{}) {
+		case files[name] != fileCall{}:
 			err = g.changeFile(&n, files[name])
-		} else if err = checkTarget(int(int32(n.args[processes[name]]))); err == nil {
+		default:
 			// The target is in a register, where the task cannot change it meanwhile.
-			answer.proceed()
+			if err = checkTarget(int(int32(n.args[processes[name]]))); err == nil {
+				answer.proceed()
+			}
 		}
 		if err != nil {
 			cause := unix.EPERM
@@ -146,7 +156,7 @@ func checkTarget(target int) error {
 		return unix.EPERM
 	}
 	if target < 0 {
-		// A group lies within a session, and the task shares noArg with outsiders.
+		// A group lies within a session, and the task shares none with outsiders.
 		err := error(unix.ESRCH)
 		procfs.EachDescendant(func(pid int) {
 			if group, _ := unix.Getpgid(pid); group == -target {
@@ -181,9 +191,8 @@ func (g *guard) changeFile(n *notice, call fileCall) error {
 		return err
 	}
 	defer unix.Close(fd)
-	held := pathOf(fd)
-	path, err := os.Readlink(held)
-	if err != nil || !slices.ContainsFunc(g.scratch, func(dir string) bool { return within(path, dir) }) {
+	held, own := g.inScratch(fd)
+	if !own {
 		return unix.EPERM
 	}
 	if call.mode != noArg {

@@ -1,0 +1,223 @@
+package sandbox
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/moyai-net/moyai/internal/work/procfs"
+)
+
+// Under Landlock a task is on the machine's network. So that its processes can talk to each other
+// and to nobody else, the guard binds, listens and connects for them. It does so on its own copy
+// of the socket and the address, since the task could swap either after a check.
+//
+// A slot has one address in 127.0.0.0/8, which stands in for all of them. The kernel
+// prefers a listener there to one of the owner's that listens on every address.
+
+const (
+	// backlog is long so that no connection has to wait.
+	backlog = 4096
+	// connectPatience ends a connection attempt before the kernel repeats it, when another might be listening.
+	connectPatience = 500 * time.Millisecond
+)
+
+var loopback = [4]byte{127, 0, 0, 1}
+
+// ownAddress differs between slots, since a PID has at most 22 bits.
+func ownAddress() [4]byte {
+	pid := os.Getpid()
+	return [4]byte{127, 128 | byte(pid>>16), byte(pid >> 8), byte(pid)}
+}
+
+// canTakeSockets is false in some containers.
+func canTakeSockets() bool {
+	self, err := unix.PidfdOpen(os.Getpid(), 0)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(self)
+	copied, err := unix.PidfdGetfd(self, self, 0)
+	return err == nil && unix.Close(copied) == nil
+}
+
+// ownSocketRules go before [socketRules]. They allow only sockets that send nothing until they are connected.
+func ownSocketRules() []rule {
+	option := func(v verdict, level, name uint32) rule { return on("setsockopt", v, is(1, level), is(2, name)) }
+	return slices.Concat(each(ask, "bind", "listen", "connect"), []rule{
+		on("socket", allow, is(0, unix.AF_UNIX), ofKind(unix.SOCK_STREAM)),
+		on("socket", allow, is(0, unix.AF_UNIX), ofKind(unix.SOCK_SEQPACKET)),
+		on("socket", allow, is(0, unix.AF_INET), ofKind(unix.SOCK_STREAM), is(2, 0)),
+		on("socket", allow, is(0, unix.AF_INET), ofKind(unix.SOCK_STREAM), is(2, unix.IPPROTO_TCP)),
+		// Programs take this for a machine with no IPv6.
+		on("socket", pretend|verdict(unix.EAFNOSUPPORT), is(0, unix.AF_INET6)),
+
+		// These connect behind the guard's back.
+		on("sendto", unsupported, hasAny(3, unix.MSG_FASTOPEN)),
+		on("sendmsg", unsupported, hasAny(2, unix.MSG_FASTOPEN)),
+		on("sendmmsg", unsupported, hasAny(3, unix.MSG_FASTOPEN)),
+		option(unsupported, unix.IPPROTO_TCP, unix.TCP_FASTOPEN_CONNECT),
+		// These would lead off the loopback.
+		option(forbidden, unix.SOL_SOCKET, unix.SO_BINDTODEVICE),
+		option(forbidden, unix.SOL_SOCKET, unix.SO_BINDTOIFINDEX),
+		option(forbidden, unix.IPPROTO_IP, unix.IP_UNICAST_IF),
+		option(forbidden, unix.IPPROTO_IP, unix.IP_OPTIONS),
+		// This would share a port with a service of the owner's.
+		option(pretend, unix.SOL_SOCKET, unix.SO_REUSEPORT),
+	})
+}
+
+// socketCall answers a bind, listen or connect.
+func (g *guard) socketCall(name string, n *notice, answer *response) error {
+	socket, err := takeFile(n)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(socket)
+	bound, err := unix.Getsockname(socket)
+	if err != nil {
+		return err
+	}
+	if name == "listen" {
+		return g.listen(socket, bound)
+	}
+	_, local := bound.(*unix.SockaddrUnix)
+	// A socket that is only bound can do nothing, and Landlock sees to where its file is made.
+	if local && (name == "bind" || g.landlockConnects) {
+		answer.proceed()
+		return nil
+	}
+	address := make([]byte, min(uint32(n.args[2]), unix.SizeofSockaddrAny))
+	if len(address) < 3 || !local && len(address) < unix.SizeofSockaddrInet4 {
+		return unix.EINVAL
+	}
+	if readMemory(n, n.args[1], address) < len(address) {
+		return unix.EFAULT
+	}
+	if local {
+		path, _, _ := bytes.Cut(address[2:], []byte{0})
+		return g.connectLocal(n, socket, string(path))
+	}
+	wanted := (*unix.RawSockaddrInet4)(unsafe.Pointer(&address[0]))
+	own := &unix.SockaddrInet4{Addr: ownAddress(), Port: int(binary.BigEndian.Uint16(address[2:]))}
+	switch here := wanted.Addr[0] == loopback[0] || wanted.Addr == [4]byte{}; {
+	case wanted.Family != unix.AF_INET:
+		return unix.EAFNOSUPPORT
+	case name == "bind" && here:
+		return unix.Bind(socket, own)
+	case name == "bind":
+		return unix.EADDRNOTAVAIL
+	case here:
+		return connectOwn(socket, own)
+	}
+	return unix.ENETUNREACH
+}
+
+// takeFile copies the descriptor that is a call's first argument.
+func takeFile(n *notice) (int, error) {
+	process, err := unix.PidfdOpen(int(procfs.Sum(procfs.Read(procfs.Dir(int(n.thread))+"/status"), "Tgid:")), 0)
+	if err != nil {
+		return 0, err
+	}
+	defer unix.Close(process)
+	return unix.PidfdGetfd(process, int(int32(n.args[0])), 0)
+}
+
+func (g *guard) listen(socket int, bound unix.Sockaddr) error {
+	switch bound := bound.(type) {
+	case *unix.SockaddrUnix:
+		// An abstract name could be one that the desktop's programs try, such as the display's.
+		if strings.HasPrefix(bound.Name, "@") && !g.landlockConnects {
+			return unix.EACCES
+		}
+	case *unix.SockaddrInet4:
+		if bound.Addr != ownAddress() && unix.Bind(socket, &unix.SockaddrInet4{Addr: ownAddress()}) != nil {
+			return unix.EACCES
+		}
+	default:
+		return unix.EACCES
+	}
+	return unix.Listen(socket, backlog)
+}
+
+// connectLocal connects only to a socket's file in the task's folders.
+func (g *guard) connectLocal(n *notice, socket int, path string) error {
+	if path == "" {
+		return unix.ECONNREFUSED // an abstract name
+	}
+	if path[0] != '/' {
+		path = procfs.Dir(int(n.thread)) + "/cwd/" + path
+	}
+	file, err := unix.Open(path, unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(file)
+	held, own := g.inScratch(file)
+	if !own {
+		return unix.EACCES
+	}
+	return unix.Connect(socket, &unix.SockaddrUnix{Name: held})
+}
+
+// connectOwn returns once the attempt is over, even for a socket that does not block.
+func connectOwn(socket int, to *unix.SockaddrInet4) error {
+	if !listening(to) {
+		return unix.ECONNREFUSED
+	}
+	// An address that the kernel chose would be forgotten after a disconnect, which [guard.listen] must not meet.
+	_ = unix.Bind(socket, &unix.SockaddrInet4{Addr: loopback}) // it may be bound already
+	aborted := make(chan struct{})
+	abort := time.AfterFunc(connectPatience, func() {
+		defer close(aborted)
+		if _, err := unix.Getpeername(socket); err != nil {
+			_ = unix.Shutdown(socket, unix.SHUT_RDWR)
+		}
+	})
+	err := unix.Connect(socket, to)
+	if _, pending := unix.Getpeername(socket); pending != nil && (err == unix.EINPROGRESS || err == unix.EINTR) { //nolint:errorlint // these are bare
+		for polled := error(unix.EINTR); polled == unix.EINTR; { //nolint:errorlint // as above
+			_, polled = unix.Poll([]unix.PollFd{{Fd: int32(socket), Events: unix.POLLOUT}}, int(2*connectPatience.Milliseconds()))
+		}
+	}
+	if !abort.Stop() {
+		<-aborted
+	}
+	return err
+}
+
+// listening reports whether a socket listens at that very address.
+func listening(at *unix.SockaddrInet4) bool {
+	table, err := os.Open("/proc/net/tcp")
+	if err != nil {
+		return false
+	}
+	defer table.Close()
+	const listens = "0A"
+	wanted := fmt.Sprintf("%08X:%04X", binary.NativeEndian.Uint32(at.Addr[:]), at.Port)
+	lines := bufio.NewScanner(table)
+	// After the heading come the listeners, and then the connections.
+	for lines.Scan(); lines.Scan(); {
+		if fields := strings.Fields(lines.Text()); len(fields) < 4 || fields[3] != listens {
+			return false
+		} else if fields[1] == wanted {
+			return true
+		}
+	}
+	return false
+}
+
+// inScratch reports whether an open file lies in the task's folders. It returns a path that will always lead to it.
+func (g *guard) inScratch(fd int) (held string, own bool) {
+	held = pathOf(fd)
+	path, err := os.Readlink(held)
+	return held, err == nil && slices.ContainsFunc(g.scratch, func(dir string) bool { return within(path, dir) })
+}
