@@ -158,7 +158,11 @@ func (c *Coordinator) receiveFailure(t *taskState, e *executor, a *attempt) {
 	}
 	switch failure.Fault {
 	case task.TaskFault:
-		c.scheduler.Failed(e.number, t.id)
+		if failure.StrictSandbox {
+			c.scheduler.Hindered(e.number, t.id)
+		} else {
+			c.scheduler.Failed(e.number, t.id)
+		}
 	case task.InputFault:
 		c.scheduler.Missing(e.number, t.id, c.producersOf(t, failure.Missing))
 	case task.UnfitFault:

@@ -37,6 +37,10 @@ type trouble struct {
 	// shunned peers get the task only if there are no others.
 	shunned       []*peer
 	shuns, faults int
+	// hindered says that the last failure was in a strict sandbox, and has not been excused for it.
+	// excused are the places in failedOn of those that have. wantsFullSandbox holds until a run there has gone wrong.
+	hindered, wantsFullSandbox bool
+	excused                    []int
 	// misses counts the failed fetches of each producer's outputs.
 	misses map[TaskID]int
 	// exposure is how long it had run on the peers that vanished.
@@ -87,6 +91,9 @@ func (s *Scheduler) suits(t *task, p *peer) bool {
 	if t.runOn(p) != nil || t.suspect() && slices.ContainsFunc(p.runs, func(r *run) bool { return r.task.suspect() && !r.waiting }) {
 		return false
 	}
+	if s.awaitsFullSandbox(t) {
+		return p.FullSandbox && (!t.shuns(p) || !s.poolOf(t).has(func(other *peer) bool { return t.canMoveTo(other) && !t.shuns(other) }))
+	}
 	return !t.shuns(p) || !s.hasAlternative(t)
 }
 
@@ -104,7 +111,9 @@ func (s *Scheduler) hasAlternative(t *task) bool {
 }
 
 // Failed says that a task's command failed.
-func (s *Scheduler) Failed(id PeerID, taskID TaskID) {
+func (s *Scheduler) Failed(id PeerID, taskID TaskID) { s.failed(id, taskID, false) }
+
+func (s *Scheduler) failed(id PeerID, taskID TaskID, hindered bool) {
 	t, p := s.tasks[taskID], s.peer(id)
 	r := t.runOn(p)
 	if r == nil {
@@ -115,6 +124,7 @@ func (s *Scheduler) Failed(id PeerID, taskID TaskID) {
 		return
 	}
 	t.shun(p)
+	t.triedOn(p)
 	s.strike(p)
 	// If it fails where others succeed, or succeeds nowhere, the task is to blame and not the peers.
 	if p.record.successes > 0 && p.record.streak < benchAfter || s.poolOf(t).runtime.samples == 0 {
@@ -124,7 +134,7 @@ func (s *Scheduler) Failed(id PeerID, taskID TaskID) {
 			}
 		}
 	}
-	t.trouble.failedOn = append(t.trouble.failedOn, p)
+	t.trouble.failedOn, t.trouble.hindered = append(t.trouble.failedOn, p), hindered
 	t.until = s.now + maxDoubt
 	s.judge(t)
 }
@@ -145,6 +155,7 @@ func (s *Scheduler) divert(id PeerID, taskID TaskID, blame bool) {
 	s.endRun(r)
 	again := t.shuns(p)
 	t.shun(p)
+	t.triedOn(p)
 	if blame {
 		s.strike(p)
 	}
@@ -158,10 +169,11 @@ func (s *Scheduler) divert(id PeerID, taskID TaskID, blame bool) {
 
 // judge decides between another try, failure, and waiting to know more.
 func (s *Scheduler) judge(t *task) {
-	pl, failures := s.poolOf(t), t.trouble.failedOn
+	s.excuseHindrance(t)
+	pl, failures, excused := s.poolOf(t), t.trouble.failedOn, t.trouble.excused
 	charged, unproven := 0, false
-	for _, p := range failures {
-		if !p.atFault(pl) {
+	for i, p := range failures {
+		if !p.atFault(pl) && !slices.Contains(excused, i) {
 			charged++
 			unproven = unproven || p.record.successes == 0 && p.presence == present
 		}
@@ -175,13 +187,14 @@ func (s *Scheduler) judge(t *task) {
 		others--
 	}
 	switch {
-	case charged <= retries && len(failures) <= retries+maxExcused:
+	case charged <= retries && len(failures)-len(excused) <= retries+maxExcused:
 		if t.state == doubted {
 			s.enqueue(t)
 		}
 		s.requeue(t)
 	case len(t.runs) > 0:
-	case unproven && others > 0 && s.hasAlternative(t) && (s.now < t.until || pl.has((*peer).untried)):
+	case t.trouble.hindered && s.expecting,
+		unproven && others > 0 && s.hasAlternative(t) && (s.now < t.until || pl.has((*peer).untried)):
 		if t.state != doubted {
 			s.setState(t, doubted)
 			s.doubted = append(s.doubted, t)

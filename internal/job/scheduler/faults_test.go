@@ -133,6 +133,21 @@ func TestPeersThatFailEverythingCostNoTask(t *testing.T) {
 	}
 }
 
+func TestStrictSandboxesCostNoTask(t *testing.T) {
+	for seed := range uint64(100) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		r := recipe{Step: Step{Retries: random.IntN(2)}, tasks: 2 + random.IntN(40), takes: beat << random.IntN(10), refused: true, broken: seed%2 == 0}
+		w := newWorld(random, []recipe{r}, slices.Repeat([]int{1 + random.IntN(3)}, 2+random.IntN(12)))
+		full := random.IntN(len(w.workers))
+		for i, p := range w.workers {
+			p.strict, p.full = i != full, i == full
+		}
+		if err := errors.Join(w.runUntil(2*time.Hour), w.check()); err != nil {
+			t.Errorf("seed %d, %+v: %v", seed, r, err)
+		}
+	}
+}
+
 func randomWorld(seed uint64) *world {
 	random := rand.New(rand.NewPCG(seed, 0))
 	oneIn := func(n int) bool { return random.IntN(n) == 0 }
@@ -162,7 +177,11 @@ func randomWorld(seed uint64) *world {
 			slots[i] = 2
 		}
 	}
-	return newWorld(random, recipes, slots)
+	w := newWorld(random, recipes, slots)
+	for _, p := range w.workers {
+		p.strict, p.full = (seed+uint64(p.id))%3 == 1, (seed+uint64(p.id))%3 == 2
+	}
+	return w
 }
 
 var faults = []struct {

@@ -22,6 +22,8 @@ type Offer struct {
 	Invite string
 	// Submitter marks the coordinator's own peer, which holds copies only as a last resort.
 	Submitter bool
+	// FullSandbox says that commands run there as they would at home.
+	FullSandbox bool
 }
 
 type presence uint8

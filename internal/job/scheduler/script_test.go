@@ -22,9 +22,9 @@ var update = flag.Bool("update", false, "rewrite the traces in testdata")
 //	step [retries=N] [copies=N] [verify=N] [width=N] [atonce=N] [halt=FAILURES] [now=1] [takes=D]    before all other lines
 //	add STEP [COUNT] [reads=T,T] [after=T,T] [cost=N]   after= makes optional deps
 //	journal TASK DIGEST PEER [wanted=1]                 Prepare will reuse this receipt
-//	join PEER [slots=N] [site=S] [invite=I] [submitter=1] [running=T] [speed=N] [stay=D] [most=N] [far=BYTES/S]
+//	join PEER [slots=N] [site=S] [invite=I] [submitter=1] [running=T] [speed=N] [stay=D] [most=N] [far=BYTES/S] [full=1]
 //	ok PEER TASK [DIGEST] [wanted=1] [inline=1] [took=D]
-//	start|yield|resume|final|return|fail|fault|copied|uncopied PEER TASK, missing PEER TASK PRODUCERS
+//	start|yield|resume|final|return|fail|hinder|fault|copied|uncopied PEER TASK, missing PEER TASK PRODUCERS
 //	collected|uncollected TASK, gone|leave|silence|speak|busy|idle PEER
 //	wait DURATION, jump DURATION, expect true|false, status, left
 func TestScripts(t *testing.T) {
@@ -151,7 +151,7 @@ func (s *script) run(line string) {
 
 func (s *script) event() {
 	runEvents := map[string]func(PeerID, TaskID){
-		"start": s.Started, "return": s.Returned, "fail": s.Failed, "fault": s.Faulted, "unfit": s.Unfit,
+		"start": s.Started, "return": s.Returned, "fail": s.Failed, "hinder": s.Hindered, "fault": s.Faulted, "unfit": s.Unfit,
 		"yield": s.Waiting, "resume": s.Resumed, "final": s.Final,
 		"ok":       func(p PeerID, t TaskID) { s.Succeeded(p, t, s.result(s.word(3, "x"))) },
 		"copied":   func(p PeerID, t TaskID) { s.copied(p, t, true) },
@@ -219,7 +219,7 @@ func (s *script) add() {
 func (s *script) join() {
 	id := s.peerAt(1)
 	s.silent[id] = false
-	s.Join(id, Offer{Slots: s.option("slots", 1), Site: s.options["site"],
+	s.Join(id, Offer{Slots: s.option("slots", 1), Site: s.options["site"], FullSandbox: s.option("full", 0) == 1,
 		Invite: cmp.Or(s.options["invite"], s.words[1]), Submitter: s.option("submitter", 0) == 1,
 		Score: 1, Speed: float64(s.option("speed", 1)), Stay: s.duration(cmp.Or(s.options["stay"], "0s")), Rates: Rates{Far: float64(s.option("far", 0))}})
 	for _, running := range s.list(s.options["running"]) {

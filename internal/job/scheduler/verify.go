@@ -140,11 +140,11 @@ func (t *task) heardFrom(invite string) bool {
 // draw gives each invite the same chance, however many peers it has minted.
 func (s *Scheduler) draw(t *task) *peer {
 	var invites []string
-	peers := map[string][]*peer{}
+	peers, onlyFull := map[string][]*peer{}, s.awaitsFullSandbox(t)
 	for _, allowShunned := range []bool{false, true} {
 		for _, st := range s.poolOf(t).seats {
 			p := st.peer
-			if st.vacated || !p.takes() || t.heardFrom(p.Invite) || t.shuns(p) && !allowShunned {
+			if st.vacated || !p.takes() || t.heardFrom(p.Invite) || t.shuns(p) && !allowShunned || onlyFull && !p.FullSandbox {
 				continue
 			}
 			if peers[p.Invite] == nil {

@@ -13,6 +13,8 @@ type link struct {
 }
 
 type worker struct {
+	// strict and full are its sandbox, if it tells.
+	strict, full bool
 	*world
 	id    PeerID
 	slots int
@@ -215,11 +217,11 @@ func (p *worker) assign(s spec, sources map[Digest][]PeerID) {
 func (p *worker) finish(j *job) {
 	p.jobs = without(p.jobs, j)
 	recipe := p.recipes[j.step]
-	if p.fails || recipe.broken && j.item == 0 {
+	if p.fails || recipe.broken && j.item == 0 || p.strict && recipe.refused && j.item%3 == 1 {
 		if recipe.nests && !p.fails {
 			p.report(j.key, func(c *coordinator, t *planned) { c.Final(p.id, t.id) })
 		}
-		p.report(j.key, func(c *coordinator, t *planned) { c.Failed(p.id, t.id) })
+		p.report(j.key, func(c *coordinator, t *planned) { c.failed(p.id, t.id, p.strict) })
 		return
 	}
 	r := receipt{key: j.key, output: digestOf(j.key), by: p.id, took: j.took}

@@ -20,7 +20,9 @@ const (
 // recipe is what a step's tasks do.
 type recipe struct {
 	Step
-	tasks int
+	// refused makes some of its tasks fail in a strict sandbox.
+	refused bool
+	tasks   int
 	// fanIn is how many tasks of earlier steps each reads.
 	fanIn int
 	takes time.Duration
@@ -351,7 +353,7 @@ func (c *coordinator) collect(t *planned) {
 }
 
 func (c *coordinator) join(p *worker, l *link, running []Digest) {
-	c.Join(p.id, Offer{Slots: p.slots, Score: 0.5, Site: fmt.Sprint(p.id % 2), Invite: fmt.Sprint(p.id)})
+	c.Join(p.id, Offer{Slots: p.slots, Score: 0.5, Site: fmt.Sprint(p.id % 2), Invite: fmt.Sprint(p.id), FullSandbox: p.full})
 	c.SetBusy(p.id, c.world.now < p.busy)
 	for _, key := range running {
 		if t := c.byKey[key]; t == nil || !c.Adopt(p.id, t.id) {

@@ -18,6 +18,8 @@ func TestGolden(t *testing.T) {
 	golden.Message[Announcement](t, "Call") // its name in the first release
 	golden.Message[Up](t, "Up")
 	golden.Message[Up](t, "Up with Waiting")
+	golden.Message[Offer](t, "Offer with FullSandbox")
+	golden.Message[Failure](t, "Failure with StrictSandbox")
 	golden.Message[Down](t, "Down")
 	golden.Signed[Receipt](t, "Receipt")
 	golden.Message[File](t, "File with times")

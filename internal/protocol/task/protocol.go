@@ -86,6 +86,8 @@ type Offer struct {
 	Features Features `cbor:"9,keyasint,omitempty"`
 	// Tickets are those of Running.
 	Tickets []uint64 `cbor:"10,keyasint,omitempty"`
+	// FullSandbox says that commands run under the namespaces sandbox. The first release does not tell.
+	FullSandbox bool `cbor:"11,keyasint,omitzero"`
 }
 
 // Verdict says whether a peer meets a need.

@@ -86,4 +86,6 @@ type Failure struct {
 	// Log is the end of the declared output at LogPath, if that looks like a log and stderr is empty.
 	LogPath string `cbor:"6,keyasint,omitzero"`
 	Log     []byte `cbor:"7,keyasint,omitempty"`
+	// StrictSandbox says that the command ran under Landlock, and might succeed on a peer with [Offer.FullSandbox].
+	StrictSandbox bool `cbor:"8,keyasint,omitzero"`
 }

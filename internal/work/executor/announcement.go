@@ -11,6 +11,7 @@ import (
 
 	"github.com/moyai-net/moyai/internal/protocol/task"
 	"github.com/moyai-net/moyai/internal/protocol/wire"
+	"github.com/moyai-net/moyai/internal/work/sandbox"
 )
 
 const (
@@ -113,7 +114,7 @@ func (e *Executor) answer(s *session, announcement task.Announcement) {
 		e.lose(s)
 	}()
 	s.features = announcement.Features
-	offer := task.Offer{Job: announcement.Job, Slots: e.config.Slots, Features: task.Understood}
+	offer := task.Offer{Job: announcement.Job, Slots: e.config.Slots, Features: task.Understood, FullSandbox: e.sandboxIs(sandbox.Namespaces)}
 	if e.config.Slots > 0 && !e.config.Score(announcement.Scorer, &offer) {
 		s.lacks = clip(fmt.Sprintf("has no scorer %q", announcement.Scorer))
 	}

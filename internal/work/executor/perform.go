@@ -68,6 +68,7 @@ func (e *Executor) perform(r *run) signedReceipt {
 	if r.records && r.ctx.Err() == nil {
 		e.addEvidence(r, pin, result, &receipt)
 	}
+	e.nameSandbox(r, result, receipt.Failure)
 	signed := e.sign(r, receipt)
 	if len(signed.Body) > maxReceipt {
 		receipt.Outputs, receipt.Failure = nil, taskFault("wrote too many files to list in %s; pack them into an archive", units.FormatSize(task.MaxMessage))
