@@ -22,7 +22,7 @@ func TestTmpfileWorksAndCountsAsDisk(t *testing.T) {
 c = ctypes.CDLL(None); c.tmpfile.restype = ctypes.c_void_p
 fd = c.fileno(ctypes.c_void_p(c.tmpfile()))
 os.write(fd, bytes(2 << 20))
-print(os.readlink(f"/proc/self/fd/{fd}").startswith(os.environ["TMPDIR"]), flush=True)
+print(os.readlink(f"/proc/self/fd/{fd}").startswith(os.path.realpath(os.environ["TMPDIR"])), flush=True)
 time.sleep(600)`
 	inEach(t, sandboxes, func(t *testing.T, p *peer) {
 		needProgram(t, p, "python3")
@@ -32,6 +32,28 @@ time.sleep(600)`
 		equal(t, "whether it lies in $TMPDIR", string(result.Stdout)+string(result.Stderr), "True\n")
 		equal(t, "the limit that ends it", result.Passed, DiskLimit)
 	})
+}
+
+func TestSocketFitsInTheTempOfALongHome(t *testing.T) {
+	t.Parallel()
+	p := newPeer(t, landlocks[1], func(c *Config) { c.Dir = filepath.Join(c.Dir, strings.Repeat("long", 25)) })
+	needProgram(t, p, "python3")
+	shortcutOf := func(slot *Slot) string {
+		return filepath.Dir(succeed(t, slot, python(`import multiprocessing as m, os; m.Manager(); print(os.environ["TMPDIR"])`)))
+	}
+	closed, err := p.Open(sandbox.View{})
+	must(t, err)
+	crashed, err := p.Open(sandbox.View{})
+	must(t, err)
+	shortcuts := []string{shortcutOf(closed), shortcutOf(crashed)}
+	must(t, closed.Close())
+	crashed.forget(crashed.commands)
+	_, err = New(p.config)
+	must(t, err)
+	for _, shortcut := range shortcuts {
+		_, err := os.Lstat(shortcut)
+		equal(t, "whether "+shortcut+" is gone", os.IsNotExist(err), true)
+	}
 }
 
 func TestTasksServeThemselvesOnTheSamePort(t *testing.T) {

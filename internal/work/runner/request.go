@@ -65,7 +65,7 @@ func (s *Slot) request(command Command) (request, error) {
 }
 
 func (s *Slot) baseEnv() []string {
-	task, temp, bin := s.layout.Task, s.layout.Temp, s.layout.Bin
+	task, temp, bin := s.layout.Task, s.shortTemp(), s.layout.Bin
 	path := slices.Concat(s.view.Path, s.runner.path)
 	env := append(systemEnv(), "PWD="+task, "HOME="+temp, "TMPDIR="+temp, "USER="+sandbox.Account, "LOGNAME="+sandbox.Account)
 	switch runtime.GOOS {

@@ -207,6 +207,7 @@ func (r *Runner) prepareDir() (err error) {
 		return err
 	}
 	defer root.Close()
+	removeShortcuts(filepath.Join(r.config.Dir, slotsDir))
 	if err := empty(root, slotsDir, nil); err != nil {
 		// The helpers of a peer that was killed may still be clearing up.
 		return empty(root, slotsDir, nil)

@@ -63,7 +63,8 @@ func (s *Slot) javaOptions(command Command) []string {
 	}
 	if !s.layout.Private {
 		// Java reads none of these from the environment.
-		options = append(options, "-Djava.io.tmpdir="+s.layout.Temp, "-Duser.home="+s.layout.Temp, "-Duser.name="+sandbox.Account)
+		temp := lookupEnv(s.env, "TMPDIR")
+		options = append(options, "-Djava.io.tmpdir="+temp, "-Duser.home="+temp, "-Duser.name="+sandbox.Account)
 	}
 	return options
 }

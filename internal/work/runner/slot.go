@@ -165,6 +165,7 @@ func (s *Slot) Close() error {
 			s.forget(h)
 		}
 	}
+	removeShortcut(s.dir)
 	_ = s.task.open.Close() // it may never have been opened
 	return errors.Join(empty(s.root, ".", nil), s.root.Close(), os.Remove(s.dir))
 }
