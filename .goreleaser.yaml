@@ -31,7 +31,9 @@ nfpms:
     description: Runs command-line programs on a peer-to-peer pool of desktops
     license: Apache-2.0
     section: utils
+    scripts: {postinstall: packaging/postinst, postremove: packaging/postrm}
     contents:
+      - {src: packaging/apparmor-profile, dst: /usr/share/moyai/apparmor-profile}
       - {src: LICENSE, dst: /usr/share/doc/moyai/copyright}
       - {src: README.md, dst: /usr/share/doc/moyai/README.md}
       - {src: docs, dst: /usr/share/doc/moyai/docs, type: tree}

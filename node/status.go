@@ -3,9 +3,12 @@ package node
 import (
 	"cmp"
 	"context"
+	"os"
+	"strings"
 	"time"
 
 	"github.com/moyai-net/moyai/internal/protocol/task"
+	"github.com/moyai-net/moyai/internal/work/sandbox"
 )
 
 // Status describes this peer.
@@ -72,7 +75,7 @@ type Finding struct {
 	Topic  string `json:"topic"`
 	OK     bool   `json:"ok"`
 	Detail string `json:"detail"`
-	// Advice says what to change.
+	// Advice says what to change. It may have several lines.
 	Advice string `json:"advice,omitempty"`
 }
 
@@ -132,9 +135,19 @@ func (n *Node) Doctor(ctx context.Context) []Finding {
 		findings = append(findings, Finding(f))
 	}
 	if work := n.executor.Status(); work.Sandbox != "" {
-		findings = append(findings, Finding{Topic: "sandbox", OK: work.Sandbox != "none", Detail: work.Sandbox, Advice: work.SandboxNote})
+		findings = append(findings, sandboxFinding(sandbox.Mode(work.Sandbox), work.SandboxNote))
 	}
 	return findings
+}
+
+func sandboxFinding(mode sandbox.Mode, note string) Finding {
+	finding := Finding{Topic: "sandbox", OK: mode != sandbox.None, Detail: string(mode), Advice: note}
+	if program, err := os.Executable(); err == nil && strings.HasPrefix(note, "no "+string(sandbox.Namespaces)) && sandbox.AppArmorRestricts() {
+		finding.OK = false
+		finding.Advice += "\nAppArmor gives them only to programs with a profile. Run these, and restart the daemon:\n" +
+			strings.Join(sandbox.AppArmorCommands(program), "\n")
+	}
+	return finding
 }
 
 // Pause stops this peer's tasks for a time, or until [Node.Resume] if that is 0. It survives a restart.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -15,7 +16,8 @@ func doctorCommand(env *session.Env) *cobra.Command {
 		Use:   "doctor",
 		Short: "Check whether others can reach this peer, and say what to change",
 		Long: `Check whether this machine is reachable, which relays it holds and whether hole
-punching works, and say what to change. Findings do not affect the exit status.`,
+punching works, and which sandbox it has, and say what to change.
+Findings do not affect the exit status.`,
 		Example: `  peer doctor`,
 		Args:    session.Args(),
 		RunE:    func(cmd *cobra.Command, _ []string) error { return doctor(cmd.Context(), env, asJSON) },
@@ -43,8 +45,9 @@ func doctor(ctx context.Context, env *session.Env, asJSON bool) error {
 			verdict = "WARN"
 		}
 		rows = append(rows, []string{verdict, finding.Topic, finding.Detail})
-		if finding.Advice != "" {
-			rows = append(rows, []string{"", "", "-> " + finding.Advice})
+		lead := "-> "
+		for line := range strings.Lines(finding.Advice) {
+			rows, lead = append(rows, []string{"", "", lead + strings.TrimSuffix(line, "\n")}), "   "
 		}
 	}
 	return env.Table(rows)
