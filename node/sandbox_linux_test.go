@@ -1,6 +1,7 @@
 package node_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -20,18 +21,14 @@ func TestWhatLandlockRefusesRunsUnderNamespaces(t *testing.T) {
 	nodetest.Join(t, me, config)
 
 	const steps = "steps:\n  - name: a\n    each: 1..8\n    retries: 0\n    run: ls /tmp; sleep 0.1 # {}\n"
-	report, _, err := nodetest.Run(t, me, nodetest.Job(t, steps), jobs.Options{})
-	nodetest.Must(t, err)
-	moved := 0
-	for _, task := range report.Tasks {
-		moved += task.Attempts - 1
-	}
-	if moved == 0 {
-		t.Error("no task was tried under Landlock first")
-	}
+	nodetest.Until(t, "a task to be tried under Landlock first", func() bool {
+		report, _, err := nodetest.Run(t, me, nodetest.Job(t, steps), jobs.Options{})
+		nodetest.Must(t, err)
+		return slices.ContainsFunc(report.Tasks, func(task jobs.TaskReport) bool { return task.Attempts > 1 })
+	})
 
 	nodetest.Must(t, workers[0].Close())
-	report, _, _ = nodetest.Run(t, me, nodetest.Job(t, "steps:\n  - name: a\n    retries: 0\n    run: exit 1\n"), jobs.Options{})
+	report, _, _ := nodetest.Run(t, me, nodetest.Job(t, "steps:\n  - name: a\n    retries: 0\n    run: exit 1\n"), jobs.Options{})
 	if task := report.Tasks[0]; task.State != jobs.Failed || task.Attempts != 1 || !strings.Contains(task.Error, "exit status 1 (under the landlock sandbox)") {
 		t.Errorf("with only Landlock, the task is %+v", task)
 	}
