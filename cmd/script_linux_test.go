@@ -13,6 +13,7 @@
 //	ends NAME STATUS           wait for it, and take its stdout and stderr
 //	sleepers N                 wait until N sleep processes have MARK=$WORK in their environment
 //	tasks FILE                 print the tasks of a report, sorted, a line each
+//	whole FILE                 check that a report, written by pages, is a jobs.Report to the byte
 //
 // A script that needs a program starts with "[lacks:PROGRAM] skip", which fails in CI.
 package cmd_test
@@ -37,6 +38,7 @@ import (
 
 	"github.com/moyai-net/moyai/internal/testing/skip"
 	"github.com/moyai-net/moyai/internal/testing/testbin"
+	"github.com/moyai-net/moyai/jobs"
 )
 
 // patience is far longer than anything should take, even on a loaded machine.
@@ -70,6 +72,7 @@ func TestScripts(t *testing.T) {
 			"ends":     plain(ends),
 			"sleepers": plain(sleepers),
 			"tasks":    plain(tasks),
+			"whole":    plain(whole),
 		},
 	})
 }
@@ -155,6 +158,18 @@ func sleepers(ts *testscript.TestScript, args []string) {
 		}
 		return strconv.Itoa(count) == args[0]
 	})
+}
+
+func whole(ts *testscript.TestScript, args []string) {
+	var report jobs.Report
+	var again strings.Builder
+	ts.Check(json.Unmarshal([]byte(ts.ReadFile(args[0])), &report))
+	encoder := json.NewEncoder(&again)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	if ts.Check(encoder.Encode(report)); again.String() != ts.ReadFile(args[0]) {
+		ts.Fatalf("%s should be:\n%s", args[0], &again)
+	}
 }
 
 // tasks spells out the keys that scripts of users rely on, so that renaming one fails.

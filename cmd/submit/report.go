@@ -67,9 +67,11 @@ func writeJSON(ctx context.Context, to io.Writer, conn *session.Session, status 
 		jobs.Summary
 		Coordinator string              `json:"coordinator"`
 		Steps       []jobs.StepProgress `json:"steps"`
-		After       map[string][]string `json:"after,omitempty"`
-	}{status.Summary, status.Coordinator, status.Steps, status.After}), "\n}"))
+	}{status.Summary, status.Coordinator, status.Steps}), "\n}"))
 	writeList(w, "tasks", conn.Tasks(ctx, status.ID, registry.Query{}), func(task jobs.TaskReport) any { return task })
+	if len(status.After) > 0 {
+		w.put(",\n  ", `"after": `+w.encode("  ", status.After))
+	}
 	for _, list := range []struct {
 		key    string
 		fate   registry.Fate
