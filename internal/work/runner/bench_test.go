@@ -16,7 +16,7 @@ func BenchmarkTask(b *testing.B) {
 	const batch = 50
 	program, err := exec.LookPath("true")
 	must(b, err)
-	command := Command{Argv: []string{program}, Limits: Limits{Time: time.Hour, Memory: 1 << 30, Disk: 1 << 30, Stdout: 1 << 30}}
+	command := Command{Argv: []string{program}, CPUs: 1, Limits: Limits{Time: time.Hour, Memory: 1 << 30, Disk: 1 << 30, Stdout: 1 << 30}}
 	for _, v := range everyMode {
 		b.Run(v.name, func(b *testing.B) {
 			slot, plain := newPeer(b, v).open(b, sandbox.View{}), newPeer(b, noSandbox).open(b, sandbox.View{})

@@ -29,6 +29,8 @@ func TestTaskWithADeviceGetsWhatItsDriverNeedsAndNoMore(t *testing.T) {
 		equal(t, "without", strings.Join(allowedScripts(t, without, needs...), "; "), "")
 		equal(t, "a file of its own", succeed(t, with, sh("echo kept > comm; cat comm")), "kept")
 
+		equal(t, "the number of its own sockets that work", len(allowed(t, with, "serve tcp", "serve unix")), 2)
+
 		secret := write(t, p.top, "documents/secret", "private")
 		equal(t, "writes outside", strings.Join(allowedScripts(t, with, "echo > "+secret, "echo 0 > /proc/self/oom_score_adj"), "; "), "")
 		name := fmt.Sprintf("@moyai-test-%d-%s", os.Getpid(), p.name)

@@ -126,9 +126,7 @@ service, s, u = ("127.0.0.1", port), socket(), socket(AF_UNIX)
 			"os.symlink(path, 'l'); u.connect('l')",
 			"os.link(path, 'l'); u.connect('l')",
 			"u.bind(path + '2')",
-		}
-		if p.abi > 0 {
-			refused = append(refused, "u.bind(name + '2'); u.listen()")
+			"u.bind(''); u.listen()",
 		}
 		for _, code := range refused {
 			if stderr := string(try(code).Stderr); !strings.Contains(stderr, "[Errno ") {
@@ -138,6 +136,7 @@ service, s, u = ("127.0.0.1", port), socket(), socket(AF_UNIX)
 		for _, code := range []string{
 			"s.listen(); assert s.getsockname()[0].startswith('127.')",
 			"s.bind(('', 0)); assert s.getsockname()[0].startswith('127.')",
+			"u.bind(name); u.listen(); assert u.getsockname() != name.encode(); [socket(AF_UNIX).connect(to) for to in (name, u.getsockname())]",
 			"s.bind(service); s.listen(); c = create_connection(service); c.send(b'x'); assert s.accept()[0].recv(1) == b'x'",
 		} {
 			equal(t, "the trouble with "+code, string(try(code).Stderr), "")

@@ -26,8 +26,6 @@ type guard struct {
 	// temp stands in for /tmp, and account for the files at those paths, where the task has none of its own.
 	temp    string
 	account map[string][]byte
-	// landlockConnects says that Landlock keeps a task's own connect calls to its own Unix sockets.
-	landlockConnects bool
 	// overlay is set if the rules ask about renames.
 	overlay *overlay
 

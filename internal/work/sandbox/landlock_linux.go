@@ -40,11 +40,10 @@ type landlock struct {
 func (l *landlock) Enter(plan Plan) (err error) {
 	abi, layout := landlockABI(plan), l.Layout(plan.Dir)
 	local := abi >= abiUnixSockets
-	l.guard = guard{scratch: []string{layout.Task, layout.Temp}, temp: layout.Temp, landlockConnects: local}
+	l.guard = guard{scratch: []string{layout.Task, layout.Temp}, temp: layout.Temp}
 	sockets := socketRules(plan.Network, local)
-	// A driver has rules for sockets of its own.
-	if !plan.Network && len(plan.Devices) == 0 && canTakeSockets() {
-		sockets = append(ownSocketRules(), sockets...)
+	if !plan.Network && canTakeSockets() {
+		sockets, local = append(ownSocketRules(), sockets...), true
 	}
 	l.guard.rules = slices.Concat([]rule{javaRule()}, commonRules(), guardedRules(), l.guard.standInRules(), driverRules(plan, local), sockets)
 	l.ruleset, err = newRuleset(plan, abi, l.guard.scratch)
@@ -93,10 +92,6 @@ func newRuleset(plan Plan, abi int, scratch []string) (int, error) {
 	}
 	if abi >= abiUnixSockets {
 		attributes.HandledAccessFS |= ll.AccessFSResolveUnix
-	}
-	if abi >= abiUnixSockets && !plan.Network {
-		// The guard lets a Unix socket's connect go on, and the task could put another in its place.
-		attributes.HandledAccessNet = ll.AccessNetConnectTCP
 	}
 	fd, err := ll.LandlockCreateRuleset(&attributes, 0)
 	if err != nil {

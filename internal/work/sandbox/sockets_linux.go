@@ -2,7 +2,7 @@ package sandbox
 
 import (
 	"bufio"
-	"bytes"
+	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
 	"os"
@@ -22,6 +22,7 @@ import (
 //
 // A slot has one address in 127.0.0.0/8, which stands in for all of them. The kernel
 // prefers a listener there to one of the owner's that listens on every address.
+// Abstract Unix sockets likewise get names of the slot's own.
 
 const (
 	// backlog is long so that no connection has to wait.
@@ -36,6 +37,17 @@ var loopback = [4]byte{127, 0, 0, 1}
 func ownAddress() [4]byte {
 	pid := os.Getpid()
 	return [4]byte{127, 128 | byte(pid>>16), byte(pid >> 8), byte(pid)}
+}
+
+func ownNames() string { return fmt.Sprintf("@moyai-slot-%d-", os.Getpid()) }
+
+// ownName stands in for an abstract name, unless that is a stand-in already.
+func ownName(abstract string) *unix.SockaddrUnix {
+	name := "@" + abstract[1:]
+	if !strings.HasPrefix(name, ownNames()) {
+		name = fmt.Sprintf("%s%.16x", ownNames(), sha256.Sum256([]byte(abstract)))
+	}
+	return &unix.SockaddrUnix{Name: name}
 }
 
 // canTakeSockets is false in some containers.
@@ -87,24 +99,25 @@ func (g *guard) socketCall(name string, n *notice, answer *response) error {
 		return err
 	}
 	if name == "listen" {
-		return g.listen(socket, bound)
+		return listenOwn(socket, bound)
 	}
 	_, local := bound.(*unix.SockaddrUnix)
-	// A socket that is only bound can do nothing, and Landlock sees to where its file is made.
-	if local && (name == "bind" || g.landlockConnects) {
-		answer.proceed()
-		return nil
-	}
 	address := make([]byte, min(uint32(n.args[2]), unix.SizeofSockaddrAny))
-	if len(address) < 3 || !local && len(address) < unix.SizeofSockaddrInet4 {
+	if len(address) < 2 || !local && len(address) < unix.SizeofSockaddrInet4 {
 		return unix.EINVAL
 	}
 	if readMemory(n, n.args[1], address) < len(address) {
 		return unix.EFAULT
 	}
-	if local {
-		path, _, _ := bytes.Cut(address[2:], []byte{0})
-		return g.connectLocal(n, socket, string(path))
+	switch path := string(address[2:]); {
+	case local && name == "connect":
+		return g.connectLocal(n, socket, path)
+	case local && strings.HasPrefix(path, "\x00"):
+		return unix.Bind(socket, ownName(path))
+	case local:
+		// Landlock sees to where the file is made. Whatever else the task swaps in cannot listen.
+		answer.proceed()
+		return nil
 	}
 	wanted := (*unix.RawSockaddrInet4)(unsafe.Pointer(&address[0]))
 	own := &unix.SockaddrInet4{Addr: ownAddress(), Port: int(binary.BigEndian.Uint16(address[2:]))}
@@ -131,11 +144,11 @@ func takeFile(n *notice) (int, error) {
 	return unix.PidfdGetfd(process, int(int32(n.args[0])), 0)
 }
 
-func (g *guard) listen(socket int, bound unix.Sockaddr) error {
+func listenOwn(socket int, bound unix.Sockaddr) error {
 	switch bound := bound.(type) {
 	case *unix.SockaddrUnix:
-		// An abstract name could be one that the desktop's programs try, such as the display's.
-		if strings.HasPrefix(bound.Name, "@") && !g.landlockConnects {
+		// Another abstract name could be one that the desktop's programs try, such as the display's.
+		if strings.HasPrefix(bound.Name, "@") && !strings.HasPrefix(bound.Name, ownNames()) {
 			return unix.EACCES
 		}
 	case *unix.SockaddrInet4:
@@ -148,12 +161,12 @@ func (g *guard) listen(socket int, bound unix.Sockaddr) error {
 	return unix.Listen(socket, backlog)
 }
 
-// connectLocal connects only to a socket's file in the task's folders.
+// connectLocal connects only to a socket with the slot's own name, or with its file in the task's folders.
 func (g *guard) connectLocal(n *notice, socket int, path string) error {
-	if path == "" {
-		return unix.ECONNREFUSED // an abstract name
+	if strings.HasPrefix(path, "\x00") {
+		return unix.Connect(socket, ownName(path))
 	}
-	if path[0] != '/' {
+	if path, _, _ = strings.Cut(path, "\x00"); !strings.HasPrefix(path, "/") {
 		path = procfs.Dir(int(n.thread)) + "/cwd/" + path
 	}
 	file, err := unix.Open(path, unix.O_PATH|unix.O_CLOEXEC, 0)
@@ -163,7 +176,7 @@ func (g *guard) connectLocal(n *notice, socket int, path string) error {
 	defer unix.Close(file)
 	held, own := g.inScratch(file)
 	if !own {
-		return unix.EACCES
+		return unix.ENOENT // as under namespaces, and as NVIDIA's driver expects
 	}
 	return unix.Connect(socket, &unix.SockaddrUnix{Name: held})
 }
@@ -173,7 +186,7 @@ func connectOwn(socket int, to *unix.SockaddrInet4) error {
 	if !listening(to) {
 		return unix.ECONNREFUSED
 	}
-	// An address that the kernel chose would be forgotten after a disconnect, which [guard.listen] must not meet.
+	// An address that the kernel chose would be forgotten after a disconnect, which [listenOwn] must not meet.
 	_ = unix.Bind(socket, &unix.SockaddrInet4{Addr: loopback}) // it may be bound already
 	aborted := make(chan struct{})
 	abort := time.AfterFunc(connectPatience, func() {
