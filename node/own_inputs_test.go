@@ -51,3 +51,30 @@ steps:
 		})
 	}
 }
+
+func TestMoreLargeInputsThanLayers(t *testing.T) {
+	me, _ := nodetest.Pool(t, "a")
+	job := nodetest.Job(t, `
+steps:
+  - {out: ["part*"], run: "for n in $(seq 140); do echo $n > part$n; truncate -s 1025K part$n; done"}
+  - {in: ["part*"], run: "head -qn1 part* | sort -u | wc -l; rm part*"}
+`)
+	if _, printed, err := nodetest.Run(t, me, job, jobs.Options{}); err != nil || printed != "140\n" {
+		t.Errorf("it printed %q: %v", printed, err)
+	}
+}
+
+func TestAnOutputCannotSpoilTheOverlayOfItsReaders(t *testing.T) {
+	me, _ := nodetest.Pool(t, "a")
+	job := nodetest.Job(t, `
+steps:
+  - out: [big]
+    run: |
+      seq 300000 > big
+      python3 -c 'import os; os.setxattr("big", "user.overlay.metacopy", b""); os.setxattr("big", "user.overlay.redirect", b"/x")' || true
+  - {in: [big], run: "wc -l < big"}
+`)
+	if _, printed, err := nodetest.Run(t, me, job, jobs.Options{}); err != nil || printed != "300000\n" {
+		t.Errorf("it printed %q: %v", printed, err)
+	}
+}

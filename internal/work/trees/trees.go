@@ -137,6 +137,7 @@ func (d *Draft) Borrow(ctx context.Context, file blocks.Entry, modified time.Tim
 	info, err := os.Lstat(path)
 	if err == nil && moved {
 		d.borrows, d.borrowed = true, d.borrowed+sparse.Share(info)
+		err = clearAttributes(path)
 	} else if err == nil {
 		d.copied += sparse.Share(info)
 	}
