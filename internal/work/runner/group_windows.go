@@ -2,7 +2,6 @@ package runner
 
 import (
 	"errors"
-	"io/fs"
 	"os"
 	"os/exec"
 	"strconv"
@@ -38,8 +37,6 @@ func inheritedOrders() (*os.File, error) {
 	}
 	return os.NewFile(uintptr(handle), "orders"), nil
 }
-
-func diskSize(info fs.FileInfo) int64 { return info.Size() }
 
 func (*launcher) lowerPriority() error { return nil }
 

@@ -6,12 +6,19 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/moyai-net/moyai/internal/work/sandbox"
 )
 
+// overlayPause is how long tasks get copies, which always work, after an overlay has failed.
+const overlayPause = 10 * time.Minute
+
 // CanOverlay reports whether a command can have [Command.Layers]. A module never can.
-func (r *Runner) CanOverlay() bool { return r.overlays.Load() }
+func (r *Runner) CanOverlay() bool {
+	failed := r.overlayFailed.Load()
+	return r.overlays && (failed == nil || time.Since(*failed) > overlayPause)
+}
 
 // MergedDir is the task's folder with the last command's layers beneath it, as that
 // command left it. What is changed there goes into [Slot.Dir]. It lasts until [Slot.Wipe].
@@ -48,8 +55,7 @@ func (s *Slot) mountLayers(ctx context.Context, h *helper, layers []string) erro
 	}
 	err := s.overlay(ctx, h, layers)
 	if err != nil && ctx.Err() == nil {
-		// The layers may lie on another disk than the one that was tried. Copies always work.
-		s.runner.overlays.Store(false)
+		s.runner.overlayFailed.Store(new(time.Now()))
 		return fmt.Errorf("mount its inputs: %w", err)
 	}
 	return err

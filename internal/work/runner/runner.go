@@ -154,8 +154,10 @@ type Runner struct {
 	mode    sandbox.Mode
 	backend sandbox.Backend
 	// note says why the mode is not a better one.
-	note     string
-	overlays atomic.Bool
+	note string
+	// overlays says that one was tried and works. overlayFailed is when one last did not.
+	overlays      bool
+	overlayFailed atomic.Pointer[time.Time]
 }
 
 // New finds out which sandbox works, by starting one. Each try takes some 20 ms.
@@ -245,7 +247,7 @@ func (r *Runner) probe() (err error) {
 	}
 	h, err := slot.helperFor(false)
 	if err == nil && slot.layout.Private && r.config.Bindable != "" {
-		r.overlays.Store(slot.tryOverlay(h) == nil)
+		r.overlays = slot.tryOverlay(h) == nil
 	}
 	return errors.Join(err, slot.Close())
 }

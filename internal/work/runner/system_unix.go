@@ -3,7 +3,6 @@
 package runner
 
 import (
-	"io/fs"
 	"os"
 	"syscall"
 )
@@ -14,15 +13,6 @@ const ordersFD = 3
 func inheritedOrders() (*os.File, error) {
 	syscall.CloseOnExec(ordersFD)
 	return os.NewFile(ordersFD, "orders"), nil
-}
-
-// diskSize shares a file's blocks among its hard links.
-func diskSize(info fs.FileInfo) int64 {
-	stat := info.Sys().(*syscall.Stat_t)
-	if info.IsDir() || stat.Nlink == 0 {
-		return stat.Blocks * 512
-	}
-	return stat.Blocks * 512 / int64(stat.Nlink)
 }
 
 func (e *exit) setStatus(status syscall.WaitStatus) {

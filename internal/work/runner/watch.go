@@ -6,6 +6,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/moyai-net/moyai/internal/machine/sparse"
 	"github.com/moyai-net/moyai/internal/syntax/units"
 	"github.com/moyai-net/moyai/internal/work/sandbox"
 )
@@ -212,7 +213,7 @@ func (s *server) diskPassed(limit int64) bool {
 			_ = s.slot.Chmod(name, 0o700) // for the next look
 			continue
 		}
-		whole := walk(dir, func(_ *os.Root, info fs.FileInfo) { used += max(diskSize(info), entrySize) })
+		whole := walk(dir, func(_ *os.Root, info fs.FileInfo) { used += max(sparse.Share(info), entrySize) })
 		_ = dir.Close()
 		if !whole {
 			return true
