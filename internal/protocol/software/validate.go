@@ -25,7 +25,7 @@ const (
 
 var (
 	// sealed folders are the kernel's or the task's, with all that is in them.
-	sealed = []string{"/proc", "/dev", "/sys", "/task"}
+	sealed = []string{"/proc", "/dev", "/sys", "/task", "/task-bin"}
 	// system folders hold the peer's own programs, their libraries and their settings.
 	system = []string{
 		"/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc",

@@ -19,7 +19,7 @@ const (
 type Features []Feature
 
 // Understood are this release's.
-var Understood = Features{FeatureRecords}
+var Understood = Features{FeatureRecords, FeatureSoftware, FeatureImage}
 
 // Has reports whether a feature is in the set.
 func (fs Features) Has(f Feature) bool { return slices.Contains(fs, f) }

@@ -57,6 +57,7 @@ func leastSpace(r *run) int64 {
 
 func (r *run) releaseSpace() {
 	r.inputs.Release()
+	r.software.Release()
 	if r.room != nil {
 		r.room.Release()
 	}

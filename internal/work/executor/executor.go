@@ -29,6 +29,7 @@ import (
 	"github.com/moyai-net/moyai/internal/protocol/task"
 	"github.com/moyai-net/moyai/internal/work/runner"
 	"github.com/moyai-net/moyai/internal/work/sandbox"
+	"github.com/moyai-net/moyai/internal/work/software"
 	"github.com/moyai-net/moyai/internal/work/stream"
 	"github.com/moyai-net/moyai/internal/work/trees"
 	"github.com/moyai-net/moyai/jobs"
@@ -86,7 +87,8 @@ type Executor struct {
 	config Config
 	self   peer.ID
 	// runner is nil if this peer starts no processes.
-	runner *runner.Runner
+	runner    *runner.Runner
+	installer software.Installer
 	// memory is what all tasks may reserve together, or 0 if it is not known.
 	memory  int64
 	gpus    func() ([]gpu.GPU, error)
@@ -184,7 +186,12 @@ func (e *Executor) startRunner() (err error) {
 		Dir: filepath.Join(e.config.Home, "work", "runner"), Hidden: []string{e.config.Home}, Bindable: e.config.Home,
 		Mode: sandbox.Mode(e.config.Sandbox), KeepPriority: e.config.KeepPriority,
 	})
-	return err
+	if err != nil {
+		return err
+	}
+	mode, _ := e.runner.Sandbox()
+	e.installer = software.Installer{Store: e.config.Store, Trees: e.config.Trees, Home: e.config.Home, Sandbox: mode}
+	return nil
 }
 
 // takesCommands reports whether members may run what they like here.

@@ -83,9 +83,12 @@ func (e *Executor) prefetch(r *run, sources task.Sources) {
 
 // gather is one try of [Executor.prefetch].
 func (e *Executor) gather(r *run, sources task.Sources) error {
+	if err := e.holdSoftware(r, sources); err != nil {
+		return err
+	}
 	e.holdLayers(r)
 	wanted := r.copiedInputs()
-	var lacking int64
+	lacking := r.fetchedSoftware
 	for _, input := range wanted {
 		if !input.Inline() && !e.config.Store.Has(input.Entry) {
 			lacking += input.Entry.Size
@@ -110,6 +113,9 @@ func (e *Executor) gather(r *run, sources task.Sources) error {
 }
 
 func inputFailure(err error) *task.Failure {
+	if errors.Is(err, errSoftware) {
+		return softwareFailure(err)
+	}
 	if missing, ok := errors.AsType[*blocks.MissingError](err); ok {
 		return &task.Failure{Fault: task.InputFault, Reason: "could not get its inputs: " + err.Error(), Missing: missing.CIDs}
 	}

@@ -41,7 +41,7 @@ func (e *Executor) checkGPUs(n *need) string {
 func (r *run) view() sandbox.View {
 	view := r.need.view
 	view.Devices = gpu.Devices(r.gpus)
-	return view
+	return r.software.Show(view)
 }
 
 // visibleGPUs confines a task to its own cards where no sandbox does.

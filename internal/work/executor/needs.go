@@ -15,6 +15,7 @@ import (
 	"github.com/moyai-net/moyai/internal/syntax/labels"
 	"github.com/moyai-net/moyai/internal/syntax/units"
 	"github.com/moyai-net/moyai/internal/work/sandbox"
+	"github.com/moyai-net/moyai/internal/work/software"
 )
 
 const (
@@ -94,7 +95,7 @@ func (e *Executor) judge(n *need) string {
 	if len(n.Programs)+len(n.Uses) > maxNeedNames {
 		return fmt.Sprintf("takes no step that names more than %d programs and shares", maxNeedNames)
 	}
-	for _, check := range []func(*need) string{e.checkLabels, e.checkFunction, e.checkSize, e.checkGPUs, e.checkView, e.checkTools} {
+	for _, check := range []func(*need) string{e.checkLabels, e.checkFunction, e.checkSoftware, e.checkSize, e.checkGPUs, e.checkView, e.checkTools} {
 		if lacks := check(n); lacks != "" {
 			return lacks
 		}
@@ -185,6 +186,10 @@ func (e *Executor) checkTools(n *need) string {
 		}
 	}
 	for _, name := range programs {
+		// The task's key covers what its packages bring.
+		if len(n.Software) > 0 && (n.Software[0].Image || software.MayBring(name)) {
+			continue
+		}
 		path, found := "", false
 		// A verdict must not tell a caller about files that its tasks could not read.
 		if e.takesCommands() || e.runner != nil && !strings.ContainsAny(name, `/\`) {

@@ -92,6 +92,9 @@ func (e *Executor) execute(ctx context.Context, r *run, p pipes) (runner.Result,
 	if r.began = time.Now(); r.direct {
 		return e.callGo(ctx, r, p)
 	}
+	if result, failure := e.activate(ctx, r); failure != nil {
+		return result, failure
+	}
 	e.makeWay(r.copied)
 	written := writtenBy(r.spec)
 	if err := e.stage(r, written); err != nil {
@@ -116,13 +119,13 @@ func (e *Executor) execute(ctx context.Context, r *run, p pipes) (runner.Result,
 	limits := runner.Limits{Time: max(r.spec.Timeout, 0), Memory: r.need.limit, Disk: r.copied + allowance,
 		Stdout: min(allowance, maxOutput), Stderr: maxOutput}
 	ctx, stop := e.guardDisk(ctx, r)
-	result, err := r.slot.commands.Run(ctx, runner.Command{
+	result, err := r.slot.commands.Run(ctx, r.software.Relocate(runner.Command{
 		Script: command.Script, Lenient: command.Lenient, Argv: command.Argv, Wasm: r.need.Function == task.FunctionWasm,
 		Stdin: command.Stdin, Stdout: command.Stdout, Input: p.stdin, Output: p.stdout,
 		CPUs: r.need.CPUs,
 		Env:  e.environment(r), Layers: r.layerDirs(), Limits: limits, Outputs: written, SaveStderr: r.stderrToSave(allowance),
 		Peeked: func(stdout, stderr runner.Tail) { e.sendGlimpse(r, stdout, stderr) },
-	})
+	}))
 	if err = cmp.Or(err, stop(result)); err != nil {
 		return result, peerFault("could not be run: %v", err)
 	}

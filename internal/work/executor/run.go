@@ -11,6 +11,7 @@ import (
 	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/machine/gpu"
 	"github.com/moyai-net/moyai/internal/protocol/task"
+	"github.com/moyai-net/moyai/internal/work/software"
 	"github.com/moyai-net/moyai/internal/work/stream"
 )
 
@@ -61,6 +62,9 @@ type run struct {
 	inputs *blocks.Pin
 	room   *blocks.Room
 	layers []layer
+	// software is held from before it is queued, and fetchedSoftware is the part of fetched that it took.
+	software        software.Set
+	fetchedSoftware int64
 	// copied is the size of the inputs that are staged as copies.
 	copied int64
 	// fetched is the size of those that had to be fetched, which took fetching.
@@ -122,7 +126,7 @@ func (e *Executor) assign(s *session, a *task.Assign, size int) error {
 		r.merge, r.weight = e.config.Streams.NewMerge(a.Writers, e.fetchParts), r.weight+fileWeight*a.Writers
 	}
 	// A task with nothing to fetch is queued from here, which spares it a goroutine.
-	ready := refusal == nil && !slices.ContainsFunc(a.Spec.Inputs, func(f task.File) bool { return !f.Inline() }) &&
+	ready := refusal == nil && len(n.Software) == 0 && !slices.ContainsFunc(a.Spec.Inputs, func(f task.File) bool { return !f.Inline() }) &&
 		e.reserve(r) == nil
 
 	e.mu.Lock()

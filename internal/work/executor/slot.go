@@ -21,10 +21,12 @@ type slot struct {
 	commands *runner.Slot
 	// spilled says that a Go function's stdout or stderr went to a file.
 	spilled bool
+	// activated says that its software's variables are set, and spoilt that only some may be.
+	activated, spoilt bool
 }
 
 func (e *Executor) takeSlot(r *run) *slot {
-	viewKey := r.need.viewKey + r.visibleGPUs()
+	viewKey := r.need.viewKey + r.visibleGPUs() + r.software.Key()
 	for i, s := range slices.Backward(e.idle) {
 		if s.job == r.job && s.viewKey == viewKey {
 			e.idle = slices.Delete(e.idle, i, i+1)
@@ -114,7 +116,7 @@ func (s *slot) stderrFile() string { return s.dir + ".stderr" }
 // wipe reports whether the slot is as good as new.
 func (s *slot) wipe() bool {
 	if s.commands != nil {
-		return s.commands.Wipe() == nil
+		return s.commands.Wipe() == nil && !s.spoilt
 	}
 	left, err := os.ReadDir(s.dir)
 	for _, entry := range left {

@@ -37,20 +37,7 @@ func (s *Slot) request(command Command) (request, error) {
 		}
 		return r, nil
 	case len(command.Argv) == 0:
-		r.Argv = []string{"bash"}
-		if !command.Lenient {
-			r.Argv = append(r.Argv, "-e", "-o", "pipefail")
-		}
-		if len(command.Script) > maxInlineScript {
-			r.Script = command.Script
-		} else {
-			r.Argv = append(r.Argv, "-c", "--", command.Script)
-		}
-		// A step that sets its own PATH still means this peer's bash.
-		if s.bash == "" {
-			s.bash, _ = s.runner.LookPath(sandbox.View{}, "bash")
-		}
-		r.Program = s.bash
+		s.requestScript(&r, command)
 	case runtime.GOOS == "windows":
 		r.Program = s.view.Programs[r.Argv[0]]
 	}
@@ -62,6 +49,32 @@ func (s *Slot) request(command Command) (request, error) {
 	}
 	r.Env = mergeEnv(slices.Concat(s.env, s.shareEnv(command)), command.Env)
 	return r, nil
+}
+
+// usePipefail is for an sh, which may not know the option. It adds no line, so that errors name the right one.
+const usePipefail = "(set -o pipefail) 2>/dev/null && set -o pipefail; "
+
+func (s *Slot) requestScript(r *request, command Command) {
+	// A step that sets its own PATH still means this peer's bash, or its image's.
+	if s.view.Image != "" {
+		s.bash = s.view.Shell
+	} else if s.bash == "" {
+		s.bash, _ = s.runner.LookPath(sandbox.View{}, "bash")
+	}
+	script := command.Script
+	r.Program, r.Argv = s.bash, []string{"bash"}
+	if filepath.Base(s.view.Shell) == "sh" {
+		if r.Argv[0] = "sh"; !command.Lenient {
+			r.Argv, script = append(r.Argv, "-e"), usePipefail+script
+		}
+	} else if !command.Lenient {
+		r.Argv = append(r.Argv, "-e", "-o", "pipefail")
+	}
+	if len(script) > maxInlineScript {
+		r.Script = script
+	} else {
+		r.Argv = append(r.Argv, "-c", "--", script)
+	}
 }
 
 func (s *Slot) baseEnv() []string {

@@ -296,9 +296,12 @@ func (s *server) start(task *running, r request, stdin *os.File, out *output) (e
 	}
 	if errors.Is(err, syscall.ENOEXEC) {
 		// As in a shell, a file of no known format is a script.
-		if bash, missing := s.find("bash", r.Env); missing == nil {
-			l.path, l.argv = bash, append([]string{"bash", "--", l.path}, l.argv[1:]...)
-			err = s.spawn(task, l)
+		for _, name := range []string{"bash", "sh"} {
+			if shell, missing := s.find(name, r.Env); missing == nil {
+				l.path, l.argv = shell, append([]string{name, "--", l.path}, l.argv[1:]...)
+				err = s.spawn(task, l)
+				break
+			}
 		}
 	}
 	switch {

@@ -199,7 +199,7 @@ func (s *Slot) setup(mode sandbox.Mode) (setup, error) {
 	config := s.runner.config
 	plan := sandbox.Plan{
 		Mode: mode, Dir: s.dir, Bindable: config.Bindable, Network: s.view.Network, Devices: s.view.Devices,
-		LandlockABI: config.landlockABI,
+		Image: s.view.Image, Mounts: s.view.Mounts, LandlockABI: config.landlockABI,
 	}
 	if mode != sandbox.None {
 		sight, err := s.runner.system.With(s.view)

@@ -1,7 +1,6 @@
 package sandbox
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -57,42 +56,38 @@ func hasID(entries []byte, id int) bool {
 	return false
 }
 
-// mountAccount covers those of the account's files that the root has.
-func (r *privateRoot) mountAccount(slot string) error {
-	root, err := unix.Open(r.dir, unix.O_PATH|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(root)
+// mountAccount covers the account's files with rewritten copies. An image gets those that it lacks too.
+func (r *privateRoot) mountAccount(plan Plan) error {
 	for path, rewrite := range accountFiles(privateTemp) {
-		fd, missing := unix.Openat2(root, path, &unix.OpenHow{Flags: unix.O_RDONLY | unix.O_NONBLOCK | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT})
-		if missing != nil {
+		real := r.resolve(path)
+		text, found := r.readFile(real)
+		if text = rewrite(text); len(text) == 0 || !found && plan.Image == "" {
 			continue
 		}
-		target := os.NewFile(uintptr(fd), path)
-		if err := errors.Join(cover(target, filepath.Join(slot, filepath.Base(path)), rewrite), target.Close()); err != nil {
+		rewritten := filepath.Join(plan.Dir, filepath.Base(path))
+		if err := os.WriteFile(rewritten, text, 0o644); err != nil {
+			return err
+		}
+		if plan.Image == "" { // an image's link may lead anywhere, so it is replaced
+			path = real
+		}
+		if err := r.show(unix.AT_FDCWD, rewritten, path); err != nil {
 			return fmt.Errorf("%s: %w", path, err)
 		}
 	}
 	return nil
 }
 
-// cover mounts over target a read-only, rewritten copy, which it makes at path.
-func cover(target *os.File, path string, rewrite func([]byte) []byte) error {
-	text, err := io.ReadAll(io.LimitReader(target, maxAccountFile))
+// readFile reads a regular file of the private root by a path with no link in it.
+func (r *privateRoot) readFile(real string) ([]byte, bool) {
+	if info, err := os.Lstat(r.dir + real); err != nil || !info.Mode().IsRegular() {
+		return nil, false
+	}
+	file, err := os.Open(r.dir + real)
 	if err != nil {
-		return err
+		return nil, false
 	}
-	if err := os.WriteFile(path, rewrite(text), 0o644); err != nil {
-		return err
-	}
-	source, err := unix.OpenTree(unix.AT_FDCWD, path, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(source)
-	if err := unix.MountSetattr(source, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: readOnly}); err != nil {
-		return err
-	}
-	return unix.MoveMount(source, "", int(target.Fd()), "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, maxAccountFile))
+	return text, err == nil
 }

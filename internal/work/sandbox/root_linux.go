@@ -36,6 +36,8 @@ type privateRoot struct {
 	fixed map[string][]string
 	// unsealed are mounts to make read-only once all mount points exist.
 	unsealed []string
+	// copied counts the entries that have been shown again in a copy of their folder.
+	copied int
 	// dev is the private /dev.
 	dev *os.Root
 }
@@ -49,8 +51,10 @@ func enterPrivateRoot(plan Plan) (*privateRoot, error) {
 		{"make a private root", func() error { return r.mountScratch(plan.Dir) }},
 		{"mount the devices", func() error { return r.mountDevices(plan.Devices) }},
 		{"mount the terminals", r.mountTerminals},
+		{"mount the image", func() error { return r.mountImage(plan.Image) }},
 		{"mount the readable folders", func() error { return r.mountGrants(plan) }},
-		{"mount the account", func() error { return r.mountAccount(plan.Dir) }},
+		{"mount the software", func() error { return r.mountSoftware(plan) }},
+		{"mount the account", func() error { return r.mountAccount(plan) }},
 		{"mount /proc", func() error { return r.mountProc(plan) }},
 		{"enter the private root", r.enter},
 	} {
@@ -66,7 +70,7 @@ func (r *privateRoot) mountScratch(slot string) error {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
 		return err
 	}
-	if err := r.mountEmpty("/"); err != nil {
+	if err := errors.Join(os.MkdirAll(r.dir, 0o755), r.mountEmpty("/")); err != nil {
 		return err
 	}
 	// Binding a folder that holds the slot must not copy this tree into itself.
@@ -102,39 +106,40 @@ func (r *privateRoot) mountDevices(more []string) error {
 
 func (r *privateRoot) mountGrants(plan Plan) error {
 	for _, g := range plan.Sight.Grants {
-		var err error
-		switch info, statErr := os.Lstat(g.Path); {
-		case g.Hidden && statErr != nil:
-		case g.Hidden && info.IsDir():
-			err = r.mountEmpty(g.Path)
-		case g.Hidden:
-			// A device that may not be opened.
-			err = r.mount(os.DevNull, g.Path, readOnly)
-		case slices.ContainsFunc([]string{privateTask, privateBin, "/proc"}, func(own string) bool { return within(g.Path, own) }),
-			within(privateTemp, g.Path), within(sharedMemory, g.Path):
-			err = fmt.Errorf("%s cannot be shared, since tasks have their own", g.Path)
-		default:
-			if err = r.fix(g.Path); err == nil {
-				err = r.mount(g.Path, g.Path, readOnly)
-			}
-		}
-		if err != nil {
+		if err := r.mountGrant(g); err != nil {
 			return err
 		}
 	}
 	for _, l := range plan.Sight.Links {
-		if _, err := os.Lstat(r.dir + l.Path); err == nil || plan.Sight.Sees(l.Path) {
+		if plan.Sight.Sees(l.Path) || r.resolve(l.Path) == l.Target || isReserved(l.Path) && !within(l.Path, sharedMemory) {
 			continue
 		}
 		if err := r.fix(l.Path); err != nil {
 			return err
 		}
-		// This fails beneath another link, which then leads to the same place.
-		if err := os.MkdirAll(filepath.Dir(r.dir+l.Path), 0o755); err == nil {
-			_ = os.Symlink(l.Target, r.dir+l.Path)
-		}
+		// This fails over a folder of other links, which lead to the same places.
+		_ = r.placeLink(l.Path, l.Target)
 	}
 	return nil
+}
+
+func (r *privateRoot) mountGrant(g grant) error {
+	switch info, err := os.Lstat(g.Path); {
+	case g.Hidden && err != nil:
+		return nil
+	case g.Hidden && info.IsDir():
+		return r.mountEmpty(g.Path)
+	case g.Hidden:
+		// A device that may not be opened.
+		return r.mount(os.DevNull, g.Path, readOnly)
+	case slices.ContainsFunc([]string{privateTask, privateBin, "/proc"}, func(own string) bool { return within(g.Path, own) }),
+		within(privateTemp, g.Path), within(sharedMemory, g.Path):
+		return fmt.Errorf("%s cannot be shared, since tasks have their own", g.Path)
+	}
+	if err := r.fix(g.Path); err != nil {
+		return err
+	}
+	return r.mount(g.Path, g.Path, readOnly)
 }
 
 // fix makes a read-only place for a shared path that lies in /tmp or /dev/shm, which tasks may otherwise write to.
@@ -192,22 +197,24 @@ func (r *privateRoot) enter() (err error) {
 }
 
 func (r *privateRoot) mountEmpty(path string) error {
-	target := filepath.Join(r.dir, path)
-	if err := os.MkdirAll(target, 0o755); err != nil {
+	if err := r.place(path, true); err != nil {
 		return err
 	}
+	target := filepath.Join(r.dir, path)
 	r.unsealed = append(r.unsealed, target)
 	return unix.Mount("tmpfs", target, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "mode=755")
 }
 
 // mount shows source, and the mounts beneath it, at path in the private root.
 func (r *privateRoot) mount(source, path string, attributes uint64) error {
-	target := r.dir + path
-	if _, err := os.Lstat(target); err != nil {
-		if err := makeMountPoint(source, target); err != nil {
-			return err
-		}
+	info, err := os.Stat(source)
+	if err == nil {
+		err = r.place(path, info.IsDir())
 	}
+	if err != nil {
+		return err
+	}
+	target := r.dir + path
 	if err := unix.Mount(source, target, "", unix.MS_BIND|unix.MS_REC, ""); err != nil {
 		return &fs.PathError{Op: "bind", Path: source, Err: err}
 	}
@@ -217,18 +224,4 @@ func (r *privateRoot) mount(source, path string, attributes uint64) error {
 		return fmt.Errorf("restrict %s, which needs Linux 5.12: %w", source, err)
 	}
 	return nil
-}
-
-func makeMountPoint(source, target string) error {
-	info, err := os.Stat(source)
-	if err != nil {
-		return err
-	}
-	if info.IsDir() {
-		return os.MkdirAll(target, 0o755)
-	}
-	if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil {
-		return err
-	}
-	return unix.Mknod(target, unix.S_IFREG|0o644, 0)
 }

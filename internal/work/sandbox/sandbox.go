@@ -92,7 +92,9 @@ type Plan struct {
 	Bindable string
 	// Sight must come from [Sight.Minimal].
 	Sight Sight
-	// Devices and Network are those of the [View].
+	// Image, Mounts, Devices and Network are those of the [View].
+	Image   string
+	Mounts  []Mount
 	Devices []string
 	Network bool
 	// LandlockABI, if set, is the newest version of Landlock to use. Tests stand in for older kernels with it.

@@ -34,6 +34,19 @@ type View struct {
 	Devices []string
 	// Network lets commands use the machine's network. Modules never can.
 	Network bool
+
+	// Image is a folder whose entries take the place of the system's. It and Mounts need a private [Layout].
+	Image string
+	// Shell is the image's bash or sh, if it has one.
+	Shell string
+	// Mounts are made in order, over all else but the folders of Readable that lie inside them.
+	Mounts []Mount
+}
+
+// Mount shows the file, folder or link Source, read-only, at Path. No link is followed on the way to Path.
+type Mount struct {
+	_            struct{} `cbor:",toarray"`
+	Source, Path string
 }
 
 // Sight is what a sandboxed task can read. The longest grant that holds a path decides.
@@ -135,6 +148,10 @@ func (s Sight) Sees(path string) bool {
 // With returns a copy that also has a view. What it could not add is in the error.
 func (s Sight) With(view View) (Sight, error) {
 	s = Sight{Grants: slices.Clone(s.Grants), Links: slices.Clone(s.Links)}
+	if view.Image != "" {
+		s.Links = nil
+		s.Grants = slices.DeleteFunc(s.Grants, func(g grant) bool { return !g.Hidden && !within(g.Path, "/sys") })
+	}
 	for _, file := range view.Programs {
 		_ = s.show(file) // a program that has gone fails only the tasks that use it
 	}

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package software
+
+func forbidsPrograms(string) bool { return false }
