@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/peer"
@@ -178,7 +179,7 @@ func (c *Coordinator) worthAStream(offer task.Offer, crowd int) bool {
 // adopt takes over the tasks that an executor still runs from an earlier stream, or cancels them.
 func (c *Coordinator) adopt(e *executor, offer task.Offer) {
 	var unwanted []task.Key
-	tickets := append(offer.Tickets, make([]uint64, len(offer.Running))...)
+	tickets := slices.Concat(offer.Tickets, make([]uint64, len(offer.Running))) // the first release sends none
 	for i, key := range offer.Running {
 		if t := c.keys.tasks[key]; t != nil && c.wasSent(t, e, tickets[i]) && c.scheduler.Adopt(e.number, t.id) {
 			c.beginRun(t, e).started = time.Now()
@@ -324,7 +325,7 @@ func remark(text string) string {
 func ReadOffer(reader *bufio.Reader) (task.Offer, error) {
 	message, err := wire.Read[task.Up](reader, 16<<20)
 	if err != nil {
-		return task.Offer{}, fmt.Errorf("read an offer: %e", err)
+		return task.Offer{}, fmt.Errorf("read an offer: %w", err)
 	}
 	if message.Offer == nil {
 		return task.Offer{}, errors.New("the stream does not start with an offer")

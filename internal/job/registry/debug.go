@@ -87,7 +87,7 @@ func (j *job) oneFailure(ctx context.Context, q Query) (jobs.TaskReport, error) 
 func (r *Registry) restage(ctx context.Context, f coordinator.Foreseen, dir string) (missing []string, _ error) {
 	files := slices.Clone(f.Spec.Inputs)
 	for _, output := range f.Spec.Outputs {
-		if folder := path.Dir(output.Path); folder != "." && !(output.Glob && strings.ContainsAny(folder, `*?[{\`)) {
+		if folder := path.Dir(output.Path); folder != "." && (!output.Glob || !strings.ContainsAny(folder, `*?[{\`)) {
 			files = append(files, task.File{Entry: blocks.Entry{Path: folder, Kind: blocks.Dir}})
 		}
 	}
