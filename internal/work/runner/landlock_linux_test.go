@@ -21,8 +21,8 @@ func TestTmpfileWorksAndCountsAsDisk(t *testing.T) {
 	const program = `import ctypes, os, time
 c = ctypes.CDLL(None); c.tmpfile.restype = ctypes.c_void_p
 fd = c.fileno(ctypes.c_void_p(c.tmpfile()))
-os.write(fd, bytes(2 << 20))
 print(os.readlink(f"/proc/self/fd/{fd}").startswith(os.path.realpath(os.environ["TMPDIR"])), flush=True)
+os.write(fd, bytes(2 << 20))
 time.sleep(600)`
 	inEach(t, sandboxes, func(t *testing.T, p *peer) {
 		needProgram(t, p, "python3")

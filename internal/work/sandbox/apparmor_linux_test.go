@@ -29,7 +29,7 @@ func shell(t *testing.T, root, script string) string {
 
 func TestAppArmorCommandsSurviveAnyPath(t *testing.T) {
 	commands := AppArmorCommands(`/home/zoë o'b/$(x) {*}"/peer`)
-	file := commands[1][strings.Index(commands[1], "/"):]
+	file := strings.TrimPrefix(commands[1], "sudo apparmor_parser -r ")
 	want := "sudo tee " + file + "\nabi <abi/4.0>, profile " + filepath.Base(file) +
 		` "/home/zo?? o?b/??x? ????/{peer,submit}" flags=(unconfined) { userns, }` + "\nsudo apparmor_parser -r " + file + "\n"
 	if got := shell(t, "", strings.Join(commands, "\n")); got != want {

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"crypto/sha256"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -196,8 +197,8 @@ func connectOwn(socket int, to *unix.SockaddrInet4) error {
 		}
 	})
 	err := unix.Connect(socket, to)
-	if _, pending := unix.Getpeername(socket); pending != nil && (err == unix.EINPROGRESS || err == unix.EINTR) { //nolint:errorlint // these are bare
-		for polled := error(unix.EINTR); polled == unix.EINTR; { //nolint:errorlint // as above
+	if _, pending := unix.Getpeername(socket); pending != nil && (errors.Is(err, unix.EINPROGRESS) || errors.Is(err, unix.EINTR)) {
+		for polled := error(unix.EINTR); errors.Is(polled, unix.EINTR); {
 			_, polled = unix.Poll([]unix.PollFd{{Fd: int32(socket), Events: unix.POLLOUT}}, int(2*connectPatience.Milliseconds()))
 		}
 	}
