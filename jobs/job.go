@@ -18,6 +18,9 @@ type Job struct {
 	// SearchPaths holds the PATH and LD_LIBRARY_PATH by which the steps' software
 	// is found. Nil means those of the submitting peer's process. No other peer gets them.
 	SearchPaths map[string]string `cbor:"6,keyasint,omitempty"`
+	// Docker is how submit hands its registry logins to a daemon, for the steps' images.
+	// Nil means those of the submitting peer's process. It is never stored, and no other peer gets it.
+	Docker []byte `cbor:"7,keyasint,omitempty"`
 }
 
 // Step is one command, run once or once for each item. Exactly one of Run,

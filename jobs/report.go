@@ -83,6 +83,8 @@ type Summary struct {
 	Dir string `json:"dir"`
 	// Keepers are the names of the members that carry a detached job on.
 	Keepers []string `json:"keepers,omitempty"`
+	// Images gives, by the name that steps call it, the digest of each image that the job runs.
+	Images map[string]string `json:"images,omitempty"`
 }
 
 // Report describes a job, running or ended.

@@ -260,6 +260,7 @@ components:
         ended: *time
         dir: {type: string, description: Where the results go.}
         keepers: &texts {type: array, items: {type: string}}
+        images: {description: "The digest of each image, by the name that steps give it.", type: object, additionalProperties: {type: string}}
     JobStatus:
       allOf: [{$ref: "#/components/schemas/Summary"}]
       type: object

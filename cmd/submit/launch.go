@@ -12,6 +12,7 @@ import (
 	"github.com/moyai-net/moyai/internal/cli/session"
 	"github.com/moyai-net/moyai/internal/cli/terminal"
 	"github.com/moyai-net/moyai/internal/job/registry"
+	"github.com/moyai-net/moyai/internal/job/image"
 	"github.com/moyai-net/moyai/jobs"
 )
 
@@ -87,6 +88,9 @@ func (l *launch) start(ctx context.Context, job *jobs.Job) (err error) {
 	if err := job.Validate(); err != nil {
 		return err
 	}
+	if err := image.AddSettings(ctx, job); err != nil {
+		return err
+	}
 	conn, err := l.open(ctx)
 	if err != nil {
 		return err
@@ -118,7 +122,9 @@ func (l *launch) open(ctx context.Context) (*session.Session, error) {
 func (l *launch) submit(ctx context.Context, conn *session.Session, job *jobs.Job) (jobs.Summary, error) {
 	defer l.env.SayIfSlow("preparing the job and its inputs")()
 	defer showPacking(ctx, l.env, conn, job)()
-	return conn.Submit(ctx, job, l.options)
+	submitted, err := conn.Submit(ctx, job, l.options)
+	sayDigests(l.env, submitted)
+	return submitted, err
 }
 
 func (l *launch) detach(ctx context.Context, conn *session.Session, job *jobs.Job) error {

@@ -29,6 +29,9 @@ func showPlan(ctx context.Context, env *session.Env, conn *session.Session, job 
 		if p.Needs != "" {
 			line += " (for " + terminal.Clean(p.Needs) + ")"
 		}
+		if p.Digest != "" {
+			line += ", which is " + terminal.Clean(p.Digest)
+		}
 		lines = append(lines, line)
 	}
 	if len(plan.Replaces) > 0 {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"maps"
 	"os"
 	"slices"
 	"sync"
@@ -16,7 +17,7 @@ import (
 
 func addSoftwareFlags(f *pflag.FlagSet, step *jobs.Step) {
 	f.StringArrayVar(&step.Software, "software", nil, "the `PATH` of an environment, an application or a program to send along (repeats; default: use the peers' own)")
-	f.StringVar(&step.Image, "image", "", "a container `IMAGE` to run in: an archive, an OCI layout or a reference (default: the peer's own system)")
+	f.StringVar(&step.Image, "image", "", "a container `IMAGE` to run in: an archive, an OCI layout or NAME:TAG (default: the peer's own system)")
 }
 
 // searchPaths are this shell's, since a daemon has others.
@@ -55,5 +56,11 @@ func showPacking(ctx context.Context, env *session.Env, conn *session.Session, j
 	return func() {
 		cancel()
 		showing.Wait()
+	}
+}
+
+func sayDigests(env *session.Env, submitted jobs.Summary) {
+	for _, name := range slices.Sorted(maps.Keys(submitted.Images)) {
+		env.Say("the image %s is %s", terminal.Clean(name), terminal.Clean(submitted.Images[name]))
 	}
 }

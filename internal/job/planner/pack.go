@@ -56,7 +56,7 @@ func (p *Plan) pack(ctx context.Context, job *jobs.Job, sources Sources, added b
 		return nil, err
 	}
 	b := &Bundle{Version: bundleVersion, Job: *job}
-	b.Job.SearchPaths = nil
+	b.Job.SearchPaths, b.Job.Docker = nil, nil
 	if slices.ContainsFunc(job.Steps, hasSoftware) {
 		b.Version = softwareVersion
 	}

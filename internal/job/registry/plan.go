@@ -39,6 +39,8 @@ type PlannedSoftware struct {
 	Bytes int64  `json:"bytes"`
 	// Needs is the system that it runs on, such as "linux, amd64, glibc 2.28".
 	Needs string `json:"needs,omitempty"`
+	// Digest is an image's. Until it has been stored, its Bytes are those of its layers, which may be compressed.
+	Digest string `json:"digest,omitempty"`
 }
 
 // PlannedStep is [planner.StepInfo], with what resuming would spare it.
@@ -72,7 +74,7 @@ func (r *Registry) Plan(ctx context.Context, spec *jobs.Job, options Options) (p
 	sources := r.sources(j.pin, false)
 	if !options.resumes() {
 		sources.Import, sources.Fetch = inputs.Sketch, inputs.SketchRemote
-		sources.Software = r.softwareSource(nil, nil)
+		sources.Software, sources.Image = r.softwareSource(nil, nil), r.imageSource(j.pin, true)
 	}
 	d, err := j.draft(ctx, spec, options, sources, false)
 	if err != nil {
@@ -92,7 +94,7 @@ func (r *Registry) Plan(ctx context.Context, spec *jobs.Job, options Options) (p
 	for _, p := range d.bundle.Packages() {
 		on := p.Platform
 		needs := slices.DeleteFunc([]string{on.OS, on.Arch, strings.TrimSpace(on.Libc + " " + on.LibcVersion)}, func(part string) bool { return part == "" })
-		plan.Software = append(plan.Software, PlannedSoftware{Name: p.Name, Bytes: p.Folder.Size, Needs: strings.Join(needs, ", ")})
+		plan.Software = append(plan.Software, PlannedSoftware{Name: p.Name, Bytes: p.Folder.Size, Needs: strings.Join(needs, ", "), Digest: p.Digest})
 	}
 	if options.resumes() {
 		last := j.lastTasks()

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/moyai-net/moyai/blocks"
+	"github.com/moyai-net/moyai/internal/job/image"
 	"github.com/moyai-net/moyai/internal/job/planner"
 	"github.com/moyai-net/moyai/internal/job/software"
 	"github.com/moyai-net/moyai/jobs"
@@ -48,7 +49,12 @@ func (ps *packings) begin(job *jobs.Job, name string) (progress func(stored, tot
 	}
 	change(func() { ps.list = append(ps.list, p) })
 	progress = func(stored, total int64) {
-		change(func() { p.StoredBytes, p.TotalBytes = max(p.StoredBytes, stored), total })
+		change(func() {
+			if total == p.TotalBytes { // a compressed archive is read first, and then its layers
+				stored = max(stored, p.StoredBytes)
+			}
+			p.StoredBytes, p.TotalBytes = stored, total
+		})
 	}
 	return progress, func() {
 		change(func() { ps.list = slices.DeleteFunc(ps.list, func(other *Packing) bool { return other == p }) })
@@ -63,4 +69,24 @@ func (r *Registry) softwareSource(store *blocks.Store, pin *blocks.Pin) planner.
 		found.Package, found.Programs, err = software.Packer{Store: store, Pin: pin, Home: r.Home, Progress: progress}.Pack(ctx, job, name)
 		return found, err
 	}
+}
+
+func (r *Registry) imageSource(pin *blocks.Pin, sketch bool) planner.SoftwareSource {
+	return func(ctx context.Context, job *jobs.Job, name string) (found planner.Software, err error) {
+		progress, end := r.packings.begin(job, name)
+		defer end()
+		found.Package, err = image.Importer{Store: r.Store, Pin: pin, Home: r.Home, Sketch: sketch, Progress: progress}.Import(ctx, job, name)
+		return found, err
+	}
+}
+
+// digestsOf is nil for a job with no image.
+func digestsOf(bundle *planner.Bundle) (digests map[string]string) {
+	for name, found := range bundle.Images {
+		if digests == nil {
+			digests = map[string]string{}
+		}
+		digests[name] = found.Package.Digest
+	}
+	return digests
 }

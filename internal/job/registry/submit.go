@@ -82,7 +82,7 @@ func (r *Registry) checkRole() error {
 func (r *Registry) sources(pin *blocks.Pin, patient bool) planner.Sources {
 	gather := inputs.Gatherer{Store: r.Store, Exchange: r.Exchange, Pin: pin, Holders: r.FindHolders}
 	return planner.Sources{Import: gather.Import, Fetch: gather.Fetch,
-		Software: r.softwareSource(r.Store, pin),
+		Software: r.softwareSource(r.Store, pin), Image: r.imageSource(pin, false),
 		Function: func(ctx context.Context, name string) (jobs.Function, error) {
 			return r.FindFunction(ctx, name, patient)
 		}}
@@ -179,6 +179,7 @@ func (j *job) begin(d *draft, options Options) (*coordinator.Coordinator, error)
 	c := coordinator.New(j.r.Services, run, d.plan, d.nodes)
 	j.update(func() {
 		j.header.Job, j.header.Bundle = p.entries[0].CID, p.entries[1].CID
+		j.header.Summary.Images = digestsOf(d.bundle)
 		j.papers, j.coordinator, j.feed, j.fresh = p, c, c.Feed(), true
 		j.machine.Started(failover.Coordinate)
 	})

@@ -23,6 +23,8 @@ type Package struct {
 	// Name is how the submitter wrote it, for messages.
 	Name     string   `cbor:"4,keyasint,omitzero"`
 	Platform Platform `cbor:"5,keyasint,omitzero"`
+	// Digest is the one that an image had where it came from, for messages.
+	Digest string `cbor:"6,keyasint,omitzero"`
 }
 
 // Platform is what a package needs of a peer. An empty field asks for nothing.
@@ -47,7 +49,7 @@ func (p Package) Validate() error {
 	if folder.Path != "" || folder.Kind != blocks.Dir || !folder.CID.Defined() || !p.Identity.Defined() {
 		return errors.New("a package lacks its folder or its identity")
 	}
-	if on := p.Platform; len(p.Name) > 4096 || max(len(on.OS), len(on.Arch), len(on.Libc), len(on.LibcVersion)) > 32 {
+	if on := p.Platform; len(p.Name) > 4096 || len(p.Digest) > 256 || max(len(on.OS), len(on.Arch), len(on.Libc), len(on.LibcVersion)) > 32 {
 		return fmt.Errorf("the name or platform of the package %.200q is too long", p.Name)
 	}
 	folder.Path = "package"
