@@ -47,7 +47,7 @@ func (s *Slot) request(command Command) (request, error) {
 	if r.Program == "" {
 		r.Program = "''"
 	}
-	r.Env = mergeEnv(slices.Concat(s.env, s.shareEnv(command)), command.Env)
+	r.Env = mergeEnv(slices.Concat(s.shareEnv(command), s.env), command.Env)
 	return r, nil
 }
 

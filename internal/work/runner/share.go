@@ -33,14 +33,14 @@ var machineMemory = sync.OnceValue(func() float64 {
 	return float64(machine.Total)
 })
 
-// shareEnv goes before the command's own variables.
+// shareEnv goes before the variables of the command, and of its software.
 func (s *Slot) shareEnv(command Command) (env []string) {
 	if command.CPUs <= 0 {
 		return nil
 	}
 	names := append([]string{openMPThreads}, otherThreads...)
 	sets := func(text string) bool { return strings.Contains(text, openMPThreads+"=") }
-	if !sets(command.Script) && !slices.ContainsFunc(command.Env, sets) && !slices.ContainsFunc(command.Argv, sets) {
+	if !sets(command.Script) && !slices.ContainsFunc(slices.Concat(s.env, command.Env, command.Argv), sets) {
 		names = append(names, blasThreads...)
 	}
 	for _, name := range names {

@@ -20,6 +20,8 @@ const (
 	maxShebang = 255
 )
 
+var errNoRoom = fmt.Errorf("%w: with no mounts its paths must change, and one has no room", ErrUnfit)
+
 // relocation puts a folder's path before each mention of some roots. A nil one changes nothing.
 type relocation []move
 
@@ -128,7 +130,7 @@ func (r relocation) stream(out io.Writer, in *bufio.Reader, padded bool) error {
 				}
 			case owed > 0 && c == 0:
 				if i+1 == len(window) || window[i+1] != 0 {
-					return fmt.Errorf("%w: with no mounts its paths must change, and one has no room", ErrUnfit)
+					return errNoRoom
 				}
 				if _, err := out.Write(window[copied:i]); err != nil {
 					return err
@@ -143,6 +145,9 @@ func (r relocation) stream(out io.Writer, in *bufio.Reader, padded bool) error {
 			return err
 		}
 		_, _ = in.Discard(end) // it has been peeked at
+	}
+	if owed > 0 {
+		return errNoRoom
 	}
 	return nil
 }
