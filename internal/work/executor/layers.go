@@ -196,11 +196,12 @@ func (e *Executor) makeTree(r *run, l layer) (_ *trees.Tree, err error) {
 	large, space := map[blocks.Entry]task.Time{}, int64(0)
 	for _, file := range files {
 		for entry, modified := range file.Dated() {
-			if l.claimed.Covers(entry.Path) {
+			switch {
+			case l.claimed.Covers(entry.Path):
 				return nil, errNoLayer
-			} else if entry.Size > mostCopiedBytes && !entry.Exec {
+			case entry.Size > mostCopiedBytes && !entry.Exec:
 				large[entry] = modified
-			} else {
+			default:
 				space = min(space+store.Space(entry), unlimited)
 			}
 		}
