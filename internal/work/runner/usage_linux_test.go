@@ -20,7 +20,7 @@ func TestUsageIsTheTasksOwn(t *testing.T) {
 			command     Command
 			least, most int64
 		}{
-			{"a brief child", Command{Script: "dd if=/dev/zero of=/dev/null bs=64M count=1; true"}, 62 * mib, 72 * mib},
+			{"a brief child", Command{Script: "dd if=/dev/zero of=/dev/null bs=64M count=1; true"}, 64 * mib, 72 * mib},
 			{"a tiny task, after a large one", argv("true"), 1, 4 * mib},
 			{"children side by side", Command{Script: "for n in 1 2 3; do { dd if=/dev/zero bs=32M count=1 || true; } | { head -c 1; " + hold + "; } & done; wait"}, 80 * mib, 120 * mib},
 			{"children that share their pages", Command{Script: "printf -v big %16000000s; for n in {1..12}; do { sleep 0.3; true; } & done; wait"}, 15 * mib, 100 * mib},

@@ -167,20 +167,19 @@ func (s *server) checkProcesses() (*running, Limit) {
 // a pace of its own, and is left out while the plain sum is near the peak so far.
 func (task *running) notePeak(used usage) {
 	task.largest, task.mapped = max(task.largest, used.largest), max(task.mapped, used.mapped)
-	known := max(task.peak, task.withoutFiles(task.largest))
+	known := max(task.peak, task.unlessFiles(task.largest))
 	if now := time.Now(); used.memory > known+known/8 && now.After(task.nextPeak) {
 		task.peak = max(task.peak, task.process.usage(known+1).memory)
 		task.nextPeak = nextLook(now)
 	}
 }
 
-// withoutFiles estimates a process's own part of the peak that the kernel has noted for it.
-// If mapped files were much of it, they may have been more between two looks, and it returns 0.
-func (task *running) withoutFiles(peak int64) int64 {
+// unlessFiles returns the peak that the kernel has noted for a process, or 0 if mapped files were much of it.
+func (task *running) unlessFiles(peak int64) int64 {
 	if task.mapped > max(peak/8, programSize) {
 		return 0
 	}
-	return max(peak-task.mapped, 0)
+	return peak
 }
 
 func (s *server) checkDisk(task *running) Limit {
@@ -225,7 +224,7 @@ func (s *server) diskPassed(limit int64) bool {
 func (s *server) finish(task *running, end exit) Result {
 	s.mu.Lock()
 	result := Result{Exit: end.status, Passed: task.passed, Wall: s.age(task), CPU: end.cpu,
-		PeakMemory: max(task.peak, task.withoutFiles(max(task.largest, end.memory, end.roughMemory)))}
+		PeakMemory: max(task.peak, task.unlessFiles(max(task.largest, end.memory, end.roughMemory)))}
 	s.current = nil
 	task.process.release()
 	s.mu.Unlock()
