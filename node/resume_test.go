@@ -5,7 +5,9 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
+	"github.com/moyai-net/moyai/internal/job/registry"
 	. "github.com/moyai-net/moyai/internal/testing/nodetest"
 	"github.com/moyai-net/moyai/jobs"
 )
@@ -65,5 +67,37 @@ func TestResumeRetriesWhatFailed(t *testing.T) {
 		report, _, err := Run(t, me, job, jobs.Options{Resume: true})
 		failsWith(t, err, jobs.ErrTaskFailed)
 		equal(t, "tasks that ran", ran(report), want)
+	}
+}
+
+func TestResumeAfterAFailedRedoRunsTheTask(t *testing.T) {
+	me, _ := Pool(t, "a")
+	// A step's limits are not in its key, so all three jobs have the same task.
+	job := Job(t, `steps: [{name: s, run: "sleep 0.3; echo > o", out: [o], retries: 0}]`)
+	_, _, err := Run(t, me, job, jobs.Options{})
+	Must(t, err)
+	job.Steps[0].Timeout = time.Millisecond
+	redo, err := registry.Of(me).Submit(t.Context(), job, registry.Options{Redo: []string{"s"}})
+	Must(t, err)
+	_, err = me.Wait(t.Context(), redo.ID, jobs.Watcher{})
+	failsWith(t, err, jobs.ErrTaskFailed)
+	job.Steps[0].Timeout = 0
+	for _, want := range []string{"[s]", "[]"} {
+		report, _, err := Run(t, me, job, jobs.Options{Resume: true})
+		Must(t, err)
+		equal(t, "tasks that ran", ran(report), want)
+	}
+}
+
+func TestResumeKnowsAFolderByAnyOfItsNames(t *testing.T) {
+	me, _ := Pool(t, "a")
+	job := Job(t, `steps: [{name: add, run: "echo x >> n", in: [n], out: [n]}, {name: bad, run: "false", retries: 0}]`, "n", "")
+	link := filepath.Join(t.TempDir(), "link")
+	Must(t, os.Symlink(job.Dir, link))
+	for _, dir := range []string{link, job.Dir, link} {
+		job.Dir = dir
+		_, _, err := Run(t, me, job, jobs.Options{Resume: true})
+		failsWith(t, err, jobs.ErrTaskFailed)
+		equal(t, "the file that is updated in place", Read(t, job, "n"), "x\n")
 	}
 }

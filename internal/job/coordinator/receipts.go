@@ -70,7 +70,9 @@ func (r *Receipts) AddOwn(number uint64, record journal.Record) {
 
 // AddEarlier takes the next record of the jobs that are resumed, oldest first.
 func (r *Receipts) AddEarlier(job string, number uint64, record journal.Record) {
-	if record.Ended == "" {
+	if record.Redone {
+		delete(r.earlier.latest, record.Key)
+	} else if record.Ended == "" {
 		r.earlier.add(cmp.Or(record.Reuses, journal.Ref{Job: job, Number: number}), record)
 	}
 }

@@ -13,7 +13,11 @@ import (
 func (c *Coordinator) reuse(t *taskState, inputs []scheduler.Input) bool {
 	a, own := c.job.Receipts.find(t.key)
 	switch {
-	case a == nil, !own && t.redo:
+	case a == nil:
+		return false
+	case !own && t.redo:
+		// If this job fails or is cancelled, resuming it must not bring the old outputs back.
+		c.job.Log.Append(journal.Record{Key: t.key, Redone: true})
 		return false
 	case a.receipt.Failure != nil:
 		if own {

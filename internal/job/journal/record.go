@@ -47,6 +47,8 @@ type Header struct {
 	// Open jobs take additions. Those of Calls come from a Go program, and end with it.
 	Open  bool `cbor:"18,keyasint,omitzero"`
 	Calls bool `cbor:"19,keyasint,omitzero"`
+	// RealDir is the summary's Dir with no symlink in it, as is Source. The first release had both only as they were typed.
+	RealDir string `cbor:"20,keyasint,omitzero"`
 }
 
 // Ending says why a job is over.
@@ -81,6 +83,9 @@ type Record struct {
 	Ended string `cbor:"10,keyasint,omitzero"`
 	// Unsigned tells of such an attempt, or of a failure for good that no receipt shows.
 	Unsigned *task.Receipt `cbor:"11,keyasint,omitzero"`
+
+	// Redone says that the user has rejected what earlier jobs made for the task.
+	Redone bool `cbor:"13,keyasint,omitzero"`
 }
 
 // Ref names a record.

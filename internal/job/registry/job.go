@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -62,7 +63,7 @@ func (t turn) take(ctx context.Context) (release func(), _ error) {
 
 func (r *Registry) newJob(header journal.Header) *job {
 	j := &job{
-		r: r, id: header.Summary.ID, dir: header.Summary.Dir, own: header.Submitter == r.self, submitter: header.Submitter,
+		r: r, id: header.Summary.ID, dir: cmp.Or(header.RealDir, header.Summary.Dir), own: header.Submitter == r.self, submitter: header.Submitter,
 		submitted: header.Summary.Submitted, pin: r.Store.NewPin(), pinning: make(turn, 1), delivering: make(turn, 1), adding: make(turn, 1),
 		changed: make(chan struct{}), header: header, machine: failover.New(0, 0), others: map[peer.ID]*holder{},
 	}

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path"
@@ -65,11 +66,10 @@ func (r *Registry) Plan(ctx context.Context, spec *jobs.Job, options Options) (p
 		return plan, err
 	}
 	defer done()
-	header := r.headerOf(spec, options)
-	if header.Summary.Dir, err = filepath.Abs(header.Summary.Dir); err != nil {
+	if options.Dir, err = filepath.Abs(cmp.Or(options.Dir, spec.Dir)); err != nil {
 		return plan, err
 	}
-	j := r.newJob(header)
+	j := r.newJob(r.headerOf(spec, options))
 	defer j.pin.Release()
 	sources := r.sources(j.pin, false)
 	if !options.resumes() {
@@ -97,7 +97,7 @@ func (r *Registry) Plan(ctx context.Context, spec *jobs.Job, options Options) (p
 		plan.Software = append(plan.Software, PlannedSoftware{Name: p.Name, Bytes: p.Folder.Size, Needs: strings.Join(needs, ", "), Digest: p.Digest})
 	}
 	if options.resumes() {
-		last := j.lastTasks()
+		last := lastTasks(d.earlier)
 		coordinator.Forecast(d.plan, d.nodes, d.receipts, d.redo, func(f coordinator.Foreseen) {
 			if at, declared := steps[f.Step]; declared {
 				plan.Steps[at].count(f, last[[2]string{f.Step, f.Item}])
@@ -162,18 +162,15 @@ func whyRerun(f coordinator.Foreseen, last *coordinator.Foreseen) string {
 	return "what it asks of a peer has changed"
 }
 
-// lastTasks returns, by step and item, the tasks that the last job from the same folder completed.
-func (j *job) lastTasks() map[[2]string]*coordinator.Foreseen {
+// lastTasks returns, by step and item, the tasks that the newest of some jobs completed.
+func lastTasks(earlier []*job) map[[2]string]*coordinator.Foreseen {
 	tasks := map[[2]string]*coordinator.Foreseen{}
-	for _, other := range slices.Backward(j.r.submitted()) {
-		if other.snapshot().Source == j.snapshot().Source {
-			_ = other.replay(func(f coordinator.Foreseen) { // without it, the reasons are less exact
-				if f.Cached() {
-					tasks[[2]string{f.Step, f.Item}] = &f
-				}
-			})
-			break
-		}
+	if len(earlier) > 0 {
+		_ = earlier[0].replay(func(f coordinator.Foreseen) { // without it, the reasons are less exact
+			if f.Cached() {
+				tasks[[2]string{f.Step, f.Item}] = &f
+			}
+		})
 	}
 	return tasks
 }

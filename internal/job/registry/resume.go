@@ -18,18 +18,23 @@ import (
 // mostResumed bounds the records of earlier jobs that are searched for receipts.
 const mostResumed = 2_000_000
 
+// earlier lists the jobs from this one's folder, newest first. The first release noted that folder as it was typed.
+func (j *job) earlier(typed string) []*job {
+	source := j.snapshot().Source
+	others := slices.DeleteFunc(j.r.submitted(), func(other *job) bool {
+		h := other.snapshot()
+		return h.Calls || h.Source != source && h.Source != typed
+	})
+	slices.Reverse(others)
+	return others
+}
+
 // resume gives a draft the receipts of the earlier jobs from its folder.
 func (j *job) resume(ctx context.Context, d *draft, redo []string, forReal bool) (err error) {
 	if d.redo, err = parseRedo(redo, d.bundle); err != nil {
 		return err
 	}
-	header := j.snapshot()
-	var earlier []*job
-	for _, other := range slices.Backward(j.r.submitted()) {
-		if h := other.snapshot(); h.Source == header.Source && !h.Calls {
-			earlier = append(earlier, other)
-		}
-	}
+	header, earlier := j.snapshot(), d.earlier
 	logs, room := map[*job]*journal.Log{}, uint64(mostResumed)
 	for _, other := range earlier {
 		abandoned := false

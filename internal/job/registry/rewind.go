@@ -39,7 +39,7 @@ func (j *job) rewind(d *draft) error {
 	if !j.inPlace() {
 		return nil
 	}
-	updates, err := j.findUpdates(d.survey.Updatable(bundle.Local))
+	updates, err := j.findUpdates(d.earlier, d.survey.Updatable(bundle.Local))
 	for err == nil && len(updates) > 0 {
 		rewound := *bundle
 		rewound.Local = slices.Clone(bundle.Local)
@@ -80,15 +80,12 @@ func (j *job) rewind(d *draft) error {
 }
 
 // findUpdates compares inputs with what the last job that could update each was sent.
-func (j *job) findUpdates(inputs []task.File) (map[string]*update, error) {
+func (j *job) findUpdates(earlier []*job, inputs []task.File) (map[string]*update, error) {
 	open, updates := map[string]task.File{}, map[string]*update{}
 	for _, input := range inputs {
 		open[input.Entry.Path] = input
 	}
-	for _, other := range slices.Backward(j.r.submitted()) {
-		if other.dir != j.dir || len(open) == 0 {
-			continue
-		}
+	for _, other := range earlier {
 		originals, err := other.folder().Originals(slices.Collect(maps.Keys(open)))
 		if err != nil {
 			return nil, err

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"path/filepath"
 
 	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/discovery"
@@ -64,11 +65,24 @@ func (r *Registry) Submit(ctx context.Context, spec *jobs.Job, options Options) 
 }
 
 func (r *Registry) headerOf(spec *jobs.Job, options Options) journal.Header {
+	dir := cmp.Or(options.Dir, spec.Dir)
 	return journal.Header{
-		Summary:   jobs.Summary{ID: newID(), Name: spec.Name, State: jobs.Running, Submitted: r.nextSubmitted(), Dir: cmp.Or(options.Dir, spec.Dir)},
-		Submitter: r.self, Source: spec.Dir, Recipe: recipeOf(spec), Unattended: options.Detach || !r.Visitor,
+		Summary:   jobs.Summary{ID: newID(), Name: spec.Name, State: jobs.Running, Submitted: r.nextSubmitted(), Dir: dir},
+		Submitter: r.self, Source: realPath(spec.Dir), RealDir: realPath(dir), Recipe: recipeOf(spec), Unattended: options.Detach || !r.Visitor,
 		KeepOrder: options.KeepOrder, Tag: options.Tag, Open: options.Open,
 	}
+}
+
+// realPath resolves the symlinks in as much of an absolute path as exists, so that a folder has one name in all its jobs.
+func realPath(path string) string {
+	if !filepath.IsAbs(path) || path == filepath.Dir(path) {
+		return path
+	}
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	path = filepath.Clean(path)
+	return filepath.Join(realPath(filepath.Dir(path)), filepath.Base(path))
 }
 
 func (r *Registry) checkRole() error {
@@ -107,6 +121,8 @@ type draft struct {
 	survey   *results.Survey
 	receipts *coordinator.Receipts
 	redo     coordinator.Redo
+	// earlier are the jobs that it resumes, newest first.
+	earlier []*job
 }
 
 // draft cancels an earlier try of a job that it resumes, unless it is for a dry run.
@@ -127,6 +143,7 @@ func (j *job) draft(ctx context.Context, spec *jobs.Job, options Options, source
 		}
 	}
 	if d.bundle.Open = options.Open; options.resumes() {
+		d.earlier = j.earlier(spec.Dir)
 		if err := j.resume(ctx, d, options.Redo, forReal); err != nil {
 			return nil, err
 		}
