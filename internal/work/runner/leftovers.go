@@ -15,17 +15,17 @@ import (
 // and some are daemons that would never end. Only what they do tells them apart.
 
 const (
-	// leftoverPeriod is the least time between two looks at leftovers.
+	// leftoverPeriod is the least time between two snapshots.
 	leftoverPeriod = 100 * time.Millisecond
 	// idleGrace is how long leftovers live that do nothing at all.
 	idleGrace = 1500 * time.Millisecond
 	// pollGrace is how long they live if they do as little as a daemon that polls, or hold an output open.
 	pollGrace = 10 * time.Second
-	// A task with no timeout waits this long for leftovers that work, or as
-	// long again as it ran. The second is for those that have an output open.
-	workPatience, writePatience = time.Minute, time.Hour
+	// A task with no timeout waits maxWorkWait for busy leftovers, or maxWriteWait if they
+	// have an output open. One that ran for longer than that waits as long as it ran.
+	maxWorkWait, maxWriteWait = time.Minute, time.Hour
 
-	// Leftovers work if they pass either rate, by more than a clock tick or two.
+	// Leftovers count as working if they pass either rate, by more than a clock tick or two.
 	workCPUShare, workCPUSlack = 0.05, 20 * time.Millisecond
 	workBytesPerSecond         = 64 << 10
 )
@@ -43,8 +43,8 @@ type leftover struct {
 	writing []os.FileInfo
 }
 
-// sighting is a task's leftovers and outputs at one moment.
-type sighting struct {
+// snapshot is a task's leftovers and outputs at one moment.
+type snapshot struct {
 	// at is on the task's clock, as are all times here.
 	at        time.Duration
 	processes []leftover
@@ -52,55 +52,55 @@ type sighting struct {
 	printed   int64
 }
 
-// vigil decides how long a task waits for its leftovers.
-type vigil struct {
+// leftoverWait decides how long a task waits for its leftovers.
+type leftoverWait struct {
 	// began is when the first process ended.
 	began, timeout time.Duration
-	last           *sighting
-	// worked and stirred are when the leftovers last did much, and anything.
-	worked, stirred time.Duration
-	// cpu and transferred have been used since worked.
+	last           *snapshot
+	// lastWork is when the leftovers last passed a rate of work, and lastActive when they last did anything.
+	lastWork, lastActive time.Duration
+	// cpu and transferred have been used since lastWork.
 	cpu         time.Duration
 	transferred int64
 }
 
-// ruling is how a vigil ended.
-type ruling struct {
+// decision says that the leftovers are to be killed, and whether that fails the task.
+type decision struct {
 	// command is one of the leftovers.
 	command string
 	// problem is empty if they can be killed with no harm to the outputs.
 	problem string
 }
 
-// see returns nil while the task is to wait.
-func (v *vigil) see(now sighting) *ruling {
-	last := v.last
-	if v.last = &now; last == nil {
-		v.worked, v.stirred = now.at, now.at
+// decide takes the next snapshot, and returns nil while the task is to go on waiting.
+func (w *leftoverWait) decide(now snapshot) *decision {
+	last := w.last
+	if w.last = &now; last == nil {
+		w.lastWork, w.lastActive = now.at, now.at
 		return nil
 	}
 	if len(now.processes) == 0 {
 		return nil
 	}
-	working := v.account(*last, now)
-	// A look at many processes is no snapshot, and may miss the one that runs.
+	working := w.account(*last, now)
+	// The processes are not all read at the same instant, so one snapshot may miss the one that runs.
 	runnable := slices.ContainsFunc(slices.Concat(last.processes, now.processes), func(p leftover) bool { return p.runnable })
 	if runnable || betweenCommands(now.processes) {
-		v.stirred = now.at
+		w.lastActive = now.at
 	}
 	suspect, open := now.suspect()
-	patience, state := workPatience, ""
+	maxWait, state := maxWorkWait, ""
 	if open != "" {
-		patience, state = writePatience, fmt.Sprintf(" with %.200q open for writing", open)
+		maxWait, state = maxWriteWait, fmt.Sprintf(" with %.200q open for writing", open)
 	}
-	end := &ruling{command: suspect.command()}
-	busy := working || runnable && now.at-v.worked >= pollGrace
-	switch waited := now.at - v.began; {
-	case v.timeout > 0 && now.at > v.timeout && (busy || open != ""):
-		end.problem = fmt.Sprintf("%s at the timeout of %v", state, v.timeout)
-	case v.timeout <= 0 && waited > max(patience, v.began) && busy:
+	end := &decision{command: suspect.command()}
+	busy := working || runnable && now.at-w.lastWork >= pollGrace
+	switch waited := now.at - w.began; {
+	case w.timeout > 0 && now.at > w.timeout && (busy || open != ""):
+		end.problem = fmt.Sprintf("%s at the timeout of %v", state, w.timeout)
+	case w.timeout <= 0 && waited > max(maxWait, w.began) && busy:
 		end.problem = fmt.Sprintf("%s %v after the command ended", state, waited.Round(time.Second))
-	case runnable, now.at-v.worked < pollGrace && (open != "" || now.at-v.stirred < idleGrace):
+	case runnable, now.at-w.lastWork < pollGrace && (open != "" || now.at-w.lastActive < idleGrace):
 		return nil
 	default:
 		end.problem = state
@@ -108,26 +108,26 @@ func (v *vigil) see(now sighting) *ruling {
 	return end
 }
 
-// account notes what happened between two sightings, and reports whether it amounts to work.
-func (v *vigil) account(last, now sighting) bool {
+// account notes what happened between two snapshots, and reports whether it amounts to work.
+func (w *leftoverWait) account(last, now snapshot) bool {
 	before := make(map[int]leftover, len(last.processes))
 	for _, p := range last.processes {
 		before[p.pid] = p
 	}
 	for _, p := range now.processes {
 		old, known := before[p.pid]
-		v.cpu += max(p.cpu-old.cpu, 0)
-		v.transferred += max(p.transferred-old.transferred, 0)
+		w.cpu += max(p.cpu-old.cpu, 0)
+		w.transferred += max(p.transferred-old.transferred, 0)
 		if !known || p.cpu != old.cpu || p.transferred != old.transferred || len(now.processes) != len(before) {
-			v.stirred = now.at
+			w.lastActive = now.at
 		}
 	}
-	seconds := (now.at - v.worked).Seconds()
+	seconds := (now.at - w.lastWork).Seconds()
 	if now.printed == last.printed && now.outputs.equal(last.outputs) &&
-		(v.cpu-workCPUSlack).Seconds() <= workCPUShare*seconds && float64(v.transferred) <= workBytesPerSecond*max(seconds, 1) {
+		(w.cpu-workCPUSlack).Seconds() <= workCPUShare*seconds && float64(w.transferred) <= workBytesPerSecond*max(seconds, 1) {
 		return false
 	}
-	v.worked, v.stirred, v.cpu, v.transferred = now.at, now.at, 0, 0
+	w.lastWork, w.lastActive, w.cpu, w.transferred = now.at, now.at, 0, 0
 	return true
 }
 
@@ -145,7 +145,7 @@ func betweenCommands(processes []leftover) bool {
 
 // suspect is a process that has an output open, with that output, or else the busiest.
 // Children come after their parents and are preferred, since a subshell has the whole script as its name.
-func (s sighting) suspect() (suspect leftover, open string) {
+func (s snapshot) suspect() (suspect leftover, open string) {
 	for _, p := range slices.Backward(s.processes) {
 		if open = s.outputs.find(p.writing); open != "" {
 			return p, open
@@ -164,26 +164,26 @@ func (p leftover) command() string {
 	return strings.Join(p.argv, " ")
 }
 
-func (v ruling) reason() string {
-	return fmt.Sprintf("left %.80q still running in the background%s; add `wait` to the command, or end that process", v.command, v.problem)
+func (d decision) reason() string {
+	return fmt.Sprintf("left %.80q still running in the background%s; add `wait` to the command, or end that process", d.command, d.problem)
 }
 
-// linger starts the vigil for a task whose first process has ended.
+// linger starts to wait for the leftovers of a task whose first process has ended.
 func (s *server) linger(task *running) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	task.vigil = &vigil{began: s.age(task), timeout: task.limits.Time}
+	task.leftovers = &leftoverWait{began: s.age(task), timeout: task.limits.Time}
 }
 
-// checkLeftovers kills them if the vigil is over.
+// checkLeftovers kills them if they are not to be waited for any longer.
 func (s *server) checkLeftovers(task *running) {
 	s.mu.Lock()
 	began := time.Now()
-	if s.current != task || task.vigil == nil || task.ruling != nil || !s.suspended.IsZero() || began.Before(task.nextLeftovers) {
+	if s.current != task || task.leftovers == nil || task.decision != nil || !s.suspended.IsZero() || began.Before(task.nextLeftovers) {
 		s.mu.Unlock()
 		return
 	}
-	now := sighting{at: s.age(task), processes: task.process.leftovers()}
+	now := snapshot{at: s.age(task), processes: task.process.leftovers()}
 	s.mu.Unlock()
 	now.outputs, now.printed = task.outputs.list(s.task), task.output.printed()
 	task.nextLeftovers = began.Add(max(leftoverPeriod, min(10*time.Since(began), maxWatchGap)))
@@ -191,7 +191,7 @@ func (s *server) checkLeftovers(task *running) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.current == task && s.suspended.IsZero() {
-		if task.ruling = task.vigil.see(now); task.ruling != nil {
+		if task.decision = task.leftovers.decide(now); task.decision != nil {
 			task.process.kill()
 		}
 	}
@@ -199,8 +199,8 @@ func (s *server) checkLeftovers(task *running) {
 
 // judgeLeftovers completes the result of a task whose leftovers were killed.
 func (s *server) judgeLeftovers(task *running, result *Result) {
-	end, last := *task.ruling, task.vigil.last
-	// One may have woken between the last look and its death.
+	end, last := *task.decision, task.leftovers.last
+	// One may have woken between the last snapshot and being killed.
 	if end.problem == "" && (task.output.printed() != last.printed || !task.outputs.list(s.task).equal(last.outputs)) {
 		end.problem = " and writing"
 	}

@@ -78,25 +78,25 @@ func TestHowLongLeftoversAreWaitedFor(t *testing.T) {
 		{name: "idle past the timeout", act: idle, timeout: time.Second, ends: idleGrace},
 		{name: "polls", act: func(p *leftover, at time.Duration) { p.cpu, p.transferred = at/100, at.Milliseconds() }, ends: pollGrace},
 		{name: "idle with an output open", act: idle, holds: true, ends: pollGrace, fails: true},
-		{name: "busy", act: busy, ends: workPatience, fails: true},
+		{name: "busy", act: busy, ends: maxWorkWait, fails: true},
 		{name: "busy with a timeout", act: busy, timeout: 5 * time.Minute, ends: 5 * time.Minute, fails: true},
-		{name: "busy with an output open", act: busy, holds: true, ends: writePatience, fails: true},
-		{name: "copies", act: func(p *leftover, at time.Duration) { p.transferred = at.Microseconds() }, ends: workPatience, fails: true},
-		{name: "gets no core", act: func(p *leftover, _ time.Duration) { p.runnable = true }, ends: workPatience, fails: true},
+		{name: "busy with an output open", act: busy, holds: true, ends: maxWriteWait, fails: true},
+		{name: "copies", act: func(p *leftover, at time.Duration) { p.transferred = at.Microseconds() }, ends: maxWorkWait, fails: true},
+		{name: "gets no core", act: func(p *leftover, _ time.Duration) { p.runnable = true }, ends: maxWorkWait, fails: true},
 		{name: "works and then idles", act: func(p *leftover, at time.Duration) { p.cpu = min(at, 30*time.Second) }, ends: 30*time.Second + idleGrace},
 	} {
-		v, at := vigil{timeout: c.timeout}, -leftoverPeriod
-		var end *ruling
-		for end == nil && at < 2*writePatience {
+		v, at := leftoverWait{timeout: c.timeout}, -leftoverPeriod
+		var end *decision
+		for end == nil && at < 2*maxWriteWait {
 			at += leftoverPeriod
 			p := leftover{pid: 2}
 			if c.act(&p, at); c.holds {
 				p.writing = append(p.writing, outputs["out"])
 			}
-			end = v.see(sighting{at: at, processes: []leftover{p}, outputs: outputs})
+			end = v.decide(snapshot{at: at, processes: []leftover{p}, outputs: outputs})
 		}
 		if end == nil || at < c.ends || at > c.ends+leftoverPeriod || (end.problem != "") != c.fails {
-			t.Errorf("%s: the ruling after %v is %+v", c.name, at, end)
+			t.Errorf("%s: the decision after %v is %+v", c.name, at, end)
 		}
 	}
 }

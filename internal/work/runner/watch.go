@@ -36,9 +36,9 @@ type running struct {
 	// since is the start, moved on by each suspension.
 	since  time.Time
 	passed Limit
-	// vigil is set once only leftovers run, and ruling once they are to be killed.
-	vigil  *vigil
-	ruling *ruling
+	// leftovers is set once only those run, and decision once they are to be killed.
+	leftovers *leftoverWait
+	decision  *decision
 	// peak is the most memory that the watchdog has seen it use, and mapped the most of [usage.mapped].
 	peak, mapped int64
 	// largest is the most of [usage.largest].
@@ -141,9 +141,9 @@ func (s *server) checkProcesses() (*running, Limit) {
 	s.backend.SpreadPIDs()
 	limits, now := task.limits, time.Now()
 	switch {
-	case task.passed != NoLimit, task.ruling != nil:
+	case task.passed != NoLimit, task.decision != nil:
 		task.process.kill()
-	case limits.Time > 0 && task.vigil == nil && s.age(task) > limits.Time:
+	case limits.Time > 0 && task.leftovers == nil && s.age(task) > limits.Time:
 		return task, TimeLimit
 	case now.After(task.nextUsage) && now.Sub(task.since) >= watchPeriod/2:
 		if !s.suspended.IsZero() {
@@ -245,7 +245,7 @@ func (s *server) finish(task *running, end exit) Result {
 		result.Reason = fmt.Sprintf("exit status %d (signal: %s)", end.status, end.signal)
 	case end.status != 0:
 		result.Reason = fmt.Sprintf("exit status %d", end.status)
-	case task.ruling != nil:
+	case task.decision != nil:
 		unconfined(func() { s.judgeLeftovers(task, &result) })
 	}
 	return result
