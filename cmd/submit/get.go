@@ -4,12 +4,15 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/ipfs/go-cid"
 	"github.com/spf13/cobra"
 
 	"github.com/moyai-net/moyai/internal/cli/session"
+	"github.com/moyai-net/moyai/internal/cli/terminal"
+	"github.com/moyai-net/moyai/internal/job/results"
 )
 
 func getCommand(env *session.Env) *cobra.Command {
@@ -35,7 +38,25 @@ func get(ctx context.Context, env *session.Env, text, path string) error {
 	if path, err = filepath.Abs(path); err != nil {
 		return err
 	}
-	return env.With(ctx, session.Reader, func(conn *session.Session) error { return conn.Get(ctx, id, path) })
+	before := setAsideFrom(path)
+	err = env.With(ctx, session.Reader, func(conn *session.Session) error { return conn.Get(ctx, id, path) })
+	for _, name := range setAsideFrom(path) {
+		if !slices.Contains(before, name) {
+			env.Warn("what was in the way is set aside as %s", terminal.Clean(name))
+		}
+	}
+	return err
+}
+
+// setAsideFrom lists the names that delivery has given to what stood at a path.
+func setAsideFrom(path string) (names []string) {
+	entries, _ := os.ReadDir(filepath.Dir(path))
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), filepath.Base(path)+results.AsideSuffix) {
+			names = append(names, entry.Name())
+		}
+	}
+	return names
 }
 
 func parseCID(text string) (string, error) {

@@ -10,6 +10,9 @@ import (
 	"sync"
 )
 
+// AsideSuffix is added to the name of what is set aside.
+const AsideSuffix = ".yours"
+
 // renaming keeps two deliveries of this process from taking one name, where the system cannot.
 var renaming sync.Mutex
 
@@ -36,12 +39,12 @@ func (p *pass) planAside(name string) string {
 	if len(base) > longestName {
 		base = strings.ToValidUTF8(base[:longestName], "")
 	}
-	aside := folder + base + ".yours"
+	aside := folder + base + AsideSuffix
 	for n := 2; ; n++ {
 		if _, err := p.root.Lstat(aside); err != nil {
 			break
 		}
-		aside = fmt.Sprintf("%s%s.yours-%d", folder, base, n)
+		aside = fmt.Sprintf("%s%s%s-%d", folder, base, AsideSuffix, n)
 	}
 	if p.Job != "" {
 		p.asides().Put(aside, name)
