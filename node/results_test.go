@@ -102,6 +102,13 @@ func TestResultsRespectTheUsersFiles(t *testing.T) {
 			d.has("res/ res/.git/ res/.git/HEAD=main res/edited=mine,too res/new=2 res/thesis=mine")
 			equal(d.T, "removed", fmt.Sprint(report.Removed), "[res/old res/sub/x]")
 		},
+		"a folder keeps what other jobs declared inside it": func(d desk) {
+			d.run(`[{run: "mkdir -p res/run1; echo 1 | tee res/table res/run1/x", out: [res/table, res/run1]}]`, fresh)
+			d.run(`[{run: "mkdir -p res/sub; echo 2 > res/sub/old", out: res}]`, fresh)
+			d.run(`[{run: "mkdir -p res/sub; echo 3 > res/sub/new", out: res/sub}]`, fresh)
+			d.run(`[{run: "mkdir -p res; echo 4 > res/new", out: res}]`, fresh)
+			d.has("res/ res/new=4 res/run1/ res/run1/x=1 res/sub/ res/sub/new=3 res/table=1")
+		},
 		"an update in place removes what it was sent, if that is unchanged": func(d desk) {
 			for _, name := range []string{"gone", "edited", "kept", "untouched", "deleted"} {
 				d.write("d/"+name, name)

@@ -48,6 +48,8 @@ type delivered struct {
 	Job   string       `cbor:"3,keyasint,omitzero"`
 	At    time.Time    `cbor:"4,keyasint"`
 	// Updated is set by an update in place, whose files may be the only form left of the user's. No later job removes them as stale.
+	// Depth is how far inside its result it lay. A later result that is a folder further out does not make it stale.
+	Depth int `cbor:"6,keyasint,omitzero"`
 	Updated bool `cbor:"5,keyasint,omitzero"`
 }
 

@@ -88,6 +88,9 @@ func parents(name string) iter.Seq[string] {
 	}
 }
 
+// depthIn counts the levels from a folder down to a path in it.
+func depthIn(folder, name string) int { return strings.Count(name[len(folder):], "/") }
+
 func inside(name string, folders map[string]bool) bool {
 	for parent := range parents(name) {
 		if folders[parent] {

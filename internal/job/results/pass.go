@@ -249,7 +249,8 @@ func (p *pass) announce() error {
 	note := func(it item) {
 		// With no job, nothing would ever clear a row away, so only folders get any.
 		if p.Job != "" || it.of.File.Entry.Kind == blocks.Dir {
-			p.ledger().Put(p.key(it.Path), delivered{Entry: content(it.Entry), Job: p.Job, At: time.Now(), Updated: it.of.inPlace})
+			p.ledger().Put(p.key(it.Path), delivered{Entry: content(it.Entry), Job: p.Job, At: time.Now(), Updated: it.of.inPlace,
+				Depth: depthIn(it.of.File.Entry.Path, it.Path)})
 		}
 		p.mustFlush = p.mustFlush || it.of.inPlace && p.Job != ""
 	}

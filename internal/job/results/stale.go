@@ -90,8 +90,8 @@ func (d *Delivery) lacking(items []item, parcels []*parcel) (map[string]bool, er
 			continue
 		}
 		prefix := d.key(top.Path) + "/"
-		if err := d.ledger().Scan(prefix, func(key string, _ delivered) {
-			if name := top.Path + "/" + key[len(prefix):]; !candidates[name] {
+		if err := d.ledger().Scan(prefix, func(key string, last delivered) {
+			if name := top.Path + "/" + key[len(prefix):]; !candidates[name] && depthIn(top.Path, name) <= last.Depth {
 				candidates[name] = false
 			}
 		}); err != nil {
