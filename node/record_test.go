@@ -268,3 +268,24 @@ func TestCallsAreAJobThatCanBeSeenAndCancelled(t *testing.T) {
 	_, err = hold.Call(Context(t), false)
 	Must(t, err)
 }
+
+func TestAReportListsEveryPath(t *testing.T) {
+	const many = 300 // more than a page
+	me, _ := Pool(t, "a")
+	d := newDesk(t, me)
+	d.run(fmt.Sprintf(`[{run: "mkdir -p res; cd res; touch $(seq -f old%%g %d)", out: res}]`, many), jobs.Options{})
+	job := d.job(fmt.Sprintf(`[{run: "touch $(seq -f mid%%g %d)", out: "mid*"}, {run: "mkdir -p res; cd res; touch $(seq -f new%%g %[1]d)", in: "mid*", out: res}]`, many))
+	submitted, err := me.Submit(Context(t), job, jobs.Options{})
+	Must(t, err)
+	Must(t, me.Logs(Context(t), submitted.ID, jobs.Watcher{Output: func(jobs.Output) {}}))
+	Must(t, me.Cancel(Context(t), submitted.ID)) // it returns once the job's end is recorded
+	report, err := me.Report(Context(t), submitted.ID)
+	Must(t, err)
+	equal(t, "intermediates and results before delivery", fmt.Sprint(len(report.Intermediates), report.Results), fmt.Sprint(many, " []"))
+	for i := range many {
+		d.write(fmt.Sprint("res/new", i+1), "mine")
+	}
+	report = d.wait(submitted.ID)
+	equal(t, "intermediates, set aside, removed and results", fmt.Sprint(len(report.Intermediates), len(report.SetAside), len(report.Removed), report.Results),
+		fmt.Sprint(many, many, many, " [res]"))
+}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/moyai-net/moyai/internal/api/client"
 	"github.com/moyai-net/moyai/internal/api/web"
 	"github.com/moyai-net/moyai/internal/cli/session"
 	"github.com/moyai-net/moyai/internal/job/registry"
@@ -77,8 +78,12 @@ func writeJSON(ctx context.Context, to io.Writer, conn *session.Session, status 
 		fate   registry.Fate
 		always bool
 	}{{"results", registry.Result, true}, {"intermediates", registry.Intermediate, true}, {"set_aside", registry.SetAside, false}, {"removed", registry.Removed, false}} {
+		files := conn.Files(ctx, status.ID)
+		if !status.Paged(list.fate) {
+			files = client.Pages(func(string) ([]registry.File, string, error) { return status.Files, "", nil })
+		}
 		if status.FileCounts[list.fate] > 0 {
-			writeList(w, list.key, conn.Files(ctx, status.ID), func(file registry.File) any {
+			writeList(w, list.key, files, func(file registry.File) any {
 				switch {
 				case file.Fate != list.fate:
 					return nil

@@ -122,18 +122,25 @@ func (t Table[Row]) Get(keys ...string) (map[string]Row, error) {
 
 // Scan calls use, which must not read the journal, for each row whose key has a prefix.
 func (t Table[Row]) Scan(prefix string, use func(key string, row Row)) error {
+	return t.ScanFrom(prefix, prefix, func(key string, row Row) bool {
+		use(key, row)
+		return true
+	})
+}
+
+// ScanFrom is Scan from a key on, for as long as use returns true.
+func (t Table[Row]) ScanFrom(prefix, first string, use func(key string, row Row) bool) error {
 	return t.read(func(tx *bolt.Tx) error {
 		bucket := t.bucket(tx)
 		if bucket == nil {
 			return nil
 		}
 		cursor := bucket.Cursor()
-		for key, data := cursor.Seek([]byte(prefix)); key != nil && bytes.HasPrefix(key, []byte(prefix)); key, data = cursor.Next() {
+		for key, data := cursor.Seek([]byte(first)); key != nil && bytes.HasPrefix(key, []byte(prefix)); key, data = cursor.Next() {
 			row, err := t.decode(tx, data)
-			if err != nil {
+			if err != nil || !use(string(key), row) {
 				return err
 			}
-			use(string(key), row)
 		}
 		return nil
 	})

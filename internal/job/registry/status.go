@@ -1,8 +1,14 @@
 package registry
 
 import (
+	"cmp"
 	"context"
+	"encoding/hex"
+	"errors"
 	"fmt"
+	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/peer"
@@ -30,6 +36,11 @@ type Status struct {
 	// Files has the first few of each fate.
 	Files      []File       `json:"files"`
 	FileCounts map[Fate]int `json:"file_counts"`
+}
+
+// Paged reports whether [Registry.Files] lists a fate. It lacks what a failed delivery wrote, and what only a keeper knows.
+func (s *Status) Paged(fate Fate) bool {
+	return (fate != Result || s.Delivered) && (fate != Intermediate || !s.Ended.IsZero())
 }
 
 // Fate is what became of a path.
@@ -80,16 +91,16 @@ func (j *job) statusOf(outcome *journal.Outcome, written *journal.Sample) (*Stat
 			s.Files, s.FileCounts[list.fate] = append(s.Files, filesOf(list.sample.First, list.fate)...), list.sample.Count
 		}
 	}
-	if header.Summary.Ended.IsZero() || totals.Results.Count > 0 { // otherwise nothing was moved, and the journal need not be waited for
-		moved, err := j.moved()
-		for _, file := range moved {
-			if s.FileCounts[file.Fate]++; s.FileCounts[file.Fate] <= journal.SampleSize {
-				s.Files = append(s.Files, file)
-			}
-		}
-		return s, err
+	if !header.Summary.Ended.IsZero() && totals.Results.Count == 0 { // nothing was moved, and the journal need not be waited for
+		return s, nil
 	}
-	return s, nil
+	count := func(file File) bool {
+		if s.FileCounts[file.Fate]++; s.FileCounts[file.Fate] <= journal.SampleSize {
+			s.Files = append(s.Files, file)
+		}
+		return true
+	}
+	return s, errors.Join(j.eachMoved(SetAside, "", count), j.eachMoved(Removed, "", count))
 }
 
 func filesOf(paths []string, fate Fate) (files []File) {
@@ -99,27 +110,27 @@ func filesOf(paths []string, fate Fate) (files []File) {
 	return files
 }
 
-// moved lists what delivery has set aside and removed.
-func (j *job) moved() (files []File, err error) {
-	var report jobs.Report
-	err = j.folder().Describe(&report)
-	for _, move := range report.SetAside {
-		files = append(files, File{Path: move.From, Fate: SetAside, To: move.To})
+// eachMoved tells of what delivery has set aside, or removed, from a path on.
+func (j *job) eachMoved(fate Fate, first string, use func(File) bool) error {
+	if fate == Removed {
+		return j.folder().Removed(first, func(name string) bool { return use(File{Path: name, Fate: fate}) })
 	}
-	return append(files, filesOf(report.Removed, Removed)...), err
+	return j.folder().SetAside(first, func(from, to string) bool { return use(File{Path: from, Fate: fate, To: to}) })
 }
 
 // Files returns a page of what has become of a job's paths. next is empty at the end.
 func (r *Registry) Files(ctx context.Context, name, cursor string) (files []File, next string, err error) {
 	err = r.with(ctx, name, func(_ context.Context, j *job) error {
-		list, page := 0, 0
-		if _, err := fmt.Sscanf(cursor, "%d.%d", &list, &page); cursor != "" && (err != nil || list < 0 || page < 0 || page > jobs.MaxTasks) {
+		fates := []Fate{Result, Intermediate, SetAside, Removed}
+		fate, encoded, _ := strings.Cut(cmp.Or(cursor, string(Result)), ".")
+		place, err := hex.DecodeString(encoded)
+		list := slices.Index(fates, Fate(fate))
+		if err != nil || list < 0 {
 			return badCursor(cursor)
 		}
-		log, err := j.log()
-		for ; list < 3 && err == nil; list, page = list+1, 0 {
-			if files, err = j.filePage(log, list, page); len(files) > 0 {
-				next = fmt.Sprintf("%d.%d", list, page+1)
+		for from := string(place); list < len(fates) && err == nil; list, from = list+1, "" {
+			if files, from, err = j.filePage(fates[list], from); len(files) > 0 {
+				next = fmt.Sprintf("%s.%x", fates[list], from)
 				break
 			}
 		}
@@ -128,24 +139,34 @@ func (r *Registry) Files(ctx context.Context, name, cursor string) (files []File
 	return files, next, err
 }
 
-// filePage reads the lists of results, of intermediates, and of what was moved.
-func (j *job) filePage(log *journal.Log, list, page int) (files []File, _ error) {
-	switch header := j.snapshot(); {
-	case list == 0 && header.Delivered:
-		results, err := log.Results().Page(page)
-		for _, result := range results {
-			files = append(files, File{Path: result.File.Entry.Path, Fate: Result})
-		}
-		return files, err
-	case list == 1 && !header.Summary.Ended.IsZero():
-		paths, err := log.Intermediates().Page(page)
-		return filesOf(paths, Intermediate), err
-	case list == 2:
-		moved, err := j.moved()
-		moved = moved[min(page*journal.PageRows, len(moved)):]
-		return moved[:min(len(moved), journal.PageRows)], err
+// filePage reads the files of one fate from a place on, which is a path or a page's number, and returns the next place.
+func (j *job) filePage(fate Fate, from string) (files []File, next string, err error) {
+	if fate == SetAside || fate == Removed {
+		err = j.eachMoved(fate, from, func(file File) bool {
+			files, next = append(files, file), cmp.Or(file.To, file.Path)+"\x00"
+			return len(files) < journal.PageRows
+		})
+		return files, next, err
 	}
-	return nil, nil
+	page, err := strconv.Atoi(cmp.Or(from, "0"))
+	if err != nil || page < 0 || page > jobs.MaxTasks {
+		return nil, "", badCursor(from)
+	}
+	log, err := j.log()
+	switch header := j.snapshot(); {
+	case err != nil:
+	case fate == Result && header.Delivered:
+		var results []journal.Result
+		results, err = log.Results().Page(page)
+		for _, result := range results {
+			files = append(files, File{Path: result.File.Entry.Path, Fate: fate})
+		}
+	case fate == Intermediate && !header.Summary.Ended.IsZero():
+		var paths []string
+		paths, err = log.Intermediates().Page(page)
+		files = filesOf(paths, fate)
+	}
+	return files, strconv.Itoa(page + 1), err
 }
 
 // Report puts all pages of a job in one value, for a Go program that asks for that.
@@ -159,14 +180,11 @@ func (r *Registry) Report(ctx context.Context, status *Status) (*jobs.Report, er
 			return nil
 		})
 	})
-	files, cursor := status.Files, ""
-	if status.Delivered && err == nil {
-		files = nil
-		for more := true; more && err == nil; more = cursor != "" {
-			var page []File
-			page, cursor, err = r.Files(ctx, status.ID, cursor)
-			files = append(files, page...)
-		}
+	files := slices.DeleteFunc(slices.Clone(status.Files), func(file File) bool { return status.Paged(file.Fate) })
+	for cursor, more := "", true; more && err == nil; more = cursor != "" {
+		var page []File
+		page, cursor, err = r.Files(ctx, status.ID, cursor)
+		files = append(files, slices.DeleteFunc(page, func(file File) bool { return !status.Paged(file.Fate) })...)
 	}
 	for _, file := range files {
 		switch file.Fate {

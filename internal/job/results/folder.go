@@ -15,7 +15,6 @@ import (
 	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/job/journal"
 	"github.com/moyai-net/moyai/internal/protocol/task"
-	"github.com/moyai-net/moyai/jobs"
 )
 
 // Folder is the place of one job's results.
@@ -48,9 +47,9 @@ type delivered struct {
 	Job   string       `cbor:"3,keyasint,omitzero"`
 	At    time.Time    `cbor:"4,keyasint"`
 	// Updated is set by an update in place, whose files may be the only form left of the user's. No later job removes them as stale.
+	Updated bool `cbor:"5,keyasint,omitzero"`
 	// Depth is how far inside its result it lay. A later result that is a folder further out does not make it stale.
 	Depth int `cbor:"6,keyasint,omitzero"`
-	Updated bool `cbor:"5,keyasint,omitzero"`
 }
 
 // ledger is keyed by [Folder.key], and the job's own tables by paths in the folder.
@@ -85,19 +84,17 @@ func (f Folder) key(name string) string { return filepath.ToSlash(f.path(name)) 
 
 func (f Folder) path(name string) string { return filepath.Join(f.Dir, filepath.FromSlash(name)) }
 
-// Describe adds to a report what the job has set aside and removed.
-func (f Folder) Describe(report *jobs.Report) error {
-	return errors.Join(
-		f.asides().Scan("", func(to, from string) {
-			if _, err := os.Lstat(f.path(to)); !isMissing(err) {
-				report.SetAside = append(report.SetAside, jobs.Move{From: from, To: to})
-			}
-		}),
-		f.removed().Scan("", func(name string, kind blocks.Kind) {
-			if kind != blocks.Dir {
-				report.Removed = append(report.Removed, name)
-			}
-		}))
+// SetAside tells of what the job has set aside and is still there, by its new path from first on, for as long as use returns true.
+func (f Folder) SetAside(first string, use func(from, to string) bool) error {
+	return f.asides().ScanFrom("", first, func(to, from string) bool {
+		_, err := os.Lstat(f.path(to))
+		return isMissing(err) || use(from, to)
+	})
+}
+
+// Removed does the same for the files that the job has removed.
+func (f Folder) Removed(first string, use func(name string) bool) error {
+	return f.removed().ScanFrom("", first, func(name string, kind blocks.Kind) bool { return kind == blocks.Dir || use(name) })
 }
 
 // Abandon drops what only a delivery would need.
