@@ -21,6 +21,9 @@ type Job struct {
 	// Docker is how submit hands its registry logins to a daemon, for the steps' images.
 	// Nil means those of the submitting peer's process. It is never stored, and no other peer gets it.
 	Docker []byte `cbor:"7,keyasint,omitempty"`
+	// TimeZone is the one that tasks see unless their step sets TZ, written as a value
+	// of that variable. Empty means that of the submitting peer's process.
+	TimeZone string `cbor:"8,keyasint,omitzero"`
 }
 
 // Step is one command, run once or once for each item. Exactly one of Run,

@@ -11,8 +11,9 @@ import (
 	"github.com/moyai-net/moyai/internal/cli/flagvalue"
 	"github.com/moyai-net/moyai/internal/cli/session"
 	"github.com/moyai-net/moyai/internal/cli/terminal"
-	"github.com/moyai-net/moyai/internal/job/registry"
 	"github.com/moyai-net/moyai/internal/job/image"
+	"github.com/moyai-net/moyai/internal/job/registry"
+	"github.com/moyai-net/moyai/internal/machine/zone"
 	"github.com/moyai-net/moyai/jobs"
 )
 
@@ -84,7 +85,7 @@ func (l *launch) start(ctx context.Context, job *jobs.Job) (err error) {
 	if err := l.check(); err != nil {
 		return err
 	}
-	job.Scorer, job.SearchPaths = cmp.Or(l.scorer, job.Scorer), searchPaths()
+	job.Scorer, job.SearchPaths, job.TimeZone = cmp.Or(l.scorer, job.Scorer), searchPaths(), zone.Setting()
 	if err := job.Validate(); err != nil {
 		return err
 	}

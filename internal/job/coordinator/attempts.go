@@ -66,6 +66,8 @@ func (c *Coordinator) note(t *taskState, how, peer string, started time.Time, re
 // journal makes an attempt its task's outcome.
 func (c *Coordinator) journal(t *taskState, a *attempt) {
 	a.record.Attempts, a.record.Holders, a.agreed = c.scheduler.Attempts(t.id), a.holders, len(a.record.Receipts)
+	a.zone = zoneFor(c.stepOf(t).Step, c.job.Zone)
+	a.record.Zone = a.zone
 	a.ref, a.record = journal.Ref{Number: c.job.Log.Append(*a.record)}, nil
 	// Readers of a stream, and replicas, are compared with the stdout. Watchers take it from the journal.
 	if step := c.stepOf(t); step.To == "" && step.Verify <= 1 && a.receipt.Stdout.Inline() {

@@ -22,6 +22,7 @@ import (
 	"github.com/moyai-net/moyai/internal/job/planner"
 	"github.com/moyai-net/moyai/internal/job/results"
 	"github.com/moyai-net/moyai/internal/job/scheduler"
+	"github.com/moyai-net/moyai/internal/machine/zone"
 	"github.com/moyai-net/moyai/internal/p2p/network"
 	"github.com/moyai-net/moyai/internal/protocol/task"
 	"github.com/moyai-net/moyai/internal/protocol/wire"
@@ -54,6 +55,7 @@ type Job struct {
 	Warrant *wire.Signed[task.Warrant]
 	// Scorer is empty for the default.
 	Scorer string
+	Zone   zone.Zone
 	// Continued is set if an earlier coordinator may have left tasks running.
 	Continued bool
 	// Patient waits even if no peer could ever run a step.
@@ -122,6 +124,9 @@ type Coordinator struct {
 	learning  int
 	heartbeat time.Time
 	stall     stall
+	// builds is by need, and said has the notices that are given only once.
+	builds map[int]*builds
+	said   map[string]bool
 
 	// shortfall is the last failure to collect.
 	shortfall error
@@ -139,7 +144,7 @@ func New(services Services, job Job, plan *planner.Plan, nodes []planner.Node) *
 		events: make(chan func(), 256), viable: make(chan struct{}), done: make(chan struct{}), began: time.Now(),
 		scheduler: scheduler.New(scheduler.Config{Lease: task.Lease, Seed: rand.Uint64(), Site: services.Network.Self().Site,
 			ByScore: job.Scorer != "" && job.Scorer != "soonest"}),
-		keys: newKeys(), executors: newExecutors(), rows: map[string]int{},
+		keys: newKeys(), executors: newExecutors(), rows: map[string]int{}, builds: map[int]*builds{}, said: map[string]bool{},
 		spread: map[cid.Cid]*spread{}, blobs: map[cid.Cid]scheduler.Blob{}, stored: map[cid.Cid]bool{},
 		timesFiles: map[*task.Time]blocks.Entry{}, shipments: map[cid.Cid]*shipment{},
 	}

@@ -158,6 +158,9 @@ func (c *Coordinator) join(id peer.ID, offer task.Offer, s *session) *executor {
 	e.session, c.executors.connected[e] = s, struct{}{}
 	c.scheduler.Join(e.number, c.offerOf(e, offer, member))
 	c.scheduler.SetBusy(e.number, e.busy != "")
+	if c.job.Zone.Name != "" && e.features.Has(task.FeatureZone) {
+		e.send(task.Down{Zone: &c.job.Zone})
+	}
 	if rest := c.plan.Needs()[len(c.search.Needs):]; len(rest) > 0 {
 		e.send(task.Down{Ask: rest})
 	}

@@ -33,6 +33,8 @@ type Foreseen struct {
 	// Receipt is nil if it has none, and Signer made it.
 	Receipt *task.Receipt
 	Signer  peer.ID
+	// Zone is the job's time zone in which it ran, if it saw one and that is known.
+	Zone string
 }
 
 // Cached reports whether the task would not have to run.
@@ -85,7 +87,7 @@ func foresee(plan *planner.Plan, id planner.ID, f *Foreseen, keys keys, receipts
 	if a == nil || a.receipt.Failure == nil && plan.Check(id, a.receipt.Outputs) != nil {
 		return nil
 	}
-	if f.Receipt, f.Signer = &a.receipt, a.signer; f.Cached() {
+	if f.Receipt, f.Signer, f.Zone = &a.receipt, a.signer, a.zone; f.Cached() {
 		plan.Succeed(id, a.receipt.Outputs)
 		plan.Spawn(id, a.receipt.Spawned)
 	} else if !own {

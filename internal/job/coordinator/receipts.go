@@ -20,6 +20,7 @@ type attempt struct {
 
 	signer   peer.ID
 	peerName string
+	zone     string
 	started  time.Time
 	holders  []peer.ID
 	// agreed counts the replicas that gave this receipt.
@@ -29,7 +30,7 @@ type attempt struct {
 }
 
 func newAttempt(record journal.Record, receipt task.Receipt) *attempt {
-	a := &attempt{receipt: receipt, peerName: record.PeerName, started: record.Started, holders: record.Holders,
+	a := &attempt{receipt: receipt, peerName: record.PeerName, zone: record.Zone, started: record.Started, holders: record.Holders,
 		agreed: len(record.Receipts), cached: record.Cached, stdoutBytes: receipt.Stdout.Entry.Size}
 	if a.quiet = receipt.Failure == nil && a.stdoutBytes == 0 && len(receipt.Stderr) == 0; a.agreed > 0 {
 		a.signer = record.Receipts[0].Signer

@@ -27,7 +27,7 @@ func (c *Coordinator) reuse(t *taskState, inputs []scheduler.Input) bool {
 		return own
 	case a.agreed < c.stepOf(t).Verify, c.check(t, a.receipt) != nil, !c.readAll(t, a.receipt):
 		return false
-	case !own && !c.sameTools(c.plan.NeedOf(t.step), a.signer, a.receipt.Tools):
+	case !own && !c.sameTools(c.plan.NeedOf(t.step), a.signer, a.receipt.Tools), !c.sameZone(t, a, own):
 		return false
 	case !own:
 		c.job.Refers(a.ref.Job)

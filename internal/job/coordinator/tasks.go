@@ -99,6 +99,8 @@ func (c *Coordinator) assign(t *taskState, e *executor) {
 	}
 	r, unstored := c.beginRun(t, e), c.lighten(t, spec.Inputs, producers)
 	c.noteShipped(t, e)
+	c.nameZone(t, e, &spec)
+	c.compareBuilds(t, e)
 	files, producers := c.withSoftware(t, spec.Inputs, producers)
 	message := task.Down{Assign: &task.Assign{Key: t.key, Need: c.plan.NeedOf(t.step), Attempt: c.scheduler.Attempts(t.id),
 		Spec: spec, Sources: c.sourcesFor(e, files, func(i int) planner.ID { return producers[i] }),

@@ -83,7 +83,8 @@ type Record struct {
 	Ended string `cbor:"10,keyasint,omitzero"`
 	// Unsigned tells of such an attempt, or of a failure for good that no receipt shows.
 	Unsigned *task.Receipt `cbor:"11,keyasint,omitzero"`
-
+	// Zone names the time zone that the job gave the task. The first release gave none.
+	Zone string `cbor:"12,keyasint,omitzero"`
 	// Redone says that the user has rejected what earlier jobs made for the task.
 	Redone bool `cbor:"13,keyasint,omitzero"`
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/moyai-net/moyai/blocks"
+	"github.com/moyai-net/moyai/internal/machine/zone"
 	"github.com/moyai-net/moyai/internal/protocol/task"
 	"github.com/moyai-net/moyai/jobs"
 )
@@ -39,6 +40,8 @@ type Bundle struct {
 	// Software and Images are by the words in which steps name them.
 	Software map[string]Software `cbor:"9,keyasint,omitempty"`
 	Images   map[string]Software `cbor:"10,keyasint,omitempty"`
+	// Zone is the submitter's time zone. A keeper of the first release drops it, and its records show that.
+	Zone zone.Zone `cbor:"11,keyasint,omitzero"`
 }
 
 // Files lists all the content that comes with the job: the local, the fetched, and the packages.
@@ -66,7 +69,7 @@ func (b *Bundle) validate() error {
 	if err := b.Job.Validate(); err != nil {
 		return err
 	}
-	if err := errors.Join(b.validateFiles(), b.validatePlaces(), b.validateFunctions(), b.validateSoftware()); err != nil {
+	if err := errors.Join(b.validateFiles(), b.validatePlaces(), b.validateFunctions(), b.validateSoftware(), b.Zone.Validate()); err != nil {
 		return fmt.Errorf("the job is damaged: %w", err)
 	}
 	return nil

@@ -15,6 +15,7 @@ import (
 	"github.com/moyai-net/moyai/internal/job/inputs"
 	"github.com/moyai-net/moyai/internal/job/planner"
 	"github.com/moyai-net/moyai/internal/job/results"
+	"github.com/moyai-net/moyai/internal/machine/zone"
 	"github.com/moyai-net/moyai/internal/protocol/task"
 	"github.com/moyai-net/moyai/jobs"
 )
@@ -100,19 +101,24 @@ func (r *Registry) Plan(ctx context.Context, spec *jobs.Job, options Options) (p
 		last := lastTasks(d.earlier)
 		coordinator.Forecast(d.plan, d.nodes, d.receipts, d.redo, func(f coordinator.Foreseen) {
 			if at, declared := steps[f.Step]; declared {
-				plan.Steps[at].count(f, last[[2]string{f.Step, f.Item}])
+				plan.Steps[at].count(f, last[[2]string{f.Step, f.Item}], d.bundle.Zone)
 			}
 		})
 	}
 	return plan, nil
 }
 
-func (s *PlannedStep) count(f coordinator.Foreseen, last *coordinator.Foreseen) {
-	if f.Cached() {
+func (s *PlannedStep) count(f coordinator.Foreseen, last *coordinator.Foreseen, z zone.Zone) {
+	var reason string
+	switch {
+	case !f.Cached():
+		reason = whyRerun(f, last)
+	case f.Zone != "" && z.Name != "" && f.Zone != z.Name:
+		reason = "it ran in the time zone " + f.Zone
+	default:
 		s.Cached++
 		return
 	}
-	reason := whyRerun(f, last)
 	at := slices.IndexFunc(s.Reruns, func(r Rerun) bool { return r.Reason == reason })
 	if at < 0 && len(s.Reruns) < mostReasons {
 		at, s.Reruns = len(s.Reruns), append(s.Reruns, Rerun{Reason: reason})

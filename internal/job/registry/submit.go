@@ -16,6 +16,7 @@ import (
 	"github.com/moyai-net/moyai/internal/job/journal"
 	"github.com/moyai-net/moyai/internal/job/planner"
 	"github.com/moyai-net/moyai/internal/job/results"
+	"github.com/moyai-net/moyai/internal/machine/zone"
 	"github.com/moyai-net/moyai/internal/protocol/task"
 	"github.com/moyai-net/moyai/internal/protocol/wire"
 	"github.com/moyai-net/moyai/jobs"
@@ -142,6 +143,7 @@ func (j *job) draft(ctx context.Context, spec *jobs.Job, options Options, source
 			return nil, err
 		}
 	}
+	d.bundle.Zone, d.bundle.Job.TimeZone = zone.Read(cmp.Or(spec.TimeZone, zone.Setting())), ""
 	if d.bundle.Open = options.Open; options.resumes() {
 		d.earlier = j.earlier(spec.Dir)
 		if err := j.resume(ctx, d, options.Redo, forReal); err != nil {

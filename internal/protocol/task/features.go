@@ -15,11 +15,14 @@ const (
 	FeatureImage    Feature = "image"
 )
 
+// FeatureZone is the submitter's time zone, in [Down.Zone].
+const FeatureZone Feature = "zone"
+
 // Features is a set. The first release has none.
 type Features []Feature
 
 // Understood are this release's.
-var Understood = Features{FeatureRecords, FeatureSoftware, FeatureImage}
+var Understood = Features{FeatureRecords, FeatureSoftware, FeatureImage, FeatureZone}
 
 // Has reports whether a feature is in the set.
 func (fs Features) Has(f Feature) bool { return slices.Contains(fs, f) }

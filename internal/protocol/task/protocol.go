@@ -7,6 +7,7 @@ import (
 	"github.com/ipfs/go-cid"
 	"github.com/libp2p/go-libp2p/core/peer"
 
+	"github.com/moyai-net/moyai/internal/machine/zone"
 	"github.com/moyai-net/moyai/internal/protocol/wire"
 )
 
@@ -100,6 +101,8 @@ type Verdict struct {
 	Tools []byte `cbor:"2,keyasint,omitempty"`
 	// AtOnce is how many such tasks the peer has the slots, memory and GPUs for.
 	AtOnce int `cbor:"3,keyasint,omitzero"`
+	// Builds has a short digest of each program, to tell which makes Tools differ. The first release gives none.
+	Builds map[string]uint32 `cbor:"4,keyasint,omitempty"`
 }
 
 // Up is a message to the coordinator. The zero value is a heartbeat.
@@ -150,6 +153,8 @@ type Down struct {
 	End  bool  `cbor:"7,keyasint,omitzero"`
 	Feed *Feed `cbor:"8,keyasint,omitzero"`
 	Peek Peek  `cbor:"9,keyasint,omitzero"`
+	// Zone is the time zone of the tasks that follow, unless they set TZ. It is in no key.
+	Zone *zone.Zone `cbor:"10,keyasint,omitzero"`
 }
 
 // Assign hands over a task. The executor starts fetching its inputs at once,

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"hash/crc32"
 	"os"
 	"path/filepath"
 	"slices"
@@ -185,6 +186,7 @@ func (e *Executor) checkTools(n *need) string {
 			programs = slices.Concat(programs, f.script.Programs())
 		}
 	}
+	n.verdict.Builds = map[string]uint32{}
 	for _, name := range programs {
 		// The task's key covers what its packages bring.
 		if len(n.Software) > 0 && (n.Software[0].Image || software.MayBring(name)) {
@@ -198,7 +200,11 @@ func (e *Executor) checkTools(n *need) string {
 		if !found {
 			return fmt.Sprintf("has no program %q", name)
 		}
-		fmt.Fprintf(tools, "%q %x\n", name, e.digests.of(path))
+		digest := e.digests.of(path)
+		fmt.Fprintf(tools, "%q %x\n", name, digest)
+		if n.function == nil { // which programs a function uses is its owner's business
+			n.verdict.Builds[name] = crc32.ChecksumIEEE(digest)
+		}
 	}
 	n.verdict.Tools = tools.Sum(nil)
 	return ""

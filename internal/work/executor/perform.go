@@ -122,8 +122,8 @@ func (e *Executor) execute(ctx context.Context, r *run, p pipes) (runner.Result,
 	result, err := r.slot.commands.Run(ctx, r.software.Relocate(runner.Command{
 		Script: command.Script, Lenient: command.Lenient, Argv: command.Argv, Wasm: r.need.Function == task.FunctionWasm,
 		Stdin: command.Stdin, Stdout: command.Stdout, Input: p.stdin, Output: p.stdout,
-		CPUs: r.need.CPUs,
-		Env:  e.environment(r), Layers: r.layerDirs(), Limits: limits, Outputs: written, SaveStderr: r.stderrToSave(allowance),
+		CPUs: r.need.CPUs, Zone: r.zone,
+		Env: e.environment(r), Layers: r.layerDirs(), Limits: limits, Outputs: written, SaveStderr: r.stderrToSave(allowance),
 		Peeked: func(stdout, stderr runner.Tail) { e.sendGlimpse(r, stdout, stderr) },
 	}))
 	if err = cmp.Or(err, stop(result)); err != nil {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/machine/gpu"
+	"github.com/moyai-net/moyai/internal/machine/zone"
 	"github.com/moyai-net/moyai/internal/protocol/task"
 	"github.com/moyai-net/moyai/internal/work/software"
 	"github.com/moyai-net/moyai/internal/work/stream"
@@ -53,6 +54,7 @@ type run struct {
 	assigned assignment
 	// records is set if its coordinator has [task.FeatureRecords].
 	records bool
+	zone    zone.Zone
 	// merge is set if the task reads a stream.
 	merge  *stream.Merge
 	ctx    context.Context
@@ -114,7 +116,7 @@ func (e *Executor) assign(s *session, a *task.Assign, size int) error {
 		key:    a.Key, job: s.job, need: n, spec: a.Spec, attempt: a.Attempt, flow: a.Flow, unsigned: a.Unsigned,
 		weight:   size + fileWeight*(len(a.Spec.Inputs)+len(a.Spec.Outputs)),
 		assigned: assignment{a.Sent, time.Now()},
-		inputs:   e.config.Store.NewPin(), records: s.features.Has(task.FeatureRecords),
+		inputs:   e.config.Store.NewPin(), records: s.features.Has(task.FeatureRecords), zone: s.zone,
 	}
 	e.learn(a.Sources.Peers)
 	refusal := checkSpec(n, a.Spec)

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/moyai-net/moyai/internal/machine/zone"
 	"github.com/moyai-net/moyai/internal/protocol/task"
 	"github.com/moyai-net/moyai/internal/protocol/wire"
 )
@@ -39,6 +40,7 @@ type session struct {
 	lacks string
 	// features are the coordinator's.
 	features task.Features
+	zone     zone.Zone
 	// peek is yet to be answered, and peeked is when the last was.
 	peek   task.Peek
 	peeked time.Time
@@ -186,6 +188,17 @@ func (e *Executor) read(s *session, stream task.Stream) {
 
 // obey acts on a message of size bytes. Its error means that the coordinator broke the protocol.
 func (e *Executor) obey(s *session, message task.Down, size int) error {
+	if message.Zone != nil {
+		if err := message.Zone.Validate(); err != nil {
+			return err
+		}
+		// With no sandbox, the owner's programs must not be made to read a caller's file.
+		if s.zone = *message.Zone; !e.takesCommands() && !s.zone.Installed() {
+			s.zone = zone.Zone{Name: s.zone.Rule()}
+		} else if !e.takesCommands() {
+			s.zone.File = nil
+		}
+	}
 	if len(message.Ask) > 0 {
 		verdicts, err := e.judgeAll(s, message.Ask)
 		if err != nil {

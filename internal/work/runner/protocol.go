@@ -1,6 +1,9 @@
 package runner
 
-import "github.com/moyai-net/moyai/internal/work/sandbox"
+import (
+	"github.com/moyai-net/moyai/internal/machine/zone"
+	"github.com/moyai-net/moyai/internal/work/sandbox"
+)
 
 // A helper reads a setup and then requests on its stdin, and answers each with
 // a reply on its stdout. A third pipe carries orders, one byte each. When that
@@ -39,6 +42,7 @@ type request struct {
 	// Script, if set, goes in a file whose path is added to Argv.
 	Script        string
 	Env           []string
+	Zone          zone.Zone
 	Stdin, Stdout string
 	// Overlay asks for no task, but for Layers, relative to [sandbox.Plan.Bindable], in place of the last.
 	Overlay    bool

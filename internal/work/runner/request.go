@@ -48,6 +48,7 @@ func (s *Slot) request(command Command) (request, error) {
 		r.Program = "''"
 	}
 	r.Env = mergeEnv(slices.Concat(s.shareEnv(command), s.env), command.Env)
+	r.Zone = command.Zone
 	return r, nil
 }
 

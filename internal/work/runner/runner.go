@@ -21,6 +21,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/moyai-net/moyai/internal/machine/zone"
 	"github.com/moyai-net/moyai/internal/work/sandbox"
 )
 
@@ -67,6 +68,8 @@ type Command struct {
 	// Env holds NAME=VALUE pairs, of which a later one wins. They add to or replace those of CPUs,
 	// and PATH, PWD, HOME, TMPDIR, USER, LOGNAME and LANG; nothing comes from the peer's environment.
 	Env []string
+	// Zone is the time zone, unless TZ is among the variables. A module has none.
+	Zone zone.Zone
 	// Layers are folders whose contents the task finds in its own, beneath what that has, the
 	// highest first. It may change them, which changes only its own. They need [Runner.CanOverlay].
 	Layers []string

@@ -46,6 +46,7 @@ type server struct {
 	slot     *os.Root
 	backend  sandbox.Backend
 	launcher *launcher
+	zone     lastZone
 	// task and temp are the folders as tasks see them.
 	task, temp string
 	// started wakes the watchdog.
@@ -284,6 +285,9 @@ func (s *server) start(task *running, r request, stdin *os.File, out *output) (e
 			return err
 		}
 		l.argv = append(l.argv, filepath.Join(s.temp, scriptFile))
+	}
+	if l.env, err = s.withZone(l.env, r.Zone); err != nil {
+		return err
 	}
 	if l.path, err = s.find(r.Program, r.Env); err != nil {
 		return err
