@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
+	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -30,7 +31,7 @@ var (
 )
 
 // Load reads and validates a job file. The values in set replace those of its
-// vars. A mistake in the file, or in a table that it names, is an [*Error].
+// vars, and a bare name under env takes this process's value. A mistake in the file, or in a table that it names, is an [*Error].
 func Load(path string, set map[string]string) (*Job, error) {
 	text, err := yamlfile.ReadText(path, maxFileSize)
 	if err != nil {
@@ -283,7 +284,7 @@ func (r *jobReader) stepKey(step *Step, key string, n *yamlfile.Node) {
 	case "allow_failure":
 		step.AllowFailure = r.Flag(n, key)
 	case "env":
-		step.Env = r.textMap(n, key)
+		step.Env = r.env(n)
 	case "to":
 		step.To = r.Text(n, key)
 	case "from":
@@ -293,6 +294,22 @@ func (r *jobReader) stepKey(step *Step, key string, n *yamlfile.Node) {
 	default:
 		r.resourceKey(step, key, r.withVars(n))
 	}
+}
+
+// env takes a bare name's value from this process, but only for a file of the user's own.
+func (r *jobReader) env(n *yamlfile.Node) map[string]string {
+	given, passed := &yamlfile.Node{Kind: yamlfile.List, At: n.At}, map[string]string{}
+	for _, entry := range n.Entries() {
+		if entry.Kind != yamlfile.Scalar || r.job.Dir == "" || !variableName.MatchString(entry.Text) {
+			given.Items = append(given.Items, entry)
+		} else if value, set := os.LookupEnv(entry.Text); set {
+			passed[entry.Text] = placeholder.Verbatim(entry.Text, value, &r.job.Vars)
+		} else {
+			r.Fail(entry.At, fmt.Sprintf("env passes a variable on, but %s is not set", entry.Text), "export it, or give it a value: "+entry.Text+"=VALUE")
+		}
+	}
+	maps.Copy(passed, r.textMap(given, "env"))
+	return passed
 }
 
 // resourceKey reads a key that says where a step may run, and within what limits.

@@ -22,8 +22,9 @@ path given for it, or else printed. "submit functions" lists the interfaces.`,
 		},
 	}
 	var step jobs.Step
-	addStepFlags(cmd.Flags(), &step)
-	l := newLaunch(env, cmd, "the working folder")
+	l := newLaunch(env)
+	addStepFlags(cmd.Flags(), &step, &l.vars)
+	l.addFlags(cmd, "the working folder")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		step.Name, step.Call = "call", args[0]
 		for _, arg := range args[1:] {

@@ -56,7 +56,7 @@ give them to the command. Everything after ::: is an item.`,
 		// Only the order of the words tells the command's flags from ours.
 		DisableFlagParsing: true,
 	}
-	o := &eachOptions{step: jobs.Step{Name: "each", Lenient: true}}
+	o := &eachOptions{launch: newLaunch(env), step: jobs.Step{Name: "each", Lenient: true}}
 	f := cmd.Flags()
 	f.Var(flagvalue.Func("PATH", func(path string) error {
 		o.step.In = append(o.step.In, jobs.Input{Path: path})
@@ -68,8 +68,8 @@ give them to the command. Everything after ::: is an item.`,
 	f.StringSliceVar(&o.step.Needs, "needs", nil, "a `PROGRAM` that the peer must have (repeats; default: read from the command)")
 	f.BoolVar(&o.step.AllowFailure, "allow-failure", false, "as in a job file; the other items run either way (default: no)")
 	addSoftwareFlags(f, &o.step)
-	addStepFlags(f, &o.step)
-	o.launch = newLaunch(env, cmd, "the working folder")
+	addStepFlags(f, &o.step, &o.vars)
+	o.addFlags(cmd, "the working folder")
 	o.ifNothing = "the tasks printed nothing to stdout, and any files that they wrote are dropped; name those with --out"
 	o.addParallelFlags(f)
 

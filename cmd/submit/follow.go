@@ -17,6 +17,8 @@ import (
 // follower waits for a job, and shows it.
 type follower struct {
 	env *session.Env
+	// spec is nil unless this command submitted the job.
+	spec *jobs.Job
 	// owner is true when the job ends with this command, and false when the command only looks on.
 	owner bool
 	// throwAway is true when the job's record ends with this command.
@@ -35,7 +37,7 @@ func (f *follower) follow(ctx context.Context, conn *session.Session, id string)
 	defer stop()
 	stdout := &haltingWriter{w: f.env.Terminal, halt: stop}
 	progress := f.env.Progress()
-	voice := voice{env: f.env, job: id, throwAway: f.throwAway}
+	voice := voice{env: f.env, job: id, spec: f.spec, throwAway: f.throwAway}
 	following := registry.Following{Deliver: true, Quiet: f.ended == nil, Watcher: jobs.Watcher{
 		Stdout: stdout, Progress: progress.Update, Notice: voice.notice,
 		Task: func(task jobs.TaskReport) {
@@ -72,7 +74,7 @@ func (f *follower) follow(ctx context.Context, conn *session.Session, id string)
 	case status != nil && f.ifNothing != "" && status.StdoutBytes == 0 && totalOf(status).Total > 0:
 		f.env.Warn("%s", f.ifNothing)
 	}
-	return errors.Join(err, reportErr)
+	return errors.Join(withAdvice(f.spec, err), reportErr)
 }
 
 // waitOrCancel cancels the job when ctx ends, and still waits for it, so that

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/moyai-net/moyai/internal/cli/advice"
 	"github.com/moyai-net/moyai/internal/cli/flagvalue"
 	"github.com/moyai-net/moyai/internal/cli/session"
 	"github.com/moyai-net/moyai/internal/cli/terminal"
@@ -30,8 +31,9 @@ type launch struct {
 	offers  []string
 }
 
-func newLaunch(env *session.Env, cmd *cobra.Command, resultsByDefault string) *launch {
-	l := &launch{follower: follower{env: env, owner: true}}
+func newLaunch(env *session.Env) *launch { return &launch{follower: follower{env: env, owner: true}} }
+
+func (l *launch) addFlags(cmd *cobra.Command, resultsByDefault string) {
 	f := cmd.Flags()
 	f.SortFlags = false
 	f.Var(flagvalue.Func("DIR", func(dir string) (err error) {
@@ -54,7 +56,6 @@ func newLaunch(env *session.Env, cmd *cobra.Command, resultsByDefault string) *l
 		return err
 	}), "offer", "functions for the --local peers to offer (repeats; default: none)")
 	l.report.addFlag(f)
-	return l
 }
 
 func (l *launch) resumes() bool { return l.options.Resume || len(l.options.Redo) > 0 }
@@ -92,6 +93,10 @@ func (l *launch) start(ctx context.Context, job *jobs.Job) (err error) {
 	if err := image.AddSettings(ctx, job); err != nil {
 		return err
 	}
+	l.spec = job
+	for _, notice := range advice.Before(job) {
+		l.env.Warn("%s", notice)
+	}
 	conn, err := l.open(ctx)
 	if err != nil {
 		return err
@@ -101,7 +106,7 @@ func (l *launch) start(ctx context.Context, job *jobs.Job) (err error) {
 	case l.dryRun:
 		return showPlan(ctx, l.env, conn, job, l.options)
 	case l.options.Detach:
-		return l.detach(ctx, conn, job)
+		return withAdvice(job, l.detach(ctx, conn, job))
 	case conn.Alone:
 		l.env.Say("no network of other peers yet: running on this machine")
 	}

@@ -21,7 +21,8 @@ the job on every peer and keeps the results that are finished.`,
 
 		ValidArgsFunction: cobra.FixedCompletions([]string{"yaml", "yml", "json"}, cobra.ShellCompDirectiveFilterFileExt),
 	}
-	l := newLaunch(env, cmd, "beside the job file")
+	l := newLaunch(env)
+	l.addFlags(cmd, "beside the job file")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		job, err := jobs.Load(args[0], l.vars)
 		if err != nil {

@@ -1,21 +1,25 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"math"
 	"os"
+	"strings"
 
 	"github.com/spf13/pflag"
 
 	"github.com/moyai-net/moyai/internal/cli/flagvalue"
+	"github.com/moyai-net/moyai/internal/syntax/placeholder"
 	"github.com/moyai-net/moyai/jobs"
 )
 
 // addStepFlags adds the step keys that make sense for both a command and a function.
-func addStepFlags(f *pflag.FlagSet, step *jobs.Step) {
+func addStepFlags(f *pflag.FlagSet, step *jobs.Step, vars *map[string]string) {
 	count := func(to *int, least int) pflag.Value { return flagvalue.Count(to, least, math.MaxInt16) }
 	f.Var(flagvalue.Pairs(&step.Where, "KEY=VALUE"), "where", "a label that the peer must have (repeats; default: any peer)")
-	f.Var(flagvalue.Pairs(&step.Env, "NAME=VALUE"), "env", "an environment variable (repeats; default: none)")
+	f.Var(envFlag(&step.Env, vars), "env", "set an environment variable or, with no value, pass this shell's on (repeats; default: none)")
 	f.StringSliceVar(&step.Uses, "uses", nil, "the `NAME` of a folder that the peer must share (repeats; default: none)")
 	f.BoolVar(&step.Network, "network", false, "ask for a peer that lets tasks use the network (default: no network)")
 	f.Var(count(&step.CPUs, 1), "cpus", "slots that a task takes (default: 1)")
@@ -28,6 +32,24 @@ func addStepFlags(f *pflag.FlagSet, step *jobs.Step) {
 	}), "retries", "how often to try a failed task again (default: 2)")
 	f.Var(count(&step.Copies, 1), "copies", "peers that must hold each output (default: 1)")
 	f.Var(count(&step.Verify, 1), "verify", "peers that must produce identical outputs (default: 1)")
+}
+
+// envFlag takes NAME=VALUE or, as GNU parallel does, names with commas between them.
+func envFlag(env, vars *map[string]string) pflag.Value {
+	pairs := flagvalue.Pairs(env, "NAME or NAME=VALUE")
+	return flagvalue.Func("NAME[=VALUE]", func(text string) (err error) {
+		if text == "" || strings.Contains(text, "=") {
+			return pairs.Set(text)
+		}
+		for name := range strings.SplitSeq(text, ",") {
+			value, set := os.LookupEnv(name)
+			if !set {
+				return fmt.Errorf("%s is not set; export it, or write %s=VALUE", name, name)
+			}
+			err = cmp.Or(err, pairs.Set(name+"="+placeholder.Verbatim(name, value, vars)))
+		}
+		return err
+	})
 }
 
 // startStep runs a job of one step in the working folder.

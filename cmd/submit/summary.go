@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -8,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/moyai-net/moyai/internal/cli/advice"
 	"github.com/moyai-net/moyai/internal/cli/session"
 	"github.com/moyai-net/moyai/internal/cli/terminal"
 	"github.com/moyai-net/moyai/internal/job/registry"
@@ -44,21 +46,22 @@ func (v voice) summary(ctx context.Context, conn *session.Session, s *registry.S
 
 // failures names the first failed items of each step, and explains those of commands that work in a shell.
 func (v voice) failures(ctx context.Context, conn *session.Session, s *registry.Status) (lines []string) {
-	const brokenPipe = 141
-	var missing, cut bool
+	var hints []string
 	var debug string
 	for _, step := range s.Steps {
 		if step.Failed == 0 {
 			continue
 		}
 		var items []string
+		hint, asked := "", 0
 		for task, err := range conn.Tasks(ctx, s.ID, registry.Query{Step: step.Name, State: jobs.Failed}) {
 			if err != nil {
 				lines = append(lines, "cannot list what failed: "+err.Error())
 				break
 			}
-			missing = missing || strings.Contains(strings.ToLower(task.Stderr+task.Log), "no such file or directory")
-			cut = cut || task.Exit == brokenPipe
+			if asked++; hint == "" && asked <= shortList {
+				hint = advice.Failure(cmp.Or(v.spec, &jobs.Job{Dir: s.Dir}), task)
+			}
 			if debug == "" && task.Peer != "" && !v.throwAway {
 				debug = v.command("debug", task.Step, task.Item)
 			}
@@ -68,18 +71,16 @@ func (v voice) failures(ctx context.Context, conn *session.Session, s *registry.
 				}
 			}
 		}
+		if hint != "" {
+			hints = append(hints, "hint: "+terminal.Clean(hint))
+		}
 		if name := terminal.Clean(step.Name); len(items) > 0 {
 			lines = append(lines, "failed items of "+name+": "+terminal.FewOf(items, step.Failed, longList))
 		} else {
 			lines = append(lines, "failed step: "+name)
 		}
 	}
-	if missing {
-		lines = append(lines, "a task's folder has only its item, what in (--in) names, and the folders for what out (--out) names")
-	}
-	if cut {
-		lines = append(lines, "exit status 141 is a broken pipe, as before | head; in a job file, start the script with: set +o pipefail")
-	}
+	lines = append(lines, hints...)
 	if debug != "" {
 		lines = append(lines, "to get a failed task's folder: "+debug+" DIR")
 	}

@@ -1,9 +1,12 @@
 package main
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"strings"
 
+	"github.com/moyai-net/moyai/internal/cli/advice"
 	"github.com/moyai-net/moyai/internal/cli/session"
 	"github.com/moyai-net/moyai/internal/cli/terminal"
 	"github.com/moyai-net/moyai/internal/protocol/task"
@@ -17,11 +20,28 @@ const stderrLines = 20
 type voice struct {
 	env *session.Env
 	job string
+	// spec is nil unless this command submitted the job.
+	spec *jobs.Job
 	// throwAway is true when no later command can ask about the job.
 	throwAway bool
 }
 
-func (v voice) notice(text string) { v.env.Warn("%s", text) }
+func (v voice) notice(text string) { v.env.Warn("%s", text+adviceOn(v.spec, text)) }
+
+// adviceOn gives the lines to add to an account of steps that no peer takes.
+func adviceOn(spec *jobs.Job, account string) (lines string) {
+	for _, hint := range advice.Unserved(cmp.Or(spec, &jobs.Job{}), account) {
+		lines += "\n  hint: " + terminal.Clean(hint)
+	}
+	return lines
+}
+
+func withAdvice(spec *jobs.Job, err error) error {
+	if errors.Is(err, jobs.ErrNoPeer) {
+		return fmt.Errorf("%w%s", err, adviceOn(spec, err.Error()))
+	}
+	return err
+}
 
 // task shows the stderr of a task that has ended, or how it failed.
 func (v voice) task(t jobs.TaskReport) {
@@ -100,7 +120,7 @@ func (v voice) failure(t jobs.TaskReport) {
 	if t.Error != "" {
 		text += ": " + strings.TrimSpace(terminal.Indent("  ", t.Error))
 	}
-	if stderr := strings.TrimRight(t.Stderr, "\r\n"); stderr != "" && stderr != t.Error {
+	if stderr := strings.TrimRight(t.Stderr, "\r\n"); stderr != "" && stderr != t.Error && !strings.HasPrefix(t.Error, stderr+"; ") {
 		end, cut := lastLines(stderr)
 		if text += end; cut || isCut(t) {
 			text += "\n  " + v.cutNote(t)

@@ -3,9 +3,11 @@ package main
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/moyai-net/moyai/internal/cli/advice"
 	"github.com/moyai-net/moyai/internal/cli/session"
 	"github.com/moyai-net/moyai/internal/cli/terminal"
 	"github.com/moyai-net/moyai/jobs"
@@ -44,8 +46,12 @@ func holdRows(holds []jobs.Hold) (rows [][]string) {
 			tasks += " (" + items + ")"
 		}
 		rows = append(rows, []string{fmt.Sprintf("step %s, %s: %s", hold.Step, tasks, hold.Reason)})
+		var reasons []string
 		for _, peer := range hold.Peers {
-			rows = append(rows, []string{"", peer.Peer, peer.Reason})
+			rows, reasons = append(rows, []string{"", peer.Peer, peer.Reason}), append(reasons, peer.Reason)
+		}
+		for _, hint := range advice.Lacking(&jobs.Job{}, hold.Step, strings.Join(reasons, "\n")) {
+			rows = append(rows, []string{"  hint: " + hint})
 		}
 	}
 	return rows

@@ -225,3 +225,16 @@ func (t Template) FillJSON(v Values) string {
 	}
 	return text.String()
 }
+
+// Verbatim returns a text that is filled in as exactly the value of a variable. A
+// value with braces could be taken for placeholders, so it becomes one of vars.
+func Verbatim(variable, value string, vars *map[string]string) string {
+	if !strings.Contains(value, "{") {
+		return value
+	}
+	if *vars == nil {
+		*vars = map[string]string{}
+	}
+	(*vars)["env."+variable] = value
+	return "{env." + variable + "}"
+}

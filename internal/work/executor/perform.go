@@ -68,6 +68,7 @@ func (e *Executor) perform(r *run) signedReceipt {
 	if r.records && r.ctx.Err() == nil {
 		e.addEvidence(r, pin, result, &receipt)
 	}
+	nameNoexec(r, result, receipt.Failure)
 	e.nameSandbox(r, result, receipt.Failure)
 	signed := e.sign(r, receipt)
 	if len(signed.Body) > maxReceipt {

@@ -312,6 +312,9 @@ func (s *server) start(task *running, r request, stdin *os.File, out *output) (e
 	case err == nil:
 		return nil
 	case errors.Is(err, fs.ErrNotExist):
+		if _, missing := os.Stat(l.path); missing == nil {
+			err = errors.New("required file not found: the interpreter or loader that it names")
+		}
 		return refuse(127, "run", r.Program, err)
 	default:
 		return refuse(126, "run", r.Program, err)

@@ -2,4 +2,5 @@
 
 package software
 
-func forbidsPrograms(string) bool { return false }
+// ForbidsPrograms reports whether a folder is on a disk that is mounted noexec.
+func ForbidsPrograms(string) bool { return false }

@@ -60,7 +60,7 @@ func (in *Installer) lacksFor(p task.Package, peersLibrary bool) string {
 		return "runs Windows, which takes no software and no images"
 	case p.Image && in.relocates():
 		return fmt.Sprintf("cannot run an image: that takes the namespaces sandbox, and its sandbox is %s", in.Sandbox)
-	case forbidsPrograms(in.Home):
+	case ForbidsPrograms(in.Home):
 		return "cannot run software that travels: its home folder is on a disk that is mounted noexec"
 	case in.relocates() && strings.ContainsAny(in.Home, unquotable):
 		return "cannot run software that travels: it cannot mount it, and the path of its home folder has a quote, colon or the like"
