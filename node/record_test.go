@@ -68,6 +68,21 @@ func TestALostAttemptIsKeptWithItsTrueStart(t *testing.T) {
 	})
 }
 
+func TestACancelledTaskSaysWhereItRan(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		me := w.add("me", 0)
+		w.add("a", 1)
+		me.submit(oneLongTask, jobs.Options{})
+		w.awaitRun("x", 1)
+		time.Sleep(5 * time.Second) // of virtual time
+		Must(t, me.Cancel(Context(t), "last"))
+		report, err := me.Report(Context(t), "last")
+		Must(t, err)
+		task := report.Tasks[0]
+		equal(t, "the task", fmt.Sprintln(task.State, task.Peer, task.Started.IsZero(), earlier(task)), "cancelled a false []\n")
+	})
+}
+
 func TestTasksComeInPagesWhileAJobRunsAndAfter(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		me := w.add("me", 0)

@@ -187,8 +187,12 @@ func join(row Row, step string, records map[uint64]Record) Task {
 				Exit: failure.Exit, Error: failure.Reason, CPUSeconds: receipt.CPU.Seconds(), PeakMemoryBytes: receipt.PeakMemory})
 		}
 	}
+	slices.SortStableFunc(earlier, func(a, b jobs.Attempt) int { return a.Started.Compare(b.Started) })
+	// The run that the job's end cut off is the task's last, and not an earlier one.
+	if n := len(earlier) - 1; row.State == jobs.Cancelled && n >= 0 && earlier[n].Ended == Cancelled {
+		report.Peer, report.Started, report.Seconds, earlier = earlier[n].Peer, earlier[n].Started, earlier[n].Seconds, earlier[:n]
+	}
 	if len(earlier) > 0 {
-		slices.SortStableFunc(earlier, func(a, b jobs.Attempt) int { return a.Started.Compare(b.Started) })
 		report.EarlierAttempts = &earlier
 	}
 	return t
