@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/moyai-net/moyai/internal/job/registry"
 	"github.com/moyai-net/moyai/internal/job/results"
 	. "github.com/moyai-net/moyai/internal/testing/nodetest"
 	"github.com/moyai-net/moyai/internal/testing/testbin"
@@ -101,6 +102,32 @@ func TestResultsRespectTheUsersFiles(t *testing.T) {
 			report := d.run(`[{run: "mkdir -p res; echo 2 > res/new", out: res}]`, fresh)
 			d.has("res/ res/.git/ res/.git/HEAD=main res/edited=mine,too res/new=2 res/thesis=mine")
 			equal(d.T, "removed", fmt.Sprint(report.Removed), "[res/old res/sub/x]")
+		},
+		"a file stays the user's though a job makes one like it": func(d desk) {
+			d.write("res/mine", "same\n")
+			for range 2 {
+				d.run(`[{run: "mkdir -p res; echo same | tee res/mine res/made", out: res}]`, fresh)
+			}
+			d.run(`[{run: "mkdir -p res; echo 2 > res/new", out: res}]`, fresh)
+			d.has("res/ res/mine=same res/new=2")
+		},
+		"a late addition to an open job updates in place": func(d desk) {
+			for _, name := range []string{"x", "d/mine", "d/grows", "d/goes"} {
+				d.write(name, "old\n")
+			}
+			held, ctx := registry.Of(d.me), Context(d)
+			open, err := held.Submit(ctx, d.job(`[{name: first, run: "echo new > x", out: x, keep: true}]`), registry.Options{Open: true})
+			Must(d, err)
+			_, err = held.Follow(ctx, open.ID, registry.Following{Deliver: true, Watcher: jobs.Watcher{Task: func(task jobs.TaskReport) {
+				if task.Step == "first" { // its result has been written
+					Must(d, held.Add(ctx, open.ID, d.job(`[{run: "rm d/goes; echo new >> d/grows", in: d, out: d}]`)))
+					Must(d, held.Finish(ctx, open.ID))
+				}
+			}}})
+			Must(d, err)
+			d.has("d/ d/grows=old,new d/mine=old x=new")
+			d.run(`[{run: "mkdir -p d; echo 2 > d/new", out: d}]`, fresh)
+			d.has("d/ d/grows=old,new d/mine=old d/new=2 x=new")
 		},
 		"a folder keeps what other jobs declared inside it": func(d desk) {
 			d.run(`[{run: "mkdir -p res/run1; echo 1 | tee res/table res/run1/x", out: [res/table, res/run1]}]`, fresh)

@@ -84,6 +84,7 @@ func (j *job) write(ctx context.Context, delivery *results.Delivery, batch []res
 			pin.Add(result.File.Entry)
 		}
 	}
+	delivery.Expect(locked(j, func() int { return j.surveys }))
 	return delivery.Write(ctx, batch)
 }
 

@@ -43,6 +43,8 @@ type job struct {
 	watchers    int
 	// papers are loaded when they are first needed.
 	papers *papers
+	// surveys counts the looks at the results folder since this peer started: at submission, and for each addition.
+	surveys int
 	// fresh is set for a job that was submitted since this peer started.
 	fresh bool
 	// forgotten jobs are written to the journal no more, and nothing more will be done for a retired one.

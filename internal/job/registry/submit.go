@@ -172,6 +172,7 @@ func (j *job) remember(survey *results.Survey, bundle *planner.Bundle) {
 		sent = bundle.Local
 	}
 	j.folder().Remember(survey, sent)
+	j.update(func() { j.surveys++ })
 }
 
 // checkPlaces finds what would keep results from being written, before the work is done.

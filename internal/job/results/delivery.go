@@ -32,6 +32,8 @@ type Delivery struct {
 	sent   map[string]blocks.Entry
 	// sentTimes are the times that those had.
 	sentTimes map[string]task.Time
+	// surveys is as [Delivery.Expect] was last told.
+	surveys int
 	// done has the results that this delivery has finished with.
 	done map[string]blocks.Entry
 	// spellings has a path for each that a file system could take for the same.
@@ -53,6 +55,13 @@ func (f Folder) DeliverOnce(survey *Survey, inputs []task.File, moved func(from,
 	d := f.Deliver(false)
 	d.survey, d.moved = survey, moved
 	return d, d.noteSent(inputs)
+}
+
+// Expect says how often [Folder.Remember] has been called. Each addition to an open job may send more of the user's files.
+func (d *Delivery) Expect(surveys int) {
+	if surveys != d.surveys {
+		d.surveys, d.sent = surveys, nil
+	}
 }
 
 func (d *Delivery) noteSent(inputs []task.File) error {

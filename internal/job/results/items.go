@@ -17,6 +17,8 @@ type item struct {
 	modified task.Time
 	data     []byte
 	of       *parcel
+	// depth is [delivered.Depth].
+	depth int
 }
 
 // parcel is a result on its way into the folder.
@@ -67,7 +69,7 @@ func unpack(store *blocks.Store, results []Result) []*parcel {
 				p.fail(fmt.Errorf("a spawned step wrote %q, and may write no hidden file", entry.Path))
 			}
 			p.fail(checkName(entry.Path))
-			p.items = append(p.items, item{Entry: entry, modified: modified, data: result.File.Data, of: p})
+			p.items = append(p.items, item{Entry: entry, modified: modified, data: result.File.Data, of: p, depth: depthIn(top.Path, entry.Path)})
 		}
 		later[top.Path] = true
 		for parent := range parents(top.Path) {

@@ -219,6 +219,12 @@ func (p *pass) accept(it item, now *occupant) {
 		p.date(it.Path, it)
 		p.changed.files = append(p.changed.files, p.path(it.Path))
 	}
+	// A file of the user's does not become the job's because the job made one like it.
+	if h.delivered == nil || h.delivered.Entry != content(it.Entry) {
+		it.depth = 0
+	} else {
+		it.depth = min(it.depth, h.delivered.Depth)
+	}
 	p.accepted = append(p.accepted, it)
 }
 
@@ -249,8 +255,7 @@ func (p *pass) announce() error {
 	note := func(it item) {
 		// With no job, nothing would ever clear a row away, so only folders get any.
 		if p.Job != "" || it.of.File.Entry.Kind == blocks.Dir {
-			p.ledger().Put(p.key(it.Path), delivered{Entry: content(it.Entry), Job: p.Job, At: time.Now(), Updated: it.of.inPlace,
-				Depth: depthIn(it.of.File.Entry.Path, it.Path)})
+			p.ledger().Put(p.key(it.Path), delivered{Entry: content(it.Entry), Job: p.Job, At: time.Now(), Updated: it.of.inPlace, Depth: it.depth})
 		}
 		p.mustFlush = p.mustFlush || it.of.inPlace && p.Job != ""
 	}
