@@ -86,9 +86,9 @@ type Config struct {
 type Executor struct {
 	config Config
 	self   peer.ID
-	// runner is nil if this peer starts no processes.
+	// runner and installer are nil if this peer starts no processes.
 	runner    *runner.Runner
-	installer software.Installer
+	installer *software.Installer
 	// memory is what all tasks may reserve together, or 0 if it is not known.
 	memory  int64
 	gpus    func() ([]gpu.GPU, error)
@@ -190,7 +190,7 @@ func (e *Executor) startRunner() (err error) {
 		return err
 	}
 	mode, _ := e.runner.Sandbox()
-	e.installer = software.Installer{Store: e.config.Store, Trees: e.config.Trees, Home: e.config.Home, Sandbox: mode}
+	e.installer = software.NewInstaller(e.config.Store, e.config.Trees, e.config.Home, mode)
 	return nil
 }
 

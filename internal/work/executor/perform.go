@@ -126,7 +126,7 @@ func (e *Executor) execute(ctx context.Context, r *run, p pipes) (runner.Result,
 		CPUs: r.need.CPUs, Zone: r.zone,
 		Env: e.environment(r), Layers: r.layerDirs(), Limits: limits, Outputs: written, SaveStderr: r.stderrToSave(allowance),
 		Peeked: func(stdout, stderr runner.Tail) { e.sendGlimpse(r, stdout, stderr) },
-	}))
+	}, r.need.view.Readable))
 	if err = cmp.Or(err, stop(result)); err != nil {
 		return result, peerFault("could not be run: %v", err)
 	}

@@ -21,7 +21,7 @@ import (
 // peer installs packages that are in its store, and runs commands with them in a real sandbox.
 type peer struct {
 	*testing.T
-	Installer
+	*Installer
 	runner *runner.Runner
 	// top holds the home.
 	top string
@@ -37,13 +37,15 @@ func must(t *testing.T, err error) {
 func newPeer(t *testing.T, mode sandbox.Mode, home string) *peer {
 	top, err := sandbox.RealPath(t.TempDir())
 	must(t, err)
-	p := &peer{T: t, top: top, Installer: Installer{Home: filepath.Join(top, home), Sandbox: mode}}
-	p.Store, err = blocks.Open(filepath.Join(p.Home, "blocks"), blocks.Options{})
+	p := &peer{T: t, top: top}
+	home = filepath.Join(top, home)
+	store, err := blocks.Open(filepath.Join(home, "blocks"), blocks.Options{})
 	must(t, err)
-	t.Cleanup(func() { p.Store.Close() })
-	p.Trees, err = trees.Open(filepath.Join(p.Home, "trees"), p.Store, nil)
+	t.Cleanup(func() { store.Close() })
+	cache, err := trees.Open(filepath.Join(home, "trees"), store, nil)
 	must(t, err)
-	p.runner, err = runner.New(runner.Config{Dir: filepath.Join(p.Home, "runner"), Hidden: []string{p.Home}, Bindable: p.Home, Mode: mode, KeepPriority: true})
+	p.Installer = NewInstaller(store, cache, home, mode)
+	p.runner, err = runner.New(runner.Config{Dir: filepath.Join(p.home, "runner"), Hidden: []string{p.home}, Bindable: p.home, Mode: mode, KeepPriority: true})
 	if err != nil {
 		skip.OutsideCI(t, "%v", err)
 	}
@@ -79,7 +81,7 @@ func at(roots ...string) format.Index { return format.Index{Roots: roots} }
 
 func (p *peer) pack(x format.Index, entries ...entry) task.Package {
 	p.Helper()
-	w := format.NewWriter(p.Store, p.Store.NewPin())
+	w := format.NewWriter(p.store, p.store.NewPin())
 	for _, e := range entries {
 		if e.Kind != blocks.File {
 			must(p.T, w.Add(e.File))
@@ -130,7 +132,8 @@ func (p *peer) get(packages ...task.Package) (*Set, error) {
 type slot struct {
 	*peer
 	*runner.Slot
-	set *Set
+	set    *Set
+	shares []string
 }
 
 func (p *peer) open(view sandbox.View, packages ...task.Package) slot {
@@ -141,7 +144,7 @@ func (p *peer) open(view sandbox.View, packages ...task.Package) slot {
 	set, err := p.get(packages...)
 	must(p.T, err)
 	p.Cleanup(set.Release)
-	view = set.Show(view)
+	shares, view := view.Readable, set.Show(view)
 	opened, err := p.runner.Open(view)
 	must(p.T, err)
 	p.Cleanup(func() { must(p.T, opened.Close()) })
@@ -150,12 +153,12 @@ func (p *peer) open(view sandbox.View, packages ...task.Package) slot {
 			p.Fatalf("activate: %v %s %s", err, result.Reason, result.Stderr)
 		}
 	}
-	return slot{p, opened, set}
+	return slot{p, opened, set, shares}
 }
 
 func (s slot) run(c runner.Command) runner.Result {
 	s.Helper()
-	result, err := s.Slot.Run(s.Context(), s.set.Relocate(c))
+	result, err := s.Slot.Run(s.Context(), s.set.Relocate(c, s.shares))
 	must(s.T, cmp.Or(err, s.Wipe()))
 	return result
 }

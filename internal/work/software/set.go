@@ -123,7 +123,8 @@ func withDriver(env []string) []string {
 }
 
 // Relocate lets a command name software by its path at home, also where it is not mounted there.
-func (s *Set) Relocate(c runner.Command) runner.Command {
+// The paths of shares that lie inside it stay.
+func (s *Set) Relocate(c runner.Command, shares []string) runner.Command {
 	if s.sandbox == sandbox.Namespaces || len(s.packages) == 0 {
 		return c
 	}
@@ -131,6 +132,7 @@ func (s *Set) Relocate(c runner.Command) runner.Command {
 	for _, p := range s.packages {
 		m = m.with(p.Index.Roots, p.files)
 	}
+	m = m.with(shares, "")
 	c.Script, c.Argv, c.Env = m.text(c.Script), mapped(c.Argv, m.text), mapped(c.Env, m.text)
 	return c
 }

@@ -30,13 +30,22 @@ const (
 // ErrUnfit means that a package is sound, and that this peer cannot lay it out.
 var ErrUnfit = errors.New("it does not fit this peer")
 
+// maxInstalling bounds the packages that are laid out at once, since each has its index in memory.
+const maxInstalling = 2
+
 // Installer lays packages out for one peer. It is safe for concurrent use.
 type Installer struct {
-	Store *blocks.Store
-	Trees *trees.Cache
-	// Home holds the trees.
-	Home    string
-	Sandbox sandbox.Mode
+	store   *blocks.Store
+	trees   *trees.Cache
+	home    string
+	sandbox sandbox.Mode
+	// installing has a value for each package that is being laid out.
+	installing chan struct{}
+}
+
+// NewInstaller returns the installer of a peer whose trees lie in home.
+func NewInstaller(store *blocks.Store, cache *trees.Cache, home string, mode sandbox.Mode) *Installer {
+	return &Installer{store: store, trees: cache, home: home, sandbox: mode, installing: make(chan struct{}, maxInstalling)}
 }
 
 // settings is all that tasks need of a package's index, so that its blocks may be evicted.
@@ -51,20 +60,20 @@ type settings struct {
 // Fetch brings a package's folder into the store.
 type Fetch func(pin *blocks.Pin, folder blocks.Entry) error
 
-func (in *Installer) relocates() bool { return in.Sandbox != sandbox.Namespaces }
+func (in *Installer) relocates() bool { return in.sandbox != sandbox.Namespaces }
 
 // treeName holds the identity too, which is checked only when the tree is laid out.
 func (in *Installer) treeName(p task.Package) string {
 	name := fmt.Sprintf("software %d %s %s %t", treeVersion, p.Folder.CID, p.Identity, p.Image)
 	if in.relocates() {
-		name += " in " + in.Home
+		name += " in " + in.home
 	}
 	return name
 }
 
 // Get holds a step's packages, which [Installer.Lacks] must have passed. It fetches only those that have no tree yet.
 func (in *Installer) Get(ctx context.Context, packages []task.Package, fetch Fetch) (*Set, error) {
-	set := &Set{sandbox: in.Sandbox}
+	set := &Set{sandbox: in.sandbox}
 	for _, p := range packages {
 		if err := in.add(ctx, set, p, fetch); err != nil {
 			set.Release()
@@ -75,7 +84,7 @@ func (in *Installer) Get(ctx context.Context, packages []task.Package, fetch Fet
 }
 
 func (in *Installer) add(ctx context.Context, set *Set, p task.Package, fetch Fetch) error {
-	tree, err := in.Trees.Get(ctx, in.treeName(p), p.Folder.Size, func(dir string) error { return in.install(ctx, dir, p, fetch) })
+	tree, err := in.trees.Get(ctx, in.treeName(p), p.Folder.Size, func(dir string) error { return in.install(ctx, dir, p, fetch) })
 	if err != nil {
 		return err
 	}
@@ -90,20 +99,26 @@ func (in *Installer) add(ctx context.Context, set *Set, p task.Package, fetch Fe
 
 // install leaves the blocks as cache, from which the peer's neighbours can fetch them.
 func (in *Installer) install(ctx context.Context, dir string, p task.Package, fetch Fetch) error {
-	pin := in.Store.NewPin()
+	pin := in.store.NewPin()
 	defer pin.Release()
 	if err := fetch(pin, p.Folder); err != nil {
 		return err
 	}
-	index, err := format.Read(in.Store, p)
+	select {
+	case in.installing <- struct{}{}:
+		defer func() { <-in.installing }()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	index, err := format.Read(in.store, p)
 	if err != nil {
 		return err
 	}
-	l := &layout{store: in.Store, index: index, dir: filepath.Join(dir, filesDir)}
+	l := &layout{store: in.store, index: index, dir: filepath.Join(dir, filesDir)}
 	if in.relocates() {
 		l.move = l.move.with(index.Roots, l.dir)
 	}
-	room, err := in.Store.Reserve(max(l.space()-p.Folder.Size, 0))
+	room, err := in.store.Reserve(max(l.space()-p.Folder.Size, 0))
 	if err != nil {
 		return err
 	}

@@ -29,7 +29,7 @@ func TestSoftwareWorksFromAnyPath(t *testing.T) {
 	inEach(t, everyMode, func(p *peer) {
 		share := filepath.Dir(p.write("share/old", "old\n"))
 		for _, root := range []string{"/opt/moyai-kit", "/usr/local/moyai-kit", "/home/ann/envs/a", "/tmp/moyai-kit", "/var/tmp/a/b", "/env",
-			p.Home + "/env", share + "/new/env", share + "/old", format.Private + "/0a"} {
+			p.home + "/env", share + "/new/env", share + "/old", format.Private + "/0a"} {
 			s := p.open(sandbox.View{Readable: []string{share}}, p.kit(root))
 			s.prints("greet; "+root+"/bin/greet", "hello hello")
 			if got := s.run(runner.Command{Argv: []string{"greet"}}); string(got.Stdout) != "hello\n" {
@@ -63,6 +63,13 @@ func TestMountsLeaveTheirNeighbours(t *testing.T) {
 		if after := p.listing(share); after != before {
 			p.Errorf("the share has become:\n%s", after)
 		}
+	})
+}
+
+func TestAShareInsideSoftwareStays(t *testing.T) {
+	inEach(t, everyMode, func(p *peer) {
+		share := filepath.Dir(p.write("project/data/a", "shared\n"))
+		p.open(sandbox.View{Readable: []string{share}}, p.kit(p.top+"/project")).prints("cat "+share+"/a "+p.top+"/project/greeting", "shared hello")
 	})
 }
 
@@ -112,9 +119,9 @@ func TestSoftwareReachesNothingOfThePeers(t *testing.T) {
 		defer other.Release()
 		theirs, before := other.packages[0].files+"/other/secret", p.listing(filepath.Dir(secret))
 		up := strings.Repeat("../", 30)
-		links := p.pack(at("/env", "/door", "/tmp/door", p.Home+"/blocks"),
+		links := p.pack(at("/env", "/door", "/tmp/door", p.home+"/blocks"),
 			link("/env/a", secret), link("/env/b", up+key), link("/env/c", theirs), link("/env/d", "../../../../../key"), link("/env/e", "/proc/1/root"+key),
-			link("/door", filepath.Dir(secret)), link("/tmp/door", p.Home), text("/env/own", "own"))
+			link("/door", filepath.Dir(secret)), link("/tmp/door", p.home), text("/env/own", "own"))
 		// A second package asks to be mounted through the first one's links.
 		through := p.pack(at("/door/planted", "/env/a/planted"), text("/door/planted", ""), text("/env/a/planted/x", ""))
 		for _, s := range []slot{p.open(sandbox.View{}, links), p.open(sandbox.View{}, links, through)} {
@@ -276,7 +283,7 @@ func TestFailedInstallsLeaveNothing(t *testing.T) {
 	if _, err := p.Get(ctx, []task.Package{p.kit("/late")}, func(*blocks.Pin, blocks.Entry) error { cancel(); return nil }); !errors.Is(err, context.Canceled) {
 		t.Errorf("after a cancel: %v", err)
 	}
-	if left, _ := os.ReadDir(p.Home + "/trees"); len(left) != 1 || p.Store.Usage().Reserved != 0 {
-		t.Errorf("left are %v, and %+v", left, p.Store.Usage())
+	if left, _ := os.ReadDir(p.home + "/trees"); len(left) != 1 || p.store.Usage().Reserved != 0 {
+		t.Errorf("left are %v, and %+v", left, p.store.Usage())
 	}
 }

@@ -28,7 +28,7 @@ func (in *Installer) Lacks(packages []task.Package) string {
 		return fmt.Sprintf("takes no step with more than %d pieces of software", task.MaxPackages)
 	}
 	var space int64
-	limit := in.Store.Usage().Limit
+	limit := in.store.Usage().Limit
 	for i, p := range packages {
 		if err := p.Validate(); err != nil {
 			return "was sent bad software: " + err.Error()
@@ -39,7 +39,7 @@ func (in *Installer) Lacks(packages []task.Package) string {
 		if lacks := in.lacksFor(p, !packages[0].Image); lacks != "" {
 			return lacks
 		}
-		if space += min(p.Folder.Size, limit+1); !in.Trees.Has(in.treeName(p)) {
+		if space += min(p.Folder.Size, limit+1); !in.trees.Has(in.treeName(p)) {
 			space += min(p.Folder.Size, limit+1) // as blocks, until it is laid out
 		}
 		if limit > 0 && space > limit {
@@ -59,10 +59,10 @@ func (in *Installer) lacksFor(p task.Package, peersLibrary bool) string {
 	case runtime.GOOS == "windows":
 		return "runs Windows, which takes no software and no images"
 	case p.Image && in.relocates():
-		return fmt.Sprintf("cannot run an image: that takes the namespaces sandbox, and its sandbox is %s", in.Sandbox)
-	case ForbidsPrograms(in.Home):
+		return fmt.Sprintf("cannot run an image: that takes the namespaces sandbox, and its sandbox is %s", in.sandbox)
+	case ForbidsPrograms(in.home):
 		return "cannot run software that travels: its home folder is on a disk that is mounted noexec"
-	case in.relocates() && strings.ContainsAny(in.Home, unquotable):
+	case in.relocates() && strings.ContainsAny(in.home, unquotable):
 		return "cannot run software that travels: it cannot mount it, and the path of its home folder has a quote, colon or the like"
 	case peersLibrary:
 		return peersCLibraries().lacks(p)
