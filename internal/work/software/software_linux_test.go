@@ -135,6 +135,18 @@ func TestSoftwareReachesNothingOfThePeers(t *testing.T) {
 	})
 }
 
+func TestTheHomeStaysHiddenBesideSoftware(t *testing.T) {
+	inEach(t, sandboxes, func(p *peer) {
+		key := p.write("home/key", "private")
+		// Each needs a mount point in, beside or above the home, which a share holds.
+		for _, root := range []string{p.top + "/env", p.home + "/env", p.home + "/blocks/env", p.home, p.top, filepath.Dir(p.top)} {
+			s := p.open(sandbox.View{Readable: []string{p.top}}, p.kit(root))
+			s.prints("greet", "hello")
+			s.refuses("cat "+key, "touch "+p.home+"/new", "touch "+p.top+"/new", "ls "+p.home+"/trees")
+		}
+	})
+}
+
 func TestTheSandboxKeepsItsOwnFolders(t *testing.T) {
 	inEach(t, mounting, func(p *peer) {
 		for _, path := range []string{"/", "/proc", "/proc/sys", "/dev/null", "/task/x", "/task-bin", "/tmp", "/sys", "/a/../task", "task"} {
