@@ -327,6 +327,16 @@ func TestResumeUpdatesInPlaceOnce(t *testing.T) {
 		failsWith(t, err, nil, `already updated "d/n" in place`)
 		d.has("d/ d/n=0,x d/new=")
 	})
+	t.Run("or refuses, if a task needs an earlier form that is gone", func(t *testing.T) {
+		me, _ := Pool(t, "a") // whose store may be cleaned
+		d := newDesk(t, me, "n", "0\n")
+		const steps = `[{name: add, run: "echo x >> n", in: n, out: n}]`
+		done := d.run(steps, jobs.Options{})
+		Must(t, me.Cancel(Context(t), done.ID)) // it returns once the job has let go of its inputs
+		me.Clean()
+		_, err := registry.Of(me).Submit(Context(t), d.job(steps), registry.Options{Redo: []string{"add"}})
+		failsWith(t, err, nil, `needs "n" as it was before`)
+	})
 	t.Run("or refuses, if the step has changed", func(t *testing.T) {
 		d := newDesk(t, me, "good", "0\n", "bad", "0\n")
 		fail(d, `[{each: "[gb]*d", run: "test {} = good; echo x >> {}", out: "{}", retries: 0}]`)

@@ -43,12 +43,16 @@ func (j *job) rewind(d *draft) error {
 	for err == nil && len(updates) > 0 {
 		rewound := *bundle
 		rewound.Local = slices.Clone(bundle.Local)
+		originals := map[blocks.Entry]bool{}
 		for i, input := range bundle.Local {
 			if u := updates[input.Entry.Path]; u != nil && u.usable {
 				rewound.Local[i] = u.original
+				for entry := range u.original.All() {
+					originals[entry] = true
+				}
 			}
 		}
-		written := map[string]bool{}
+		written, lost := map[string]bool{}, ""
 		plan, nodes, err := planner.New(&rewound)
 		if err != nil {
 			return err
@@ -56,6 +60,14 @@ func (j *job) rewind(d *draft) error {
 		coordinator.Forecast(plan, nodes, d.receipts, nil, func(f coordinator.Foreseen) {
 			for i := 0; f.Cached() && i < len(f.Receipt.Outputs); i++ {
 				written[f.Receipt.Outputs[i].Entry.Path] = true
+			}
+			if f.Spec == nil || f.Cached() && (d.redo == nil || !d.redo(f.Step, f.Item)) {
+				return
+			}
+			for _, input := range bulkOf(f.Spec.Inputs) {
+				if lost == "" && originals[input] && !j.r.Store.Has(input) {
+					lost = input.Path
+				}
 			}
 		})
 		count := len(updates)
@@ -71,7 +83,10 @@ func (j *job) rewind(d *draft) error {
 					Remedy: "undo that change; or leave out --resume, to run the steps on the files as they are now"}
 			}
 		}
-		if len(updates) == count {
+		if len(updates) == count && lost != "" {
+			return &jobs.Error{Message: fmt.Sprintf("cannot resume: a task needs %q as it was before a job updated it in place, and the store no longer has that", lost),
+				Remedy: "put the earlier form back; or leave out --resume and --redo, to run the steps on the files as they are now"}
+		} else if len(updates) == count {
 			*bundle = rewound
 			break
 		}
