@@ -13,6 +13,7 @@ import (
 
 	"github.com/moyai-net/moyai/internal/syntax/placeholder"
 	"github.com/moyai-net/moyai/internal/syntax/shell"
+	"github.com/moyai-net/moyai/jobs"
 )
 
 var quote = shell.Quote
@@ -60,7 +61,18 @@ func (f *failure) sent(name string) bool {
 func (f *failure) unsent(name string) bool {
 	name = path.Clean(name)
 	all := append(f.inputs(), f.outputs()...)
-	return filepath.IsLocal(name) && name != "." && exists(f.here(name)) && !among(name, all) && !above(name, all)
+	return filepath.IsLocal(name) && name != "." && !among(name, all) && !above(name, all) && f.couldSend(name)
+}
+
+// couldSend reports whether the job's folder has a path or a glob's match, or an earlier step writes it.
+func (f *failure) couldSend(name string) bool {
+	if matches, _ := filepath.Glob(f.here(name)); len(matches) > 0 || exists(f.here(name)) {
+		return true
+	}
+	earlier := f.job.Steps[:max(0, slices.IndexFunc(f.job.Steps, func(s jobs.Step) bool { return s.Name == f.Name }))]
+	return slices.ContainsFunc(earlier, func(s jobs.Step) bool {
+		return slices.ContainsFunc(s.Out, func(out string) bool { return path.Clean(f.fill(out)) == name })
+	})
 }
 
 // words are those of the command, with their placeholders.
@@ -107,8 +119,10 @@ var (
 	quotedPath = regexp.MustCompile("(?:^|[\\s(=])['\"‘`]([^'\"‘’`\n]+)['\"’]")
 	barePath   = regexp.MustCompile(`(?:^|: )([^:'"‘]+): (?:No such file|File exists)`)
 	dottedPath = regexp.MustCompile(`[^\s:'"‘’(),\[\]=]*[./][^\s:'"‘’(),\[\]]*[^\s:'"‘’(),\[\].]`)
+	// taskFolder starts the paths that a program has made absolute, under any sandbox.
+	taskFolder = regexp.MustCompile(`^(/.*?)??/task/`)
 
-	isMissing = regexp.MustCompile(`(?i)no such file|not found|does not exist|(can't|cannot|could ?n[o']t|unable to|fail(ed)? to) (open|find|locate|load|stat|access)|no rule to make`)
+	isMissing = regexp.MustCompile(`(?i)no such file|not found|does not exist|(can't|cannot|could ?n[o']t|unable to|fail(ed)? to) (open|find|locate|load|stat|access|remove)|no rule to make`)
 	isDenied  = regexp.MustCompile(`(?i)permission denied|is a directory|invalid|format`)
 	isWrite   = regexp.MustCompile(`(?i)output|writ(e|ing)\b|creat(e|ing)\b|cannot (touch|move)|nonexistent`)
 	isThere   = regexp.MustCompile(`(?i)file exists|already exists`)
@@ -128,6 +142,9 @@ func (f *failure) pathsIn(pattern *regexp.Regexp) (names []string, lines map[str
 		for _, name := range found {
 			// A line may start with the script or the program that speaks.
 			if rest, speaks := strings.CutPrefix(line, name+":"); !speaks || strings.HasPrefix(rest, " No such") {
+				if !exists(f.here(name)) {
+					name = taskFolder.ReplaceAllString(name, "")
+				}
 				names, lines[path.Clean(name)] = appendNew(names, path.Clean(name)), line
 			}
 		}
@@ -230,10 +247,12 @@ var isSource = regexp.MustCompile(`\.(h|hh|hpp|inc)$`)
 func (f *failure) missingPath() string {
 	var unsent []string
 	names, lines := f.pathsIn(isMissing)
+	moves := slices.ContainsFunc(f.Calls, func(words []string) bool { return words[0] == "cd" || words[0] == "pushd" })
 	for _, name := range names {
 		folder := path.Dir(name)
 		switch {
 		case isDenied.MatchString(strings.ReplaceAll(lines[name], name, "")), strings.Contains(lines[name], "command not found"):
+		case moves && !filepath.IsAbs(name) && !strings.Contains(lines[name], "cd: "): // it is not known from where the name starts
 		case exists(f.here(name)) && environmentOf(f.here(name)) != "" && path.Base(folder) == "bin" && !f.sent(name):
 			return f.environmentAt(name)
 		case !filepath.IsLocal(name):
