@@ -15,10 +15,12 @@ import (
 // The time zone and the peers' programs can change a result, and are in no task's key.
 // This file keeps them alike for a job's tasks, or says that they are not.
 
-// once gives a notice the first time that it comes up.
-func (c *Coordinator) once(text string) {
-	if !c.said[text] {
-		c.said[text] = true
+const maxCaveats = 20
+
+// caveat gives a notice the first time that it comes up, and keeps it for the job's outcome.
+func (c *Coordinator) caveat(text string) {
+	if len(c.caveats) < maxCaveats && !slices.Contains(c.caveats, text) {
+		c.caveats = append(c.caveats, text)
 		c.feed.notice(text)
 	}
 }
@@ -41,10 +43,10 @@ func (c *Coordinator) nameZone(t *taskState, e *executor, spec *task.Spec) {
 		spec.Env = append(spec.Env, "TZ="+name)
 		slices.Sort(spec.Env)
 		if len(c.job.Zone.File) > 0 {
-			c.once(fmt.Sprintf("%s has an earlier release of Moyai: its tasks see the time zone %s only if that machine has the zone's file", e.name, name))
+			c.caveat(fmt.Sprintf("%s has an earlier release of Moyai: its tasks see the time zone %s only if that machine has the zone's file", e.name, name))
 		}
 	default: // with no sandbox, it would refuse a call that has a variable
-		c.once(fmt.Sprintf("%s has an earlier release of Moyai: its functions see its own time zone, and not %s", e.name, name))
+		c.caveat(fmt.Sprintf("%s has an earlier release of Moyai: its functions see its own time zone, and not %s", e.name, name))
 	}
 }
 
@@ -53,10 +55,10 @@ func (c *Coordinator) sameZone(t *taskState, a *attempt, own bool) bool {
 	switch name := zoneFor(c.stepOf(t).Step, c.job.Zone); {
 	case name == "" || name == a.zone:
 	case a.zone != "" && !own:
-		c.once(fmt.Sprintf("tasks that ran in the time zone %s run again, in %s; to reuse them, resume with TZ=%s", a.zone, name, shell.Quote(a.zone)))
+		c.caveat(fmt.Sprintf("tasks that ran in the time zone %s run again, in %s; to reuse them, resume with TZ=%s", a.zone, name, shell.Quote(a.zone)))
 		return false
 	default:
-		c.once(fmt.Sprintf("some results are from an earlier release of Moyai, whose tasks see their peer's time zone and not %s; --redo STEP runs them again", name))
+		c.caveat(fmt.Sprintf("some tasks were coordinated by an earlier release of Moyai, so they saw their peer's time zone, which may not be %s; --redo STEP runs them again", name))
 	}
 	return true
 }
@@ -69,25 +71,22 @@ type builds struct {
 }
 
 // compareBuilds tells the user, once for each need, that a peer's programs are not those of the first.
-func (c *Coordinator) compareBuilds(t *taskState, e *executor) {
+func (c *Coordinator) compareBuilds(t *taskState, peer string, verdict task.Verdict) {
 	index := c.plan.NeedOf(t.step)
-	if !e.meets(index) {
-		return
-	}
-	first, verdict := c.builds[index], e.verdicts[index]
+	first := c.builds[index]
 	if first == nil {
-		c.builds[index] = &builds{peer: e.name, verdict: verdict}
+		c.builds[index] = &builds{peer: peer, verdict: verdict}
 		return
 	}
-	if first.differ || bytes.Equal(first.verdict.Tools, verdict.Tools) {
+	if first.differ || first.peer == peer || bytes.Equal(first.verdict.Tools, verdict.Tools) {
 		return
 	}
 	first.differ = true
 	step, need := c.stepOf(t), c.plan.Needs()[index]
 	text := fmt.Sprintf("step %q runs on peers with different builds of ", step.Name)
-	peers := fmt.Sprintf(" (%s and %s), so its results may differ", first.peer, e.name)
+	peers := fmt.Sprintf(" (%s and %s), so its results may differ", first.peer, peer)
 	if need.Function != task.FunctionRun {
-		c.feed.notice(text + "the function " + need.Function + peers)
+		c.caveat(text + "the function " + need.Function + peers)
 		return
 	}
 	programs := slices.DeleteFunc(slices.Clone(need.Programs), func(name string) bool { return first.verdict.Builds[name] == verdict.Builds[name] })
@@ -99,5 +98,5 @@ func (c *Coordinator) compareBuilds(t *taskState, e *executor) {
 	if step.Origin.Step.File == "" {
 		remedy = "--software " + strings.Join(programs, " --software ")
 	}
-	c.feed.notice(text + what + peers + "\n  to send your own to all of them: " + remedy)
+	c.caveat(text + what + peers + "\n  to send your own to all of them: " + remedy)
 }

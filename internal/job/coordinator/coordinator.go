@@ -124,9 +124,9 @@ type Coordinator struct {
 	learning  int
 	heartbeat time.Time
 	stall     stall
-	// builds is by need, and said has the notices that are given only once.
-	builds map[int]*builds
-	said   map[string]bool
+	// builds is by need.
+	builds  map[int]*builds
+	caveats []string
 
 	// shortfall is the last failure to collect.
 	shortfall error
@@ -144,7 +144,7 @@ func New(services Services, job Job, plan *planner.Plan, nodes []planner.Node) *
 		events: make(chan func(), 256), viable: make(chan struct{}), done: make(chan struct{}), began: time.Now(),
 		scheduler: scheduler.New(scheduler.Config{Lease: task.Lease, Seed: rand.Uint64(), Site: services.Network.Self().Site,
 			ByScore: job.Scorer != "" && job.Scorer != "soonest"}),
-		keys: newKeys(), executors: newExecutors(), rows: map[string]int{}, builds: map[int]*builds{}, said: map[string]bool{},
+		keys: newKeys(), executors: newExecutors(), rows: map[string]int{}, builds: map[int]*builds{},
 		spread: map[cid.Cid]*spread{}, blobs: map[cid.Cid]scheduler.Blob{}, stored: map[cid.Cid]bool{},
 		timesFiles: map[*task.Time]blocks.Entry{}, shipments: map[cid.Cid]*shipment{},
 	}

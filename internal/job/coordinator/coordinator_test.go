@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"log/slog"
 	"net"
+	"slices"
 	"strings"
 	"testing"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/moyai-net/moyai/internal/job/journal"
 	"github.com/moyai-net/moyai/internal/job/planner"
 	"github.com/moyai-net/moyai/internal/job/results"
+	"github.com/moyai-net/moyai/internal/machine/zone"
 	"github.com/moyai-net/moyai/internal/p2p/network"
 	"github.com/moyai-net/moyai/internal/protocol/task"
 	"github.com/moyai-net/moyai/internal/protocol/wire"
@@ -31,6 +33,7 @@ type rig struct {
 	*testing.T
 	Services
 	home *home.Home
+	zone zone.Zone
 }
 
 func newRig(t *testing.T) *rig {
@@ -65,9 +68,10 @@ func (r *rig) start(features ...task.Feature) (*Coordinator, task.Key) {
 	key := task.KeyOf(spec, plan.Needs()[0])
 	log, err := r.Journal.Log("job")
 	must(r.T, err)
-	pin := r.Store.NewPin()
+	pin, receipts := r.Store.NewPin(), &Receipts{}
+	must(r.T, log.Scan(0, receipts.AddOwn))
 	c := New(r.Services, Job{ID: "job", CID: blocks.Sum([]byte("job")), Submitter: r.Network.Host().ID(), Secret: []byte("secret"), Continued: true, Patient: true,
-		Log: log, Receipts: &Receipts{}, Pin: pin, Results: results.Folder{Store: r.Store}.Collect(nil, pin, "")}, plan, nodes)
+		Zone: r.zone, Log: log, Receipts: receipts, Pin: pin, Results: results.Folder{Store: r.Store}.Collect(nil, pin, "")}, plan, nodes)
 	c.Start()
 	r.Cleanup(c.Stop)
 	return c, key
@@ -137,6 +141,35 @@ func TestAFirstReleaseExecutorAnswersWithNoTicket(t *testing.T) {
 	executor := r.offer(c, task.Offer{})
 	executor.succeed(executor.until(isAssign).Assign.Key, 0)
 	executor.until(isEnd)
+}
+
+func TestAFirstReleaseExecutorGetsTheZoneByName(t *testing.T) {
+	r := newRig(t)
+	r.zone = zone.Zone{Name: "Asia/Tokyo", File: []byte("TZif")}
+	c, key := r.start()
+	assign := r.offer(c, task.Offer{}).until(isAssign).Assign
+	if assign.Key != key || !slices.Equal(assign.Spec.Env, []string{"TZ=Asia/Tokyo"}) {
+		t.Errorf("it got %+v", assign)
+	}
+	if view, _ := c.Feed().View(); len(view.Notices) != 1 || !strings.Contains(view.Notices[0], "only if that machine has the zone's file") {
+		t.Errorf("the notices are %q", view.Notices)
+	}
+}
+
+func TestWhatAKeeperRanWithNoZoneStandsAndIsToldOf(t *testing.T) {
+	r := newRig(t)
+	c, _ := r.start()
+	executor := r.offer(c, task.Offer{})
+	executor.succeed(executor.until(isAssign).Assign.Key, 0)
+	executor.until(isEnd)
+	c.Stop()
+
+	r.zone = zone.Zone{Name: "Asia/Tokyo"}
+	c, _ = r.start()
+	<-c.Done()
+	if outcome := c.Feed().Outcome(); outcome.State != jobs.Done || len(outcome.Caveats) != 1 || !strings.Contains(outcome.Caveats[0], "may not be Asia/Tokyo") {
+		t.Errorf("the outcome is %+v", outcome)
+	}
 }
 
 func TestAStepGoesOnlyToPeersThatUnderstandIt(t *testing.T) {

@@ -46,6 +46,7 @@ func (c *Coordinator) conclude() {
 	results = c.salvage(results)
 	outcome := c.status()
 	outcome.State, outcome.Reason, outcome.NoPeer = c.ending.State, c.ending.Reason, c.ending.NoPeer
+	outcome.Caveats = c.caveats
 	for i := range outcome.Steps {
 		outcome.Steps[i].Running, outcome.Steps[i].SecondsLeft = 0, 0
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/moyai-net/moyai/internal/job/journal"
 	"github.com/moyai-net/moyai/internal/job/scheduler"
+	"github.com/moyai-net/moyai/internal/protocol/task"
 )
 
 // reuse answers Prepare from the journal, if it has a receipt that still holds.
@@ -35,6 +36,7 @@ func (c *Coordinator) reuse(t *taskState, inputs []scheduler.Input) bool {
 		a.cached, a.ref = true, journal.Ref{Number: c.job.Log.Append(journal.Record{Key: t.key, Holders: a.holders, Reuses: a.ref})}
 		c.job.Receipts.own.put(t.key, a)
 	}
+	c.compareBuilds(t, a.peerName, task.Verdict{Tools: a.receipt.Tools})
 	c.setAccepted(t, a)
 	c.succeed(t, a.receipt)
 	holders := []scheduler.PeerID{c.executors.get(a.signer).number}

@@ -100,7 +100,9 @@ func (c *Coordinator) assign(t *taskState, e *executor) {
 	r, unstored := c.beginRun(t, e), c.lighten(t, spec.Inputs, producers)
 	c.noteShipped(t, e)
 	c.nameZone(t, e, &spec)
-	c.compareBuilds(t, e)
+	if need := c.plan.NeedOf(t.step); e.meets(need) {
+		c.compareBuilds(t, e.name, e.verdicts[need])
+	}
 	files, producers := c.withSoftware(t, spec.Inputs, producers)
 	message := task.Down{Assign: &task.Assign{Key: t.key, Need: c.plan.NeedOf(t.step), Attempt: c.scheduler.Attempts(t.id),
 		Spec: spec, Sources: c.sourcesFor(e, files, func(i int) planner.ID { return producers[i] }),

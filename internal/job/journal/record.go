@@ -123,6 +123,8 @@ type Outcome struct {
 	After map[string][]string `cbor:"10,keyasint,omitempty"`
 	// Totals is nil in format 1.
 	Totals *Totals `cbor:"11,keyasint,omitzero"`
+	// Caveats are the notices that bear on the results, for whoever comes for those later.
+	Caveats []string `cbor:"12,keyasint,omitempty"`
 }
 
 // Totals is what a summary needs to know of a job's lists.

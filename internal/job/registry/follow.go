@@ -144,6 +144,9 @@ func (j *job) relayStored(ctx context.Context, out *printer) (*journal.Outcome, 
 		return nil, err
 	}
 	out.progress(outcome.Steps, namesOf(outcome.Steps)())
+	for _, text := range outcome.Caveats {
+		out.notice(text)
+	}
 	at := 0
 	return outcome, out.log.Rows().Scan(func(rows []journal.Row) error {
 		for _, row := range rows {

@@ -7,6 +7,7 @@ import (
 	"github.com/ipfs/go-cid"
 
 	"github.com/moyai-net/moyai/blocks"
+	"github.com/moyai-net/moyai/internal/machine/zone"
 	"github.com/moyai-net/moyai/internal/testing/golden"
 )
 
@@ -21,6 +22,8 @@ func TestGolden(t *testing.T) {
 	golden.Message[Offer](t, "Offer with FullSandbox")
 	golden.Message[Failure](t, "Failure with StrictSandbox")
 	golden.Message[Down](t, "Down")
+	golden.Message[zone.Zone](t, "Zone")
+	golden.Message[Verdict](t, "Verdict with Builds")
 	golden.Signed[Receipt](t, "Receipt")
 	golden.Message[File](t, "File with times")
 	golden.Message[Assign](t, "Assign with Sent")
