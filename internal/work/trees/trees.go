@@ -129,7 +129,10 @@ type Draft struct {
 // Borrow puts a pinned file in the tree at a slash-separated path, with no copy if it can: see
 // [blocks.Room.Borrow]. It needs no space to be set aside. Such a tree lasts until the peer stops, and at most a day.
 func (d *Draft) Borrow(ctx context.Context, file blocks.Entry, modified time.Time) error {
-	path := filepath.Join(d.Dir, filepath.FromSlash(file.Path))
+	path, err := d.locate(file.Path)
+	if err != nil {
+		return err
+	}
 	moved, err := d.room.Borrow(ctx, file, path, modified)
 	if err != nil {
 		return err
@@ -142,6 +145,20 @@ func (d *Draft) Borrow(ctx context.Context, file blocks.Entry, modified time.Tim
 		d.copied += sparse.Share(info)
 	}
 	return err
+}
+
+// locate refuses a name that leaves the tree, or has a symlink on its way.
+func (d *Draft) locate(name string) (string, error) {
+	local, err := filepath.Localize(name)
+	if err != nil {
+		return "", fmt.Errorf("%w: %.200q is no path in a tree", blocks.ErrInvalid, name)
+	}
+	for parent := filepath.Dir(local); parent != "."; parent = filepath.Dir(parent) {
+		if info, err := os.Lstat(filepath.Join(d.Dir, parent)); err != nil || !info.IsDir() {
+			return "", fmt.Errorf("%w: %.200q lies in no real folder", blocks.ErrInvalid, name)
+		}
+	}
+	return filepath.Join(d.Dir, local), nil
 }
 
 // Lay is [Cache.Get] for a tree that may borrow.

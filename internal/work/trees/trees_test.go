@@ -138,3 +138,18 @@ func TestABorrowedFileIsStoredOnceAndAlwaysComesBack(t *testing.T) {
 		}
 	}
 }
+
+func TestAFileIsBorrowedOnlyIntoItsTree(t *testing.T) {
+	home, outside := t.TempDir(), t.TempDir()
+	cache, store := start(home, 0)
+	file := must(store.PutBytes(store.NewPin(), bytes.Repeat([]byte("z"), 2<<20)))
+	for _, file.Path = range []string{"../../../../file", "link/file"} {
+		_, err := cache.Lay(t.Context(), "a", 0, func(d *Draft) error {
+			_ = os.Symlink(outside, filepath.Join(d.Dir, "link")) // Windows may have none
+			return d.Borrow(t.Context(), file, time.Time{})
+		})
+		if !errors.Is(err, blocks.ErrInvalid) || len(must(os.ReadDir(home))) != 1 || len(must(os.ReadDir(outside))) != 0 {
+			t.Errorf("%s: %v", file.Path, err)
+		}
+	}
+}
