@@ -19,7 +19,7 @@ func (r *Registry) additions(job string) journal.Table[*planner.Bundle] {
 
 // Add appends steps to an open job. Their inputs come from that job's folder.
 func (r *Registry) Add(ctx context.Context, name string, addition *jobs.Job) error {
-	return r.whileOpen(ctx, name, func(ctx context.Context, j *job, c *coordinator.Coordinator, p *papers) (err error) {
+	return r.whileOpen(ctx, name, func(ctx context.Context, j *job, c *coordinator.Coordinator, p *definition) (err error) {
 		if p.packer == nil {
 			if p.packer, err = planner.NewPacker(p.bundle, p.added); err != nil {
 				return err
@@ -52,7 +52,7 @@ func (r *Registry) Add(ctx context.Context, name string, addition *jobs.Job) err
 
 // Finish lets an open job end once its tasks have.
 func (r *Registry) Finish(ctx context.Context, name string) error {
-	return r.whileOpen(ctx, name, func(_ context.Context, j *job, c *coordinator.Coordinator, _ *papers) error {
+	return r.whileOpen(ctx, name, func(_ context.Context, j *job, c *coordinator.Coordinator, _ *definition) error {
 		j.amend(func(h *journal.Header) { h.Open = false })
 		c.Finish()
 		return r.Journal.Flush()
@@ -64,11 +64,11 @@ func notOpen(j *job) error {
 }
 
 // whileOpen calls change with an open job's coordinator, and for one caller at a time.
-func (r *Registry) whileOpen(ctx context.Context, name string, change func(context.Context, *job, *coordinator.Coordinator, *papers) error) error {
+func (r *Registry) whileOpen(ctx context.Context, name string, change func(context.Context, *job, *coordinator.Coordinator, *definition) error) error {
 	return r.with(ctx, name, func(ctx context.Context, j *job) error {
 		defer j.watch()()
 		var c *coordinator.Coordinator
-		var p *papers
+		var p *definition
 		open := func() bool { return j.header.Open && !j.header.Calls }
 		if err := j.await(ctx, func() bool { return j.coordinator != nil || !open() }); err != nil {
 			return err
@@ -79,7 +79,7 @@ func (r *Registry) whileOpen(ctx context.Context, name string, change func(conte
 		}
 		defer release()
 		if !locked(j, func() bool {
-			c, p = j.coordinator, j.papers
+			c, p = j.coordinator, j.definition
 			return open() && c != nil
 		}) {
 			return cmp.Or(context.Cause(ctx), notOpen(j))

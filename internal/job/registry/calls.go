@@ -41,8 +41,8 @@ type Caller struct {
 	Over func(reason error, done func())
 }
 
-// switchboard follows the open job of a program's calls, and tells each caller of its own.
-type switchboard struct {
+// callRouter follows the open job of a program's calls, and tells each caller of its own.
+type callRouter struct {
 	job         *job
 	coordinator *coordinator.Coordinator
 	// idle is set off when the last batch is done.
@@ -53,16 +53,16 @@ type switchboard struct {
 	// batches are those that are not done, and awaited has each by the IDs of its calls that have not ended.
 	batches map[*batch]bool
 	awaited map[planner.ID]*batch
-	// closed boards take no more batches.
+	// A closed router takes no more batches.
 	closed bool
 }
 
 type batch struct {
 	Caller
-	board  *switchboard
+	router *callRouter
 	calls  []planner.Call
 	disarm func() bool
-	// nodes are guarded by the board's lock, and set before any of them ends.
+	// nodes are guarded by the router's lock, and set before any of them ends.
 	nodes []planner.Node
 
 	// mu is held while the caller is told.
@@ -80,15 +80,15 @@ func (r *Registry) Call(ctx context.Context, calls []planner.Call, caller Caller
 	defer b.mu.Unlock()
 	release, _ := r.calling.take(context.Background())
 	defer release()
-	if r.board != nil && r.board.take(b) {
-		r.board.coordinator.Add(planner.Addition{Calls: calls}, b.added)
-	} else if err := r.openBoard(b); err != nil {
+	if r.router != nil && r.router.take(b) {
+		r.router.coordinator.Add(planner.Addition{Calls: calls}, b.added)
+	} else if err := r.startCallJob(b); err != nil {
 		return err
 	}
 	b.disarm = context.AfterFunc(ctx, func() {
-		b.board.coordinator.Withdraw(func() []planner.Node {
-			b.board.mu.Lock()
-			defer b.board.mu.Unlock()
+		b.router.coordinator.Withdraw(func() []planner.Node {
+			b.router.mu.Lock()
+			defer b.router.mu.Unlock()
 			return b.nodes
 		})
 		b.finish(context.Cause(ctx))
@@ -96,8 +96,8 @@ func (r *Registry) Call(ctx context.Context, calls []planner.Call, caller Caller
 	return nil
 }
 
-// openBoard starts a job with its first batch, so that its announcement says what that needs.
-func (r *Registry) openBoard(first *batch) (err error) {
+// startCallJob starts a job with its first batch, so that its announcement says what that needs.
+func (r *Registry) startCallJob(first *batch) (err error) {
 	if !r.enter() {
 		return ErrClosed
 	}
@@ -113,28 +113,28 @@ func (r *Registry) openBoard(first *batch) (err error) {
 	header.Calls, header.Unattended, header.Delivered = true, false, true
 	j := r.newJob(header)
 	stopWatching := j.watch()
-	board := &switchboard{job: j, idle: time.NewTimer(openFor), batches: map[*batch]bool{}, awaited: map[planner.ID]*batch{}}
-	if board.coordinator, err = j.begin(d, Options{}); err != nil {
+	router := &callRouter{job: j, idle: time.NewTimer(openFor), batches: map[*batch]bool{}, awaited: map[planner.ID]*batch{}}
+	if router.coordinator, err = j.begin(d, Options{}); err != nil {
 		j.pin.Release()
 		return err
 	}
-	board.take(first)
+	router.take(first)
 	first.added(d.nodes, nil)
-	r.board = board
+	r.router = router
 	r.running.Go(func() {
 		defer stopWatching()
-		board.run()
+		router.run()
 	})
 	return nil
 }
 
-func (s *switchboard) take(b *batch) bool {
+func (s *callRouter) take(b *batch) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed || s.weight >= maxWeight {
 		return false
 	}
-	b.board, s.batches[b], s.weight = s, true, s.weight+int64(len(b.calls))*callWeight
+	b.router, s.batches[b], s.weight = s, true, s.weight+int64(len(b.calls))*callWeight
 	return true
 }
 
@@ -143,15 +143,15 @@ func (b *batch) added(nodes []planner.Node, err error) {
 		go b.finish(err)
 		return
 	}
-	b.board.mu.Lock()
-	defer b.board.mu.Unlock()
+	b.router.mu.Lock()
+	defer b.router.mu.Unlock()
 	b.nodes = nodes
 	for _, node := range nodes {
-		b.board.awaited[node.ID] = b
+		b.router.awaited[node.ID] = b
 	}
 }
 
-func (s *switchboard) run() {
+func (s *callRouter) run() {
 	log, err := s.job.log()
 	for seen := 0; err == nil; {
 		view, changed := s.coordinator.Feed().View()
@@ -179,7 +179,7 @@ func (s *switchboard) run() {
 }
 
 // close keeps further batches away, if forced or none is left, and returns those that are.
-func (s *switchboard) close(forced bool) []*batch {
+func (s *callRouter) close(forced bool) []*batch {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closed = s.closed || forced || len(s.batches) == 0
@@ -187,7 +187,7 @@ func (s *switchboard) close(forced bool) []*batch {
 }
 
 // answer passes over a call that ends again because its outputs had to be made again.
-func (s *switchboard) answer(log *journal.Log, ended []coordinator.Ended, steps []string) error {
+func (s *callRouter) answer(log *journal.Log, ended []coordinator.Ended, steps []string) error {
 	rows := make([]journal.Row, len(ended))
 	for i := range ended {
 		rows[i] = ended[i].Row
@@ -235,7 +235,7 @@ func (b *batch) finish(reason error) {
 }
 
 func (b *batch) done() {
-	s := b.board
+	s := b.router
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if delete(s.batches, b); len(s.batches) == 0 && s.weight < maxWeight {

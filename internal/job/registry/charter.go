@@ -40,8 +40,8 @@ func (charter) Domain() string { return "moyai job 1" }
 
 func seal(bundle cid.Cid) [32]byte { return sha256.Sum256(bundle.Bytes()) }
 
-// papers are all that it takes to coordinate a job, but for its journal.
-type papers struct {
+// definition is all that it takes to coordinate a job, but for its journal.
+type definition struct {
 	charter charter
 	bundle  *planner.Bundle
 	// added are the additions to an open job, which packer gathers.
@@ -51,8 +51,8 @@ type papers struct {
 	entries []blocks.Entry
 }
 
-// file signs a job and stores it.
-func (r *Registry) file(pin *blocks.Pin, c charter, bundle *planner.Bundle) (*papers, error) {
+// signAndStore signs a job and stores it.
+func (r *Registry) signAndStore(pin *blocks.Pin, c charter, bundle *planner.Bundle) (*definition, error) {
 	data := wire.Marshal(bundle)
 	if len(data) > maxBundle {
 		return nil, fmt.Errorf("the job's steps and items take more than %d MiB; split it", maxBundle>>20)
@@ -70,7 +70,7 @@ func (r *Registry) file(pin *blocks.Pin, c charter, bundle *planner.Bundle) (*pa
 	if err != nil {
 		return nil, err
 	}
-	return &papers{charter: c, bundle: bundle, entries: append([]blocks.Entry{head, stored}, bulkOf(bundle.Files())...)}, nil
+	return &definition{charter: c, bundle: bundle, entries: append([]blocks.Entry{head, stored}, bulkOf(bundle.Files())...)}, nil
 }
 
 func (r *Registry) readCharter(header journal.Header) (charter, error) {
@@ -85,9 +85,9 @@ func (r *Registry) readCharter(header journal.Header) (charter, error) {
 	return c, err
 }
 
-// readPapers loads a stored job, and checks that it is as it was signed.
-func (r *Registry) readPapers(header journal.Header) (p *papers, err error) {
-	p = &papers{}
+// readDefinition loads a stored job, and checks that it is as it was signed.
+func (r *Registry) readDefinition(header journal.Header) (p *definition, err error) {
+	p = &definition{}
 	if p.charter, err = r.readCharter(header); err != nil {
 		return nil, err
 	}
@@ -119,7 +119,7 @@ func (r *Registry) headEntries(header journal.Header) ([]blocks.Entry, error) {
 }
 
 // plan plans the job with all its additions.
-func (p *papers) plan(open bool) (*planner.Plan, []planner.Node, error) {
+func (p *definition) plan(open bool) (*planner.Plan, []planner.Node, error) {
 	plan, nodes, err := planner.New(p.bundle)
 	for i := 0; i < len(p.added) && err == nil; i++ {
 		var more []planner.Node

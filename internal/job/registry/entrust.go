@@ -26,7 +26,7 @@ const (
 // entrust puts the job and its inputs on other members. They are asked in
 // turn, so that the second fetches from the first.
 func (j *job) entrust(ctx context.Context) error {
-	if err := j.secure(locked(j, j.heldPapers)); err != nil {
+	if err := j.pinOnDisk(locked(j, j.definitionEntries)); err != nil {
 		return err
 	}
 	var keepers, spares []peer.ID

@@ -41,8 +41,8 @@ type job struct {
 	coordinator *coordinator.Coordinator
 	feed        *coordinator.Feed
 	watchers    int
-	// papers are loaded when they are first needed.
-	papers *papers
+	// definition is loaded when it is first needed.
+	definition *definition
 	// surveys counts the looks at the results folder since this peer started: at submission, and for each addition.
 	surveys int
 	// fresh is set for a job that was submitted since this peer started.
@@ -150,12 +150,12 @@ func (j *job) leader() *coordinator.Coordinator {
 	return locked(j, func() *coordinator.Coordinator { return j.coordinator })
 }
 
-// heldPapers lists the charter, the bundle and the inputs, if they are loaded. It needs the lock.
-func (j *job) heldPapers() []blocks.Entry {
-	if j.papers == nil {
+// definitionEntries lists the charter, the bundle and the inputs, if they are loaded. It needs the lock.
+func (j *job) definitionEntries() []blocks.Entry {
+	if j.definition == nil {
 		return nil
 	}
-	return j.papers.entries
+	return j.definition.entries
 }
 
 func (j *job) log() (*journal.Log, error) { return j.r.Journal.Log(j.id) }
@@ -176,8 +176,8 @@ func (j *job) conclude(outcome *journal.Outcome) {
 	})
 }
 
-// secure pins entries on disk in place of the job's earlier ones, until the results are delivered.
-func (j *job) secure(entries []blocks.Entry) error {
+// pinOnDisk pins entries in place of the job's earlier ones, until the results are delivered.
+func (j *job) pinOnDisk(entries []blocks.Entry) error {
 	release, _ := j.pinning.take(context.Background())
 	defer release()
 	if locked(j, func() bool { return j.header.Delivered || j.forgotten }) {

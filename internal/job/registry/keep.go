@@ -48,14 +48,14 @@ func (r *Registry) keep(from peer.ID, id string, e entrust) error {
 	defer arrived()
 	j := r.newJob(header)
 	// The first keeper spares the submitter's link a second copy.
-	if j.papers, err = j.fetchPapers(e, from, e.Keepers[:slices.Index(e.Keepers, r.self)]); err == nil {
+	if j.definition, err = j.fetchPapers(e, from, e.Keepers[:slices.Index(e.Keepers, r.self)]); err == nil {
 		err = r.enlist(j)
 	}
 	if err != nil {
 		j.pin.Release()
 		return err
 	}
-	if err := errors.Join(j.secure(j.papers.entries), r.Journal.Flush()); err != nil {
+	if err := errors.Join(j.pinOnDisk(j.definition.entries), r.Journal.Flush()); err != nil {
 		r.forget(j)
 		return err
 	}
@@ -137,11 +137,11 @@ func (r *Registry) expect(from peer.ID) (arrived func(), err error) {
 	}, nil
 }
 
-func (j *job) fetchPapers(e entrust, from peer.ID, earlier []peer.ID) (*papers, error) {
+func (j *job) fetchPapers(e entrust, from peer.ID, earlier []peer.ID) (*definition, error) {
 	if err := j.r.fetch(j.r.ctx, j.pin, []blocks.Entry{e.Charter, e.Bundle}, from); err != nil {
 		return nil, err
 	}
-	p, err := j.r.readPapers(j.snapshot())
+	p, err := j.r.readDefinition(j.snapshot())
 	if err != nil {
 		return nil, err
 	}

@@ -183,7 +183,7 @@ func lastTasks(earlier []*job) map[[2]string]*coordinator.Foreseen {
 
 // replay plays a job through on its own records.
 func (j *job) replay(visit func(coordinator.Foreseen)) error {
-	p, err := j.r.readPapers(j.snapshot())
+	p, err := j.r.readDefinition(j.snapshot())
 	if err != nil {
 		return results.ExplainLoss(err)
 	}

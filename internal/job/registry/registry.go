@@ -52,9 +52,9 @@ type Registry struct {
 	Config
 	self   peer.ID
 	opened time.Time
-	// calling guards board, which has the open job for a program's next calls.
+	// calling guards router, which has the open job for a program's next calls.
 	calling turn
-	board   *switchboard
+	router  *callRouter
 
 	packings packings
 

@@ -187,7 +187,7 @@ func (j *job) checkPlaces(paths []string) error {
 
 // begin signs and journals a job, and starts its coordinator.
 func (j *job) begin(d *draft, options Options) (*coordinator.Coordinator, error) {
-	p, err := j.r.file(j.pin, charter{ID: j.id, KeepAll: options.KeepAll}, d.bundle)
+	p, err := j.r.signAndStore(j.pin, charter{ID: j.id, KeepAll: options.KeepAll}, d.bundle)
 	if err != nil {
 		return nil, err
 	}
@@ -200,7 +200,7 @@ func (j *job) begin(d *draft, options Options) (*coordinator.Coordinator, error)
 	j.update(func() {
 		j.header.Job, j.header.Bundle = p.entries[0].CID, p.entries[1].CID
 		j.header.Summary.Images = digestsOf(d.bundle)
-		j.papers, j.coordinator, j.feed, j.fresh = p, c, c.Feed(), true
+		j.definition, j.coordinator, j.feed, j.fresh = p, c, c.Feed(), true
 		j.machine.Started(failover.Coordinate)
 	})
 	// The job is enlisted before it is announced, so that the first offers find it.

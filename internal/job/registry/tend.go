@@ -16,8 +16,8 @@ import (
 	"github.com/moyai-net/moyai/jobs"
 )
 
-// secureAfter spares short jobs the cost of syncing their blocks.
-const secureAfter = time.Second
+// pinAfter spares short jobs the cost of syncing their blocks.
+const pinAfter = time.Second
 
 // tender is the goroutine that does for one job what its machine says.
 type tender struct {
@@ -27,8 +27,8 @@ type tender struct {
 	merger  *merger
 	// running is the duty of the coordinator here.
 	running failover.Duty
-	// secured counts the entries of the papers that are pinned on disk.
-	secured    int
+	// pinned counts the entries of the definition that are pinned on disk.
+	pinned     int
 	recruiting atomic.Bool
 }
 
@@ -52,13 +52,13 @@ func (j *job) tend() {
 	case retired:
 		j.r.forget(j)
 	case !j.ended():
-		t.secureInputs()
+		t.pinInputs()
 	}
-	j.update(func() { j.retired, j.papers = true, nil })
+	j.update(func() { j.retired, j.definition = true, nil })
 }
 
 func (t *tender) run() (retired bool) {
-	ticker := time.NewTicker(secureAfter)
+	ticker := time.NewTicker(pinAfter)
 	defer ticker.Stop()
 	for t.ctx.Err() == nil {
 		t.followOthers()
@@ -103,7 +103,7 @@ func (t *tender) run() (retired bool) {
 
 func (t *tender) tick() {
 	if !t.ended() {
-		t.secureInputs()
+		t.pinInputs()
 	}
 	err := t.merger.account()
 	t.update(func() {
@@ -113,11 +113,11 @@ func (t *tender) tick() {
 	})
 }
 
-func (t *tender) secureInputs() {
-	entries := locked(t.job, t.heldPapers)
-	if len(entries) > t.secured {
-		t.secured = len(entries)
-		t.warn("pin a job's inputs", t.secure(entries))
+func (t *tender) pinInputs() {
+	entries := locked(t.job, t.definitionEntries)
+	if len(entries) > t.pinned {
+		t.pinned = len(entries)
+		t.warn("pin a job's inputs", t.pinOnDisk(entries))
 	}
 }
 
@@ -142,13 +142,13 @@ func (t *tender) restart(duty failover.Duty) (*coordinator.Coordinator, error) {
 	release, _ := t.adding.take(context.Background())
 	defer release()
 	var err error
-	p, header := locked(t.job, func() *papers { return t.papers }), t.snapshot()
+	p, header := locked(t.job, func() *definition { return t.definition }), t.snapshot()
 	if p == nil {
-		if p, err = t.r.readPapers(header); err != nil {
+		if p, err = t.r.readDefinition(header); err != nil {
 			return nil, err
 		}
 		t.pin.Add(p.entries...)
-		t.update(func() { t.papers = p })
+		t.update(func() { t.definition = p })
 	}
 	plan, nodes, err := p.plan(header.Open)
 	if err != nil {
@@ -167,7 +167,7 @@ func (t *tender) restart(duty failover.Duty) (*coordinator.Coordinator, error) {
 	return coordinator.New(t.r.Services, run, plan, nodes), nil
 }
 
-func (j *job) runOf(p *papers) (coordinator.Job, error) {
+func (j *job) runOf(p *definition) (coordinator.Job, error) {
 	log, err := j.log()
 	return coordinator.Job{ID: j.id, Name: p.bundle.Job.Name, CID: p.entries[0].CID, Submitter: j.submitter, Secret: p.entries[1].CID.Bytes(),
 		Scorer: p.bundle.Job.Scorer, Zone: p.bundle.Zone, KeepAll: p.charter.KeepAll, Unsigned: p.bundle.Open, Log: log, Receipts: &coordinator.Receipts{},
@@ -189,10 +189,10 @@ func (t *tender) stopCoordinator(cancel bool) {
 	if outcome := c.Feed().Outcome(); outcome != nil {
 		t.conclude(outcome)
 		// A watcher that is writing the results at this moment usually makes pinning them needless.
-		patience, stop := context.WithTimeout(t.ctx, secureAfter)
+		patience, stop := context.WithTimeout(t.ctx, pinAfter)
 		defer stop()
 		_ = t.await(patience, func() bool { return t.watchers == 0 })
-		t.warn("pin a job's results", t.secure(c.Yield()))
+		t.warn("pin a job's results", t.pinOnDisk(c.Yield()))
 	}
 	t.stopped(c.Err())
 }
