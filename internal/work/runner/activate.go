@@ -71,7 +71,7 @@ func (s *Slot) adopt(exported string) bool {
 		}
 	}
 	if len(env) > 0 {
-		s.env = append(env, "PWD="+s.layout.Task)
+		s.env = mergeEnv(env, []string{"PWD=" + s.layout.Task})
 	}
 	return len(env) > 0
 }

@@ -158,7 +158,7 @@ func (p *peer) open(view sandbox.View, packages ...task.Package) slot {
 
 func (s slot) run(c runner.Command) runner.Result {
 	s.Helper()
-	result, err := s.Slot.Run(s.Context(), s.set.Relocate(c, s.shares))
+	result, err := s.Run(s.Context(), s.set.Relocate(c, s.shares))
 	must(s.T, cmp.Or(err, s.Wipe()))
 	return result
 }
