@@ -379,7 +379,7 @@ components:
         steps: {type: array, items: {$ref: "#/components/schemas/PlannedStep"}}
         inputs: *texts
         input_bytes: {type: integer}
-        software: {type: array, items: {type: object, required: [name, bytes], properties: {name: {type: string}, bytes: {type: integer}, needs: {type: string}}}}
+        software: {type: array, items: {type: object, required: [name, bytes], properties: {name: {type: string}, bytes: {type: integer}, needs: {type: string}, digest: {type: string}}}}
         replaces: *texts
     Packing:
       type: object
