@@ -44,27 +44,40 @@ func (s *Store) trim(idleSince time.Time) (diskFull bool) {
 	if total > 0 {
 		bound = min(bound, total/cacheShare)
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	short := marginOf(total) - free
-	diskFull = s.evict(short) < short
-	for s.unpinned.Len() > 0 {
-		o := s.unpinned.Front().Value.(*object)
-		beyond := s.limit == 0 && s.evictable > bound && o.used.Before(idleSince)
-		if !beyond && time.Since(o.used) < cacheTime {
-			break
-		}
-		s.drop(o)
-	}
-	return diskFull
+	freed := s.evictWhile(func(oldest *object, freed int64) bool {
+		beyond := s.limit == 0 && s.evictable > bound && oldest.used.Before(idleSince)
+		return freed < short || beyond || time.Since(oldest.used) >= cacheTime
+	})
+	return freed < short
 }
 
 // Evict removes unpinned files, the least recently used first, until that
 // many bytes are freed or none is left. It returns how many it freed.
 func (s *Store) Evict(bytes int64) (freed int64) {
+	if bytes <= 0 {
+		return 0
+	}
+	defer s.awaitRemovals()
+	return s.evictWhile(func(_ *object, freed int64) bool { return freed < bytes })
+}
+
+// evictWhile lets others use the store between two files. The rooms that are being
+// removed count as freed. It takes s.mu, and calls more under it.
+func (s *Store) evictWhile(more func(oldest *object, freed int64) bool) (freed int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.evict(bytes)
+	for freed = s.removing; s.unpinned.Len() > 0; {
+		oldest, before := s.unpinned.Front().Value.(*object), s.stored
+		if !more(oldest, freed) {
+			break
+		}
+		s.drop(oldest)
+		freed += before - s.stored
+		s.mu.Unlock()
+		s.mu.Lock() // whoever has waited long goes first
+	}
+	return freed
 }
 
 // evict needs s.mu.

@@ -16,7 +16,7 @@ import (
 
 // Cache sets the room's size, and makes it part of the store's cache, last used at
 // the given time. When its turn comes to be evicted, the room is released and
-// remove is called. That must free the space before it returns, and must not use the store.
+// remove is called, in another goroutine. That must free the space before it returns.
 func (r *Room) Cache(bytes int64, used time.Time, remove func()) {
 	s := r.store
 	s.mu.Lock()
@@ -66,11 +66,32 @@ func (r *Room) uncache() int64 {
 	return o.size
 }
 
+// evict leaves the removal to a goroutine, since it may take seconds, and all that uses the store would wait.
 func (r *Room) evict() {
-	r.uncache()
+	s, size := r.store, r.uncache()
 	r.returnLoans()
-	r.evicted = true
-	r.remove()
+	earlier, done := s.removed, make(chan struct{})
+	r.evicted, s.removing, s.removed = true, s.removing+size, done
+	go func() {
+		defer close(done)
+		if earlier != nil {
+			<-earlier
+		}
+		r.remove()
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.removing -= size
+	}()
+}
+
+// awaitRemovals waits until the rooms that have been evicted so far are off the disk. It takes s.mu.
+func (s *Store) awaitRemovals() {
+	s.mu.Lock()
+	removed := s.removed
+	s.mu.Unlock()
+	if removed != nil {
+		<-removed
+	}
 }
 
 // Borrow puts a pinned file at a path inside the store's folder, in place of what

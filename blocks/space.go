@@ -18,6 +18,8 @@ const (
 	diskMargin = 1 << 30
 	// diskCheckEvery spares small files the cost of asking for the free space.
 	diskCheckEvery = 1 << 20
+	// smallRequest is the most space that is given out at once, while an evicted room still takes it.
+	smallRequest = 256 << 10
 	// evictStep is how much is evicted for a write that found the disk full.
 	evictStep = 64 << 20
 )
@@ -77,11 +79,7 @@ func (s *Store) Reserve(bytes int64) (*Room, error) {
 func (s *Store) newRoom() *Room { return &Room{store: s, borrowed: Pin{store: s}} }
 
 // Grow adds to the room, or returns [ErrNoSpace] and leaves it as it was.
-func (r *Room) Grow(bytes int64) error {
-	r.store.mu.Lock()
-	defer r.store.mu.Unlock()
-	return r.take(bytes)
-}
+func (r *Room) Grow(bytes int64) error { return r.grow(func() int64 { return bytes }) }
 
 // Release gives all of the room back.
 func (r *Room) Release() {
@@ -92,10 +90,20 @@ func (r *Room) Release() {
 }
 
 // ensure grows the room to at least total.
-func (r *Room) ensure(total int64) error {
-	r.store.mu.Lock()
-	defer r.store.mu.Unlock()
-	return r.take(total - r.bytes)
+func (r *Room) ensure(total int64) error { return r.grow(func() int64 { return total - r.bytes }) }
+
+// grow calls more under the store's lock. A large request then waits if the space that it got is still being cleared.
+func (r *Room) grow(more func() int64) error {
+	s := r.store
+	s.mu.Lock()
+	bytes := more()
+	err := r.take(bytes)
+	wait := err == nil && bytes > smallRequest && s.limit > 0 && s.stored+s.reserved+s.removing > s.limit
+	s.mu.Unlock()
+	if wait {
+		s.awaitRemovals()
+	}
+	return err
 }
 
 func (r *Room) take(bytes int64) error {
@@ -129,7 +137,7 @@ func (s *Store) makeSpace(bytes int64) error {
 	if s.unchecked += min(bytes, diskCheckEvery); s.unchecked >= diskCheckEvery {
 		s.unchecked = 0
 		if free, total := s.diskSpace(); total > 0 {
-			if bytes > free+s.evictable {
+			if free += s.removing; bytes > free+s.evictable {
 				return fmt.Errorf("%w: %s are needed, and the disk of %s has %s; free some of it",
 					ErrNoSpace, inUnits(bytes), s.dir, inUnits(free+s.evictable))
 			}

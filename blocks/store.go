@@ -48,6 +48,10 @@ type Store struct {
 	stored    int64              // the footprint of all objects
 	evictable int64              // that of the unpinned ones
 	reserved  int64
+	// removing is the size of the evicted rooms that are still on the disk. They
+	// go one by one, and removed is closed when the latest has gone.
+	removing  int64
+	removed   chan struct{}
 	unchecked int64     // bytes reserved since the disk's free space was last read
 	indexed   time.Time // when the index was last read or written
 	unsaved   bool      // an object has been used since
@@ -90,6 +94,7 @@ func Open(dir string, options Options) (*Store, error) {
 func (s *Store) Close() error {
 	s.recallLoans()
 	s.trim(time.Now().Add(-cacheGrace))
+	s.awaitRemovals()
 	if err := spaceError(s.saveIndex()); !errors.Is(err, ErrNoSpace) {
 		return err
 	}

@@ -12,12 +12,10 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
-	"maps"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/moyai-net/moyai/blocks"
@@ -40,8 +38,6 @@ type Cache struct {
 // entry is one laying-out of a tree, in a folder that no other ever has.
 type entry struct {
 	key, dir string
-	// evicted is set by the store, which cannot wait for Cache.mu.
-	evicted atomic.Bool
 
 	// The rest is guarded by Cache.mu, or belongs to whoever made busy.
 	seal seal
@@ -74,6 +70,8 @@ func Open(dir string, store *blocks.Store, logger *slog.Logger) (*Cache, error) 
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("open the cache of trees: %w", err)
 	}
+	c.mu.Lock() // a tree may be evicted as soon as it is shelved
+	defer c.mu.Unlock()
 	for _, folder := range found {
 		e := &entry{dir: filepath.Join(dir, folder.Name())}
 		e.key, _, _ = strings.Cut(folder.Name(), "-")
@@ -107,7 +105,7 @@ func (c *Cache) Has(name string) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	e := c.entries[keyOf(name)]
-	return e != nil && e.seal.Version != 0 && !e.evicted.Load()
+	return e != nil && e.seal.Version != 0
 }
 
 // Get holds the tree of that name. If there is none, it sets size bytes aside,
@@ -171,7 +169,6 @@ func (c *Cache) Lay(ctx context.Context, name string, size int64, lay func(*Draf
 			c.mu.Unlock()
 			return nil, blocks.ErrNotFound
 		case e == nil:
-			maps.DeleteFunc(c.entries, func(_ string, old *entry) bool { return old.evicted.Load() })
 			e = &entry{key: key, holders: 1, busy: make(chan struct{})}
 			c.entries[key] = e
 			c.mu.Unlock()
@@ -221,15 +218,19 @@ func (c *Cache) treeOf(e *entry) *Tree {
 func (c *Cache) settle(e *entry, sealed seal, sound bool) *Tree {
 	c.mu.Lock()
 	close(e.busy)
-	if e.busy, e.seal = nil, sealed; !sound {
-		delete(c.entries, e.key)
+	if e.busy, e.seal = nil, sealed; sound {
+		c.mu.Unlock()
+		return c.treeOf(e)
 	}
+	delete(c.entries, e.key)
+	e.holders--
+	last := e.holders == 0
 	c.mu.Unlock()
-	if !sound {
-		c.release(e)
-		return nil
+	if last && e.room != nil {
+		e.room.Release() // first, since it takes borrowed files back
+		c.remove(e)
 	}
-	return c.treeOf(e)
+	return nil
 }
 
 func (c *Cache) layOut(ctx context.Context, e *entry, size int64, lay func(*Draft) error) (sealed seal, err error) {
@@ -285,28 +286,33 @@ func (c *Cache) check(ctx context.Context, e *entry) (_ seal, sound bool) {
 	return e.seal, true
 }
 
+// release removes no files, since its caller may hold a lock.
 func (c *Cache) release(e *entry) {
 	c.mu.Lock()
-	e.holders--
-	last, wanted := e.holders == 0, c.entries[e.key] == e
-	if now := time.Now(); last && wanted {
-		if now.Sub(e.noted) > noteUseEvery {
-			e.noted = now
-			_ = os.Chtimes(filepath.Join(e.dir, sealFile), now, now) // it only orders eviction
-		}
-		c.shelve(e, now)
+	defer c.mu.Unlock()
+	if e.holders--; e.holders > 0 {
+		return
 	}
-	c.mu.Unlock()
-	if last && !wanted && e.room != nil {
-		e.room.Release() // first, since it takes borrowed files back
-		c.remove(e)
+	if c.entries[e.key] != e {
+		c.shelve(e, time.Time{}) // it has been given up, and so expires at once
+		return
 	}
+	now := time.Now()
+	if now.Sub(e.noted) > noteUseEvery {
+		e.noted = now
+		_ = os.Chtimes(filepath.Join(e.dir, sealFile), now, now) // it only orders eviction
+	}
+	c.shelve(e, now)
 }
 
 // shelve leaves a tree to the store's cache.
 func (c *Cache) shelve(e *entry, used time.Time) {
 	e.room.Cache(e.seal.Bytes, used.Round(0), func() {
-		e.evicted.Store(true)
+		c.mu.Lock()
+		if c.entries[e.key] == e {
+			delete(c.entries, e.key)
+		}
+		c.mu.Unlock()
 		c.remove(e)
 	})
 }

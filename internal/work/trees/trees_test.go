@@ -153,3 +153,20 @@ func TestAFileIsBorrowedOnlyIntoItsTree(t *testing.T) {
 		}
 	}
 }
+
+func TestADamagedTreeGoesOnceItsLastTaskHasEnded(t *testing.T) {
+	cache, store := start(t.TempDir(), 0)
+	old := must(cache.Get(t.Context(), "a", treeSize, fill))
+	if err := os.Remove(filepath.Join(old.Dir, "file")); err != nil {
+		t.Fatal(err)
+	}
+	must(cache.Get(t.Context(), "a", treeSize, fill)).Release()
+	old.Release()
+	if err := store.Close(); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := os.Stat(old.Dir); err == nil || !cache.Has("a") {
+		t.Error("only the new tree should be left")
+	}
+	store.Evict(math.MaxInt64)
+}
