@@ -55,3 +55,13 @@ func TestIndexWithoutTimesExpiresNothing(t *testing.T) {
 	s.Trim()
 	wantContent(t, s, e, data)
 }
+
+func TestHolesStillTakeNoSpaceAfterACrash(t *testing.T) {
+	needUnix(t)
+	s := newStore(t)
+	check(t, s.Keep("sparse", put(t, s, append(make([]byte, 16*leafSize), "end"...))))
+	before := s.Usage().Bytes
+	if after := openStore(t, s.dir, 0).Usage().Bytes; after != before || after > leafSize {
+		t.Errorf("it took %d bytes, and takes %d after the crash", before, after)
+	}
+}

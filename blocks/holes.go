@@ -38,6 +38,18 @@ func holesIn(path string, leaves digests) int64 {
 	return max(min(total, info.Size()-sparse.Allocated(info))/diskBlock*diskBlock, 0)
 }
 
+// findHoles is for an object that the index does not list, as after a crash.
+func (s *Store) findHoles(o *object) int64 {
+	if !isLarge(o.size) {
+		return 0
+	}
+	leaves, err := s.readDigests(o)
+	if err != nil {
+		return 0
+	}
+	return holesIn(s.pathOf(o), leaves)
+}
+
 // spaceOf is how much of an open file's size is no hole.
 func spaceOf(file *os.File, size int64) int64 {
 	if info, err := file.Stat(); err == nil {

@@ -148,6 +148,7 @@ func (s *Store) loadObjects() error {
 	}
 	for _, o := range objects {
 		if unlisted[o.serial] != nil {
+			o.holes = s.findHoles(o)
 			load(o)
 		}
 	}
