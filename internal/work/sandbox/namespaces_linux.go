@@ -54,12 +54,16 @@ func addNamespaces(attributes *syscall.SysProcAttr, network bool) {
 	attributes.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SYS_PTRACE, unix.CAP_DAC_OVERRIDE}
 }
 
-func (n *namespaces) Enter(plan Plan) (err error) {
+func (n *namespaces) Enter(plan Plan) error {
 	if os.Getpid() != 1 {
 		return errors.New("the helper has no PID namespace of its own")
 	}
 	n.plan, n.pids = plan, openPIDRange()
-	if n.root, err = enterPrivateRoot(plan); err != nil {
+	// Software chooses paths in the root, and must not open up a folder that its owner has locked.
+	if err := obeyingPermissions(func() (err error) {
+		n.root, err = enterPrivateRoot(plan)
+		return err
+	}); err != nil {
 		return err
 	}
 	if err := raiseLoopback(plan.Network); err != nil {

@@ -34,3 +34,23 @@ func dropPrivileges() error {
 	}
 	return nil
 }
+
+// obeyingPermissions runs do without the capabilities that override a file's mode.
+func obeyingPermissions(do func() error) error {
+	runtime.LockOSThread() // each thread has its own capabilities
+	defer runtime.UnlockOSThread()
+	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
+	var held [2]unix.CapUserData
+	if err := unix.Capget(&header, &held[0]); err != nil {
+		return err
+	}
+	fewer := held
+	fewer[0].Effective &^= 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_DAC_READ_SEARCH
+	if err := unix.Capset(&header, &fewer[0]); err != nil {
+		return err
+	}
+	if err := do(); err != nil {
+		return err
+	}
+	return unix.Capset(&header, &held[0])
+}

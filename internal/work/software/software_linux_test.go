@@ -135,6 +135,21 @@ func TestSoftwareReachesNothingOfThePeers(t *testing.T) {
 	})
 }
 
+// The slot's helper may override permissions, which it needs for overlays. It must not while it follows a package's paths.
+func TestPackagesOpenNothingThatTheOwnerHasLocked(t *testing.T) {
+	inEach(t, mounting, func(p *peer) {
+		secret := p.write("share/locked/secret", "private")
+		locked := filepath.Dir(secret)
+		must(p.T, os.Chmod(locked, 0))
+		defer os.Chmod(locked, 0o700)
+		view := sandbox.View{Readable: []string{filepath.Dir(locked)}}
+		p.open(view, p.pack(at("/"), append(p.system("bash", "cat"), link("/etc/passwd", secret))...)).refuses("[[ $(cat /etc/passwd) = *private* ]]")
+		s := p.open(view, p.kit(locked+"/env"))
+		s.prints("greet", "hello")
+		s.refuses("cat " + secret)
+	})
+}
+
 func TestTheHomeStaysHiddenBesideSoftware(t *testing.T) {
 	inEach(t, sandboxes, func(p *peer) {
 		key := p.write("home/key", "private")
