@@ -177,10 +177,10 @@ func (f *failure) module() string {
 				}
 			}
 		}
-		top, _, _ := strings.Cut(module, ".")
-		if f.known && len(f.Software) == 0 && f.Image == "" && strings.Contains(f.text, "No module named") {
-			if software := f.pythonWith(top); software != "" {
-				return fmt.Sprintf("this machine's Python has the module %s; to send that along: %s", top, f.key("software", nil, software))
+		// To look for a part of a package, Python would run that package.
+		if file == module && f.known && len(f.Software) == 0 && f.Image == "" && strings.Contains(f.text, "No module named") {
+			if software := f.pythonWith(module); software != "" {
+				return fmt.Sprintf("this machine's Python has the module %s; to send that along: %s", module, f.key("software", nil, software))
 			}
 		}
 	}

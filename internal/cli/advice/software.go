@@ -77,7 +77,7 @@ var (
 // Unserved reads a coordinator's account of the steps that no peer takes, and says what to send along.
 func Unserved(job *jobs.Job, account string) (hints []string) {
 	headings := stepHeading.FindAllStringSubmatch(account, -1)
-	for i, reasons := range stepHeading.Split(account, -1)[min(1, len(account)):] {
+	for i, reasons := range stepHeading.Split(account, -1)[1:] {
 		name, _ := strconv.Unquote(headings[i][1])
 		hints = append(hints, Lacking(job, name, reasons)...)
 	}

@@ -131,7 +131,8 @@ func (o *outliner) call(words []string) {
 		}
 	case "env", "exec", "time", "nice", "nohup":
 		for ; len(args) > 0 && strings.Contains(args[0], "="); args = args[1:] {
-			o.Sets = append(o.Sets, args[0][:strings.Index(args[0], "=")])
+			name, _, _ := strings.Cut(args[0], "=")
+			o.Sets = append(o.Sets, name)
 		}
 		o.call(args)
 	case "bash", "sh":
