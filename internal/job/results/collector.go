@@ -186,7 +186,7 @@ func (c *Collector) pass(ctx context.Context, root *os.Root, files []blocks.Entr
 			return err
 		}
 		part := f.spooled(file) + suffix
-		defer root.Remove(part)
+		defer func() { _ = root.Remove(part) }() // it is gone once it has been renamed
 		if err := errors.Join(writeFile(ctx, root, part, file, source), source.Close()); err != nil {
 			return spoolError(err)
 		}
