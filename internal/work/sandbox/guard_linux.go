@@ -122,7 +122,7 @@ func (g *guard) serve(listener int, names map[int]string) {
 		case name == "bind", name == "listen", name == "connect":
 			err = g.socketCall(name, &n, &answer)
 		case strings.HasPrefix(name, "rename"):
-			if err = g.overlay.beforeRename(n, renames[name]); err == nil {
+			if err = g.overlay.beforeRename(listener, n, renames[name]); err == nil {
 				answer.proceed()
 			}
 		case files[name] != fileCall{}:

@@ -8,6 +8,7 @@ import (
 	"path"
 	"strings"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -43,21 +44,25 @@ func renameRules() (rules []rule) {
 
 // beforeRename decides nothing: the kernel goes on to judge the call. So a task that changes
 // its arguments meanwhile gains only that another of its own folders is lifted.
-func (o *overlay) beforeRename(n notice, call renameCall) error {
+func (o *overlay) beforeRename(listener int, n notice, call renameCall) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if len(o.layers) == 0 {
 		return nil
 	}
 	n.args[5] = unix.AT_SYMLINK_NOFOLLOW
-	err := o.liftNamed(&n, call.from)
+	waiting := func() bool {
+		_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(listener), unix.SECCOMP_IOCTL_NOTIF_ID_VALID, uintptr(unsafe.Pointer(&n.id)))
+		return errno != unix.ENOENT
+	}
+	err := o.liftNamed(&n, call.from, waiting)
 	if err == nil && call.flags != noArg && n.args[call.flags]&unix.RENAME_EXCHANGE != 0 {
-		err = o.liftNamed(&n, call.to)
+		err = o.liftNamed(&n, call.to, waiting)
 	}
 	return err
 }
 
-func (o *overlay) liftNamed(n *notice, arg fileCall) error {
+func (o *overlay) liftNamed(n *notice, arg fileCall, waiting func() bool) error {
 	fd, err := openNamed(n, arg)
 	if err != nil {
 		return nil //nolint:nilerr // the kernel says what is wrong
@@ -81,7 +86,7 @@ func (o *overlay) liftNamed(n *notice, arg fileCall) error {
 		return nil
 	}
 	// Until the twin is whole, the folder stays as it is.
-	if err := linkFolder(task, name, twin, 0); err != nil {
+	if err := linkFolder(task, name, twin, 0, waiting); err != nil {
 		return errors.Join(err, task.RemoveAll(twin))
 	}
 	if err := task.RemoveAll(name); err != nil {
@@ -90,8 +95,9 @@ func (o *overlay) liftNamed(n *notice, arg fileCall) error {
 	return task.Rename(twin, name)
 }
 
-// linkFolder makes a folder with hard links to all that another has. Linking a layer's file copies it.
-func linkFolder(task *os.Root, from, to string, depth int) error {
+// linkFolder makes a folder with hard links to all that another has. Linking a layer's file copies it,
+// so it stops once the caller is no longer waiting, as when it was killed for passing its disk limit.
+func linkFolder(task *os.Root, from, to string, depth int, waiting func() bool) error {
 	if depth > maxLiftDepth {
 		return unix.EXDEV
 	}
@@ -106,9 +112,12 @@ func linkFolder(task *os.Root, from, to string, depth int) error {
 		return err
 	}
 	for _, child := range children {
-		if child.IsDir() {
-			err = linkFolder(task, from+"/"+child.Name(), to+"/"+child.Name(), depth+1)
-		} else {
+		switch {
+		case !waiting():
+			err = unix.EINTR
+		case child.IsDir():
+			err = linkFolder(task, from+"/"+child.Name(), to+"/"+child.Name(), depth+1, waiting)
+		default:
 			err = task.Link(from+"/"+child.Name(), to+"/"+child.Name())
 		}
 		if err != nil {
