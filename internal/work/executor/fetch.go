@@ -86,6 +86,11 @@ func (e *Executor) gather(r *run, sources task.Sources) error {
 	if err := e.holdSoftware(r, sources); err != nil {
 		return err
 	}
+	r.sources = sources
+	return e.gatherInputs(r)
+}
+
+func (e *Executor) gatherInputs(r *run) error {
 	e.holdLayers(r)
 	wanted := r.copiedInputs()
 	lacking := r.fetchedSoftware
@@ -101,7 +106,7 @@ func (e *Executor) gather(r *run, sources task.Sources) error {
 		dated = r.spec.Inputs
 	}
 	began, times := time.Now(), timesFiles(dated)
-	if err := e.fetch(r.ctx, r.inputs, append(times, wanted...), sources); err != nil {
+	if err := e.fetch(r.ctx, r.inputs, append(times, wanted...), r.sources); err != nil {
 		return err
 	}
 	r.fetching += time.Since(began)

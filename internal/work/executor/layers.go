@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"context"
 	"errors"
 	"maps"
 	"os"
@@ -43,7 +44,7 @@ func mayBeLayer(input task.File) bool {
 // planLayers lists the layers that a task could have, the lowest first.
 func (e *Executor) planLayers(r *run) (layers []layer) {
 	inputs := r.spec.Inputs
-	if r.need.inGo() || r.need.Function == task.FunctionWasm || !e.runner.CanOverlay() || !slices.ContainsFunc(inputs, mayBeLayer) {
+	if r.need.inGo() || r.need.Function == task.FunctionWasm || r.need.copies.Load() || !e.runner.CanOverlay() || !slices.ContainsFunc(inputs, mayBeLayer) {
 		return nil
 	}
 	claimed := writtenBy(r.spec)
@@ -218,6 +219,19 @@ func (e *Executor) makeTree(r *run, l layer) (_ *trees.Tree, err error) {
 		}
 		return task.SetTimes(store, draft.Dir, files)
 	})
+}
+
+// againWithCopies runs a task that its layers have cut short. One with a stream is left to its coordinator.
+func (e *Executor) againWithCopies(ctx context.Context, r *run, p pipes) (runner.Result, *task.Failure) {
+	if r.need.copies.Store(true); p.stdin != nil || p.stdout != nil || !r.slot.wipe() {
+		return runner.Result{}, peerFault("renamed a folder of inputs while it was in it, and needs copies of them")
+	}
+	r.releaseLayers()
+	r.room.Release()
+	if err := e.gatherInputs(r); err != nil {
+		return runner.Result{}, inputFailure(err)
+	}
+	return e.execute(ctx, r, p)
 }
 
 // layered has the places of the inputs that are in layers.

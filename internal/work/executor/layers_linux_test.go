@@ -3,6 +3,7 @@ package executor
 import (
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -33,4 +34,24 @@ func TestAnInputHasOneListOfTimes(t *testing.T) {
 	input.TimesFile, input.Times = r.remote("", 't', 9).Entry, []task.Time{{Kind: task.Exact, Nanos: 1}}
 	spec.Inputs = []task.File{input}
 	failed(t, r.open(alice, "job", runNeed).run(spec), task.TaskFault, "malformed times")
+}
+
+func TestATaskThatRenamesTheInputItIsInStillSeesItsFiles(t *testing.T) {
+	r := newRig(t, nil)
+	dir := t.TempDir()
+	for i := range 2 * mostCopiedEntries {
+		if err := os.WriteFile(filepath.Join(dir, strconv.Itoa(i)), []byte("x"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	kit, _, err := r.holder.store.Import(t.Context(), r.holder.store.NewPin(), dir)
+	kit.Path = "kit"
+	for job, command := range map[string]string{
+		"entered": "cd kit; mv ../kit ../moved; ls | wc -l",
+		"opened":  "exec 7< kit; mv kit moved; ls /dev/fd/7/ | wc -l",
+	} {
+		spec := script("echo start; mkdir made; " + command)
+		spec.Inputs = []task.File{{Entry: must(kit, err)}}
+		equal(t, "what it printed", r.read(r.open(alice, job, runNeed).succeed(spec).Stdout), "start\n64\n")
+	}
 }

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/moyai-net/moyai/internal/protocol/task"
 	"github.com/moyai-net/moyai/internal/protocol/wire"
@@ -26,7 +27,7 @@ const (
 	maxNeedNames = 1024
 )
 
-// need is a step's need as this peer judged it. It does not change afterwards.
+// need is a step's need as this peer judged it. Only copies changes afterwards.
 type need struct {
 	task.Need
 	verdict task.Verdict
@@ -39,6 +40,8 @@ type need struct {
 	env []string
 	// reserved is the memory that a task counts for, and limit the most that it may use.
 	reserved, limit int64
+	// copies is set once one of its tasks could not do with layers.
+	copies atomic.Bool
 }
 
 func (n *need) inGo() bool { return n.function != nil && n.function.call != nil }

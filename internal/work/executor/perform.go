@@ -119,8 +119,8 @@ func (e *Executor) execute(ctx context.Context, r *run, p pipes) (runner.Result,
 	allowance := e.diskAllowance()
 	limits := runner.Limits{Time: max(r.spec.Timeout, 0), Memory: r.need.limit, Disk: r.copied + allowance,
 		Stdout: min(allowance, maxOutput), Stderr: maxOutput}
-	ctx, stop := e.guardDisk(ctx, r)
-	result, err := r.slot.commands.Run(ctx, r.software.Relocate(runner.Command{
+	guarded, stop := e.guardDisk(ctx, r)
+	result, err := r.slot.commands.Run(guarded, r.software.Relocate(runner.Command{
 		Script: command.Script, Lenient: command.Lenient, Argv: command.Argv, Wasm: r.need.Function == task.FunctionWasm,
 		Stdin: command.Stdin, Stdout: command.Stdout, Input: p.stdin, Output: p.stdout,
 		CPUs: r.need.CPUs, Zone: r.zone,
@@ -129,6 +129,9 @@ func (e *Executor) execute(ctx context.Context, r *run, p pipes) (runner.Result,
 	}, r.need.view.Readable))
 	if err = cmp.Or(err, stop(result)); err != nil {
 		return result, peerFault("could not be run: %v", err)
+	}
+	if result.NeedsCopies {
+		return e.againWithCopies(ctx, r, p)
 	}
 	return result, failureOf(result, r.need, limits)
 }

@@ -61,9 +61,10 @@ type run struct {
 	cancel context.CancelCauseFunc
 
 	// These belong to whoever moves the run on: its fetch, the queue, then its worker.
-	inputs *blocks.Pin
-	room   *blocks.Room
-	layers []layer
+	inputs  *blocks.Pin
+	room    *blocks.Room
+	layers  []layer
+	sources task.Sources
 	// software is held from before it is queued, and fetchedSoftware is the part of fetched that it took.
 	software        software.Set
 	fetchedSoftware int64

@@ -31,7 +31,7 @@ func TestATaskChangesOnlyItsOwnViewOfALayer(t *testing.T) {
 			"rm -r kit big; mkdir kit; test -z \"$(ls kit)\"",
 			"chmod 0 kit/sub kit .",
 			// Unlike mv, perl does not fall back on a copy.
-			`perl -e 'rename "kit/sub", "kit/new" or die $!; chdir "kit"; rename "../kit", "/task/out" or die $!'; test ! -e kit; grep -q stored out/new/file`,
+			`perl -e 'rename "kit/sub", "kit/new" or die $!; mkdir "d"; chdir "d"; rename "../kit", "/task/out" or die $!'; test ! -e kit; grep -q stored out/new/file`,
 			`mkdir own; ln -s kit link; perl -e 'rename "own", "kit/own" or die $!; rename "link", "l" or die $!; rename "/task/kit", "/tmp/kit" and die'; test -d l/own`,
 		} {
 			succeed(t, slot, with(sh("%s", script)))

@@ -131,6 +131,8 @@ type Result struct {
 	Exit int
 	// Passed is the limit that ended the task, if one did.
 	Passed Limit
+	// NeedsCopies says that the task was cut short, and must run again with no [Command.Layers].
+	NeedsCopies bool
 	// Stdout is all that the task printed, unless StdoutFile is set.
 	Stdout []byte
 	// StdoutFile is the absolute path of a file that holds a longer stdout.

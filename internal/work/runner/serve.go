@@ -243,6 +243,7 @@ func (s *server) run(r request, stdin *os.File) (Result, error) {
 	}
 	end, err := task.process.wait(func() { s.linger(task) })
 	result := s.finish(task, end)
+	result.NeedsCopies = s.backend.NeedsCopies()
 	return result, errors.Join(err, out.finish(&result), s.clearTemp())
 }
 

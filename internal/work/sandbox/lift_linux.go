@@ -11,6 +11,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/moyai-net/moyai/internal/work/procfs"
 )
 
 // An overlay in a user namespace refuses to rename a folder that a layer has. So the
@@ -84,6 +86,11 @@ func (o *overlay) liftNamed(n *notice, arg fileCall, waiting func() bool) error 
 		return task.Rename(twin, name)
 	case !errors.Is(err, unix.EXDEV):
 		return nil
+	case isInUse(whole):
+		// Whoever is in the old folder would find it empty, and might go on to a wrong result.
+		o.needsCopies.Store(true)
+		procfs.EachDescendant(func(pid int) { _ = unix.Kill(pid, unix.SIGKILL) }) // it may have ended
+		return unix.EXDEV
 	}
 	// Until the twin is whole, the folder stays as it is.
 	if err := linkFolder(task, name, twin, 0, waiting); err != nil {
@@ -93,6 +100,24 @@ func (o *overlay) liftNamed(n *notice, arg fileCall, waiting func() bool) error 
 		return err
 	}
 	return task.Rename(twin, name)
+}
+
+// isInUse reports whether a process of the task has a folder, or one inside it, open or as its working directory.
+func isInUse(folder string) (used bool) {
+	procfs.EachDescendant(func(pid int) {
+		dir := procfs.Dir(pid)
+		links := []string{dir + "/cwd"}
+		for _, fd := range procfs.List(dir + "/fd/") {
+			links = append(links, dir+"/fd/"+fd)
+		}
+		for _, link := range links {
+			if target, err := os.Readlink(link); err == nil && within(target, folder) {
+				info, err := os.Stat(link)
+				used = used || err == nil && info.IsDir()
+			}
+		}
+	})
+	return used
 }
 
 // linkFolder makes a folder with hard links to all that another has. Linking a layer's file copies it,

@@ -135,6 +135,8 @@ func (n *namespaces) Overlay(layers []string) (err error) {
 	return n.setGuard(renameRules(), o)
 }
 
+func (n *namespaces) NeedsCopies() bool { return n.root.overlay.needsCopies.Swap(false) }
+
 func (n *namespaces) Scratch(slot *os.Root) []Scratch {
 	return []Scratch{
 		{Root: slot, Name: TempDir, Mounts: n.root.fixed[privateTemp]},

@@ -17,6 +17,7 @@ func (none) Layout(dir string) Layout {
 func (none) Start(helper *exec.Cmd, _ Plan) error { return helper.Start() }
 func (none) Enter(Plan) error                     { return nil }
 func (none) Confine() error                       { return nil }
+func (none) NeedsCopies() bool                    { return false }
 func (none) Overlay([]string) error               { return errors.New("this sandbox cannot mount inputs") }
 func (none) Scratch(slot *os.Root) []Scratch      { return []Scratch{{Root: slot, Name: TempDir}} }
 func (none) SharedMemory() int64                  { return 0 }

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 )
@@ -25,6 +26,8 @@ type overlay struct {
 	mu sync.Mutex
 	// layers are open while it is mounted.
 	layers []int
+	// needsCopies is for [Backend.NeedsCopies].
+	needsCopies atomic.Bool
 }
 
 func pathOf(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }

@@ -44,6 +44,8 @@ type Backend interface {
 	// earlier ones. They are relative to [Plan.Bindable], and no task can change them. It is
 	// called on the confined thread, while no task runs, and fails unless the layout is private.
 	Overlay(layers []string) error
+	// NeedsCopies reports, once, that the last task was killed for a rename that an overlay cannot do.
+	NeedsCopies() bool
 	// Scratch lists the folders, other than the task's, that must be emptied after
 	// each task. slot is [Plan.Dir], opened before Enter could put it out of reach.
 	Scratch(slot *os.Root) []Scratch
