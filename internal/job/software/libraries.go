@@ -10,7 +10,6 @@ import (
 	"regexp"
 	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/moyai-net/moyai/blocks"
@@ -261,17 +260,7 @@ func platformOf(objects []*item) (on task.Platform) {
 
 // later picks among versions such as 2.17. What is no version loses.
 func later(a, b string) string {
-	numbers := func(version string) (parts []int) {
-		for part := range strings.SplitSeq(version, ".") {
-			n, err := strconv.Atoi(part)
-			if err != nil {
-				return nil
-			}
-			parts = append(parts, n)
-		}
-		return parts
-	}
-	if slices.Compare(numbers(b), numbers(a)) > 0 {
+	if task.OlderLibc(a, b) {
 		return b
 	}
 	return a

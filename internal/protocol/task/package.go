@@ -3,6 +3,9 @@ package task
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/ipfs/go-cid"
 
@@ -42,6 +45,21 @@ const (
 	Glibc = "glibc"
 	Musl  = "musl"
 )
+
+// OlderLibc compares versions such as 2.17. What is no version is older than any.
+func OlderLibc(a, b string) bool {
+	numbers := func(version string) (parts []int) {
+		for part := range strings.SplitSeq(version, ".") {
+			n, err := strconv.Atoi(part)
+			if err != nil {
+				return nil
+			}
+			parts = append(parts, n)
+		}
+		return parts
+	}
+	return slices.Compare(numbers(a), numbers(b)) < 0
+}
 
 // Validate checks the form of a package from another peer.
 func (p Package) Validate() error {

@@ -9,8 +9,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
-	"slices"
-	"strconv"
 	"strings"
 	"sync"
 
@@ -119,7 +117,7 @@ func findCLibraries(dir string, follow func(string) (string, bool)) (found cLibr
 	defer file.Close()
 	content, _ := io.ReadAll(io.LimitReader(file, largest)) // what cannot be read runs nothing
 	for _, match := range glibcVersion.FindAllSubmatch(content, 1<<10) {
-		if version := string(match[1]); older(found.Glibc, version) {
+		if version := string(match[1]); task.OlderLibc(found.Glibc, version) {
 			found.Glibc = version
 		}
 	}
@@ -132,19 +130,8 @@ func (c cLibraries) lacks(p task.Package) string {
 	case on.Libc == "", on.Libc == task.Musl && c.Musl:
 	case on.Libc != task.Glibc || c.Glibc == "":
 		return fmt.Sprintf("lacks the C library %s, which %.200s was built for", on.Libc, p.Name)
-	case older(c.Glibc, on.LibcVersion):
+	case task.OlderLibc(c.Glibc, on.LibcVersion):
 		return fmt.Sprintf("has too old a C library: glibc %s, and %.200s needs %s", c.Glibc, p.Name, on.LibcVersion)
 	}
 	return ""
-}
-
-func older(a, b string) bool {
-	numbers := func(version string) (parts []int) {
-		for part := range strings.SplitSeq(version, ".") {
-			n, _ := strconv.Atoi(part) // what is no number counts as 0
-			parts = append(parts, n)
-		}
-		return parts
-	}
-	return slices.Compare(numbers(a), numbers(b)) < 0
 }
