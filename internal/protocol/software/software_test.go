@@ -104,6 +104,7 @@ func TestMalformedIndexesAreRefused(t *testing.T) {
 		"inside another":            {Roots: []string{"/a", "/a b", "/a/b"}},
 		"outside the package":       {Roots: []string{"/a"}, Activate: []string{"/ab"}},
 		"no variable":               {Roots: []string{"/a"}, Env: []string{"=x"}},
+		"256 KiB together":          {Roots: []string{"/a"}, Env: slices.Repeat([]string{"A=" + strings.Repeat("x", 100<<10)}, 3)},
 		"a package may have 1 to 2": {},
 	} {
 		if _, err := decode(append([]byte(indexHeader), wire.Marshal(x)...), nil); err == nil || !strings.Contains(err.Error(), want) {

@@ -21,6 +21,8 @@ const (
 	maxPath     = 4096
 	maxSettings = 1024
 	maxVariable = 128 << 10
+	// maxSettingBytes bounds all of an index but its files, since a peer holds that for each waiting task.
+	maxSettingBytes = 256 << 10
 )
 
 var (
@@ -122,6 +124,13 @@ func (x *Index) validateRoots() error {
 func (x *Index) validateSettings() error {
 	if max(len(x.Path), len(x.Env), len(x.Activate)) > maxSettings {
 		return fmt.Errorf("a package may have at most %d each of variables, activation scripts and folders on the PATH", maxSettings)
+	}
+	var size int
+	for _, text := range slices.Concat(x.Roots, x.Path, x.Env, x.Activate) {
+		size += len(text)
+	}
+	if size > maxSettingBytes {
+		return fmt.Errorf("a package's variables and paths may take at most %d KiB together", maxSettingBytes>>10)
 	}
 	for _, name := range slices.Concat(x.Path, x.Activate) {
 		if err := checkPath(name); err != nil {
