@@ -199,7 +199,29 @@ func (p *parcel) takeProgram(ctx context.Context, typed string, depth int) (stri
 	if p.essential = append(p.essential, it); strings.HasPrefix(path.Base(source), "perl") && depth > 0 || path.Base(typed) == "perl" {
 		return it.Path, p.takePerlModules(ctx, source)
 	}
+	if err := p.takeWrapped(ctx, source); err != nil {
+		return "", err
+	}
 	return it.Path, p.takeInterpreter(ctx, it, depth)
+}
+
+// takeWrapped takes the programs beside a script that are named after it, as bowtie2-align-s is after bowtie2.
+func (p *parcel) takeWrapped(ctx context.Context, script string) error {
+	if words, _ := shebang(script); len(words) == 0 {
+		return nil
+	}
+	for _, beside := range glob(path.Dir(script), "*-*") {
+		if !strings.HasPrefix(beside, script+"-") {
+			continue
+		}
+		info, err := os.Lstat(beside)
+		if words, _ := shebang(beside); err == nil && isProgram(info.Mode()) && len(words) == 0 {
+			if _, err := p.carry(ctx, beside); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // shebang returns the words of a script's first line, and that line's length.
