@@ -1,7 +1,7 @@
 // Command benchmarks times the built commands on this machine, each workload
 // beside the least that the same work can cost. Its peers use only loopback.
 //
-//	go run ./benchmarks [-rounds N] [WORKLOAD...]
+//	go run ./benchmarks [-rounds N] [-user NAME] [-env DIR] [-fits N] [WORKLOAD...]
 package main
 
 import (
@@ -21,16 +21,26 @@ type figure struct {
 	floorName    string
 }
 
+type options struct {
+	rounds, fits int
+	user, env    string
+}
+
 func main() {
-	rounds := flag.Int("rounds", 3, "how often each workload and its floor take turns")
+	var o options
+	flag.IntVar(&o.rounds, "rounds", 3, "how often each workload and its floor take turns")
+	flag.StringVar(&o.user, "user", "", "an account to run the daemons, submit and the floors as; needs root and setpriv")
+	flag.StringVar(&o.env, "env", "", "a conda environment with scikit-learn, for sweep (default: make one with micromamba)")
+	flag.IntVar(&o.fits, "fits", 60, "how many tasks sweep has")
 	flag.Parse()
-	if err := run(max(*rounds, 1), flag.Args()); err != nil {
+	o.rounds, o.fits = max(o.rounds, 1), max(o.fits, 1)
+	if err := run(o, flag.Args()); err != nil {
 		fmt.Fprintln(os.Stderr, "benchmarks:", err)
 		os.Exit(1)
 	}
 }
 
-func run(rounds int, names []string) (err error) {
+func run(o options, names []string) (err error) {
 	var known []string
 	var chosen []workload
 	for _, w := range workloads {
@@ -45,7 +55,7 @@ func run(rounds int, names []string) (err error) {
 	defer func() { err = errors.Join(err, table.Flush()) }()
 	fmt.Fprintln(table, "workload\tMoyai\tfloor\t\tratio")
 	for _, w := range chosen {
-		figures, err := measure(w, rounds)
+		figures, err := measure(w, o)
 		if err != nil {
 			return fmt.Errorf("%s: %w", w.name, err)
 		}
@@ -61,8 +71,8 @@ func run(rounds int, names []string) (err error) {
 }
 
 // measure gives a workload new peers, so that none inherits another's memory.
-func measure(w workload, rounds int) (figures []figure, err error) {
-	p, err := newPool(rounds)
+func measure(w workload, o options) (figures []figure, err error) {
+	p, err := newPool(o)
 	if err != nil {
 		return nil, err
 	}

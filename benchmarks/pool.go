@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/user"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -16,13 +17,15 @@ import (
 
 // pool is a submitter's daemon with no slots, "me", and two with one slot each, "a" and "b".
 type pool struct {
+	options
 	bin, dir string
-	rounds   int
-	daemons  map[string]*exec.Cmd
+	// asUser goes before every command.
+	asUser  []string
+	daemons map[string]*exec.Cmd
 }
 
-func newPool(rounds int) (p *pool, err error) {
-	p = &pool{rounds: rounds, daemons: map[string]*exec.Cmd{}}
+func newPool(o options) (p *pool, err error) {
+	p = &pool{options: o, daemons: map[string]*exec.Cmd{}}
 	if p.bin, err = testbin.Dir(); err != nil {
 		return nil, err
 	}
@@ -30,7 +33,26 @@ func newPool(rounds int) (p *pool, err error) {
 	return p, err
 }
 
+// handTo gives the pool's folder to an account, with a copy of the commands that it can reach.
+func (p *pool) handTo(name string) error {
+	account, err := user.Lookup(name)
+	if err != nil {
+		return err
+	}
+	if err := os.CopyFS(p.path("bin"), os.DirFS(p.bin)); err != nil {
+		return err
+	}
+	p.bin, p.asUser = p.path("bin"), []string{"setpriv", "--reuid", account.Uid, "--regid", account.Gid, "--clear-groups", "env", "HOME=" + p.path("home")}
+	_, err = output(exec.Command("chown", "-R", account.Uid, p.dir))
+	return err
+}
+
 func (p *pool) start() error {
+	if p.user != "" {
+		if err := p.handTo(p.user); err != nil {
+			return err
+		}
+	}
 	for _, name := range []string{"me", "a", "b"} {
 		slots := "0"
 		if name != "me" {
@@ -66,7 +88,13 @@ func (p *pool) close() error {
 }
 
 func (p *pool) command(peer, program string, args ...string) *exec.Cmd {
-	cmd := exec.Command(filepath.Join(p.bin, program), args...)
+	return p.as(peer, append([]string{filepath.Join(p.bin, program)}, args...)...)
+}
+
+// as makes a command that talks to a peer.
+func (p *pool) as(peer string, argv ...string) *exec.Cmd {
+	argv = slices.Concat(p.asUser, argv)
+	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Dir, cmd.Env = p.dir, append(os.Environ(), "MOYAI_HOME="+p.path("home-"+peer), "MOYAI_LISTEN=/ip4/127.0.0.1/tcp/0")
 	return cmd
 }
@@ -78,8 +106,7 @@ func (p *pool) write(name, text string) error { return os.WriteFile(p.path(name)
 // shell returns a way to run a script in which `submit` talks to the pool.
 func (p *pool) shell(script string) func() error {
 	return func() error {
-		cmd := exec.Command("sh", "-ec", script)
-		cmd.Dir, cmd.Env = p.dir, p.command("me", "").Env
+		cmd := p.as("me", "sh", "-ec", script)
 		cmd.Env = append(cmd.Env, "PATH="+p.bin+string(filepath.ListSeparator)+os.Getenv("PATH"))
 		_, err := output(cmd)
 		return err
