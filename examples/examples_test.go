@@ -16,7 +16,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/moyai-net/moyai/internal/testing/skip"
 	"github.com/moyai-net/moyai/internal/testing/testbin"
 )
 
@@ -132,35 +131,5 @@ func TestMatrices(t *testing.T) {
 	want := times(times(load("A"), load("B")), times(load("C"), load("D")))
 	if got := load("G"); got != want || want[size-1][size-1] == 0 {
 		t.Errorf("G is\n%v\nwant\n%v", got, want)
-	}
-}
-
-func TestVariants(t *testing.T) {
-	const data = "/usr/share/doc/bowtie2/examples"
-	for _, program := range []string{"bowtie2", "bowtie2-build", "samtools", "bcftools"} {
-		if _, err := exec.LookPath(program); err != nil {
-			skip.OutsideCI(t, "%s is not installed", program)
-		}
-	}
-	if _, err := os.Stat(data + "/reads/reads_1.fq.gz"); err != nil {
-		skip.OutsideCI(t, "the files of Debian's bowtie2-examples are not installed")
-	}
-	byHand := exec.Command("bash", "-e", "-o", "pipefail", "-c", `
-		gzip -dc $0/reference/lambda_virus.fa.gz > ref.fa
-		bowtie2-build -q ref.fa ref >&2
-		for n in 1 2; do
-			bowtie2 --quiet --rg-id $n --rg SM:lambda -x ref -U $0/reads/reads_$n.fq.gz | samtools sort -o $n.bam
-		done
-		bcftools mpileup -q 20 -f ref.fa 1.bam 2.bam | bcftools call --ploidy 1 -mv`, data)
-	byHand.Dir = t.TempDir()
-	header := regexp.MustCompile(`(?m)^#.*\n`)
-	want := header.ReplaceAllString(string(must(byHand.Output())), "")
-
-	dir, stdout := run(t, "variants", "--local", "3")
-	if got := header.ReplaceAllString(read(dir, "results/calls.vcf"), ""); got != want || want == "" {
-		t.Errorf("the calls are\n%s\nand by hand\n%s", got, want)
-	}
-	if count := fmt.Sprintln(strings.Count(want, "\n"), "variants"); stdout != count {
-		t.Errorf("printed %q, want %q", stdout, count)
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/moyai-net/moyai/internal/testing/natlab"
 	"github.com/moyai-net/moyai/internal/testing/skip"
+	"github.com/moyai-net/moyai/internal/testing/testbin"
 )
 
 // The README's peers have the default settings, so they run only here.
@@ -40,7 +41,12 @@ func TestTheREADMEPoolsTwoMachines(t *testing.T) {
 	for _, typed := range regexp.MustCompile(`(?m)^(\w+)\$ +([^#\n]*[^#\s])`).FindAllStringSubmatch(string(readme), -1) {
 		who, line := people[typed[1]], strings.ReplaceAll(typed[2], "TOKEN", token)
 		if daemon, background := strings.CutSuffix(line, "peer run &"); background {
-			who.StartWith("bash", "-c", daemon+"MOYAI_WHEN=always exec peer run")
+			// Every task goes to bob, who has none of the programs.
+			argv := []string{"bash", "-c", daemon + "MOYAI_SLOTS=0 exec peer run"}
+			if who == people["bob"] {
+				argv = append(testbin.Lacking(t), "bash", "-c", "if type ffmpeg; then exit 1; fi; "+daemon+"MOYAI_WHEN=always exec peer run")
+			}
+			who.StartWith("bash", append([]string{"-c", `exec "$0" "$@"`}, argv...)...)
 		} else {
 			token = strings.TrimSpace(who.Run("bash", "-c", line))
 		}
