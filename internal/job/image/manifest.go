@@ -82,11 +82,12 @@ func (c contents) choose(top v1.Hash, wanted platform) (*image, error) {
 			continue
 		}
 		m, found, err := c.read(next.Digest)
-		if err != nil {
+		switch {
+		case err != nil:
 			return nil, err
-		} else if found != nil && next.Digest == top {
+		case found != nil && next.Digest == top:
 			return found, nil
-		} else if found != nil {
+		case found != nil:
 			candidates = append(candidates, candidate{next.Digest, v1.Platform{OS: found.config.OS, Architecture: found.config.Architecture, Variant: found.config.Variant}})
 		}
 		queue = append(queue, m.Manifests...)
@@ -114,11 +115,12 @@ func (c contents) choose(top v1.Hash, wanted platform) (*image, error) {
 		return nil, errSeveral
 	}
 	_, found, err := c.read(candidates[0].digest)
-	if errors.Is(err, fs.ErrNotExist) {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
 		return nil, refuse(fmt.Sprintf("its image for %.32s is listed, but missing: %v", candidates[0].on.Architecture, err), "")
-	} else if err != nil {
+	case err != nil:
 		return nil, err
-	} else if found == nil {
+	case found == nil:
 		return nil, refuse("it is not a container image", "")
 	}
 	found.digest = top
