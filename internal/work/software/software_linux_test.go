@@ -141,7 +141,7 @@ func TestPackagesOpenNothingThatTheOwnerHasLocked(t *testing.T) {
 		secret := p.write("share/locked/secret", "private")
 		locked := filepath.Dir(secret)
 		must(p.T, os.Chmod(locked, 0))
-		defer os.Chmod(locked, 0o700)
+		defer func() { must(p.T, os.Chmod(locked, 0o700)) }()
 		view := sandbox.View{Readable: []string{filepath.Dir(locked)}}
 		p.open(view, p.pack(at("/"), append(p.system("bash", "cat"), link("/etc/passwd", secret))...)).refuses("[[ $(cat /etc/passwd) = *private* ]]")
 		s := p.open(view, p.kit(locked+"/env"))
