@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+
+	"github.com/moyai-net/moyai/internal/home"
 )
 
 const (
@@ -22,7 +24,7 @@ func stampOf(info fs.FileInfo) stamp {
 }
 
 func checkWritable(folder string) error {
-	probe, err := os.CreateTemp(folder, draftPrefix)
+	probe, err := os.CreateTemp(folder, home.DraftPrefix)
 	if err != nil {
 		return err
 	}

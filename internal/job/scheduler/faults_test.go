@@ -98,7 +98,7 @@ func TestTasksThatAllWaitDoNotAllStart(t *testing.T) {
 	}
 	var waiting []TaskID
 	most := 0
-	for ended := 0; ended < tasks; ended++ {
+	for ended := range tasks {
 		for action, ok := s.Next(); ok; action, ok = s.Next() {
 			switch action.Kind {
 			case Prepare:
