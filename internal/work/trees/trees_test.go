@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/moyai-net/moyai/blocks"
+	"github.com/moyai-net/moyai/internal/testing/skip"
 )
 
 const treeSize = 400 << 10
@@ -106,7 +107,7 @@ func TestUnfinishedAndDamagedTreesAreNotUsed(t *testing.T) {
 
 func TestABorrowedFileIsStoredOnceAndAlwaysComesBack(t *testing.T) {
 	if runtime.GOOS == "windows" {
-		t.Skip("borrowing needs symlinks")
+		skip.OutsideCI(t, "borrowing needs symlinks")
 	}
 	content, modified := bytes.Repeat([]byte("z"), 3<<20), time.Unix(1000, 0)
 	for name, end := range map[string]func(home string, store *blocks.Store, tree *Tree){
