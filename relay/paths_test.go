@@ -11,6 +11,7 @@ import (
 	"github.com/libp2p/go-libp2p/core/protocol"
 	ma "github.com/multiformats/go-multiaddr"
 
+	"github.com/moyai-net/moyai/internal/p2p/network"
 	"github.com/moyai-net/moyai/internal/protocol/wire"
 	"github.com/moyai-net/moyai/internal/testing/simnet"
 	"github.com/moyai-net/moyai/relay"
@@ -34,6 +35,20 @@ func TestPunchShortensARelayedPath(t *testing.T) {
 		// Having been dialled through a hole makes nobody a relay.
 		if a.relays() != "hub" || b.relays() != "hub" {
 			t.Errorf("the relays are %q and %q, want only the hub", a.relays(), b.relays())
+		}
+	})
+}
+
+func TestOnlyAVisitorThatStaysGetsAPunch(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		_, a := w.add("hub", reachable), w.add("a", cone)
+		visitor := w.add("visitor", cone, func(c *network.Config) { c.Visitor = true })
+		visitor.send(a, 1)
+		within(t, 5*time.Second, "the path", func() relay.Path { return a.pathTo(visitor) }, relay.Direct)
+		conns := a.Host().Network().ConnsToPeer(visitor.id())
+		relayed, direct := conns[0], conns[len(conns)-1]
+		if waited := direct.Stat().Opened.Sub(relayed.Stat().Opened); waited < time.Second {
+			t.Errorf("the punch came %s after the relayed connection", waited)
 		}
 	})
 }

@@ -31,6 +31,10 @@ const (
 	maxObserved = 4
 	// courtesy is how long a peer leaves the dialling to the other side.
 	courtesy = time.Second
+	// briefVisit is how long a transient peer must stay before a punch is tried. "peer join"
+	// would leave in the middle of one, and the half-open TCP connection that remains
+	// spoils the punches of the daemon that follows it on the same port, for minutes.
+	briefVisit = time.Second
 )
 
 // punchOffer says where to aim.
@@ -49,6 +53,10 @@ func (p *Paths) shortenPath(m *member) {
 	}
 	near := p.sharesSite(m)
 	theirsOpen, oursOpen := near || m.card.Reach >= routed, near || p.card.Reach >= routed
+	transient := p.config.Transient || !m.card.Relays
+	if transient && !theirsOpen && !oursOpen && p.resting(&chore{due: m.conns[0].Stat().Opened.Add(briefVisit)}) {
+		return
+	}
 	leads := p.host.ID() < m.id
 	target := peer.AddrInfo{ID: m.id, Addrs: slices.Concat(m.card.Local, m.card.Outer)}
 	again := pace{rest: time.Second, retry: 10 * time.Second, maxRetry: 30 * time.Minute}
