@@ -216,7 +216,8 @@ func (p *prober) serve(ctx context.Context, s network.Stream) error {
 		dials.Go(func() { open[i], failures[i] = dialAsStranger(ctx, s.Conn().RemotePeer(), addr) })
 	}
 	dials.Wait()
-	if err := errors.Join(failures...); err != nil {
+	// A dial that this peer's own stop cut short says nothing about the asker.
+	if err := errors.Join(append(failures, ctx.Err())...); err != nil {
 		return err
 	}
 	var answer probe
