@@ -25,6 +25,7 @@ func (p *process) usage(exactAbove int64) (used usage) {
 		used.threads += int(procfs.Sum(status, "Threads:"))
 		resident[pid] = procfs.Sum(status, "RssAnon:", "RssShmem:", "VmSwap:") << 10
 		used.memory += resident[pid]
+		used.certain = max(used.certain, procfs.Sum(status, "RssAnon:")<<10)
 		used.largest = max(used.largest, procfs.Sum(status, "VmHWM:")<<10)
 		used.mapped = max(used.mapped, procfs.Sum(status, "RssFile:")<<10)
 	})

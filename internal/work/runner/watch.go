@@ -51,6 +51,8 @@ type running struct {
 type usage struct {
 	threads int
 	memory  int64
+	// certain is the part of memory that cannot have been counted twice.
+	certain int64
 	// largest is the most that any one of them has had resident, mapped files included.
 	largest int64
 	// mapped is the most that any one of them has resident of mapped files.
@@ -164,9 +166,11 @@ func (s *server) checkProcesses() (*running, Limit) {
 }
 
 // notePeak counts pages that processes share only once. That is slow, so it has
-// a pace of its own, and is left out while the plain sum is near the peak so far.
+// a pace of its own, and is left out while the plain sum is near the peak so far,
+// as it always is when one process holds nearly all.
 func (task *running) notePeak(used usage) {
 	task.largest, task.mapped = max(task.largest, used.largest), max(task.mapped, used.mapped)
+	task.peak = max(task.peak, used.certain)
 	known := max(task.peak, task.unlessFiles(task.largest))
 	if now := time.Now(); used.memory > known+known/8 && now.After(task.nextPeak) {
 		task.peak = max(task.peak, task.process.usage(known+1).memory)
@@ -191,10 +195,15 @@ func (s *server) checkDisk(task *running) Limit {
 		task.nextDisk = now // most tasks are over by the next look
 		return NoLimit
 	}
-	full := s.diskPassed(task.limits.Disk - task.process.unlinkedBytes())
-	task.nextDisk = nextLook(now)
-	if full {
+	left := s.diskLeft(task.limits.Disk - task.process.unlinkedBytes())
+	if left < 0 {
 		return DiskLimit
+	}
+	task.nextDisk = nextLook(now)
+	// No look is needed before the task can have filled what is left.
+	toFill := min(float64(left)/fastestWrite, maxWatchGap.Seconds())
+	if earliest := now.Add(time.Duration(toFill * float64(time.Second))); earliest.After(task.nextDisk) {
+		task.nextDisk = earliest
 	}
 	return NoLimit
 }
@@ -204,7 +213,8 @@ func nextLook(start time.Time) time.Time {
 	return time.Now().Add(min(watchShare*time.Since(start), maxWatchGap))
 }
 
-func (s *server) diskPassed(limit int64) bool {
+// diskLeft is negative if the task has passed the limit, or its folder cannot be measured.
+func (s *server) diskLeft(limit int64) int64 {
 	var used int64
 	for _, name := range []string{sandbox.TaskDir, sandbox.TempDir} {
 		dir, err := s.slot.OpenRoot(name)
@@ -215,10 +225,10 @@ func (s *server) diskPassed(limit int64) bool {
 		whole := walk(dir, func(_ *os.Root, info fs.FileInfo) { used += max(sparse.Share(info), entrySize) })
 		_ = dir.Close()
 		if !whole {
-			return true
+			return -1
 		}
 	}
-	return used > limit
+	return limit - used
 }
 
 func (s *server) finish(task *running, end exit) Result {
@@ -235,7 +245,7 @@ func (s *server) finish(task *running, end exit) Result {
 	}
 	// A look at the disk is spared if the task had no time to fill it.
 	mayBeFull := limits.Disk > 0 && limits.Disk < int64(result.Wall.Seconds()*fastestWrite)
-	if result.Passed == NoLimit && mayBeFull && s.diskPassed(limits.Disk) {
+	if result.Passed == NoLimit && mayBeFull && s.diskLeft(limits.Disk) < 0 {
 		result.Passed = DiskLimit
 	}
 	switch {
