@@ -7,9 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -37,23 +39,18 @@ func (p *parcel) store(ctx context.Context, k Packer) (task.Package, error) {
 			k.Progress(min(now, total), total)
 		}
 	}
+	items := slices.Collect(maps.Values(p.items))
+	var taken atomic.Int64
 	group, running := errgroup.WithContext(ctx)
-	group.SetLimit(min(runtime.GOMAXPROCS(0), maxReaders))
-	for _, it := range p.items {
-		if running.Err() != nil {
-			break
-		}
+	// Most files need no reading, and a goroutine for each would cost more than they do.
+	for range min(runtime.GOMAXPROCS(0), maxReaders) {
 		group.Go(func() error {
-			if it.Kind != blocks.File {
-				return w.Add(it.File)
-			}
-			err := p.storeFile(running, k, w, it, advance)
-			if errors.Is(err, os.ErrNotExist) || errors.Is(err, errChanged) {
-				if strings.Contains(it.Path, "/__pycache__/") {
-					return nil // Python is at work here, and can make it again there
+			for next := taken.Add(1); next <= int64(len(items)) && running.Err() == nil; next = taken.Add(1) {
+				if err := p.storeItem(running, k, w, items[next-1], advance); err != nil {
+					return err
 				}
 			}
-			return err
+			return nil
 		})
 	}
 	err := errors.Join(group.Wait(), ctx.Err())
@@ -65,6 +62,17 @@ func (p *parcel) store(ctx context.Context, k Packer) (task.Package, error) {
 }
 
 var errChanged = errors.New("it changed while it was being read; try again once nothing writes to it")
+
+func (p *parcel) storeItem(ctx context.Context, k Packer, w *format.Writer, it *item, advance func(int64)) error {
+	if it.Kind != blocks.File {
+		return w.Add(it.File)
+	}
+	err := p.storeFile(ctx, k, w, it, advance)
+	if (errors.Is(err, os.ErrNotExist) || errors.Is(err, errChanged)) && strings.Contains(it.Path, "/__pycache__/") {
+		return nil // Python is at work here, and can make it again there
+	}
+	return err
+}
 
 func (p *parcel) storeFile(ctx context.Context, k Packer, w *format.Writer, it *item, advance func(int64)) error {
 	// The same source gives other content, or other mentions, if any of these differs.
