@@ -74,6 +74,14 @@ type freeDisk struct {
 	late int
 }
 
+// nextLookIn is longer on a disk that no task could fill meanwhile.
+func (f *freeDisk) nextLookIn() time.Duration {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	seconds := min(float64(f.free-headroom)/runner.FastestWrite, 1)
+	return max(lookEvery, time.Duration(seconds*float64(time.Second)))
+}
+
 // makeWay evicts cache until there is headroom beyond bytes that are about to be written.
 func (e *Executor) makeWay(bytes int64) (spare int64, late int) {
 	f, store := &e.disk, e.config.Store
@@ -123,7 +131,7 @@ func (e *Executor) guardDisk(ctx context.Context, r *run) (_ context.Context, st
 		if e.config.Store.Usage().Limit > 0 {
 			measuring.Go(func() { cancel(r.countWrites(ctx)) })
 		}
-		for e.makeWay(0); pause(ctx, lookEvery); {
+		for e.makeWay(0); pause(ctx, e.disk.nextLookIn()); {
 			e.makeWay(0)
 		}
 	})

@@ -14,13 +14,27 @@ import (
 	"github.com/moyai-net/moyai/internal/work/procfs"
 )
 
+// each visits the task's processes. In a PID namespace those are all but the
+// first, and listing them costs far less than asking each thread for its children.
+func (p *process) each(visit func(pid int)) {
+	if !p.ownsNamespace() {
+		procfs.EachDescendant(visit)
+		return
+	}
+	for _, name := range procfs.List("/proc") {
+		if pid, err := strconv.Atoi(name); err == nil && pid != 1 {
+			visit(pid)
+		}
+	}
+}
+
 // usage leaves out mapped files. It counts pages that processes share only once,
 // which is slow, if their plain sum is above exactAbove.
 func (p *process) usage(exactAbove int64) (used usage) {
 	resident := map[int]int64{}
 	shared := p.launcher.backend.SharedMemory()
 	used.memory = shared
-	procfs.EachDescendant(func(pid int) {
+	p.each(func(pid int) {
 		status := procfs.Read(procfs.Dir(pid) + "/status")
 		used.threads += int(procfs.Sum(status, "Threads:"))
 		resident[pid] = procfs.Sum(status, "RssAnon:", "RssShmem:", "VmSwap:") << 10
@@ -48,7 +62,7 @@ func (p *process) usage(exactAbove int64) (used usage) {
 // unlinkedBytes is the size of the files that the task holds open and that have no name.
 func (p *process) unlinkedBytes() (total int64) {
 	seen := map[[2]uint64]bool{}
-	procfs.EachDescendant(func(pid int) {
+	p.each(func(pid int) {
 		open := procfs.Dir(pid) + "/fd/"
 		for _, fd := range procfs.List(open) {
 			var stat unix.Stat_t

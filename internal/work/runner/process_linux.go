@@ -164,12 +164,15 @@ func (p *process) kill()    { p.signal(unix.SIGKILL) }
 func (p *process) suspend() { p.signal(unix.SIGSTOP) }
 func (p *process) resume()  { p.signal(unix.SIGCONT) }
 
+// ownsNamespace reports whether the helper is the first process of its own PID namespace.
+// Only then does "everyone else" mean the task.
+func (p *process) ownsNamespace() bool { return p.launcher.private && os.Getpid() == 1 }
+
 func (p *process) signal(signal unix.Signal) {
 	if p.swept.Load() {
 		return
 	}
-	// Only as the first process of its own PID namespace does "everyone" mean the task.
-	if p.launcher.private && os.Getpid() == 1 {
+	if p.ownsNamespace() {
 		_ = unix.Kill(-1, signal)
 		return
 	}
