@@ -74,6 +74,12 @@ type freeDisk struct {
 	late int
 }
 
+func (f *freeDisk) tight() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return !f.asked.IsZero() && f.free < headroom
+}
+
 // nextLookIn is longer on a disk that no task could fill meanwhile.
 func (f *freeDisk) nextLookIn() time.Duration {
 	f.mu.Lock()

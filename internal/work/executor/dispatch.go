@@ -126,12 +126,16 @@ func (e *Executor) charge(r *run) {
 func (e *Executor) serve(r *run) {
 	for r != nil {
 		receipt := e.perform(r)
+		wipe := func() bool { return r.direct && !r.slot.spilled || r.slot.wipe() }
+		// The coordinator need not wait for the wiping, unless what follows the task may need its space.
+		wipeFirst := e.disk.tight()
+		reusable := wipeFirst && wipe()
 		e.mu.Lock()
 		e.report(r, receipt)
 		e.mu.Unlock()
-
-		// The coordinator need not wait for this.
-		reusable := r.direct && !r.slot.spilled || r.slot.wipe()
+		if !wipeFirst {
+			reusable = wipe()
+		}
 
 		e.mu.Lock()
 		e.vacate(r, reusable)
