@@ -84,8 +84,7 @@ func (f *freeDisk) tight() bool {
 func (f *freeDisk) nextLookIn() time.Duration {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	seconds := min(float64(f.free-headroom)/runner.FastestWrite, 1)
-	return max(lookEvery, time.Duration(seconds*float64(time.Second)))
+	return max(lookEvery, min(runner.TimeToWrite(f.free-headroom), time.Second))
 }
 
 // makeWay evicts cache until there is headroom beyond bytes that are about to be written.

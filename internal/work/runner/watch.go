@@ -19,8 +19,8 @@ const (
 	watchShare = 100
 	// maxWatchGap bounds how long a costly measurement puts off the next.
 	maxWatchGap = 2 * time.Second
-	// FastestWrite is more bytes than a task can write in a second.
-	FastestWrite = 20 << 30
+	// fastestWrite is more bytes than a task can write in a second.
+	fastestWrite = 20 << 30
 	// programSize is about what a small program has resident of its own code and libraries.
 	programSize = 16 << 20
 	// entrySize is what a file costs at the least, so that empty ones count too.
@@ -201,11 +201,15 @@ func (s *server) checkDisk(task *running) Limit {
 	}
 	task.nextDisk = nextLook(now)
 	// No look is needed before the task can have filled what is left.
-	toFill := min(float64(left)/FastestWrite, maxWatchGap.Seconds())
-	if earliest := now.Add(time.Duration(toFill * float64(time.Second))); earliest.After(task.nextDisk) {
+	if earliest := now.Add(min(TimeToWrite(left), maxWatchGap)); earliest.After(task.nextDisk) {
 		task.nextDisk = earliest
 	}
 	return NoLimit
+}
+
+// TimeToWrite is the least time that a task needs to write so many bytes.
+func TimeToWrite(bytes int64) time.Duration {
+	return time.Duration(float64(bytes) / fastestWrite * float64(time.Second))
 }
 
 // nextLook says when to repeat a measurement that began at start and has just ended.
@@ -244,7 +248,7 @@ func (s *server) finish(task *running, end exit) Result {
 		result.Passed = MemoryLimit
 	}
 	// A look at the disk is spared if the task had no time to fill it.
-	mayBeFull := limits.Disk > 0 && limits.Disk < int64(result.Wall.Seconds()*FastestWrite)
+	mayBeFull := limits.Disk > 0 && TimeToWrite(limits.Disk) < result.Wall
 	if result.Passed == NoLimit && mayBeFull && s.diskLeft(limits.Disk) < 0 {
 		result.Passed = DiskLimit
 	}
