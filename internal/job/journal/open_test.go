@@ -196,6 +196,22 @@ func TestNoDamageCrashesOrLasts(t *testing.T) {
 	}
 }
 
+func TestAPageThatIsListedUnderAnotherKeyIsDamage(t *testing.T) {
+	data, size := newRig(t).fill(), os.Getpagesize()
+	for page := range slices.Chunk(data, size) {
+		if native.Uint16(page[8:]) == branchPage {
+			keyEnd := slot + native.Uint32(page[slot:]) + native.Uint32(page[slot+4:])
+			page[keyEnd-1]--
+		}
+	}
+	r := newRig(t)
+	must(t, os.WriteFile(r.path, data, 0o600))
+	must(t, r.open().Close())
+	if len(r.aside()) != 1 {
+		t.Errorf("%v were set aside at the start", r.aside())
+	}
+}
+
 func TestOneDamagedJobCostsNoOther(t *testing.T) {
 	data, size := newRig(t).fill(), os.Getpagesize()
 	page := bytes.Index(data, []byte("record of 2 ")) / size * size

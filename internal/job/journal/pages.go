@@ -1,6 +1,8 @@
 package journal
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -186,6 +188,25 @@ func (p *pages) walk(id uint64, visit func(entry) error) error {
 	return p.walkPage(page, head, visit)
 }
 
+// walkChild is walk for a page that its parent lists under a key. That must be its first key,
+// by which bbolt finds it in the parent: else it would free the page and go on using it.
+func (p *pages) walkChild(id uint64, listed *io.SectionReader, visit func(entry) error) error {
+	var first *io.SectionReader
+	err := p.walk(id, func(e entry) error {
+		first = cmp.Or(first, e.key)
+		return visit(e)
+	})
+	if err != nil || first == nil {
+		return err
+	}
+	want, errWant := p.bytes(listed)
+	got, errGot := p.bytes(first)
+	if err = cmp.Or(errWant, errGot); err == nil && !bytes.Equal(got, want) {
+		err = p.damaged("page %d does not start with the key that it is listed under", id)
+	}
+	return err
+}
+
 // walkBucket is walk for the value of an entry. A small bucket has its one page inside that.
 func (p *pages) walkBucket(value *io.SectionReader, visit func(entry) error) error {
 	root, _, err := p.bucketHead(value)
@@ -226,7 +247,7 @@ func (p *pages) walkPage(page *io.SectionReader, head pageHead, visit func(entry
 		case flags > 1 || keySize == 0 || start < int64(slot+len(table)) || start+keySize+valueSize > page.Size():
 			err = p.damaged("bad entry in page %d", head.ID)
 		case head.Flags == branchPage:
-			err = p.walk(native.Uint64(table[at+8:]), visit)
+			err = p.walkChild(native.Uint64(table[at+8:]), io.NewSectionReader(page, start, keySize), visit)
 		default:
 			err = visit(entry{io.NewSectionReader(page, start, keySize), io.NewSectionReader(page, start+keySize, valueSize), flags == 1})
 		}
