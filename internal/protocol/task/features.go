@@ -18,6 +18,9 @@ const (
 // FeatureZone is the submitter's time zone, in [Down.Zone].
 const FeatureZone Feature = "zone"
 
+// FeatureCheckpoint is the feature of a need whose tasks have [Spec.Checkpoint].
+const FeatureCheckpoint Feature = "checkpoint"
+
 // Features is a set. The first release has none.
 type Features []Feature
 

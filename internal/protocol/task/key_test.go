@@ -48,6 +48,7 @@ var incidental = map[string]change{
 	"Spec.Step":       func(s *Spec, _ *Need) { s.Step = "x" },
 	"Spec.Timeout":    func(s *Spec, _ *Need) { s.Timeout = time.Hour },
 	"Spec.Fresh":      func(s *Spec, _ *Need) { s.Fresh = []string{"x"} },
+	"Spec.Checkpoint": func(s *Spec, _ *Need) { s.Checkpoint = &Checkpointing{Paths: []string{"x"}} },
 	"Need.Programs":   func(_ *Spec, n *Need) { n.Programs = []string{"x"} },
 	"Need.CPUs":       func(_ *Spec, n *Need) { n.CPUs = 2 },
 	"Need.Memory":     func(_ *Spec, n *Need) { n.Memory = 2 },

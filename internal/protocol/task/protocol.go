@@ -134,6 +134,9 @@ type Up struct {
 	Final []Key `cbor:"13,keyasint,omitempty"`
 	// Ticket is that of the task that Receipt ends.
 	Ticket uint64 `cbor:"14,keyasint,omitzero"`
+	// Checkpoint is one that a running task has just made. The executor holds
+	// its files under [Checkpoint.Key] until they are released.
+	Checkpoint *Checkpoint `cbor:"15,keyasint,omitzero"`
 }
 
 // Down is a message to the executor. The zero value is a heartbeat.
@@ -177,6 +180,8 @@ type Assign struct {
 	Ticket uint64 `cbor:"9,keyasint,omitzero"`
 	// Sent is the coordinator's clock, in nanoseconds since 1970. The task's [Written] times follow it.
 	Sent int64 `cbor:"10,keyasint,omitzero"`
+	// Resume is laid over the inputs before the command runs. Sources says who has its files.
+	Resume *Checkpoint `cbor:"11,keyasint,omitzero"`
 }
 
 // Copy asks a peer to fetch another's outputs and hold them until they are released.

@@ -51,7 +51,8 @@ type Spec struct {
 	// Fresh are the globs among Outputs that match only what the task writes, which
 	// may lie inside a match. The others update in place, and match unchanged
 	// inputs too, as all did in the first release. It is no part of the key.
-	Fresh []string `cbor:"10,keyasint,omitempty"`
+	Fresh      []string       `cbor:"10,keyasint,omitempty"`
+	Checkpoint *Checkpointing `cbor:"11,keyasint,omitzero"`
 }
 
 // Command says what to run. The step's [Need] names the function; for
