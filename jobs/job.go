@@ -89,6 +89,13 @@ type Step struct {
 	// or of an OCI layout, or a registry reference.
 	Image string `cbor:"33,keyasint,omitzero"`
 
+	// Checkpoint are paths or globs in a task's folder that hold its restart state. They are
+	// copied off the machine while it runs, and put back before the same command runs again.
+	Checkpoint []string `cbor:"34,keyasint,omitempty"`
+	// CheckpointEvery is how often. Zero means 10 minutes. A step that calls a
+	// Go function, which saves its state through its context, sets only this.
+	CheckpointEvery time.Duration `cbor:"35,keyasint,omitzero"`
+
 	// Origin says where the step was written, for error messages.
 	Origin Origin `cbor:"25,keyasint,omitzero"`
 }

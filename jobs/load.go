@@ -24,7 +24,7 @@ var (
 	jobKeys  = []string{"name", "vars", "scorer", "steps"}
 	stepKeys = []string{"name", "run", "call", "with", "wasm", "args", "in", "out", "each", "keep", "env",
 		"needs", "uses", "where", "network", "cpus", "memory", "timeout", "retries", "allow_failure", "copies", "verify",
-		"to", "from", "spawn", "gpus", "at_once", "software", "image"}
+		"to", "from", "spawn", "gpus", "at_once", "software", "image", "checkpoint", "checkpoint_every"}
 	inputKeys    = []string{"from", "as", "sha256"}
 	functionKeys = []string{"name", "version", "doc", "params", "run", "cost"}
 	paramKeys    = []string{"name", "mode", "type", "doc"}
@@ -239,7 +239,7 @@ func (o Origin) record(f yamlfile.Field) {
 		if f.Value.Commented {
 			o.Keys[scriptCut] = f.Value.At
 		}
-	case "in", "out", "software":
+	case "in", "out", "software", "checkpoint":
 		for i, item := range f.Value.Items {
 			o.Keys[f.Key+"."+strconv.Itoa(i)] = item.At
 		}
@@ -277,6 +277,8 @@ func (r *jobReader) stepKey(step *Step, key string, n *yamlfile.Node) {
 		}
 	case "out":
 		step.Out = r.texts(n, key)
+	case "checkpoint":
+		step.Checkpoint = r.texts(n, key)
 	case "each":
 		step.Each = r.each(n)
 	case "keep":
@@ -338,6 +340,8 @@ func (r *jobReader) resourceKey(step *Step, key string, n *yamlfile.Node) {
 		step.Memory, err = units.ParseSize(r.Text(n, key))
 	case "timeout":
 		step.Timeout, err = units.ParseDuration(r.Text(n, key))
+	case "checkpoint_every":
+		step.CheckpointEvery, err = units.ParseDuration(r.Text(n, key))
 	case "retries":
 		step.Retries = new(r.number(n, key, 0))
 	case "copies":

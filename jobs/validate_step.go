@@ -56,6 +56,7 @@ func (c stepChecker) all() {
 	c.columnsAreUsed()
 	c.resources()
 	c.software()
+	c.checkpoint()
 }
 
 func (c stepChecker) software() {
@@ -84,7 +85,7 @@ func (c stepChecker) software() {
 
 // texts lists all that may hold placeholders.
 func (s *Step) texts() []string {
-	texts := slices.Concat([]string{s.Run, s.Wasm, s.Spawn}, s.Argv, s.Args, s.Out, slices.Sorted(maps.Values(s.With)), slices.Sorted(maps.Values(s.Env)))
+	texts := slices.Concat([]string{s.Run, s.Wasm, s.Spawn}, s.Argv, s.Args, s.Out, s.Checkpoint, slices.Sorted(maps.Values(s.With)), slices.Sorted(maps.Values(s.Env)))
 	for _, in := range s.In {
 		texts = append(texts, in.Path, in.From)
 	}

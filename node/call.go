@@ -34,6 +34,10 @@ type Func[In, Out any] struct {
 	// Retries is how often a failed call is tried again. Nil means twice.
 	Retries *int
 	Verify  int
+	// CheckpointEvery, unless 0, is how often the state that the function has saved is copied
+	// off its machine. For a command, Checkpoint names the files that hold it, as in a [jobs.Step].
+	CheckpointEvery time.Duration
+	Checkpoint      []string
 	// Progress, if set, hears of each call that has ended. It must not block.
 	Progress func(jobs.TaskReport)
 
@@ -126,7 +130,8 @@ func (f *Func[In, Out]) describe(ctx context.Context) (*planner.Routine, error) 
 	if routine != nil {
 		return routine, nil
 	}
-	rules := jobs.Step{Name: f.name, Call: f.name, Where: f.Where, CPUs: f.CPUs, GPUs: f.GPUs, Memory: f.Memory, Timeout: f.Timeout, Retries: f.Retries, Verify: f.Verify}
+	rules := jobs.Step{Name: f.name, Call: f.name, Where: f.Where, CPUs: f.CPUs, GPUs: f.GPUs, Memory: f.Memory, Timeout: f.Timeout, Retries: f.Retries, Verify: f.Verify,
+		Checkpoint: f.Checkpoint, CheckpointEvery: f.CheckpointEvery}
 	if err := (&jobs.Job{Steps: []jobs.Step{rules}}).Validate(); err != nil {
 		return nil, err
 	}

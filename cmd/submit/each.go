@@ -166,6 +166,9 @@ func (o *eachOptions) respellFiles(list items) {
 	for i, out := range o.step.Out {
 		o.step.Out[i] = list.respell(out)
 	}
+	for i, path := range o.step.Checkpoint {
+		o.step.Checkpoint[i] = list.respell(path)
+	}
 	for name, value := range o.step.Env {
 		o.step.Env[name] = list.respell(value)
 	}

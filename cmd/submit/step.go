@@ -30,6 +30,8 @@ func addStepFlags(f *pflag.FlagSet, step *jobs.Step, vars *map[string]string) {
 		step.Retries = new(int)
 		return count(step.Retries, 0).Set(text)
 	}), "retries", "how often to try a failed task again (default: 2)")
+	f.StringArrayVar(&step.Checkpoint, "checkpoint", nil, "a `PATH` or glob with a task's restart state, which is put back if it must run again (repeats; default: none)")
+	f.Var(flagvalue.Duration(&step.CheckpointEvery), "checkpoint-every", "how often to copy that state off the task's machine (default: 10m)")
 	f.Var(count(&step.Copies, 1), "copies", "peers that must hold each output (default: 1)")
 	f.Var(count(&step.Verify, 1), "verify", "peers that must produce identical outputs (default: 1)")
 }

@@ -43,7 +43,7 @@ func TestBundlePlansAlikeOnAnotherPeer(t *testing.T) {
 func TestDamagedBundles(t *testing.T) {
 	encoded := wire.Marshal(everyFeature(t).bundle)
 	for want, damage := range map[string]func(*planner.Bundle){
-		"use the same release":      func(b *planner.Bundle) { b.Version = 3 },
+		"use the same release":      func(b *planner.Bundle) { b.Version = 99 },
 		"outside the job's folder":  func(b *planner.Bundle) { b.Job.Steps[0].Out[0] = "../x" },
 		"out of order":              func(b *planner.Bundle) { b.Local = append(b.Local, b.Local[0]) },
 		"not a clean":               func(b *planner.Bundle) { b.Local[0].Entry.Path = "../x" },

@@ -92,7 +92,7 @@ func (p *Plan) stepFor(r *Routine) *step {
 func (p *Plan) callOf(id ID) *callNode { return &p.stepOf(id).calls[p.nodes[id].task] }
 
 func (p *Plan) resolveCall(n *callNode) (spec task.Spec, producers []ID) {
-	spec = task.Spec{Step: n.Rules.Name, Timeout: n.Rules.Timeout}
+	spec = task.Spec{Step: n.Rules.Name, Timeout: n.Rules.Timeout, Checkpoint: checkpointingOfCall(&n.Rules)}
 	if n.Depth > 0 {
 		spec.Env = []string{fmt.Sprint(DepthVariable, "=", n.Depth)}
 	}

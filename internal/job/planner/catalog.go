@@ -42,5 +42,9 @@ func (c *catalog) CostOf(step int) string { return c.costs[step] }
 
 // resourcesOf is the part of a step's need that does not depend on its command.
 func resourcesOf(s *jobs.Step) task.Need {
-	return task.Need{Where: s.Where, CPUs: max(s.CPUs, 1), Memory: s.Memory, Uses: sortedSet(s.Uses), Network: s.Network, GPUs: s.GPUs}
+	need := task.Need{Where: s.Where, CPUs: max(s.CPUs, 1), Memory: s.Memory, Uses: sortedSet(s.Uses), Network: s.Network, GPUs: s.GPUs}
+	if CheckpointEvery(s) > 0 {
+		need.Features = task.Features{task.FeatureCheckpoint}
+	}
+	return need
 }

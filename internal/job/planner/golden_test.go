@@ -11,6 +11,7 @@ import (
 func TestGolden(t *testing.T) {
 	golden.Message[planner.Bundle](t, "Bundle")
 	golden.Message[planner.Bundle](t, "Bundle with Open")
+	golden.Message[planner.Bundle](t, "Bundle with checkpoints")
 	golden.Text(t, "modes", jobs.ModeIn, jobs.ModeOut, jobs.ModeInOut)
 	golden.Text(t, "types", jobs.TypeFile, jobs.TypeDir, jobs.TypeString, jobs.TypeInt, jobs.TypeFloat, jobs.TypeBool, jobs.TypeJSON)
 }

@@ -57,7 +57,9 @@ func (p *Plan) pack(ctx context.Context, job *jobs.Job, sources Sources, added b
 	}
 	b := &Bundle{Version: bundleVersion, Job: *job}
 	b.Job.SearchPaths, b.Job.Docker = nil, nil
-	if slices.ContainsFunc(job.Steps, hasSoftware) {
+	if slices.ContainsFunc(job.Steps, hasCheckpoints) {
+		b.Version = checkpointVersion
+	} else if slices.ContainsFunc(job.Steps, hasSoftware) {
 		b.Version = softwareVersion
 	}
 	if err := b.findFunctions(ctx, sources); err != nil {

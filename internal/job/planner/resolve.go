@@ -44,6 +44,9 @@ func (p *Plan) Resolve(id ID) (spec task.Spec, producers []ID, err error) {
 	if spec.Fresh, err = p.freshGlobs(s, i); err != nil {
 		return task.Spec{}, nil, err
 	}
+	if spec.Checkpoint, err = s.checkpointing(values); err != nil {
+		return task.Spec{}, nil, err
+	}
 	inputs, err := p.inputs(s, i)
 	if err != nil {
 		return task.Spec{}, nil, err

@@ -42,6 +42,7 @@ type step struct {
 	each    *eachGlob
 	reads   []*template
 	writes  []*template
+	saves   []*template
 	fetches []fetch
 	spawn   *template
 	shapes  *shapes // made when first needed
@@ -92,7 +93,7 @@ func (s *step) compile(varNames []string) error {
 	for _, name := range slices.Sorted(maps.Keys(s.Env)) {
 		s.env = append(s.env, placeholder.Compile(name+"="+s.Env[name], s.scope))
 	}
-	for _, stage := range []func() error{s.compileEach, s.compileCommand, s.compileFiles} {
+	for _, stage := range []func() error{s.compileEach, s.compileCommand, s.compileFiles, s.compileCheckpoint} {
 		if err := stage(); err != nil {
 			return err
 		}
