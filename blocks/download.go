@@ -1,9 +1,11 @@
 package blocks
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
+	pool "github.com/libp2p/go-buffer-pool"
 	"github.com/libp2p/go-libp2p/core/peer"
 )
 
@@ -19,8 +21,9 @@ type download struct {
 	holders  []*remote
 	since    time.Time // when they were chosen
 	fellBack bool
+	copied   time.Time // when a leaf last came from another stored file
 
-	todo []int // blocks that nobody has been asked for
+	todo []int // blocks that are neither asked for nor being copied
 	// These are set once the head of a large file is known.
 	object *object
 	leaves digests
@@ -68,10 +71,65 @@ func (d *download) offer() {
 	}
 }
 
-// resume goes on to the leaves that an object lacks.
-func (d *download) resume(o *object, leaves digests) {
-	d.object, d.leaves, d.todo = o, leaves, d.owner.x.store.lackingLeaves(o)
+// resume goes on to the leaves that an object lacks, and reports whether there is none.
+func (d *download) resume(o *object, leaves digests) (whole bool) {
+	stored, rest := d.owner.x.store.splitLacking(o, leaves)
+	d.object, d.leaves, d.todo = o, leaves, rest
+	if len(stored) > 0 {
+		d.owner.pulling.Go(func() { d.copyLeaves(stored) })
+	}
 	d.offer()
+	return len(stored)+len(rest) == 0
+}
+
+// copyLeaves takes leaves from other stored files, while the holders send the rest. Unlike
+// the other methods it takes Exchange.mu itself.
+func (d *download) copyLeaves(leaves []int) {
+	x := d.owner.x
+	for _, leaf := range leaves {
+		x.copying <- struct{}{}
+		ended := d.copyLeaf(leaf)
+		<-x.copying
+		if ended {
+			return
+		}
+	}
+}
+
+// copyLeaf leaves to the holders what has been evicted or damaged since it was found.
+func (d *download) copyLeaf(leaf int) (ended bool) {
+	x := d.owner.x
+	x.mu.Lock()
+	ended = d.ended
+	x.mu.Unlock()
+	if ended {
+		return true
+	}
+	data := pool.Get(leafLength(d.object.size, leaf))
+	defer pool.Put(data)
+	if !x.store.readLeaf(leafDigest(d.leaves.at(leaf)), data) {
+		x.mu.Lock()
+		defer x.mu.Unlock()
+		d.giveBack(leaf)
+		return false
+	}
+	whole, err := x.store.writeLeaf(d.object, leaf, data)
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	d.copied = time.Now()
+	d.wrote(whole, err)
+	return false
+}
+
+// wrote takes the outcome of storing a block.
+func (d *download) wrote(whole bool, err error) {
+	if err != nil {
+		d.owner.err = fmt.Errorf("store %s: %w", d.cid, err)
+	}
+	if whole || err != nil {
+		d.end()
+	}
+	d.owner.x.announce()
 }
 
 // take returns the next block to ask a holder for.
@@ -133,9 +191,9 @@ func (d *download) fileSize() int64 {
 	return d.size
 }
 
-// lastFlow is when content last moved towards this peer from one of the holders.
+// lastFlow is when content last moved towards this file.
 func (d *download) lastFlow() time.Time {
-	last := d.since
+	last := latest(d.since, d.copied)
 	for _, holder := range d.holders {
 		last = latest(last, holder.flowed)
 	}

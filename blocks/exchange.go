@@ -20,6 +20,8 @@ const (
 	maxStreams = 24
 	// maxServed streams of one peer are accepted. It allows for ends that are not yet heard of.
 	maxServed = 2 * maxStreams
+	// maxCopies leaves are copied from one stored file to another at once.
+	maxCopies = 4
 )
 
 var errClosed = errors.New("the block exchange is closed")
@@ -39,6 +41,7 @@ type Exchange struct {
 	store            *Store
 	log              *slog.Logger
 	upload, download throttle
+	copying          chan struct{} // one value for each leaf that is being copied
 
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -73,6 +76,7 @@ func NewExchange(h host.Host, store *Store, options ExchangeOptions) *Exchange {
 		log:       cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
 		upload:    throttle{options.Upload},
 		download:  throttle{options.Download},
+		copying:   make(chan struct{}, maxCopies),
 		remotes:   map[peer.ID]*remote{},
 		downloads: map[cid.Cid]*download{},
 	}

@@ -228,6 +228,9 @@ func (f *fetch) pursue(ctx context.Context, n need) error {
 	case state != absent && n.size != 0 && n.size != o.size:
 		return wrongSize(Entry{CID: n.cid, Size: n.size}, o.size)
 	case state != sound:
+		if state == partial {
+			store.indexLeaves(o.size)
+		}
 		f.x.mu.Lock()
 		defer f.x.mu.Unlock()
 		f.attach(n)
@@ -269,15 +272,12 @@ func (f *fetch) attach(n need) {
 			return
 		}
 		if state == partial {
-			if leaves, err := x.store.readDigests(o); err == nil {
-				d.resume(o, leaves)
+			if leaves, err := x.store.readDigests(o); err == nil && d.resume(o, leaves) {
+				defer d.end() // its last leaf has just landed
 			}
 		}
 		x.downloads[n.cid], f.owned[d] = d, struct{}{}
 		x.announce()
-		if len(d.todo) == 0 {
-			defer d.end() // its last leaf has just landed
-		}
 	}
 	d.waiters = append(d.waiters, waiter{f, n})
 	f.waiting++

@@ -125,6 +125,9 @@ func wallClock() time.Time { return time.Now().Round(0) }
 func (s *Store) add(o *object) {
 	s.objects[o.cid] = o
 	s.stored += o.footprint()
+	if isLarge(o.size) {
+		s.leaves.unread[o] = struct{}{}
+	}
 	if s.pins[o.cid] == 0 {
 		s.allowEviction(o)
 	}
@@ -146,6 +149,7 @@ func (s *Store) drop(o *object) {
 	o.borrower = nil
 	s.preventEviction(o)
 	delete(s.objects, o.cid)
+	s.leaves.forget(o)
 	if s.sources[o.source] == o {
 		delete(s.sources, o.source)
 	}
@@ -231,19 +235,6 @@ func (s *Store) hasLeaf(o *object, leaf int) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return o.state == sound || o.state == partial && o.have[leaf]
-}
-
-// lackingLeaves lists those of an object that are yet to come.
-func (s *Store) lackingLeaves(o *object) []int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	leaves := make([]int, 0, o.lacking)
-	for leaf, here := range o.have {
-		if !here {
-			leaves = append(leaves, leaf)
-		}
-	}
-	return leaves
 }
 
 // writeLeaf stores a verified leaf of a partial object, and reports whether

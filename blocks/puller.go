@@ -321,16 +321,9 @@ func (p *puller) store(a asked, size int64, data []byte) {
 	f.x.mu.Lock()
 	defer f.x.mu.Unlock()
 	if begun != nil && d.object == nil {
-		d.resume(begun, slices.Clone(data))
-		whole = len(d.todo) == 0
+		whole = d.resume(begun, slices.Clone(data))
 	}
-	if err != nil {
-		f.err = fmt.Errorf("store %s: %w", d.cid, err)
-	}
-	if whole || err != nil {
-		d.end()
-	}
-	f.x.announce()
+	d.wrote(whole, err)
 }
 
 // accepts reports whether data is the block, of a file of that size. Like
@@ -355,6 +348,7 @@ func (d *download) write(size int64, block int, data []byte) (begun *object, who
 		whole, err = store.writeLeaf(d.object, block, data)
 		return nil, whole, err
 	case isLarge(size):
+		store.indexLeaves(size)
 		begun, err = store.beginPartial(d.cid, size, data)
 		return begun, false, err
 	default:

@@ -41,6 +41,7 @@ type Store struct {
 	mu        sync.Mutex
 	objects   map[cid.Cid]*object
 	sources   map[stamp]*object
+	leaves    *leafIndex
 	pins      map[cid.Cid]int
 	origins   map[cid.Cid]origin // of pinned content that was imported
 	damage    map[cid.Cid]error  // why pinned content is no longer here
@@ -75,6 +76,7 @@ func Open(dir string, options Options) (*Store, error) {
 		kept:    map[string]*Pin{},
 		objects: map[cid.Cid]*object{},
 		sources: map[stamp]*object{},
+		leaves:  newLeafIndex(),
 		pins:    map[cid.Cid]int{},
 	}
 	for _, step := range []func() error{s.prepareLayout, s.loadObjects, s.loadKept} {
