@@ -93,7 +93,10 @@ func TestSummaryTablesAndPlots(t *testing.T) {
 	if done := e.column(t, "timeline.csv", "done"); done[0] != 0 || done[len(done)-1] != 14 {
 		t.Errorf("the timeline runs from %v tasks to %v", done[0], done[len(done)-1])
 	}
-	for _, name := range []string{"peers", "progress", "bytes", "speedup"} {
+	if useful := e.column(t, "timeline.csv", "useful_core_seconds"); useful[0] != 0 || useful[len(useful)-1] != 122 {
+		t.Errorf("the useful work runs from %v core-seconds to %v", useful[0], useful[len(useful)-1])
+	}
+	for _, name := range []string{"peers", "progress", "bytes", "work", "speedup"} {
 		data, err := os.ReadFile(filepath.Join(e.dir, name+".png"))
 		Must(t, err)
 		_, err = png.DecodeConfig(bytes.NewReader(data))

@@ -52,6 +52,7 @@ type taskState struct {
 	// It reads the outputs of the tasks from first to just before end.
 	first, end    scheduler.TaskID
 	input, output file
+	account       outcome.Account
 }
 
 type offer struct {
@@ -197,6 +198,11 @@ func (m *model) sample() {
 	m.state.At, m.state.Done = m.now, 0
 	for _, counts := range m.scheduler.Counts() {
 		m.state.Done += counts.Done
+	}
+	for _, p := range m.peers {
+		for _, r := range p.runs {
+			m.book(p, r)
+		}
 	}
 	m.result.Record(m.state)
 }

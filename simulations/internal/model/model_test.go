@@ -128,8 +128,8 @@ func TestRandomWorldsEndAndRepeat(t *testing.T) {
 		}
 		w, policy := draw(t, text, seed), append(outcome.Baselines(), outcome.Moyai)[seed%4]
 		r := complete(t, w, policy)
-		if r.End().At < w.Bound() || r.Spent < w.Work()-0.001 {
-			t.Errorf("seed %d: ended at %v after %v core-seconds; the least possible is %v and %v", seed, r.End().At, r.Spent, w.Bound(), w.Work())
+		if r.End().At < w.Bound() || math.Abs(r.End().Useful-w.Work()) > 0.001 || r.End().Repeated < -0.001 {
+			t.Errorf("seed %d: ended at %v after %+v; the bound is %v, and the work %v", seed, r.End().At, r.End().Work, w.Bound(), w.Work())
 		}
 		if !reflect.DeepEqual(r, complete(t, draw(t, text, seed), policy)) {
 			t.Errorf("seed %d gave two different runs", seed)

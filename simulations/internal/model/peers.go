@@ -48,6 +48,8 @@ type run struct {
 	fetching time.Duration
 	task     *taskState
 	began    time.Duration
+	// booked is how far into the task its account knows it to be.
+	booked time.Duration
 	// end is set once it has started.
 	end     *entry[time.Duration, func()]
 	dropped bool
@@ -229,7 +231,23 @@ func (m *model) drop(p *peer, r *run) {
 		m.events.remove(r.end)
 		p.busySlots -= r.task.step.CPUs
 		m.state.Running--
-		m.result.Spent += (m.now - r.began).Seconds() * p.Speed * float64(r.task.step.CPUs)
+		m.book(p, r)
 	}
 	m.dispatch(p)
+}
+
+// progress is how far into its task a started run is, in time at speed 1.
+func (m *model) progress(p *peer, r *run) time.Duration {
+	if m.now >= r.end.due {
+		return r.task.takes
+	}
+	return time.Duration(float64(m.now-r.began) * p.Speed)
+}
+
+func (m *model) book(p *peer, r *run) {
+	if r.end != nil {
+		reached := m.progress(p, r)
+		r.task.account.Book(&m.state.Work, r.task.step, r.booked, reached)
+		r.booked = reached
+	}
 }

@@ -61,6 +61,9 @@ type pool struct {
 	mu     sync.Mutex
 	state  outcome.Sample
 	result outcome.Run
+	runs   []*run
+	// accounts has one for each task of each step.
+	accounts [][]outcome.Account
 }
 
 // Check says why a world is beyond this engine, if it is.
@@ -89,6 +92,9 @@ func Run(ctx context.Context, w *scenario.World, progress func(outcome.Sample)) 
 	}
 	defer os.RemoveAll(dir)
 	p := &pool{workload: newWorkload(w), dir: dir}
+	for _, step := range w.Steps {
+		p.accounts = append(p.accounts, make([]outcome.Account, step.Tasks))
+	}
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
@@ -215,6 +221,9 @@ func (p *pool) sample() {
 	p.locked(func() {
 		for _, peer := range p.peers {
 			p.countBytes(peer)
+		}
+		for _, r := range p.runs {
+			p.book(r)
 		}
 		p.state.At = time.Since(p.began)
 		p.result.Record(p.state)

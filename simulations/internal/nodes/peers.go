@@ -116,19 +116,6 @@ func (p *pool) stop(peer *peer, crash bool) {
 	}
 }
 
-func (p *pool) spend(ctx context.Context, peer *peer, step, item int) error {
-	began := time.Now()
-	p.locked(func() {
-		p.state.Running++
-		p.result.Started++
-	})
-	defer p.locked(func() {
-		p.state.Running--
-		p.result.Spent += time.Since(began).Seconds() * peer.Speed * float64(p.Steps[step].CPUs)
-	})
-	return sleep(ctx, time.Duration(float64(p.Times[step][item])/peer.Speed))
-}
-
 func (p *pool) countPeer(peer *peer, sign int) {
 	if peer != p.peers[0] {
 		p.state.Peers += sign

@@ -65,6 +65,8 @@ type Sample struct {
 	Running, Done int
 	// Bytes counts the files moved so far.
 	Bytes [Paths]int64
+	// Work includes what running tasks have done so far.
+	Work
 }
 
 // PastLimit is the problem of a job that was still running at the scenario's limit.
@@ -76,9 +78,8 @@ type Run struct {
 	Problem string
 	// Timeline's last sample is the end of the run.
 	Timeline []Sample
-	// Started counts the runs of tasks, and Spent their core-seconds at speed 1.
+	// Started counts the runs of tasks.
 	Started int
-	Spent   float64
 	// Intermediate counts the bytes of intermediates that moved, and ViaSubmitter
 	// those that the submitter sent, received or relayed. Real nodes do not tell.
 	Intermediate, ViaSubmitter int64

@@ -67,6 +67,10 @@ func (r Report) plot(dir string) error {
 	for path := range outcome.Paths {
 		moved.lines = append(moved.lines, over(path.String(), first, func(s outcome.Sample) float64 { return float64(s.Bytes[path]) / size }))
 	}
+	work := chart{"useful and repeated work (" + first.Name() + ")", x, "% of the job's work", []line{
+		over("useful", first, func(s outcome.Sample) float64 { return 100 * s.Useful / first.median().Work }),
+		over("repeated", first, func(s outcome.Sample) float64 { return 100 * s.Repeated / first.median().Work }),
+	}}
 	progress := chart{title: "progress", x: x, y: "tasks done"}
 	measured, linear := line{name: "modelled", marked: true}, line{name: "one for each core", points: plotter.XYs{{}}}
 	for _, v := range r.Variants {
@@ -80,7 +84,7 @@ func (r Report) plot(dir string) error {
 
 	name, speedUp := terminal.Clean(r.Scenario.Name), filepath.Join(dir, "speedup.png")
 	err := errors.Join(peers.save(name, filepath.Join(dir, "peers.png")), progress.save(name, filepath.Join(dir, "progress.png")),
-		moved.save(name, filepath.Join(dir, "bytes.png")))
+		moved.save(name, filepath.Join(dir, "bytes.png")), work.save(name, filepath.Join(dir, "work.png")))
 	if len(measured.points) > 0 {
 		return errors.Join(err, chart{"speed-up", "steady cores", "work / finish time", []line{measured, linear}}.save(name, speedUp))
 	}

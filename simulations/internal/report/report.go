@@ -110,7 +110,7 @@ func (r Report) Summarise(to io.Writer) error {
 			row[2] = "-"
 		}
 		if t.Problem == "" {
-			row[4], row[5] = fmt.Sprintf("%.1f", t.speedUp()), fmt.Sprintf("%.1f%%", 100*max(t.Spent/t.Work-1, 0))
+			row[4], row[5] = fmt.Sprintf("%.1f", t.speedUp()), fmt.Sprintf("%.1f%%", 100*max(t.End().Spent()/t.Work-1, 0))
 		}
 		times, row = append(times, row), []string{v.Name()}
 		for _, bytes := range t.End().Bytes {
@@ -147,7 +147,7 @@ func (r Report) Save(dir string) error {
 	sample := slices.Concat([]string{"seconds", "peers", "slots", "running", "done"}, pathNames("_bytes"))
 	runs := [][]string{slices.Concat(key, sample, []string{"bound_seconds", "work_core_seconds", "spent_core_seconds",
 		"tasks_started", "intermediate_bytes", "intermediate_bytes_via_submitter", "problem"})}
-	timeline := [][]string{slices.Concat(key, sample)}
+	timeline := [][]string{slices.Concat(key, sample, []string{"useful_core_seconds", "repeated_core_seconds"})}
 	for _, v := range r.Variants {
 		for _, t := range v.Trials {
 			key := []string{v.Engine, string(v.Policy), strconv.Itoa(v.Cores), strconv.FormatUint(t.Seed, 10)}
@@ -156,9 +156,9 @@ func (r Report) Save(dir string) error {
 				intermediates = []string{whole(t.Intermediate), whole(t.ViaSubmitter)}
 			}
 			runs = append(runs, slices.Concat(key, cells(t.End()),
-				[]string{decimal(t.Bound.Seconds()), decimal(t.Work), decimal(t.Spent), whole(t.Started)}, intermediates, []string{t.Problem}))
+				[]string{decimal(t.Bound.Seconds()), decimal(t.Work), decimal(t.End().Spent()), whole(t.Started)}, intermediates, []string{t.Problem}))
 			for _, s := range t.Timeline {
-				timeline = append(timeline, slices.Concat(key, cells(s)))
+				timeline = append(timeline, slices.Concat(key, cells(s), []string{decimal(s.Useful), decimal(s.Repeated)}))
 			}
 		}
 	}
