@@ -19,13 +19,14 @@ const (
 const FeatureZone Feature = "zone"
 
 // FeatureCheckpoint is the feature of a need whose tasks have [Spec.Checkpoint].
+// It also covers [Up.Parked] and [Down.Yield].
 const FeatureCheckpoint Feature = "checkpoint"
 
 // Features is a set. The first release has none.
 type Features []Feature
 
 // Understood are this release's.
-var Understood = Features{FeatureRecords, FeatureSoftware, FeatureImage, FeatureZone}
+var Understood = Features{FeatureRecords, FeatureSoftware, FeatureImage, FeatureZone, FeatureCheckpoint}
 
 // Has reports whether a feature is in the set.
 func (fs Features) Has(f Feature) bool { return slices.Contains(fs, f) }

@@ -27,6 +27,10 @@ func TestGolden(t *testing.T) {
 	golden.Signed[Receipt](t, "Receipt")
 	golden.Message[File](t, "File with times")
 	golden.Message[Assign](t, "Assign with Sent")
+	golden.Message[Checkpointing](t, "Checkpointing")
+	golden.Message[Up](t, "Up with Checkpoint")
+	golden.Message[Down](t, "Down with Resume and Yield")
+	golden.Message[Failure](t, "Failure with TimedOut")
 	golden.Text(t, "times file", hex.EncodeToString(EncodeTimes([]Time{{}, {Kind: Exact, Nanos: -1}, {Kind: Written, Nanos: 1}})))
 	golden.Signed[Warrant](t, "Warrant")
 }
@@ -39,6 +43,9 @@ func TestGoldenKeys(t *testing.T) {
 	golden.Text(t, "key with no field", hex.EncodeToString(empty[:]))
 	hollow := KeyOf(Spec{Command: Command{Args: []Arg{{}}}, Inputs: []File{{}}, Outputs: []Output{{}}}, Need{})
 	golden.Text(t, "key with empty elements", hex.EncodeToString(hollow[:]))
+
+	saved := golden.Message[Checkpoint](t, "Checkpoint").Key()
+	golden.Text(t, "key of a checkpoint", hex.EncodeToString(saved[:]))
 
 	parts := map[int32]cid.Cid{1: blocks.Sum([]byte("a")), 2: blocks.Sum([]byte("b")), 3: blocks.Sum([]byte("a")), 4: cid.Undef}
 	golden.Text(t, "stream digest", hex.EncodeToString(StreamDigest(parts)))

@@ -137,6 +137,10 @@ type Up struct {
 	// Checkpoint is one that a running task has just made. The executor holds
 	// its files under [Checkpoint.Key] until they are released.
 	Checkpoint *Checkpoint `cbor:"15,keyasint,omitzero"`
+	Unsaved    *Unsaved    `cbor:"16,keyasint,omitzero"`
+	// Parked tasks have no checkpoint, and stay suspended in case the owner leaves again. Copies
+	// should race them. They go on when Busy is next empty, unless they are returned first.
+	Parked []Key `cbor:"17,keyasint,omitempty"`
 }
 
 // Down is a message to the executor. The zero value is a heartbeat.
@@ -158,6 +162,8 @@ type Down struct {
 	Peek Peek  `cbor:"9,keyasint,omitzero"`
 	// Zone is the time zone of the tasks that follow, unless they set TZ. It is in no key.
 	Zone *zone.Zone `cbor:"10,keyasint,omitzero"`
+	// Yield asks for tasks back. Those that save get [SaveWithin] for a last checkpoint first.
+	Yield []Key `cbor:"11,keyasint,omitempty"`
 }
 
 // Assign hands over a task. The executor starts fetching its inputs at once,

@@ -88,4 +88,6 @@ type Failure struct {
 	Log     []byte `cbor:"7,keyasint,omitempty"`
 	// StrictSandbox says that the command ran under Landlock, and might succeed on a peer with [Offer.FullSandbox].
 	StrictSandbox bool `cbor:"8,keyasint,omitzero"`
+	// TimedOut says that it ran past [Spec.Timeout]. A peer without [FeatureCheckpoint] does not tell.
+	TimedOut bool `cbor:"9,keyasint,omitzero"`
 }
