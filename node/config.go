@@ -80,6 +80,9 @@ type Config struct {
 	TrustMembers bool
 	// KeepPriority runs tasks at this process's priority, and not the lowest.
 	KeepPriority bool
+	// Cgroup is the folder of a Linux cgroup (version 2) that has been delegated to this peer alone.
+	// Tasks then run below it, at the least weight and with hard memory limits. Empty means none.
+	Cgroup string
 	// Sandbox insists on "namespaces", "landlock" or "none". Empty means the strongest that works.
 	Sandbox string
 

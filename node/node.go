@@ -26,6 +26,7 @@ import (
 	"github.com/moyai-net/moyai/internal/p2p/objects"
 	"github.com/moyai-net/moyai/internal/protocol/task"
 	"github.com/moyai-net/moyai/internal/protocol/wire"
+	"github.com/moyai-net/moyai/internal/work/cgroup"
 	"github.com/moyai-net/moyai/internal/work/executor"
 	"github.com/moyai-net/moyai/internal/work/stream"
 	"github.com/moyai-net/moyai/internal/work/trees"
@@ -59,6 +60,9 @@ type Node struct {
 	executor *executor.Executor
 	objects  *objects.Service
 	rules    *availability.Rules
+	// cgroup is nil if tasks have none. cgroupErr is why the one in the config could not be used.
+	cgroup    *cgroup.Tree
+	cgroupErr error
 	// settling counts the sequences whose results are being written.
 	settling sync.WaitGroup
 
@@ -194,7 +198,7 @@ func (n *Node) takeTasks(context.Context) error {
 		Functions: functions, Shares: c.Shares, Programs: c.Programs,
 		AllowNetwork: c.AllowNetwork, TrustMembers: c.TrustMembers, Sandbox: c.Sandbox, NoCommands: c.NoCommands, NoGPUs: c.NoGPUs,
 		Dial: n.dialCoordinator, Learn: n.network.Learn, MaySubmit: n.network.MaySubmit, LastHeard: n.network.LastHeard,
-		KeepPriority: c.KeepPriority, NameOf: n.nameOf, Score: n.score, Logger: c.Logger,
+		KeepPriority: c.KeepPriority, Cgroup: n.openCgroup(), NameOf: n.nameOf, Score: n.score, Logger: c.Logger,
 	})
 	if err != nil {
 		return err

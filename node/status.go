@@ -28,6 +28,9 @@ type Status struct {
 	Sandbox     string `json:"sandbox"`
 	SandboxNote string `json:"sandbox_note,omitempty"`
 	Slots       int    `json:"slots"`
+	// Cgroup says what a cgroup does to keep tasks out of the owner's way, or starts
+	// with "none". It is empty with no slots, and on systems other than Linux.
+	Cgroup string `json:"cgroup,omitempty"`
 	// GPUs names the cards that it lends.
 	GPUs []string `json:"gpus,omitempty"`
 	// When is the owner's rule, "idle" or "always".
@@ -95,6 +98,9 @@ func (n *Node) Status() Status {
 		DiskUsed: disk.Bytes + disk.Reserved, DiskLimit: disk.Limit,
 		CPUSecondsGiven: work.CPUGiven.Seconds(), CPUSecondsReceived: n.journal.CPU().Seconds(),
 	}
+	if work.Sandbox != "" {
+		s.Cgroup = n.cgroupFinding().Detail
+	}
 	if id, err := n.network.Standing(); err == nil {
 		s.Network, s.Role = id.String(), string(self.Role)
 	}
@@ -136,6 +142,9 @@ func (n *Node) Doctor(ctx context.Context) []Finding {
 	}
 	if work := n.executor.Status(); work.Sandbox != "" {
 		findings = append(findings, sandboxFinding(sandbox.Mode(work.Sandbox), work.SandboxNote))
+		if finding := n.cgroupFinding(); finding.Topic != "" {
+			findings = append(findings, finding)
+		}
 	}
 	return findings
 }

@@ -423,6 +423,7 @@ components:
         sandbox: {type: string}
         sandbox_note: {type: string}
         slots: {type: integer}
+        cgroup: {type: string}
         gpus: *texts
         when: {type: string}
         busy: {type: string, description: Why it takes no tasks just now.}

@@ -16,7 +16,7 @@ func doctorCommand(env *session.Env) *cobra.Command {
 		Use:   "doctor",
 		Short: "Check whether others can reach this peer, and say what to change",
 		Long: `Check whether this machine is reachable, which relays it holds and whether hole
-punching works, and which sandbox it has, and say what to change.
+punching works, and which sandbox and cgroup it has, and say what to change.
 Findings do not affect the exit status.`,
 		Example: `  peer doctor`,
 		Args:    session.Args(),
@@ -35,6 +35,7 @@ func doctor(ctx context.Context, env *session.Env, asJSON bool) error {
 	if err != nil {
 		return err
 	}
+	findings = append(findings, serviceFindings(env)...)
 	if asJSON {
 		return terminal.JSONList(env.Terminal, findings)
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/moyai-net/moyai/internal/api/server"
 	"github.com/moyai-net/moyai/internal/api/web"
+	"github.com/moyai-net/moyai/internal/cli/autostart"
 	"github.com/moyai-net/moyai/internal/cli/config"
 	"github.com/moyai-net/moyai/internal/cli/session"
 	"github.com/moyai-net/moyai/internal/cli/terminal"
@@ -61,6 +62,9 @@ func run(ctx context.Context, env *session.Env, settings *config.Settings) error
 		return err
 	}
 	defer claim.Close()
+	if c.Cgroup, err = autostart.TaskCgroup(ctx, c.KeepPriority); err != nil {
+		env.Warn("cannot set up the cgroup for tasks: %v", err)
+	}
 	n, err := startWhenFree(ctx, env, c)
 	if err != nil {
 		return err

@@ -18,6 +18,7 @@ import (
 	"github.com/moyai-net/moyai/internal/cli/config"
 	"github.com/moyai-net/moyai/internal/cli/session"
 	"github.com/moyai-net/moyai/internal/home"
+	"github.com/moyai-net/moyai/node"
 )
 
 func serviceCommand(env *session.Env) *cobra.Command {
@@ -85,6 +86,15 @@ func install(ctx context.Context, env *session.Env) (err error) {
 		env.Warn("a daemon already runs in this home: stop it, so that the service can take its place")
 	}
 	return nil
+}
+
+func serviceFindings(env *session.Env) []node.Finding {
+	s, err := autostart.For(runtime.GOOS, daemonOf(env))
+	if err != nil || !s.Outdated() {
+		return nil
+	}
+	return []node.Finding{{Topic: "service", Detail: s.Path + " is from an earlier release, and lets tasks slow your programs down",
+		Advice: "run this again, which restarts the daemon: peer service install"}}
 }
 
 func uninstall(ctx context.Context, env *session.Env) error {

@@ -92,6 +92,9 @@ func workerRows(s node.Status) [][]string {
 		{"sandbox", sandbox},
 		{"functions", strings.Join(s.Functions, ", ")},
 	}
+	if s.Cgroup != "" {
+		rows = append(rows, []string{"cgroup", s.Cgroup})
+	}
 	if len(s.GPUs) > 0 {
 		rows = append(rows, []string{"GPUs", strings.Join(s.GPUs, ", ")})
 	}

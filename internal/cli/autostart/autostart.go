@@ -31,10 +31,17 @@ type Service struct {
 	Installed, Uninstalled string
 
 	text string
+	// companion is a second file, which Path names.
+	companion *file
 	// reset may fail, since it stops what may not be running.
 	reset       []string
 	start, stop [][]string
 }
+
+type file struct{ path, text string }
+
+// stopSeconds is how long the daemon may take to stop: its tasks save for 20 s, and it hands over for 60 s.
+const stopSeconds = "120"
 
 // For describes a daemon to the system of the given GOOS.
 func For(system string, d Daemon) (Service, error) {
@@ -49,38 +56,6 @@ func For(system string, d Daemon) (Service, error) {
 		return logon(d, dir), err
 	}
 	return Service{}, fmt.Errorf("there is no service for %s: have the system start \"peer run\"", system)
-}
-
-func systemd(d Daemon, configDir string) Service {
-	quote := func(text string) string { return strings.ReplaceAll(strconv.Quote(text), "%", "%%") }
-	var env strings.Builder
-	for _, pair := range d.Env {
-		env.WriteString("Environment=" + quote(pair) + "\n")
-	}
-	unit := d.Name + ".service"
-	systemctl := func(args ...string) []string { return append([]string{"systemctl", "--user"}, args...) }
-	return Service{
-		Path: filepath.Join(configDir, "systemd", "user", unit),
-		Installed: "it is starting, and will at each login; its log: journalctl --user -u " + unit +
-			"\nto have it run while you are logged out: loginctl enable-linger",
-		Uninstalled: "it has stopped",
-		text: `[Unit]
-Description=Moyai peer
-
-[Service]
-ExecStart=` + quote(d.Program) + ` run --home ` + strings.ReplaceAll(quote(d.Home), "$", "$$") + "\n" + env.String() + `# The daemon ends its own tasks, after it has handed them over.
-KillMode=mixed
-Restart=on-failure
-RestartSec=10
-# A mistake in the settings.
-RestartPreventExitStatus=2
-
-[Install]
-WantedBy=default.target
-`,
-		start: [][]string{systemctl("daemon-reload"), systemctl("enable", unit), systemctl("restart", unit)},
-		stop:  [][]string{systemctl("disable", "--now", unit)},
-	}
 }
 
 func launchd(d Daemon, userDir string) Service {
@@ -108,7 +83,7 @@ func launchd(d Daemon, userDir string) Service {
   <key>StandardErrorPath</key>` + tag("string", log) + `
   <key>RunAtLoad</key><true/>
   <key>KeepAlive</key><dict><key>SuccessfulExit</key><false/></dict>
-  <key>ExitTimeOut</key><integer>90</integer>
+  <key>ExitTimeOut</key><integer>` + stopSeconds + `</integer>
 </dict></plist>
 `,
 		reset: unload, start: [][]string{{"launchctl", "bootstrap", domain, path}}, stop: [][]string{unload},
@@ -131,38 +106,84 @@ func logon(d Daemon, appData string) Service {
 	}
 }
 
-// Install writes the file and starts the daemon. If that fails, the file is as it was.
+func (s Service) files() []file {
+	if s.companion == nil {
+		return []file{{s.Path, s.text}}
+	}
+	return []file{*s.companion, {s.Path, s.text}}
+}
+
+// Install writes the files and starts the daemon. If that fails, the files are as they were.
 func (s Service) Install(ctx context.Context) error {
-	before, missing := os.ReadFile(s.Path)
-	if missing == nil && s.reset != nil {
+	before := map[string][]byte{}
+	for _, f := range s.files() {
+		if text, err := os.ReadFile(f.path); err == nil {
+			before[f.path] = text
+		}
+	}
+	_, installed := before[s.Path]
+	if installed && s.reset != nil {
 		_ = run(ctx, s.reset)
 	}
+	err := s.write()
+	if err == nil {
+		if err = run(ctx, s.start...); err == nil {
+			return nil
+		}
+	}
+	if !installed {
+		_ = run(ctx, s.stop...)
+	}
+	for _, f := range s.files() {
+		if text, existed := before[f.path]; existed {
+			err = errors.Join(err, os.WriteFile(f.path, text, 0o644))
+		} else {
+			err = errors.Join(err, removeIfThere(f.path))
+		}
+	}
+	return err
+}
+
+func (s Service) write() error {
 	if err := os.MkdirAll(filepath.Dir(s.Path), 0o755); err != nil {
 		return err
 	}
-	if err := os.WriteFile(s.Path, []byte(s.text), 0o644); err != nil {
-		return err
+	for _, f := range s.files() {
+		if err := os.WriteFile(f.path, []byte(f.text), 0o644); err != nil {
+			return err
+		}
 	}
-	err := run(ctx, s.start...)
-	switch {
-	case err == nil:
-		return nil
-	case missing == nil:
-		return errors.Join(err, os.WriteFile(s.Path, before, 0o644))
-	}
-	_ = run(ctx, s.stop...)
-	return errors.Join(err, os.Remove(s.Path))
+	return nil
 }
 
-// Uninstall stops the daemon and removes the file. With no file, its error is [os.ErrNotExist].
+// Outdated reports whether the service was installed by a release that gave tasks no unit of their own.
+func (s Service) Outdated() bool {
+	if _, err := os.Stat(s.Path); err != nil || s.companion == nil {
+		return false
+	}
+	_, err := os.Stat(s.companion.path)
+	return err != nil
+}
+
+// Uninstall stops the daemon and removes the files. If it is not installed, its error is [os.ErrNotExist].
 func (s Service) Uninstall(ctx context.Context) error {
 	if _, err := os.Stat(s.Path); err != nil {
 		return err
 	}
-	if err := run(ctx, s.stop...); err != nil {
+	err := run(ctx, s.stop...)
+	for _, f := range s.files() {
+		if err == nil {
+			err = removeIfThere(f.path)
+		}
+	}
+	return err
+}
+
+func removeIfThere(path string) error {
+	if err := os.Remove(path); !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
-	return os.Remove(s.Path)
+	return nil
 }
 
 func run(ctx context.Context, commands ...[]string) error {

@@ -27,6 +27,7 @@ import (
 	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/machine/gpu"
 	"github.com/moyai-net/moyai/internal/protocol/task"
+	"github.com/moyai-net/moyai/internal/work/cgroup"
 	"github.com/moyai-net/moyai/internal/work/runner"
 	"github.com/moyai-net/moyai/internal/work/sandbox"
 	"github.com/moyai-net/moyai/internal/work/software"
@@ -64,7 +65,9 @@ type Config struct {
 	Sandbox string
 	// KeepPriority runs tasks at the peer's own priority, not the lowest.
 	KeepPriority bool
-	NoGPUs       bool
+	// Cgroup may be nil.
+	Cgroup *cgroup.Tree
+	NoGPUs bool
 	// NoCommands runs only registered Go functions. No process is started, and nothing is probed.
 	NoCommands bool
 
@@ -184,7 +187,7 @@ func (e *Executor) startRunner() (err error) {
 	}
 	e.runner, err = runner.New(runner.Config{
 		Dir: filepath.Join(e.config.Home, "work", "runner"), Hidden: []string{e.config.Home}, Bindable: e.config.Home,
-		Mode: sandbox.Mode(e.config.Sandbox), KeepPriority: e.config.KeepPriority,
+		Mode: sandbox.Mode(e.config.Sandbox), KeepPriority: e.config.KeepPriority, Cgroup: e.config.Cgroup,
 	})
 	if err != nil {
 		return err

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/moyai-net/moyai/internal/protocol/wire"
+	"github.com/moyai-net/moyai/internal/work/cgroup"
 	"github.com/moyai-net/moyai/internal/work/sandbox"
 )
 
@@ -23,6 +24,11 @@ type helper struct {
 	requests, replies, orders *os.File
 	reader                    *bufio.Reader
 	stderr                    Stderr
+	// group is nil unless the runner has a cgroup. cpu is what its tasks have been reported to use.
+	group *cgroup.Group
+	cpu   time.Duration
+	// reached says that the helper was still there to take the last request.
+	reached bool
 }
 
 func startHelper(setup setup) (*helper, error) {
@@ -79,6 +85,7 @@ func (h *helper) start(plan sandbox.Plan) error {
 func (h *helper) run(ctx context.Context, r request, command Command) (Result, error) {
 	stop := context.AfterFunc(ctx, func() { _ = h.orders.Close() })
 	err := wire.Write(h.requests, r)
+	h.reached = err == nil
 	if command.Input != nil {
 		defer sendInput(h.requests, command.Input)()
 	}

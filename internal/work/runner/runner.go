@@ -22,6 +22,7 @@ import (
 	"time"
 
 	"github.com/moyai-net/moyai/internal/machine/zone"
+	"github.com/moyai-net/moyai/internal/work/cgroup"
 	"github.com/moyai-net/moyai/internal/work/sandbox"
 )
 
@@ -39,6 +40,8 @@ type Config struct {
 	Mode sandbox.Mode
 	// KeepPriority leaves tasks at the peer's own priority, not the lowest.
 	KeepPriority bool
+	// Cgroup, if set, holds the slots, and has the kernel enforce [Limits.Memory].
+	Cgroup *cgroup.Tree
 
 	// landlockABI, if set, is the newest version of Landlock to make use of.
 	landlockABI int

@@ -93,7 +93,7 @@ func (s *Slot) Run(ctx context.Context, command Command) (Result, error) {
 		return Result{}, err
 	}
 	s.spilled = true
-	result, err := h.run(ctx, request, command)
+	result, err := s.runLimited(ctx, h, request, command)
 	if err != nil {
 		s.forget(h)
 		return Result{}, err
@@ -183,6 +183,9 @@ func (s *Slot) helperFor(wasm bool) (*helper, error) {
 		return nil, err
 	}
 	h, err := startHelper(setup)
+	if err == nil {
+		err = s.enterCgroup(h)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -215,9 +218,10 @@ func (s *Slot) forget(h *helper) {
 	s.mu.Lock()
 	if s.commands == h {
 		s.commands = nil
-	} else {
+	} else if s.modules == h {
 		s.modules = nil
 	}
 	s.mu.Unlock()
 	_ = h.close() // whoever needed the cause of its end has had it from run
+	h.leaveCgroup()
 }

@@ -1,0 +1,113 @@
+package autostart
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/moyai-net/moyai/internal/work/cgroup"
+)
+
+// taskUnitVariable tells the daemon which unit holds its tasks.
+const taskUnitVariable = "MOYAI_TASK_UNIT"
+
+func systemctl(args ...string) []string { return append([]string{"systemctl", "--user"}, args...) }
+
+// systemd gives the tasks a unit of their own, since a unit has one weight: they need the
+// least, and the daemon needs a normal one to send its heartbeats and to serve its owner.
+func systemd(d Daemon, configDir string) Service {
+	quote := func(text string) string { return strings.ReplaceAll(strconv.Quote(text), "%", "%%") }
+	var env strings.Builder
+	for _, pair := range d.Env {
+		env.WriteString("Environment=" + quote(pair) + "\n")
+	}
+	dir, unit, taskUnit := filepath.Join(configDir, "systemd", "user"), d.Name+".service", d.Name+"-tasks.service"
+	daemon := `[Unit]
+Description=Moyai peer
+Requires=` + taskUnit + `
+After=` + taskUnit + `
+
+[Service]
+ExecStart=` + quote(d.Program) + ` run --home ` + strings.ReplaceAll(quote(d.Home), "$", "$$") + "\n" + env.String() +
+		`Environment=` + taskUnitVariable + `=` + taskUnit + `
+# The daemon ends its own tasks, after they have saved and it has handed them over.
+KillMode=mixed
+TimeoutStopSec=` + stopSeconds + `
+OOMPolicy=continue
+Restart=on-failure
+RestartSec=10
+# A mistake in the settings.
+RestartPreventExitStatus=2
+
+[Install]
+WantedBy=default.target
+`
+	tasks := `[Unit]
+Description=Tasks of the Moyai peer
+StopWhenUnneeded=yes
+
+[Service]
+# This only keeps the cgroup open. ` + unit + ` puts its tasks there.
+Type=exec
+ExecStart=/usr/bin/env sleep infinity
+` + env.String() + `Delegate=yes
+# A weight counts only against siblings, so this unit sits beside app.slice and session.slice.
+Slice=-.slice
+# The daemon changes these as it starts: to idle where that exists, or to normal for keep-priority.
+CPUWeight=1
+IOWeight=1
+OOMPolicy=continue
+TasksMax=infinity
+# No task is left to save by now.
+KillMode=mixed
+`
+	return Service{
+		Path: filepath.Join(dir, unit),
+		Installed: "it is starting, and will at each login; its log: journalctl --user -u " + unit +
+			"\nto have it run while you are logged out: loginctl enable-linger",
+		Uninstalled: "it has stopped",
+		text:        daemon,
+		companion:   &file{filepath.Join(dir, taskUnit), tasks},
+		start:       [][]string{systemctl("daemon-reload"), systemctl("enable", unit), systemctl("restart", unit)},
+		stop:        [][]string{systemctl("disable", "--now", unit)},
+	}
+}
+
+// TaskCgroup returns the folder of the cgroup that systemd has delegated for this daemon's tasks, or nothing.
+// If that is the service's unit for tasks, it also sets the unit's weights. A folder is usable even with an error.
+func TaskCgroup(ctx context.Context, keepPriority bool) (string, error) {
+	unit := os.Getenv(taskUnitVariable)
+	if unit == "" {
+		return cgroup.Own(), nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	show := systemctl("show", "--property=ControlGroup", "--value", unit)
+	name, err := exec.CommandContext(ctx, show[0], show[1:]...).Output()
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", strings.Join(show, " "), err)
+	}
+	dir := cgroup.Dir(strings.TrimSpace(string(name)))
+	if dir == "" {
+		return "", nil
+	}
+	weigh := func(cpu, io string) error {
+		return run(ctx, systemctl("set-property", "--runtime", unit, "CPUWeight="+cpu, "IOWeight="+io))
+	}
+	if keepPriority {
+		if err := weigh("100", "100"); err != nil {
+			return "", err // tasks keep their priority in the daemon's unit
+		}
+		return dir, nil
+	}
+	// systemd knows "idle" from version 252, and then sets no weight at all if the kernel does not.
+	if _, err := os.Stat(filepath.Join(dir, "cpu.idle")); err == nil && weigh("idle", "1") == nil {
+		return dir, nil
+	}
+	return dir, weigh("1", "1")
+}
