@@ -57,6 +57,8 @@ type record struct {
 	benched    bool
 	until      time.Duration
 	distrusted bool
+	// saves is set once a task has made a checkpoint there.
+	saves bool
 }
 
 func (t *task) troubles() *trouble {
@@ -121,6 +123,10 @@ func (s *Scheduler) failed(id PeerID, taskID TaskID, hindered bool) {
 	}
 	if s.endRun(r); r.final {
 		s.fail(t, Failing)
+		return
+	}
+	if t.saved != nil && (!hindered || !s.poolOf(t).has(t.canMoveTo)) && s.blameCheckpoint(r) {
+		s.requeue(t)
 		return
 	}
 	t.shun(p)

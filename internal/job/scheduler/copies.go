@@ -53,8 +53,7 @@ func (s *Scheduler) copyTarget(r *result) *peer {
 		} else if i >= 2*maxLooks && best != nil {
 			break
 		}
-		if p.presence != present || p.quiet || p.record.distrusted ||
-			slices.Contains(r.holders, p) || slices.Contains(r.copying, p) || slices.Contains(r.refused, p) {
+		if !r.mayCopyTo(p) {
 			continue
 		}
 		// Of peers that are about as good, the first that was drawn is taken.
@@ -65,14 +64,20 @@ func (s *Scheduler) copyTarget(r *result) *peer {
 	return best
 }
 
+func (r *result) mayCopyTo(p *peer) bool {
+	return p.presence == present && !p.quiet && !p.record.distrusted &&
+		!slices.Contains(r.holders, p) && !slices.Contains(r.copying, p) && !slices.Contains(r.refused, p)
+}
+
 // worthOfCopyOn prefers a site that has no copy, since whole sites go dark at once,
-// and a peer that stays. It spares the submitter's link, and any that is backed up.
+// and a peer that stays. It spares the submitter's link, any that is backed up, and a disk that has many checkpoints.
 func (r *result) worthOfCopyOn(p *peer) float64 {
 	if p.Submitter {
 		return 0
 	}
 	p.copies = slices.DeleteFunc(p.copies, func(t *task) bool { return t.result == nil || !slices.Contains(t.result.copying, p) })
 	worth := cmp.Or(p.Stay, usualStay).Seconds() / (1 + min(float64(len(p.copies))/4, otherSite/2))
+	worth /= 1 + float64(len(p.checkpoints))/float64(2*generations*max(p.Slots, 1))
 	sameSite := func(other *peer) bool { return other.presence == present && other.Site == p.Site }
 	if !slices.ContainsFunc(r.holders, sameSite) && !slices.ContainsFunc(r.copying, sameSite) {
 		worth *= otherSite

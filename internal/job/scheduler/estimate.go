@@ -78,7 +78,7 @@ func (s *Scheduler) learn(r *run, res Result) {
 	t, p := r.task, r.peer
 	res.Took = max(res.Took-r.waited, 0)
 	s.poolOf(t).runtime.add(res.Took)
-	model, took := &s.stepOf(t).Model, max(res.Took.Seconds(), 1e-6)
+	model, took := &s.stepOf(t).Model, max(res.Took.Seconds()+r.spared/p.pace(), 1e-6)
 	// Waits are timed from afar, too roughly to judge a peer by what is left.
 	if model.Weight > 0 && !s.naive && !r.nests {
 		// One task may be unlike the rest, so it moves the speed only so far.
@@ -116,11 +116,16 @@ func (s *Scheduler) workOf(t *task) float64 { return s.stepOf(t).Model.predict(t
 
 // finish estimates the seconds from giving a peer a task to its result.
 func (s *Scheduler) finish(t *task, p *peer) float64 {
-	run, stay := s.workOf(t)/p.pace(), cmp.Or(p.Stay, usualStay).Seconds()
+	work := s.workOf(t)
+	run, stay := max(work-t.headStart(), work/100)/p.pace(), cmp.Or(p.Stay, usualStay).Seconds()
 	// Inputs are fetched while the task waits for its slot.
-	wait := run * float64(max(p.load+s.poolOf(t).width-p.Slots, 0)) / float64(p.Slots)
-	// A peer that leaves takes the work so far with it.
-	return max(wait, s.transfer(t, p)) + stay*math.Expm1(min(run/stay, 50)) + p.RTT.Seconds()
+	wait := work / p.pace() * float64(max(p.load+s.poolOf(t).width-p.Slots, 0)) / float64(p.Slots)
+	// A peer that leaves takes the work since the last checkpoint with it.
+	stretches := 1.0
+	if every := s.stepOf(t).CheckpointEvery; every > 0 {
+		stretches = max(run/every.Seconds(), 1)
+	}
+	return max(wait, s.transfer(t, p)) + stretches*stay*math.Expm1(min(run/stretches/stay, 50)) + p.RTT.Seconds()
 }
 
 // transfer estimates the seconds that a peer takes to fetch a task's inputs.

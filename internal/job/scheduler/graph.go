@@ -78,6 +78,7 @@ type task struct {
 	result   *result
 	trouble  *trouble
 	ballot   *ballot
+	saved    *saved
 	// parked holds the tasks that wait for this one's outputs to be made again.
 	parked []*task
 }
@@ -278,6 +279,9 @@ func (s *Scheduler) reset(t *task, cause Cause) {
 	}
 	s.cancelRuns(t)
 	s.dropResult(t)
+	if s.discardAll(t); t.saved != nil {
+		t.saved.furthest, t.saved.builtOn = 0, nil
+	}
 	s.emit(Void, t, nil, cause)
 	s.retract(t)
 	s.reread(t, false)
@@ -292,6 +296,9 @@ func (s *Scheduler) fail(t *task, cause Cause) {
 	s.setState(t, failed)
 	t.ballot = nil
 	s.emit(Fail, t, nil, cause)
+	for _, g := range t.checkpoints() { // a later job may go on from them
+		s.releaseCheckpoint(g)
+	}
 	s.pass(t)
 	s.reread(t, false)
 }

@@ -82,6 +82,11 @@ func (s *Scheduler) TimeLeft() []time.Duration {
 			}
 		}
 	}
+	for _, t := range s.saving {
+		if t.active() && len(t.runs) == 0 {
+			done[t.step] += min(t.headStart(), s.workOf(t))
+		}
+	}
 	left := make([]time.Duration, len(s.steps))
 	for i, st := range s.steps {
 		left[i] = st.timeLeft(done[i])

@@ -56,6 +56,8 @@ type peer struct {
 	near fifo[entry]
 	// holds and copies may name tasks that the peer no longer holds or copies.
 	holds, copies []*task
+	// checkpoints are those that it holds or is fetching.
+	checkpoints []*generation
 	// handovers counts the tasks that keep a leaving peer waiting.
 	handovers int
 
@@ -104,6 +106,7 @@ func (s *Scheduler) Join(id PeerID, offer Offer) {
 	for _, t := range p.holds {
 		s.restore(t, p)
 	}
+	s.regainCheckpoints(p)
 }
 
 // Meets says that a peer can run the tasks of a need.
@@ -123,7 +126,9 @@ func (s *Scheduler) MeetsUpTo(id PeerID, need, most int) {
 // SetBusy stops or restarts the flow of tasks to a peer.
 func (s *Scheduler) SetBusy(id PeerID, busy bool) {
 	p := s.peer(id)
-	p.busy = busy
+	if p.busy = busy; !busy {
+		s.wake(p)
+	}
 	s.touchPeer(p)
 }
 
@@ -157,7 +162,7 @@ func (s *Scheduler) Leaving(id PeerID) {
 	for _, t := range p.holds {
 		s.handOver(t, p)
 	}
-	if p.handovers == 0 {
+	if s.handOverCheckpoints(p); p.handovers == 0 {
 		s.emit(Dismiss, nil, p, 0)
 	}
 }
@@ -185,9 +190,11 @@ func (s *Scheduler) depart(p *peer) {
 	for _, t := range p.holds {
 		s.lose(t, p)
 	}
+	s.loseCheckpoints(p)
 }
 
 func (s *Scheduler) abandonRuns(p *peer) {
+	s.takeSleepers(func(r *run) bool { return r.peer == p })
 	for _, r := range slices.Clone(p.runs) {
 		s.endRun(r)
 		s.requeue(r.task)

@@ -95,6 +95,10 @@ func (s *Scheduler) Reuse(id TaskID, res Result, holders []PeerID, inputs []Inpu
 func (s *Scheduler) accept(t *task, res Result, peers ...*peer) {
 	s.cancelRuns(t)
 	t.ballot = nil
+	for _, g := range t.checkpoints() {
+		s.abandonCopy(g)
+		s.endHandover(&g.result)
+	}
 	if t.result != nil && t.result.Digest != res.Digest {
 		s.dropResult(t)
 		s.retract(t)
@@ -124,6 +128,9 @@ func (s *Scheduler) secure(t *task) {
 
 func (s *Scheduler) complete(t *task) {
 	s.setState(t, done)
+	if !t.result.Wanted {
+		s.discardAll(t)
+	}
 	s.pass(t)
 	s.reread(t, false)
 	waiting := t.parked
@@ -197,6 +204,7 @@ func (s *Scheduler) Collected(id TaskID, ok bool) {
 	r.collecting = false
 	if ok {
 		s.setWanted(r, false)
+		s.discardAll(t) // until now they were all that would have outlasted its peer
 		s.releaseIfUnread(t)
 		s.checkHandover(t)
 		return

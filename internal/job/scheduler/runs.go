@@ -17,6 +17,13 @@ type run struct {
 	// waiting is set while it has given up its slots, and nests once it has. If final, it gets no retry.
 	waiting, nests, final bool
 	waitingSince, waited  time.Duration
+	// from is the checkpoint that it started from, and spared the work in that.
+	from   *generation
+	spared float64
+	// advanced is set once it has got further than that. What an adopted run started from is not known.
+	advanced, adopted bool
+	// savedAt is when it last made a checkpoint, and gap how long after the one before.
+	savedAt, gap time.Duration
 }
 
 func (t *task) runOn(p *peer) *run {
@@ -29,8 +36,7 @@ func (t *task) runOn(p *peer) *run {
 }
 
 func (s *Scheduler) assign(t *task, p *peer) {
-	s.beginRun(t, p)
-	s.emit(Assign, t, p, 0)
+	s.actions.push(Action{Kind: Assign, Task: t.id, Peer: p.id, Checkpoint: s.beginRun(t, p).resume()})
 }
 
 func (s *Scheduler) beginRun(t *task, p *peer) *run {
@@ -82,6 +88,9 @@ func (s *Scheduler) cancelRuns(t *task) {
 		s.emit(Cancel, t, t.runs[0].peer, 0)
 		s.endRun(t.runs[0])
 	}
+	for _, old := range s.takeSleepers(func(r *run) bool { return r.task == t }) {
+		s.emit(Cancel, t, old.peer, 0)
+	}
 }
 
 // Adopt takes over a task that a peer still runs from before it last joined,
@@ -94,7 +103,9 @@ func (s *Scheduler) Adopt(id PeerID, taskID TaskID) bool {
 	if t.runOn(p) != nil {
 		return true
 	}
-	s.beginRun(t, p).started = true
+	r := s.beginRun(t, p)
+	r.started, r.adopted = true, true
+	s.rejoin(r)
 	t.pardon(p)
 	s.flow(t)
 	return true
@@ -114,6 +125,7 @@ func (s *Scheduler) Returned(id PeerID, taskID TaskID) {
 	t := s.tasks[taskID]
 	r := t.runOn(s.peer(id))
 	if r == nil {
+		s.takeSleepers(func(r *run) bool { return r.task == t && r.peer.id == id })
 		return
 	}
 	if !r.started {

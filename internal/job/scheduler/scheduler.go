@@ -57,6 +57,8 @@ type Step struct {
 	// AtOnce, unless 0, is the most tasks that are queued or run. They get no spare copies.
 	AtOnce int
 	Halt   Halt
+	// CheckpointEvery is 0 unless its tasks are known to take checkpoints.
+	CheckpointEvery time.Duration
 	// Model is what earlier jobs have learned of the step.
 	Model Model
 }
@@ -68,7 +70,7 @@ const (
 	// Prepare says that Task's deps have ended. The driver answers with
 	// [Scheduler.Queue], [Scheduler.Reuse] or [Scheduler.Reject]: at once, unless Task is a gate.
 	Prepare Kind = iota
-	// Assign sends Task to Peer.
+	// Assign sends Task to Peer, to start from Checkpoint unless that is 0.
 	Assign
 	// Recall asks Peer for Task back. It answers with Returned, or Started.
 	Recall
@@ -97,10 +99,18 @@ const (
 	Bench
 	// Tell says that Task, which writes a stream, has ended, for its readers to learn.
 	Tell
+	// CopyCheckpoint asks Peer to hold Task's Checkpoint. The driver answers with [Scheduler.CheckpointCopied].
+	CopyCheckpoint
+	// CollectCheckpoint has the coordinator hold it. The driver answers with [Scheduler.CheckpointCollected].
+	CollectCheckpoint
+	// ReleaseCheckpoint lets Peer evict it.
+	ReleaseCheckpoint
+	// Discard says that it will not be used again.
+	Discard
 )
 
 var kindNames = [...]string{"prepare", "assign", "recall", "cancel", "accept", "fail", "skip", "void",
-	"copy", "collect", "release", "expel", "dismiss", "bench", "tell"}
+	"copy", "collect", "release", "expel", "dismiss", "bench", "tell", "copy-checkpoint", "collect-checkpoint", "release-checkpoint", "discard"}
 
 func (k Kind) String() string { return kindNames[k] }
 
@@ -128,10 +138,11 @@ func (c Cause) String() string { return causeNames[c] }
 
 // Action is one thing for the driver to do.
 type Action struct {
-	Kind  Kind
-	Cause Cause
-	Task  TaskID
-	Peer  PeerID
+	Kind       Kind
+	Cause      Cause
+	Task       TaskID
+	Peer       PeerID
+	Checkpoint CheckpointID
 }
 
 // maxStep is the most that the scheduler's time advances at once. A longer gap
@@ -172,6 +183,9 @@ type Scheduler struct {
 	lingering []*task
 	doubted   []*task
 	resting   []entry
+	// saving has the tasks that have had a checkpoint, and unsafe those that lack a copy of one.
+	saving, unsafe []*task
+	sleepers       []sleeper
 
 	expecting bool
 	// open counts tasks that have not ended, gates those of them that may add
@@ -245,6 +259,7 @@ func (s *Scheduler) Tick() {
 	s.settleDoubts()
 	s.endLingering()
 	s.endRests()
+	s.guardUnsafe()
 	for _, pl := range s.pools {
 		pl.forgetGone()
 		s.touchPool(pl)

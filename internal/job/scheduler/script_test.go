@@ -19,12 +19,14 @@ var update = flag.Bool("update", false, "rewrite the traces in testdata")
 // indented, an action that the event above must cause. Prepare is answered
 // silently, and every peer sends heartbeats until it is silenced.
 //
-//	step [retries=N] [copies=N] [verify=N] [width=N] [atonce=N] [halt=FAILURES] [now=1] [takes=D]    before all other lines
+//	step [retries=N] [copies=N] [verify=N] [width=N] [atonce=N] [halt=FAILURES] [now=1] [takes=D] [every=D]    before all other lines
 //	add STEP [COUNT] [reads=T,T] [after=T,T] [cost=N]   after= makes optional deps
 //	journal TASK DIGEST PEER [wanted=1]                 Prepare will reuse this receipt
 //	join PEER [slots=N] [site=S] [invite=I] [submitter=1] [running=T] [speed=N] [stay=D] [most=N] [far=BYTES/S] [full=1]
 //	ok PEER TASK [DIGEST] [wanted=1] [inline=1] [took=D]
 //	start|yield|resume|final|return|fail|hinder|fault|copied|uncopied PEER TASK, missing PEER TASK PRODUCERS
+//	save PEER TASK CHECKPOINT WORKED [inline=1], recover TASK CHECKPOINT WORKED MAKER HOLDER
+//	held|refused PEER TASK CHECKPOINT, stored|unstored TASK CHECKPOINT, lacks|timeout|suspend PEER TASK
 //	collected|uncollected TASK, gone|leave|silence|speak|busy|idle PEER
 //	wait DURATION, jump DURATION, expect true|false, status, left
 func TestScripts(t *testing.T) {
@@ -116,6 +118,10 @@ func (s *script) result(digest string) Result {
 		Wanted: s.option("wanted", 0) == 1, Took: s.duration(cmp.Or(s.options["took"], "1s"))}
 }
 
+func (s *script) checkpointAt(i int) Checkpoint {
+	return Checkpoint{ID: CheckpointID(s.number(s.words[i])), Worked: s.duration(s.words[i+1]), Bytes: s.result("").Bytes}
+}
+
 func (s *script) run(line string) {
 	if strings.HasPrefix(line, " ") {
 		return
@@ -135,7 +141,8 @@ func (s *script) run(line string) {
 	if s.words[0] == "step" {
 		s.config.Steps = append(s.config.Steps, Step{Need: len(s.config.Widths),
 			Retries: s.option("retries", 2), Copies: s.option("copies", 0), Verify: s.option("verify", 0),
-			AtOnce: s.option("atonce", 0), Halt: Halt{Failed: s.option("halt", 0), Now: s.option("now", 0) == 1}})
+			AtOnce: s.option("atonce", 0), Halt: Halt{Failed: s.option("halt", 0), Now: s.option("now", 0) == 1},
+			CheckpointEvery: s.duration(cmp.Or(s.options["every"], "0s"))})
 		if takes := s.options["takes"]; takes != "" {
 			s.config.Steps[len(s.config.Widths)].Model.add(0, s.duration(takes).Seconds())
 		}
@@ -153,6 +160,10 @@ func (s *script) event() {
 	runEvents := map[string]func(PeerID, TaskID){
 		"start": s.Started, "return": s.Returned, "fail": s.Failed, "hinder": s.Hindered, "fault": s.Faulted, "unfit": s.Unfit,
 		"yield": s.Waiting, "resume": s.Resumed, "final": s.Final,
+		"lacks": s.CheckpointMissing, "timeout": s.TimedOut, "suspend": s.Suspended,
+		"save":     func(p PeerID, t TaskID) { s.Checkpointed(p, t, s.checkpointAt(3)) },
+		"held":     func(p PeerID, t TaskID) { s.CheckpointCopied(p, t, CheckpointID(s.taskAt(3)), true) },
+		"refused":  func(p PeerID, t TaskID) { s.CheckpointCopied(p, t, CheckpointID(s.taskAt(3)), false) },
 		"ok":       func(p PeerID, t TaskID) { s.Succeeded(p, t, s.result(s.word(3, "x"))) },
 		"copied":   func(p PeerID, t TaskID) { s.copied(p, t, true) },
 		"uncopied": func(p PeerID, t TaskID) { s.copied(p, t, false) },
@@ -164,6 +175,14 @@ func (s *script) event() {
 	case "journal":
 		id, result, holder := s.taskAt(1), s.result(s.words[2]), s.peerAt(3)
 		s.journal[id] = func(inputs []Input) { s.Reuse(id, result, []PeerID{holder}, inputs) }
+	case "recover":
+		id, c, maker, holder := s.taskAt(1), s.checkpointAt(2), s.peerAt(4), s.peerAt(5)
+		s.journal[id] = func(inputs []Input) {
+			s.Recover(id, c, maker, []PeerID{maker, holder}, false)
+			s.Queue(id, inputs)
+		}
+	case "stored", "unstored":
+		s.CheckpointCollected(s.taskAt(1), CheckpointID(s.taskAt(2)), verb == "stored")
 	case "join":
 		s.join()
 	case "collected", "uncollected":
@@ -257,6 +276,9 @@ func (s *script) drain(prefix string) {
 		}
 		if action.Peer >= 0 {
 			line += " " + s.names[action.Peer]
+		}
+		if action.Checkpoint != 0 {
+			line += fmt.Sprint(" #", action.Checkpoint)
 		}
 		if action.Cause != 0 {
 			line += " (" + action.Cause.String() + ")"

@@ -76,6 +76,7 @@ func (s *Scheduler) workSoFar(r *run) (done, whole float64) {
 	} else if r.started {
 		done = (s.now - r.since - r.waited).Seconds() * r.peer.pace()
 	}
+	done += r.spared
 	return done, max(s.workOf(r.task), 1.5*done)
 }
 
@@ -115,8 +116,9 @@ func (s *Scheduler) outruns(p *peer, r *run, remaining float64) bool {
 		return false
 	}
 	_, whole := s.workSoFar(r)
+	again := (whole - r.task.headStart()) / p.pace()
 	// The transfer is the dearer to estimate.
-	return wellBefore(whole/p.pace(), remaining) && wellBefore(s.transfer(r.task, p)+whole/p.pace(), remaining)
+	return wellBefore(again, remaining) && wellBefore(s.transfer(r.task, p)+again, remaining)
 }
 
 func wellBefore(seconds, other float64) bool { return other > 1.25*seconds+minStraggle.Seconds() }
@@ -124,7 +126,7 @@ func wellBefore(seconds, other float64) bool { return other > 1.25*seconds+minSt
 // safe reports whether a run has started, is on time, and could not be outrun at the given pace.
 func (s *Scheduler) safe(r *run, remaining, fastest float64) bool {
 	_, whole := s.workSoFar(r)
-	return r.started && !s.straggles(r) && !wellBefore(whole/fastest, remaining)
+	return r.started && !s.straggles(r) && !wellBefore((whole-r.task.headStart())/fastest, remaining)
 }
 
 func (s *Scheduler) stuck(r *run) bool {
@@ -138,6 +140,10 @@ func (s *Scheduler) stuck(r *run) bool {
 }
 
 func (s *Scheduler) straggles(r *run) bool {
+	// While checkpoints keep coming, the run is alive and a copy would only do the same work beside it.
+	if r.savedAt > 0 && s.now-r.savedAt < (1+stragglerFactor)*max(s.stepOf(r.task).CheckpointEvery, r.gap) {
+		return false
+	}
 	took := s.now - r.since
-	return s.stepOf(r.task).ended > 0 && took > minStraggle && took.Seconds() > stragglerFactor*s.workOf(r.task)/r.peer.pace()
+	return s.stepOf(r.task).ended > 0 && took > minStraggle && took.Seconds() > (stragglerFactor*s.workOf(r.task)-r.spared)/r.peer.pace()
 }

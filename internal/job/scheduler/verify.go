@@ -192,6 +192,7 @@ func (s *Scheduler) distrust(p *peer) {
 		s.emit(Cancel, r.task, p, 0)
 	}
 	s.abandonRuns(p)
+	s.distrustCheckpoints(p)
 	// Latest first, so that none is merely reset as the dependent of another, with its receipt left for reuse.
 	for _, t := range slices.Backward(p.holds) {
 		if t.result != nil && t.result.by == p && s.stepOf(t).Verify <= 1 {
