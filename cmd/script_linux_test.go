@@ -36,6 +36,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/moyai-net/moyai/internal/testing/desktest"
 	"github.com/moyai-net/moyai/internal/testing/skip"
 	"github.com/moyai-net/moyai/internal/testing/testbin"
 	"github.com/moyai-net/moyai/jobs"
@@ -55,6 +56,7 @@ func TestScripts(t *testing.T) {
 			env.Vars = append(env.Vars, "PATH="+bin+":/usr/local/bin:/usr/bin:/bin", "TERM=xterm",
 				"HOMES="+homes, "MOYAI_HOME="+filepath.Join(homes, "me"), "MOYAI_LISTEN=/ip4/127.0.0.1/tcp/0",
 				"MOYAI_SLOTS=1", "MOYAI_WHEN=always", "MOYAI_KEEP_PRIORITY=1", "MOYAI_TRUST_MEMBERS=1")
+			env.Vars = append(env.Vars, desktest.Nowhere()...)
 			env.Values[backgroundKey{}] = background{}
 			return nil
 		},

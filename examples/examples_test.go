@@ -16,6 +16,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/moyai-net/moyai/internal/testing/desktest"
 	"github.com/moyai-net/moyai/internal/testing/testbin"
 )
 
@@ -40,7 +41,7 @@ func run(t *testing.T, example string, flags ...string) (dir, stdout string) {
 	var stderr bytes.Buffer
 	cmd := exec.Command(testbin.Path(t, "submit"), append([]string{"run", "job.yaml"}, flags...)...)
 	cmd.Dir, cmd.Stderr = dir, &stderr
-	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "MOYAI_HOME=" + t.TempDir()}
+	cmd.Env = append(desktest.Nowhere(), "PATH="+os.Getenv("PATH"), "MOYAI_HOME="+t.TempDir())
 	output, err := cmd.Output()
 	if err != nil {
 		t.Fatalf("%v\n%s", err, &stderr)

@@ -1,24 +1,17 @@
 package sensor
 
 import (
-	"cmp"
-	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"time"
 
-	"github.com/godbus/dbus/v5"
+	"github.com/moyai-net/moyai/internal/machine/desktop"
 )
 
-const (
-	// longIdle stands for a time that the desktop has judged long enough.
-	longIdle = 24 * time.Hour
-	// searchEvery is lets a better monitor take over, as when the owner logs in.
-	searchEvery = 10 * time.Second
-)
+// quickAnswer is how long a caller waits for a fresh reading, before it makes do with the last.
+const quickAnswer = 200 * time.Millisecond
 
 var errNoMonitor = errors.New("the desktop does not tell how long it has been idle")
 
@@ -29,117 +22,64 @@ func HasDesktop() bool {
 	return len(installed) > 0 || os.Getenv("WAYLAND_DISPLAY") != "" || strings.HasPrefix(os.Getenv("DISPLAY"), ":")
 }
 
-// Keyboard tells when the keyboard or mouse was last used. It serves one goroutine.
+// Keyboard tells when any keyboard or mouse was last used. It serves one goroutine.
 type Keyboard struct {
-	// monitors are in order of precision.
-	monitors []monitor
-	found    *monitor
-	searched time.Time
-	patience time.Duration
-	buses    map[string]*dbus.Conn
+	// inputs belongs to the reading in progress, if there is one. That ends by sending on pending.
+	inputs  *inputs
+	pending chan reading
+	last    reading
+	wait    time.Duration
 }
 
-// monitor is a service that may know the idle time.
-type monitor struct {
-	bus, name string
-	path      dbus.ObjectPath
-	ask       func(context.Context, dbus.BusObject) (time.Duration, error)
+type reading struct {
+	used time.Time
+	err  error
 }
 
 // NewKeyboard connects to nothing until it is asked.
 func NewKeyboard() *Keyboard {
-	if !HasDesktop() {
-		return &Keyboard{}
-	}
-	runtimeDir := cmp.Or(os.Getenv("XDG_RUNTIME_DIR"), fmt.Sprintf("/run/user/%d", os.Getuid()))
-	return keyboardOn(
-		cmp.Or(os.Getenv("DBUS_SESSION_BUS_ADDRESS"), "unix:path="+dbus.EscapeBusAddressValue(runtimeDir+"/bus")),
-		cmp.Or(os.Getenv("DBUS_SYSTEM_BUS_ADDRESS"), "unix:path=/run/dbus/system_bus_socket"))
+	return keyboardOf(&inputs{
+		user: desktop.UserBus(), system: desktop.SystemBus(), patience: desktop.Patience,
+		environment: os.Environ(), runtimeDir: desktop.RuntimeDir(), devices: "/dev",
+	})
 }
 
-func keyboardOn(session, system string) *Keyboard {
-	return &Keyboard{patience: time.Second, buses: map[string]*dbus.Conn{}, monitors: []monitor{
-		{session, "org.gnome.Mutter.IdleMonitor", "/org/gnome/Mutter/IdleMonitor/Core", askMilliseconds("GetIdletime")},
-		{session, "org.cinnamon.Muffin.IdleMonitor", "/org/cinnamon/Muffin/IdleMonitor/Core", askMilliseconds("GetIdletime")},
-		{session, "org.freedesktop.ScreenSaver", "/ScreenSaver", askMilliseconds("GetSessionIdleTime")},
-		{system, "org.freedesktop.login1", "/org/freedesktop/login1/seat/seat0", askSeat},
-	}}
+func keyboardOf(in *inputs) *Keyboard {
+	return &Keyboard{inputs: in, last: reading{err: errNoMonitor}, wait: in.patience}
 }
 
-// Idle returns the time since the last key press or mouse movement.
+// Idle returns the time since the last key press or mouse movement. A desktop that hangs does not hold it up.
 func (k *Keyboard) Idle() (time.Duration, error) {
-	if time.Since(k.searched) < searchEvery {
-		if k.found == nil {
-			return 0, errNoMonitor
+	select {
+	case k.last = <-k.pending:
+		k.pending = nil
+	default:
+	}
+	if k.pending == nil {
+		pending := make(chan reading, 1)
+		k.pending = pending
+		go func() {
+			used, err := k.inputs.lastUsed()
+			pending <- reading{used, err}
+		}()
+		select {
+		case k.last = <-pending:
+			k.pending = nil
+		case <-time.After(k.wait):
 		}
-		if idle, err := k.ask(k.found); err == nil {
-			return idle, nil
-		}
+		k.wait = quickAnswer
 	}
-	k.found, k.searched = nil, time.Now()
-	for i := range k.monitors {
-		if idle, err := k.ask(&k.monitors[i]); err == nil {
-			k.found = &k.monitors[i]
-			return idle, nil
-		}
+	if k.last.err != nil {
+		return 0, k.last.err
 	}
-	return 0, errNoMonitor
-}
-
-func (k *Keyboard) ask(m *monitor) (time.Duration, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), k.patience)
-	defer cancel()
-	bus := k.buses[m.bus]
-	fresh := bus == nil || !bus.Connected()
-	if fresh {
-		var err error
-		if bus, err = dbus.Dial(m.bus); err != nil {
-			return 0, err
-		}
-		k.buses[m.bus] = bus
-	}
-	// The greeting takes no context, and closing ends it.
-	defer context.AfterFunc(ctx, func() { _ = bus.Close() })()
-	if fresh {
-		err := bus.Auth(nil)
-		if err == nil {
-			err = bus.Hello()
-		}
-		if err != nil {
-			return 0, errors.Join(err, bus.Close())
-		}
-	}
-	return m.ask(ctx, bus.Object(m.name, m.path))
-}
-
-func askMilliseconds(method string) func(context.Context, dbus.BusObject) (time.Duration, error) {
-	return func(ctx context.Context, service dbus.BusObject) (time.Duration, error) {
-		var idle uint64
-		err := service.CallWithContext(ctx, service.Destination()+"."+method, dbus.FlagNoAutoStart).Store(&idle)
-		return time.Duration(idle) * time.Millisecond, err
-	}
-}
-
-// askSeat reads logind's hint, which a desktop sets after a wait of its own.
-func askSeat(ctx context.Context, seat dbus.BusObject) (time.Duration, error) {
-	var properties map[string]dbus.Variant
-	call := seat.CallWithContext(ctx, "org.freedesktop.DBus.Properties.GetAll", dbus.FlagNoAutoStart, "org.freedesktop.login1.Seat")
-	if err := call.Store(&properties); err != nil {
-		return 0, err
-	}
-	if idle, _ := properties["IdleHint"].Value().(bool); idle {
-		return longIdle, nil
-	}
-	// Some desktops never set the hint, and would seem to be in use for ever.
-	if changed, _ := properties["IdleSinceHint"].Value().(uint64); changed == 0 {
-		return 0, errNoMonitor
-	}
-	return 0, nil
+	return time.Since(k.last.used), nil
 }
 
 // Close hangs up on the desktop.
 func (k *Keyboard) Close() {
-	for _, bus := range k.buses {
-		_ = bus.Close() // Nothing was written that could be lost.
+	if k.pending != nil {
+		<-k.pending
+		k.pending = nil
 	}
+	k.inputs.close()
 }

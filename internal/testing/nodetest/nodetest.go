@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	_ "github.com/moyai-net/moyai/internal/testing/desktest" // keeps nodes from the machine's desktop
 	"github.com/moyai-net/moyai/jobs"
 	"github.com/moyai-net/moyai/node"
 )

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/moyai-net/moyai/internal/testing/desktest"
 	"github.com/moyai-net/moyai/internal/testing/skip"
 )
 
@@ -68,6 +69,7 @@ func (p *Pool) command(peer string, before []string, script string, args ...stri
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Dir, cmd.Env = p.Dir, []string{"PATH=" + p.bin + ":/usr/bin:/bin", "HOME=" + filepath.Join(p.Homes, "user"),
 		"MOYAI_HOME=" + filepath.Join(p.Homes, peer), "MOYAI_LISTEN=/ip4/127.0.0.1/tcp/0", "MOYAI_KEEP_PRIORITY=1"}
+	cmd.Env = append(cmd.Env, desktest.Nowhere()...)
 	return cmd
 }
 
