@@ -41,8 +41,11 @@ func Sum(text []byte, names ...string) (sum int64) {
 }
 
 // EachDescendant visits each descendant of this process, before it lists that one's children.
-func EachDescendant(visit func(pid int)) {
-	for queue := []int{os.Getpid()}; len(queue) > 0; queue = queue[1:] {
+func EachDescendant(visit func(pid int)) { EachDescendantOf(os.Getpid(), visit) }
+
+// EachDescendantOf is [EachDescendant] for any process.
+func EachDescendantOf(ancestor int, visit func(pid int)) {
+	for queue := []int{ancestor}; len(queue) > 0; queue = queue[1:] {
 		threads := Dir(queue[0]) + "/task/"
 		for _, thread := range List(threads) {
 			for word := range bytes.FieldsSeq(Read(threads + thread + "/children")) {

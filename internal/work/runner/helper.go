@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"sync/atomic"
 	"time"
 
 	"github.com/moyai-net/moyai/internal/protocol/wire"
@@ -24,6 +25,9 @@ type helper struct {
 	requests, replies, orders *os.File
 	reader                    *bufio.Reader
 	stderr                    Stderr
+	pid                       int
+	// reported adds up the CPU time of the tasks that it has finished, and cancelled is that of the one that it has not.
+	reported, cancelled atomic.Int64
 	// group is nil unless the runner has a cgroup. cpu is what its tasks have been reported to use.
 	group *cgroup.Group
 	cpu   time.Duration
@@ -77,13 +81,16 @@ func (h *helper) start(plan sandbox.Plan) error {
 	if err := backend.Start(process, plan); err != nil {
 		return err
 	}
-	h.process = process
+	h.process, h.pid = process, process.Process.Pid
 	return nil
 }
 
 // run leaves the helper fit only to be closed if it returns an error.
 func (h *helper) run(ctx context.Context, r request, command Command) (Result, error) {
-	stop := context.AfterFunc(ctx, func() { _ = h.orders.Close() })
+	stop := context.AfterFunc(ctx, func() {
+		h.cancelled.Store(int64(h.taskCPU()))
+		_ = h.orders.Close()
+	})
 	err := wire.Write(h.requests, r)
 	h.reached = err == nil
 	if command.Input != nil {
@@ -91,8 +98,9 @@ func (h *helper) run(ctx context.Context, r request, command Command) (Result, e
 	}
 	result, err := h.await(err, command)
 	if !stop() {
-		return Result{}, context.Cause(ctx)
+		return Result{CPU: max(result.CPU, time.Duration(h.cancelled.Load()))}, context.Cause(ctx)
 	}
+	h.reported.Add(int64(result.CPU))
 	return result, err
 }
 

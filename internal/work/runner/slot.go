@@ -76,7 +76,8 @@ func (s *Slot) SeenDir() string { return s.layout.Task }
 
 // Run runs a command in [Slot.Dir] and waits until none of its processes is
 // left. A task that fails is a Result with a Reason. An error is the peer's own
-// failure, or the cause of ctx ending; the slot can be used again after either.
+// failure, or the cause of ctx ending; the slot can be used again after either,
+// and only the result's CPU is set.
 func (s *Slot) Run(ctx context.Context, command Command) (Result, error) {
 	if ctx.Err() != nil {
 		return Result{}, context.Cause(ctx)
@@ -96,7 +97,7 @@ func (s *Slot) Run(ctx context.Context, command Command) (Result, error) {
 	result, err := s.runLimited(ctx, h, request, command)
 	if err != nil {
 		s.forget(h)
-		return Result{}, err
+		return Result{CPU: result.CPU}, err
 	}
 	s.spilled = result.StdoutFile != "" || result.StderrBytes > int64(len(result.Stderr))
 	if result.StderrFile != "" {
