@@ -173,7 +173,12 @@ func (t throttle) wait(ctx context.Context, bytes int) error {
 		return nil
 	}
 	// WaitN would fail ahead of a deadline, with an error that is not the context's.
-	return sleep(ctx, t.limiter.ReserveN(time.Now(), bytes).Delay())
+	for {
+		// The cap may have been lowered since the portion was cut.
+		if turn := t.limiter.ReserveN(time.Now(), min(bytes, t.limiter.Burst())); turn.OK() {
+			return sleep(ctx, turn.Delay())
+		}
+	}
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

@@ -128,7 +128,7 @@ func (s *Store) makeSpace(bytes int64) error {
 	var excess int64
 	if s.limit > 0 {
 		free := s.limit - s.stored - s.reserved
-		if bytes > free+s.evictable {
+		if bytes > free+s.evictable && !s.waives(bytes) {
 			return fmt.Errorf("%w: %s are needed, and %s of this peer's limit of %s can be had; raise --max-disk",
 				ErrNoSpace, inUnits(bytes), inUnits(free+s.evictable), inUnits(s.limit))
 		}

@@ -30,7 +30,6 @@ type Options struct {
 // Store holds files by CID in a folder. It is safe for concurrent use.
 type Store struct {
 	dir    string
-	limit  int64
 	logger *slog.Logger
 	opened time.Time
 	serial atomic.Uint64 // the last one given to an object
@@ -49,6 +48,8 @@ type Store struct {
 	stored    int64              // the footprint of all objects
 	evictable int64              // that of the unpinned ones
 	reserved  int64
+	limit     int64
+	waived    map[*int64]struct{} // earlier limits that still count; see SetMaxBytes
 	// removing is the size of the evicted rooms that are still on the disk. They
 	// go one by one, and removed is closed when the latest has gone.
 	removing  int64

@@ -96,6 +96,13 @@ func (d *Discovery) Offer(name string, iface []byte) error {
 	return nil
 }
 
+// Unoffer undoes [Discovery.Offer]. The DHT may still lead here, but the peer no longer answers for the name.
+func (d *Discovery) Unoffer(name string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	delete(d.offers, name)
+}
+
 func (d *Discovery) offered(name string) []functionAnswer {
 	d.mu.RLock()
 	defer d.mu.RUnlock()

@@ -27,15 +27,17 @@ type Offered struct {
 	Providers []string `json:"providers"`
 }
 
-func (n *Node) advertiseFunctions(functions []jobs.Function) error {
-	if n.config.Slots == 0 {
-		return nil
-	}
+// advertiseFunctions withdraws them from a peer with no slots. It needs n.limiting.
+func (n *Node) advertiseFunctions() error {
+	functions := slices.Clone(n.functions)
 	for _, name := range n.executor.Builtins() {
 		functions = append(functions, jobs.Function{Name: name, Doc: builtinDocs[name]})
 	}
+	slots, _ := n.executor.Limits()
 	for _, f := range functions {
-		if err := n.advertise(f); err != nil {
+		if slots == 0 {
+			n.network.Discovery().Unoffer(f.Name)
+		} else if err := n.advertise(f); err != nil {
 			return err
 		}
 	}

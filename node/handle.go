@@ -50,7 +50,9 @@ func (n *Node) Handle(f jobs.Function, run func(context.Context, *Task) error) e
 	if n.closed.Load() {
 		return ErrClosed
 	}
-	if n.config.Slots == 0 {
+	n.limiting.Lock()
+	defer n.limiting.Unlock()
+	if slots, _ := n.executor.Limits(); slots == 0 {
 		return errors.New("a node with no slots runs no functions; set Config.Slots")
 	}
 	err := n.executor.Register(f, func(ctx context.Context, call *executor.Invocation) error {
@@ -61,5 +63,6 @@ func (n *Node) Handle(f jobs.Function, run func(context.Context, *Task) error) e
 	if err != nil {
 		return err
 	}
+	n.functions = append(n.functions, f)
 	return n.advertise(f)
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/peer"
+	"golang.org/x/time/rate"
 
 	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/discovery"
@@ -61,8 +62,12 @@ type Node struct {
 	objects  *objects.Service
 	rules    *availability.Rules
 	// cgroup is nil if tasks have none. cgroupErr is why the one in the config could not be used.
-	cgroup    *cgroup.Tree
-	cgroupErr error
+	cgroup           *cgroup.Tree
+	cgroupErr        error
+	upload, download *rate.Limiter
+	// limiting orders changes to the limits, and guards functions, which are the offered and the registered ones.
+	limiting  sync.Mutex
+	functions []jobs.Function
 	// settling counts the sequences whose results are being written.
 	settling sync.WaitGroup
 
@@ -138,10 +143,10 @@ func (n *Node) openHome(context.Context) (err error) {
 
 func (n *Node) connect(ctx context.Context) (err error) {
 	c := &n.config
-	upload := blocks.NewCap(c.MaxUpload)
+	n.upload, n.download = newCap(c.MaxUpload), newCap(c.MaxDownload)
 	n.network, err = network.Start(ctx, network.Config{
 		Home: n.home, Name: c.Name, Labels: c.Labels, Listen: c.Listen, Announce: c.Announce,
-		Public: c.Public, Private: c.Private, Visitor: c.Visitor, Upload: upload,
+		Public: c.Public, Private: c.Private, Visitor: c.Visitor, Upload: n.upload,
 		Host: c.Host, Transports: c.Transports, NoGossip: c.noGossip, NoDHT: c.noDHT, Logger: c.Logger,
 	})
 	if err != nil {
@@ -149,7 +154,7 @@ func (n *Node) connect(ctx context.Context) (err error) {
 	}
 	n.onClose(n.network.Close)
 	n.exchange = blocks.NewExchange(n.network.Host(), n.store,
-		blocks.ExchangeOptions{Upload: upload, Download: blocks.NewCap(c.MaxDownload), Logger: c.Logger})
+		blocks.ExchangeOptions{Upload: n.upload, Download: n.download, Logger: c.Logger})
 	n.onClose(n.exchange.Close)
 	n.advertiseFiles()
 	return nil
@@ -198,7 +203,7 @@ func (n *Node) takeTasks(context.Context) error {
 		Functions: functions, Shares: c.Shares, Programs: c.Programs,
 		AllowNetwork: c.AllowNetwork, TrustMembers: c.TrustMembers, Sandbox: c.Sandbox, NoCommands: c.NoCommands, NoGPUs: c.NoGPUs,
 		Dial: n.dialCoordinator, Learn: n.network.Learn, MaySubmit: n.network.MaySubmit, LastHeard: n.network.LastHeard,
-		KeepPriority: c.KeepPriority, Cgroup: n.openCgroup(), NameOf: n.nameOf, Score: n.score, Logger: c.Logger,
+		KeepPriority: c.KeepPriority, Cgroup: n.openCgroup(), NameOf: n.nameOf, Members: n.creditors(), Score: n.score, Logger: c.Logger,
 	})
 	if err != nil {
 		return err
@@ -217,7 +222,8 @@ func (n *Node) takeTasks(context.Context) error {
 	}
 	n.network.OnRemoved(n.executor.Drop)
 	n.network.Discovery().OnAnnouncement(n.hear)
-	return n.advertiseFunctions(functions)
+	n.functions = functions
+	return n.advertiseFunctions()
 }
 
 func (n *Node) stopExecutor() error {
@@ -259,6 +265,20 @@ func (n *Node) dialCoordinator(ctx context.Context, id peer.ID) (task.Stream, er
 type pipe struct{ net.Conn }
 
 func (p pipe) Reset() error { return p.Close() }
+
+// creditors is nil if no other member's task will run here.
+func (n *Node) creditors() func() map[peer.ID]string {
+	if n.config.Private || n.config.Visitor && n.config.Slots == 0 {
+		return nil
+	}
+	return func() map[peer.ID]string {
+		names := map[peer.ID]string{}
+		for _, member := range n.network.Members() {
+			names[member.ID] = member.Name
+		}
+		return names
+	}
+}
 
 func (n *Node) nameOf(id peer.ID) string {
 	if member, ok := n.network.Member(id); ok {

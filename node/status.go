@@ -49,9 +49,21 @@ type Status struct {
 	DiskLimit          int64   `json:"disk_limit"`
 	CPUSecondsGiven    float64 `json:"cpu_seconds_given"`
 	CPUSecondsReceived float64 `json:"cpu_seconds_received"`
+	// Given splits CPUSecondsGiven by submitter, the largest first. Both include running tasks.
+	Given []Gift `json:"given,omitempty"`
 	// BytesSent and BytesReceived count blocks since the peer started.
 	BytesSent     int64 `json:"bytes_sent"`
 	BytesReceived int64 `json:"bytes_received"`
+}
+
+// Gift is all that this peer has done for another.
+type Gift struct {
+	// ID is empty if an earlier release logged the work, under a name that is not just one member's.
+	// With no Submitter either, the gift is the rest of the total.
+	ID         string  `json:"id,omitempty"`
+	Submitter  string  `json:"submitter,omitempty"`
+	Tasks      int     `json:"tasks"`
+	CPUSeconds float64 `json:"cpu_seconds"`
 }
 
 // RunningTask is a task that runs on this peer.
@@ -86,13 +98,14 @@ type Finding struct {
 func (n *Node) Status() Status {
 	self, work, rules, disk := n.network.Self(), n.executor.Status(), n.rules.Status(), n.store.Usage()
 	var offer task.Offer
-	if n.config.Slots > 0 {
+	slots, _ := n.executor.Limits()
+	if slots > 0 {
 		n.score("", &offer)
 	}
 	s := Status{
 		ID: self.ID.String(), Name: self.Name, Labels: self.Labels,
 		Reachability: n.network.Reachability(), Peers: len(n.network.Connected()),
-		Sandbox: work.Sandbox, SandboxNote: work.SandboxNote, Slots: n.config.Slots,
+		Sandbox: work.Sandbox, SandboxNote: work.SandboxNote, Slots: slots,
 		When: rules.When, Busy: cmp.Or(rules.Busy, work.Busy), MissingSensors: rules.MissingSensors,
 		Score: float64(offer.Score), GPUs: work.GPUs, Tasks: []RunningTask{}, Functions: append([]string{}, work.Functions...),
 		DiskUsed: disk.Bytes + disk.Reserved, DiskLimit: disk.Limit,
@@ -112,6 +125,12 @@ func (n *Node) Status() Status {
 	}
 	for _, running := range work.Tasks {
 		s.Tasks = append(s.Tasks, RunningTask(running))
+	}
+	for _, g := range work.Gifts {
+		if member, ok := n.network.Member(g.ID); ok {
+			g.Name = member.Name
+		}
+		s.Given = append(s.Given, Gift{g.ID.String(), g.Name, g.Tasks, g.CPU.Seconds()})
 	}
 	for _, traffic := range n.exchange.Traffic() {
 		s.BytesSent += traffic.Sent
@@ -162,5 +181,8 @@ func sandboxFinding(mode sandbox.Mode, note string) Finding {
 // Pause stops this peer's tasks for a time, or until [Node.Resume] if that is 0. It survives a restart.
 func (n *Node) Pause(d time.Duration) error { return n.rules.Pause(d) }
 
-// Resume ends a pause.
-func (n *Node) Resume() error { return n.rules.Resume() }
+// Resume ends a pause, and what "peer drain" began.
+func (n *Node) Resume() error {
+	n.executor.SetDraining(false)
+	return n.rules.Resume()
+}

@@ -230,6 +230,9 @@ func (c *Coordinator) hear(e *executor, s *session, message task.Up) {
 	if len(message.Verdicts) > 0 {
 		c.takeVerdicts(e, message.Verdicts)
 	}
+	if message.Revised != nil {
+		c.revise(e, *message.Revised)
+	}
 	for _, key := range message.Started {
 		if t := c.keys.tasks[key]; e.runs[t] != nil {
 			e.runs[t].started = time.Now()

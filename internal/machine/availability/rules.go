@@ -65,13 +65,14 @@ type Status struct {
 
 // Rules watches the machine and the clock, and tells the tasks when to make way.
 type Rules struct {
-	config   Config
-	hours    hours
-	machine  *machine
-	status   atomic.Pointer[Status]
-	requests chan request
-	stop     func()
-	stopped  chan struct{}
+	config Config
+	hours  hours
+	// machine is sensed, or nil while there are no tasks to rule.
+	machine, sensed *machine
+	status          atomic.Pointer[Status]
+	requests        chan request
+	stop            func()
+	stopped         chan struct{}
 
 	// The rest belongs to the goroutine of run.
 	idle                 *idleWatch
@@ -82,8 +83,10 @@ type Rules struct {
 }
 
 type request struct {
-	pause pause
-	done  chan error
+	// change precedes a new verdict, and save follows it.
+	change func()
+	save   func() error
+	done   chan error
 }
 
 // Check reports a mistake in the values of [Config.When] or [Config.Hours].
@@ -109,7 +112,7 @@ func Start(config Config) (*Rules, error) {
 
 func start(config Config, m *machine) (*Rules, error) {
 	stop := make(chan struct{})
-	r := &Rules{machine: m, requests: make(chan request), stop: sync.OnceFunc(func() { close(stop) }), stopped: make(chan struct{})}
+	r := &Rules{sensed: m, requests: make(chan request), stop: sync.OnceFunc(func() { close(stop) }), stopped: make(chan struct{})}
 	var err error
 	if r.hours, err = parse(config.When, config.Hours); err != nil {
 		return nil, err
@@ -121,18 +124,8 @@ func start(config Config, m *machine) (*Rules, error) {
 	if r.stays, err = loadStays(config.Home, config.Logger); err != nil {
 		return nil, err
 	}
-	switch {
-	case m == nil || config.When == "" && !m.desktop:
-		config.When = whenAlways
-	case config.When == "":
-		config.When = whenIdle
-	}
-	if config.Tasks == nil {
-		r.machine = nil
-	} else if config.When == whenIdle {
-		r.idle = &idleWatch{machine: m}
-	}
 	r.config = config
+	r.watchFor(config.When)
 	r.status.Store(&Status{})
 	r.judge(time.Now())
 	go r.run(stop)
@@ -141,9 +134,11 @@ func start(config Config, m *machine) (*Rules, error) {
 
 func (r *Rules) run(stop <-chan struct{}) {
 	defer close(r.stopped)
-	if r.machine != nil {
-		defer r.machine.close()
-	}
+	defer func() {
+		if r.machine != nil {
+			r.machine.close()
+		}
+	}()
 	for {
 		select {
 		case <-stop:
@@ -153,9 +148,9 @@ func (r *Rules) run(stop <-chan struct{}) {
 			r.judge(time.Now())
 		case asked := <-r.requests:
 			// The owner gets the machine back even if the disk is full.
-			r.pause = asked.pause
+			asked.change()
 			r.judge(time.Now())
-			asked.done <- r.pause.save(r.config.Home)
+			asked.done <- asked.save()
 		}
 	}
 }
@@ -246,14 +241,18 @@ func (r *Rules) Pause(length time.Duration) error {
 	if length > 0 {
 		p.Until = time.Now().Add(length).UnixMilli()
 	}
-	return r.ask(p)
+	return r.setPause(p)
 }
 
 // Resume ends a pause. The other rules still hold.
-func (r *Rules) Resume() error { return r.ask(pause{}) }
+func (r *Rules) Resume() error { return r.setPause(pause{}) }
 
-func (r *Rules) ask(p pause) error {
-	asked := request{p, make(chan error, 1)}
+func (r *Rules) setPause(p pause) error {
+	return r.ask(func() { r.pause = p }, func() error { return p.save(r.config.Home) })
+}
+
+func (r *Rules) ask(change func(), save func() error) error {
+	asked := request{change, save, make(chan error, 1)}
 	select {
 	case r.requests <- asked:
 		return <-asked.done

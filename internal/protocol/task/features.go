@@ -22,11 +22,14 @@ const FeatureZone Feature = "zone"
 // It also covers [Up.Parked] and [Down.Yield].
 const FeatureCheckpoint Feature = "checkpoint"
 
+// FeatureRevision is a coordinator's taking of [Up.Revised].
+const FeatureRevision Feature = "revision"
+
 // Features is a set. The first release has none.
 type Features []Feature
 
 // Understood are this release's.
-var Understood = Features{FeatureRecords, FeatureSoftware, FeatureImage, FeatureZone, FeatureCheckpoint}
+var Understood = Features{FeatureRecords, FeatureSoftware, FeatureImage, FeatureZone, FeatureRevision, FeatureCheckpoint}
 
 // Has reports whether a feature is in the set.
 func (fs Features) Has(f Feature) bool { return slices.Contains(fs, f) }

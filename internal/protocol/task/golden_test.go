@@ -19,6 +19,7 @@ func TestGolden(t *testing.T) {
 	golden.Message[Announcement](t, "Call") // its name in the first release
 	golden.Message[Up](t, "Up")
 	golden.Message[Up](t, "Up with Waiting")
+	golden.Message[Up](t, "Up with Revised")
 	golden.Message[Offer](t, "Offer with FullSandbox")
 	golden.Message[Failure](t, "Failure with StrictSandbox")
 	golden.Message[Down](t, "Down")

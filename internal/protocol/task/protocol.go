@@ -141,6 +141,8 @@ type Up struct {
 	// Parked tasks have no checkpoint, and stay suspended in case the owner leaves again. Copies
 	// should race them. They go on when Busy is next empty, unless they are returned first.
 	Parked []Key `cbor:"17,keyasint,omitempty"`
+	// Revised replaces the offer's slots, scores and sandbox, and all verdicts so far. The peer's tasks go on.
+	Revised *Offer `cbor:"20,keyasint,omitzero"`
 }
 
 // Down is a message to the executor. The zero value is a heartbeat.

@@ -113,11 +113,8 @@ func (e *Executor) answer(s *session, announcement task.Announcement) {
 		defer e.mu.Unlock()
 		e.lose(s)
 	}()
-	s.features = announcement.Features
-	offer := task.Offer{Job: announcement.Job, Slots: e.config.Slots, Features: task.Understood, FullSandbox: e.sandboxIs(sandbox.Namespaces)}
-	if e.config.Slots > 0 && !e.config.Score(announcement.Scorer, &offer) {
-		s.lacks = clip(fmt.Sprintf("has no scorer %q", announcement.Scorer))
-	}
+	s.features, s.announcement = announcement.Features, announcement
+	offer := e.draftOffer(s)
 	var err error
 	offer.Verdicts, err = e.judgeAll(s, announcement.Needs)
 	if err != nil || !slices.ContainsFunc(offer.Verdicts, isMet) && !announcement.Everyone {
@@ -135,6 +132,7 @@ func (e *Executor) answer(s *session, announcement task.Announcement) {
 	}
 	outbox := wire.NewOutbox[task.Up](stream, 2*task.MaxMessage)
 	defer func() {
+		e.overlap(s)
 		stream.Reset()
 		outbox.Close()
 		<-outbox.Done()
@@ -143,6 +141,16 @@ func (e *Executor) answer(s *session, announcement task.Announcement) {
 		e.work.Go(func() { e.watch(s, stream) })
 		e.read(s, stream)
 	}
+}
+
+// draftOffer takes up the present limits, and leaves the verdicts out.
+func (e *Executor) draftOffer(s *session) task.Offer {
+	s.limits, s.lacks = e.limits.Load(), ""
+	offer := task.Offer{Job: s.job.id, Slots: s.limits.slots, Features: task.Understood, FullSandbox: e.sandboxIs(sandbox.Namespaces)}
+	if scorer := s.announcement.Scorer; offer.Slots > 0 && !e.config.Score(scorer, &offer) {
+		s.lacks = clip(fmt.Sprintf("has no scorer %q", scorer))
+	}
+	return offer
 }
 
 // waitTurn lets better peers go first, and reports whether the job still wants this one.
@@ -167,7 +175,7 @@ func (e *Executor) offer(s *session, outbox *wire.Outbox[task.Up], offer task.Of
 		return false
 	}
 	j := s.job
-	s.outbox, offer.Busy = outbox, e.busy
+	s.outbox, offer.Busy = outbox, e.refusal()
 	s.noteRead()
 	j.stopWaiting()
 	j.held.moveTo(s.held)

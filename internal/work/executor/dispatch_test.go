@@ -114,7 +114,8 @@ func TestOwnerTakesThePeerBack(t *testing.T) {
 		equal(t, "busy", busy(), "its owner is at work")
 		c.awaitReturn(started)
 		synctest.Wait()
-		equal(t, "status", r.Status(), Status{Busy: "its owner is at work", Functions: []string{"nap"}})
+		equal(t, "status", r.Status(), Status{Busy: "its owner is at work", Functions: []string{"nap"},
+			Gifts: []Gift{{ID: alice, Name: "alice", Tasks: 1}}})
 
 		r.Resume()
 		equal(t, "busy", busy(), "")

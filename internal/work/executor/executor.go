@@ -18,11 +18,11 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/crypto"
 	"github.com/libp2p/go-libp2p/core/peer"
-	"github.com/shirou/gopsutil/v4/mem"
 
 	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/machine/gpu"
@@ -79,6 +79,8 @@ type Config struct {
 	// LastHeard says when any byte last came from a peer.
 	LastHeard func(peer.ID) time.Time
 	NameOf    func(peer.ID) string
+	// Members gives every member's name. It is nil on a peer that works for no other, which stores no credit.
+	Members func() map[peer.ID]string
 	// Score fills in an offer's scores, and reports whether the peer has the scorer.
 	Score func(scorer string, offer *task.Offer) bool
 	// Logger may be nil.
@@ -89,7 +91,8 @@ type Config struct {
 type Executor struct {
 	config Config
 	self   peer.ID
-	// runner and installer are nil if this peer starts no processes.
+	// runner and installer are set once, before hasRunner is. They are nil while this peer starts no processes.
+	hasRunner atomic.Bool
 	runner    *runner.Runner
 	installer *software.Installer
 	// memory is what all tasks may reserve together, or 0 if it is not known.
@@ -98,6 +101,10 @@ type Executor struct {
 	digests digests
 	disk    freeDisk
 	log     *taskLog
+	ledger  ledger
+	// limits has config.Slots, config.MaxMemory and memory for those who do not hold the mutex, which guards these three.
+	limits  atomic.Pointer[limits]
+	closing chan struct{}
 	// copying has a value for each [task.Copy] that is being fetched.
 	copying chan struct{}
 	work    sync.WaitGroup
@@ -111,6 +118,8 @@ type Executor struct {
 	// busy says why no task is taken. While it is set, running tasks are suspended.
 	busy    string
 	leaving bool
+	// draining refuses new tasks, and lets the running ones go on.
+	draining bool
 
 	running []*run
 	idle    []*slot
@@ -143,7 +152,7 @@ func Start(config Config) (*Executor, error) {
 		return nil, errors.New("the number of slots and the memory limit cannot be negative")
 	}
 	e := &Executor{
-		config: config, memory: config.MaxMemory, copying: make(chan struct{}, maxCopying),
+		config: config, closing: make(chan struct{}), copying: make(chan struct{}, maxCopying),
 		functions: map[string]*function{}, jobs: map[jobKey]*job{}, accounts: map[peer.ID]*account{},
 		sessionsOf: map[peer.ID]int{}, over: overRuns{set: map[sessionKey]bool{}},
 	}
@@ -166,6 +175,9 @@ func Start(config Config) (*Executor, error) {
 	if e.log, err = openLog(config.Home, config.Logger); err != nil {
 		return nil, fmt.Errorf("open the log of tasks: %w", err)
 	}
+	if err := e.openLedger(); err != nil {
+		return nil, err
+	}
 	if err := os.RemoveAll(e.goFolders()); err != nil {
 		config.Logger.Warn("cannot remove what earlier tasks left", "error", err)
 	}
@@ -174,17 +186,16 @@ func Start(config Config) (*Executor, error) {
 			return nil, err
 		}
 	}
+	e.publishLimits()
+	if config.Members != nil {
+		e.work.Go(e.keepLedger)
+	}
 	return e, nil
 }
 
 func (e *Executor) goFolders() string { return filepath.Join(e.config.Home, "work", "functions") }
 
 func (e *Executor) startRunner() (err error) {
-	if e.memory == 0 {
-		if machine, err := mem.VirtualMemory(); err == nil {
-			e.memory = int64(machine.Total)
-		}
-	}
 	e.runner, err = runner.New(runner.Config{
 		Dir: filepath.Join(e.config.Home, "work", "runner"), Hidden: []string{e.config.Home}, Bindable: e.config.Home,
 		Mode: sandbox.Mode(e.config.Sandbox), KeepPriority: e.config.KeepPriority, Cgroup: e.config.Cgroup,
@@ -194,12 +205,13 @@ func (e *Executor) startRunner() (err error) {
 	}
 	mode, _ := e.runner.Sandbox()
 	e.installer = software.NewInstaller(e.config.Store, e.config.Trees, e.config.Home, mode)
+	e.hasRunner.Store(true)
 	return nil
 }
 
 // takesCommands reports whether members may run what they like here.
 func (e *Executor) takesCommands() bool {
-	if e.runner == nil {
+	if !e.hasRunner.Load() {
 		return false
 	}
 	mode, _ := e.runner.Sandbox()
@@ -211,7 +223,7 @@ func (e *Executor) Builtins() []string {
 	switch {
 	case e.takesCommands():
 		return []string{task.FunctionRun, task.FunctionWasm}
-	case e.runner != nil:
+	case e.hasRunner.Load():
 		return []string{task.FunctionWasm}
 	}
 	return nil
@@ -222,10 +234,18 @@ func (e *Executor) Builtins() []string {
 func (e *Executor) Close() error {
 	e.mu.Lock()
 	e.leaving = true
+	select {
+	case <-e.closing:
+	default:
+		close(e.closing)
+	}
 	e.dropSpare()
 	e.dropJobs(errLeft, func(*job) bool { return true })
 	e.mu.Unlock()
 	e.work.Wait()
 	e.log.flush()
+	if e.config.Members != nil {
+		e.ledger.save(e.config.Home, e.config.Logger)
+	}
 	return nil
 }

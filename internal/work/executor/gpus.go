@@ -11,7 +11,7 @@ import (
 
 // detectGPUs is put off until somebody asks, since it wakes the cards.
 func (e *Executor) detectGPUs() ([]gpu.GPU, error) {
-	if e.config.NoGPUs || e.config.Slots == 0 {
+	if e.config.NoGPUs {
 		return nil, nil
 	}
 	found, err := gpu.Detect()

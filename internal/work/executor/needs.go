@@ -31,6 +31,9 @@ const (
 type need struct {
 	task.Need
 	verdict task.Verdict
+	// limits are those that it was judged by. withdrawn is set if earlier ones let the peer meet it, and these do not.
+	limits    *limits
+	withdrawn bool
 	// function is nil for the built-in ones.
 	function *function
 	view     sandbox.View
@@ -56,11 +59,7 @@ func (e *Executor) judgeAll(s *session, asked []task.Need) ([]task.Verdict, erro
 		if s.ctx.Err() != nil {
 			break
 		}
-		n := &need{Need: a}
-		n.CPUs = max(n.CPUs, 1)
-		if n.verdict.Lacks = s.lacks; s.lacks == "" {
-			n.verdict.Lacks = clip(e.judge(n))
-		}
+		n := e.judged(s, a)
 		s.needs, verdicts = append(s.needs, n), append(verdicts, n.verdict)
 	}
 	e.mu.Lock()
@@ -71,6 +70,15 @@ func (e *Executor) judgeAll(s *session, asked []task.Need) ([]task.Verdict, erro
 		}
 	}
 	return verdicts, nil
+}
+
+func (e *Executor) judged(s *session, asked task.Need) *need {
+	n := &need{Need: asked, limits: s.limits}
+	n.CPUs = max(n.CPUs, 1)
+	if n.verdict.Lacks = s.lacks; s.lacks == "" {
+		n.verdict.Lacks = clip(e.judge(n))
+	}
+	return n
 }
 
 func isMet(v task.Verdict) bool { return v.Lacks == "" }
@@ -90,7 +98,7 @@ func (e *Executor) admitNeeds(s *session, weight int) bool {
 
 // judge fills a need in, and says what the peer lacks for it.
 func (e *Executor) judge(n *need) string {
-	if e.config.Slots == 0 {
+	if n.limits.slots == 0 {
 		return "takes no tasks (it has no slots)"
 	}
 	if feature := task.Understood.Lacks(n.Features); feature != "" {
@@ -140,20 +148,21 @@ func (e *Executor) checkFunction(n *need) string {
 }
 
 func (e *Executor) checkSize(n *need) string {
+	l := n.limits
 	switch {
-	case n.CPUs > e.config.Slots:
-		return fmt.Sprintf("has too few slots: %d, for a task of %d cpus", e.config.Slots, n.CPUs)
-	case e.memory > 0 && n.Memory > e.memory:
-		return fmt.Sprintf("has too little memory: %s, for a task of %s", units.FormatSize(e.memory), units.FormatSize(n.Memory))
+	case n.CPUs > l.slots:
+		return fmt.Sprintf("has too few slots: %d, for a task of %d cpus", l.slots, n.CPUs)
+	case l.memory > 0 && n.Memory > l.memory:
+		return fmt.Sprintf("has too little memory: %s, for a task of %s", units.FormatSize(l.memory), units.FormatSize(n.Memory))
 	case n.Memory > 0:
-		n.reserved = min(n.Memory, e.memory)
+		n.reserved = min(n.Memory, l.memory)
 		n.limit = n.Memory
 	default:
-		n.reserved = e.config.MaxMemory / int64(e.config.Slots) * int64(n.CPUs)
-		n.limit = cmp.Or(n.reserved, e.memory)
+		n.reserved = l.maxMemory / int64(l.slots) * int64(n.CPUs)
+		n.limit = cmp.Or(n.reserved, l.memory)
 	}
-	if n.verdict.AtOnce = e.config.Slots / n.CPUs; n.reserved > 0 {
-		n.verdict.AtOnce = int(min(int64(n.verdict.AtOnce), e.memory/n.reserved))
+	if n.verdict.AtOnce = l.slots / n.CPUs; n.reserved > 0 {
+		n.verdict.AtOnce = int(min(int64(n.verdict.AtOnce), l.memory/n.reserved))
 	}
 	return ""
 }

@@ -47,7 +47,7 @@ func (e *Executor) setBusy(reason string) {
 		}
 	}
 	for _, s := range e.sessions() {
-		s.send(task.Up{Busy: &reason})
+		e.tellBusy(s)
 	}
 }
 
@@ -136,19 +136,19 @@ type Status struct {
 	GPUs      []string
 	// CPUGiven is the CPU time of all tasks that ever ran here for other peers.
 	CPUGiven time.Duration
+	Gifts    []Gift
 }
 
 // Status says what the executor does just now.
 func (e *Executor) Status() Status {
-	status := Status{Functions: e.Builtins(), CPUGiven: e.log.cpuGiven()}
-	if e.runner != nil {
+	status := Status{Functions: e.Builtins()}
+	status.Gifts, status.CPUGiven = e.given()
+	if e.hasRunner.Load() {
 		mode, note := e.runner.Sandbox()
 		status.Sandbox, status.SandboxNote = string(mode), note
 		if !e.takesCommands() {
 			status.SandboxNote += "; so only wasm and offered functions run, unless you give --trust-members"
 		}
-	}
-	if e.runner != nil {
 		found, _ := e.gpus() // a job that asks for one is told why there is none
 		for _, g := range found {
 			status.GPUs = append(status.GPUs, g.Name)
@@ -156,7 +156,7 @@ func (e *Executor) Status() Status {
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	status.Busy = e.busy
+	status.Busy = e.refusal()
 	status.Functions = append(status.Functions, slices.Sorted(maps.Keys(e.functions))...)
 	for _, r := range e.running {
 		status.Tasks = append(status.Tasks, r.describe())

@@ -162,13 +162,16 @@ func (e *Executor) environment(r *run) []string {
 }
 
 func (e *Executor) record(r *run, receipt task.Receipt) {
-	entry := LogEntry{Running: r.describe(), Command: clip(r.command()), Outcome: "done", Wall: receipt.Wall, CPU: receipt.CPU}
+	entry := LogEntry{Running: r.describe(), Command: clip(r.command()), Outcome: "done", Wall: receipt.Wall, CPU: e.credit(r, receipt.CPU, true)}
+	if entry.Wall == 0 && r.ctx.Err() != nil && !r.began.IsZero() {
+		entry.Wall = time.Since(r.began)
+	}
 	if cause := context.Cause(r.ctx); cause != nil && !errors.Is(cause, context.Canceled) {
 		entry.Outcome = cause.Error()
 	} else if receipt.Failure != nil {
 		entry.Outcome = "failed: " + receipt.Failure.Reason
 	}
-	given := receipt.CPU
+	given := entry.CPU
 	if r.job.submitter == e.self {
 		given = 0
 	}

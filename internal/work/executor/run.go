@@ -85,6 +85,8 @@ type run struct {
 	began  time.Time
 	script string
 
+	credit credit
+
 	// The rest is guarded by Executor.mu.
 	state state
 	// claims are the sessions that wait for its receipt.
@@ -136,7 +138,7 @@ func (e *Executor) assign(s *session, a *task.Assign, size int) error {
 	defer e.mu.Unlock()
 	switch {
 	case s.over, e.answerFromEarlier(s, a.Key):
-	case e.busy != "" || e.leaving:
+	case e.refusal() != "" || e.leaving || n.withdrawn || e.outgrown(n):
 		s.send(task.Up{Returned: []task.Key{a.Key}})
 	case refusal != nil:
 		e.refuse(s, r, refusal)

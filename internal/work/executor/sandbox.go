@@ -10,7 +10,7 @@ import (
 )
 
 func (e *Executor) sandboxIs(wanted sandbox.Mode) bool {
-	if e.runner == nil {
+	if !e.hasRunner.Load() {
 		return false
 	}
 	mode, _ := e.runner.Sandbox()

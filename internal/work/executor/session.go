@@ -34,13 +34,20 @@ type session struct {
 	// began and sinceBegan say when a byte last came, on the monotonic clock.
 	began      time.Time
 	sinceBegan atomic.Int64
+	// replaced is set if it has made way for another session to the same coordinator.
+	replaced atomic.Bool
+	// announcement is set before the offer.
+	announcement task.Announcement
 
 	// These belong to the goroutine that reads the stream. lacks is set if the peer meets no need of the job.
 	needs []*need
 	lacks string
 	// features are the coordinator's.
 	features task.Features
-	zone     zone.Zone
+	// limits are those that the coordinator has heard of.
+	limits *limits
+	// sentZone is the coordinator's, and zone what tasks get of it.
+	sentZone, zone zone.Zone
 	// peek is yet to be answered, and peeked is when the last was.
 	peek   task.Peek
 	peeked time.Time
@@ -48,6 +55,10 @@ type session struct {
 	// The rest is guarded by Executor.mu. The outbox is nil until the offer is made.
 	outbox         *wire.Outbox[task.Up]
 	over, unwanted bool
+	// outdated is since when a coordinator that knows no revisions has had old limits, and onHold
+	// that it was told to send no tasks. mayBeSentUnfit says that it counts on a need that is no longer met.
+	outdated               time.Time
+	onHold, mayBeSentUnfit bool
 	// helps is set if the peer meets any of the needs.
 	helps bool
 	// lacked names the functions of the needs that it does not meet.
@@ -188,16 +199,15 @@ func (e *Executor) read(s *session, stream task.Stream) {
 
 // obey acts on a message of size bytes. Its error means that the coordinator broke the protocol.
 func (e *Executor) obey(s *session, message task.Down, size int) error {
+	if s.limits != e.limits.Load() && !message.End {
+		e.revise(s)
+	}
 	if message.Zone != nil {
 		if err := message.Zone.Validate(); err != nil {
 			return err
 		}
-		// With no sandbox, the owner's programs must not be made to read a caller's file.
-		if s.zone = *message.Zone; !e.takesCommands() && !s.zone.Installed() {
-			s.zone = zone.Zone{Name: s.zone.Rule()}
-		} else if !e.takesCommands() {
-			s.zone.File = nil
-		}
+		s.sentZone = *message.Zone
+		e.takeZone(s)
 	}
 	if len(message.Ask) > 0 {
 		verdicts, err := e.judgeAll(s, message.Ask)
@@ -233,6 +243,18 @@ func (e *Executor) obey(s *session, message task.Down, size int) error {
 	return nil
 }
 
+func (e *Executor) takeZone(s *session) {
+	// With no sandbox, the owner's programs must not be made to read a caller's file.
+	if s.zone = s.sentZone; e.takesCommands() || s.zone.Name == "" && s.zone.File == nil {
+		return
+	}
+	if s.zone.Installed() {
+		s.zone.File = nil
+	} else {
+		s.zone = zone.Zone{Name: s.zone.Rule()}
+	}
+}
+
 // takeBack returns the recalled tasks that have not started, and all the cancelled.
 func (e *Executor) takeBack(s *session, recalled, cancelled []task.Key) {
 	var returned []task.Key
@@ -251,6 +273,7 @@ func (e *Executor) takeBack(s *session, recalled, cancelled []task.Key) {
 // watch sends heartbeats, and breaks the stream when the session or its lease ends.
 func (e *Executor) watch(s *session, stream task.Stream) {
 	defer stream.Reset()
+	defer e.overlap(s)
 	ticker := time.NewTicker(task.Heartbeat)
 	defer ticker.Stop()
 	for last := time.Now(); ; {
@@ -276,6 +299,7 @@ func (e *Executor) watch(s *session, stream task.Stream) {
 			e.dropDelivered(s.job)
 			e.relieveSlots()
 			e.breakStall()
+			e.rejoinIfIdle(s)
 		}
 		e.mu.Unlock()
 	}

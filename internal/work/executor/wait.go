@@ -111,7 +111,8 @@ func (e *Executor) stopResuming(r *run) {
 func (e *Executor) resumeAll() bool {
 	for len(e.resuming) > 0 {
 		r := e.resuming[0]
-		if !e.fits(r) || slices.ContainsFunc(r.gpus, e.gpuInUse) {
+		// The limits may have been lowered below what it started with.
+		if !e.fits(r) && e.cpusInUse > 0 || slices.ContainsFunc(r.gpus, e.gpuInUse) {
 			return false
 		}
 		e.giveSlotsBack(r)
