@@ -170,7 +170,30 @@ paths:
       requestBody: {content: {application/json: {schema: {type: object, properties: {seconds: {type: number}}}}}}
       responses: *done
   /v1/peer/resume:
-    post: {summary: Ends a pause., x-page: true, responses: *done}
+    post: {summary: Ends a pause or a drain., x-page: true, responses: *done}
+  /v1/peer/drain:
+    get:
+      summary: Says what stopping the peer would lose. It is drained when it has no tasks and no uncollected jobs.
+      x-page: true
+      responses: &drainage
+        "200": {description: What a drain waits for., content: {application/json: {schema: {$ref: "#/components/schemas/Drainage"}}}}
+        default: *error
+    post: {summary: "Takes no new tasks until resume or a restart, and does not wait.", x-page: true, responses: *drainage}
+  /v1/peer/settings:
+    get:
+      summary: Lists the settings. The page's key gets only those that are live.
+      x-page: true
+      responses: &settings
+        "200": {description: The settings., content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/Setting"}}}}}
+        default: *error
+    post:
+      summary: Stores settings, all or none, and applies those that are live. The page's key changes only those.
+      x-page: true
+      requestBody:
+        content:
+          application/json:
+            schema: {type: object, properties: {set: {type: array, items: {type: string}, description: "KEY=VALUE, or KEY= for the default. Relative paths start from the home."}}}
+      responses: *settings
   /v1/peer/clean:
     post:
       summary: Frees all that is only cached.
@@ -436,8 +459,43 @@ components:
         disk_limit: {type: integer}
         cpu_seconds_given: {type: number}
         cpu_seconds_received: {type: number}
+        given:
+          description: What each submitter was given, the largest first. An entry with no id and no submitter is the rest of the total.
+          type: array
+          items:
+            type: object
+            required: [tasks, cpu_seconds]
+            properties: {id: {type: string}, submitter: {type: string}, tasks: {type: integer}, cpu_seconds: {type: number}}
         bytes_sent: {type: integer}
         bytes_received: {type: integer}
+    Setting:
+      type: object
+      required: [key, source, pending, live]
+      properties:
+        key: {type: string}
+        values: {type: array, items: {type: string}, description: "Those in force, as they were typed. The default has none."}
+        source: {type: string, enum: [flag, variable, file, default], description: A flag or a variable overrides the file.}
+        stored: {type: array, items: {type: string}, description: Those in config.yaml.}
+        pending: {type: boolean, description: The next start will replace values by stored.}
+        live: {type: boolean, description: A change needs no restart.}
+        number: {type: integer, description: "An amount in force, in cores, bytes or bytes a second. A rate of 0 has no limit."}
+        default: {type: integer, description: "The amount if the setting is not given: all cores, all memory, the free disk space, or 0."}
+    Drainage:
+      type: object
+      required: ["on"]
+      properties:
+        "on": {type: boolean}
+        tasks:
+          type: array
+          items:
+            type: object
+            required: [job, submitter, step, since]
+            properties: {job: {type: string}, job_name: {type: string}, submitter: {type: string}, step: {type: string}, item: {type: string}, since: *time}
+        suspended: {type: string, description: Why the tasks stand still.}
+        uncollected:
+          description: Jobs that have results here, and whose coordinator is away.
+          type: array
+          items: {type: object, required: [job, job_name, submitter], properties: {job: {type: string}, job_name: {type: string}, submitter: {type: string}}}
     RunningTask:
       type: object
       required: [job, job_name, submitter, step, item, since]

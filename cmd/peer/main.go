@@ -18,6 +18,6 @@ func main() {
   bob$   peer join TOKEN && peer run &`,
 	},
 		runCommand, stopCommand, inviteCommand, joinCommand, statusCommand, listCommand, uiCommand, doctorCommand,
-		pauseCommand, resumeCommand, logCommand, cleanCommand, revokeCommand, leaveCommand, serviceCommand,
+		setCommand, pauseCommand, drainCommand, resumeCommand, logCommand, cleanCommand, revokeCommand, leaveCommand, serviceCommand,
 	))
 }

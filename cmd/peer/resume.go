@@ -9,8 +9,8 @@ import (
 func resumeCommand(env *session.Env) *cobra.Command {
 	return &cobra.Command{
 		Use:     "resume",
-		Short:   "End a pause",
-		Long:    `End a pause. The rules of --when and --hours still hold.`,
+		Short:   "End a pause or a drain",
+		Long:    `End a pause or a drain. The rules of --when and --hours still hold.`,
 		Example: `  peer resume`,
 		Args:    session.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error {

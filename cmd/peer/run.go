@@ -73,7 +73,8 @@ func run(ctx context.Context, env *session.Env, settings *config.Settings) error
 		debug.SetGCPercent(gcPercent)
 	}
 	defer runtime.KeepAlive(make([]byte, heapFloor))
-	page := web.New(n, c)
+	live := settings.Live(n)
+	page := web.New(n, live)
 	if settings.Metrics != "" {
 		addr, err := page.Metrics(settings.Metrics)
 		if err != nil {
@@ -91,7 +92,7 @@ func run(ctx context.Context, env *session.Env, settings *config.Settings) error
 		case <-ctx.Done():
 		}
 	})
-	err = claim.Serve(ctx, n, page.Open)
+	err = claim.Serve(ctx, n, live, page.Open)
 	page.Close()
 	cancel()
 	greeting.Wait()

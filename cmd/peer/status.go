@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -65,16 +66,46 @@ func statusRows(s node.Status) [][]string {
 	} else {
 		rows = append(rows, workerRows(s)...)
 	}
+	if s.Slots > 0 || len(s.Tasks) > 0 {
+		rows = appendRows(rows, "tasks", taskLines(s.Tasks))
+	}
 	disk := terminal.Bytes(s.DiskUsed)
 	if s.DiskLimit > 0 {
 		disk += " of " + terminal.Bytes(s.DiskLimit)
 	}
-	return append(rows,
+	rows = append(rows,
 		[]string{"load", fmt.Sprintf("%.0f%% of the CPU", 100*s.Load)},
 		[]string{"disk", disk},
 		[]string{"CPU time", terminal.Seconds(s.CPUSecondsGiven) + " given, " + terminal.Seconds(s.CPUSecondsReceived) + " received"},
 		[]string{"blocks", terminal.Bytes(s.BytesSent) + " sent, " + terminal.Bytes(s.BytesReceived) + " received"},
 	)
+	if len(s.Given) > 0 {
+		rows = appendRows(rows, "given to", giftLines(s.Given))
+	}
+	return rows
+}
+
+func giftLines(gifts []node.Gift) (lines []string) {
+	const mostShown = 10
+	namesakes := map[string]int{}
+	for _, g := range gifts {
+		namesakes[g.Submitter]++
+	}
+	for _, g := range gifts[:min(len(gifts), mostShown)] {
+		who := cmp.Or(g.Submitter, "others")
+		if namesakes[g.Submitter] > 1 && g.ID != "" {
+			who += " (" + g.ID + ")"
+		}
+		line := fmt.Sprintf("%s: %s of CPU", who, terminal.Seconds(g.CPUSeconds))
+		if g.Tasks > 0 {
+			line += ", " + terminal.Count(g.Tasks, "task")
+		}
+		lines = append(lines, line)
+	}
+	if len(gifts) > mostShown {
+		lines = append(lines, fmt.Sprintf("and %d more; see --json", len(gifts)-mostShown))
+	}
+	return lines
 }
 
 func workerRows(s node.Status) [][]string {
@@ -101,12 +132,15 @@ func workerRows(s node.Status) [][]string {
 	if len(s.MissingSensors) > 0 {
 		rows = append(rows, []string{"cannot sense", strings.Join(s.MissingSensors, ", ")})
 	}
-	var tasks []string
-	for _, t := range s.Tasks {
-		tasks = append(tasks, fmt.Sprintf("%s of %s, for %s, %s so far",
+	return rows
+}
+
+func taskLines(tasks []node.RunningTask) (lines []string) {
+	for _, t := range tasks {
+		lines = append(lines, fmt.Sprintf("%s of %s, for %s, %s so far",
 			strings.TrimSpace(t.Step+" "+t.Item), t.JobName, t.Submitter, terminal.Duration(time.Since(t.Since))))
 	}
-	return appendRows(rows, "tasks", tasks)
+	return lines
 }
 
 // appendRows adds a row for each value, under one heading.

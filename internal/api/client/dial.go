@@ -106,7 +106,7 @@ func (b body) Close() error { return b.close() }
 
 // InProcess returns a client of a node in this process. Close it before the node.
 func InProcess(n *node.Node) *Client {
-	c, api := new(Client), server.Handler(n, server.Owner)
+	c, api := new(Client), server.Handler(n, nil, server.Owner)
 	c.send = func(r *http.Request) (*http.Response, error) {
 		out, in := io.Pipe()
 		w := &pipedResponse{PipeWriter: in, status: make(chan int, 1), header: http.Header{}}

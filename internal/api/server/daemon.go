@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/moyai-net/moyai/internal/cli/config"
 	"github.com/moyai-net/moyai/node"
 )
 
@@ -35,14 +36,14 @@ func (d *daemon) explain(err error) error {
 }
 
 // Serve answers calls on a node until ctx ends or a client says stop, and returns when the last call has ended.
-func (c *Claim) Serve(ctx context.Context, n *node.Node, openPage func(port int) (Links, error)) error {
+func (c *Claim) Serve(ctx context.Context, n *node.Node, settings *config.Live, openPage func(port int) (Links, error)) error {
 	l, err := c.listen()
 	if err != nil {
 		return fmt.Errorf("open the daemon's socket: %w", err)
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	api := handler(n, Owner, &daemon{ctx, stop, openPage})
+	api := handler(n, settings, Owner, &daemon{ctx, stop, openPage})
 	var running sync.WaitGroup
 	server := NewHTTPServer(ctx, &running, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+l.token)) == 1 {

@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"strings"
 
+	"github.com/moyai-net/moyai/internal/cli/config"
 	"github.com/moyai-net/moyai/internal/job/registry"
 	"github.com/moyai-net/moyai/node"
 )
@@ -25,6 +26,9 @@ type Call struct {
 	// daemon is nil for a node in the client's own process.
 	daemon *daemon
 	events *eventWriter
+	// settings are nil unless the call came to a daemon by HTTP.
+	settings *config.Live
+	audience Audience
 }
 
 // Registry has the node's jobs.
@@ -63,10 +67,12 @@ func route[In, Out any](pattern string, audience Audience, run func(context.Cont
 	return Route[In, Out]{method, path, run}
 }
 
-// Handler answers the routes that an audience may use. The caller checks who asks.
-func Handler(n *node.Node, audience Audience) http.Handler { return handler(n, audience, nil) }
+// Handler answers the routes that an audience may use. The caller checks who asks. Only a daemon has settings.
+func Handler(n *node.Node, settings *config.Live, audience Audience) http.Handler {
+	return handler(n, settings, audience, nil)
+}
 
-func handler(n *node.Node, audience Audience, d *daemon) http.Handler {
+func handler(n *node.Node, settings *config.Live, audience Audience, d *daemon) http.Handler {
 	mux := http.NewServeMux()
 	for _, e := range routes {
 		mux.HandleFunc(e.pattern, func(w http.ResponseWriter, r *http.Request) {
@@ -75,7 +81,7 @@ func handler(n *node.Node, audience Audience, d *daemon) http.Handler {
 				return
 			}
 			w.Header().Set("Content-Type", "application/json")
-			if out, err := e.run(Call{n, d, &eventWriter{w: w}}, r); err != nil {
+			if out, err := e.run(Call{n, d, &eventWriter{w: w}, settings, audience}, r); err != nil {
 				refuse(w, d.explain(err))
 			} else {
 				writeLine(w, out)

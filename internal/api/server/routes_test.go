@@ -121,7 +121,8 @@ func TestEveryRouteAnswersAsDescribed(t *testing.T) {
 	c.ok("DELETE "+file, "")
 
 	for _, call := range []string{"GET /v1/peer/ready", "GET /v1/peer/log?limit=5", "GET /v1/peer/doctor", "GET /v1/peers", "GET /v1/functions",
-		"POST /v1/peer/pause", "GET /v1/peer", "POST /v1/peer/resume", "POST /v1/peer/clean", "POST /v1/peer/page"} {
+		"POST /v1/peer/pause", "POST /v1/peer/drain", "GET /v1/peer/drain", "GET /v1/peer/settings", "GET /v1/peer",
+		"POST /v1/peer/resume", "POST /v1/peer/clean", "POST /v1/peer/page"} {
 		c.ok(call, "")
 	}
 	other := newCaller(t)
@@ -129,6 +130,7 @@ func TestEveryRouteAnswersAsDescribed(t *testing.T) {
 	other.ok("POST /v1/peer/leave", "")
 	other.ok("POST /v1/peer/join", fmt.Sprintf(`{"token": %q}`, valueOf("token", c.ok("POST /v1/peer/invite", `{"seconds": 600}`))))
 	c.ok("POST /v1/peer/revoke", fmt.Sprintf(`{"name": %q}`, valueOf("id", other.ok("GET /v1/peer", ""))))
+	c.ok("POST /v1/peer/settings", `{"set": ["slots=3", "name=new"]}`, `"source":"file","stored":["3"],"pending":false,"live":true,"number":3`, `"stored":["new"],"pending":true`)
 	c.ok("POST /v1/peer/stop", "")
 	for pattern := range c.unused {
 		t.Errorf("this test does not call %s", pattern)
@@ -146,6 +148,7 @@ func TestBadRequestsSayWhatIsWrong(t *testing.T) {
 		{"POST /v1/jobs" + in, "", "no steps"},
 		{"POST /v1/jobs" + in + "&open=perhaps", "steps: []", "open cannot be"},
 		{"POST /v1/jobs" + in + "&opne=true", "steps: []", "opne"},
+		{"POST /v1/peer/settings", `{"set": ["slots=many"]}`, "whole number"},
 		{"POST /v1/peer/pause", `{"minutes": 1}`, "minutes"},
 		{"POST /v1/peer/pause", `{"seconds": -1}`, "seconds"},
 		{"GET /v1/jobs/last/tasks?state=fine", "", "not a state"},

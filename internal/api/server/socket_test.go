@@ -18,6 +18,7 @@ import (
 	"github.com/moyai-net/moyai/internal/api/client"
 	"github.com/moyai-net/moyai/internal/api/server"
 	"github.com/moyai-net/moyai/internal/api/web"
+	"github.com/moyai-net/moyai/internal/cli/config"
 	"github.com/moyai-net/moyai/internal/job/registry"
 	"github.com/moyai-net/moyai/internal/protocol/wire"
 	"github.com/moyai-net/moyai/internal/testing/nodetest"
@@ -36,14 +37,16 @@ func check(t *testing.T, err error) {
 func daemon(t *testing.T, home string) (n *node.Node, c *client.Client, stop func()) {
 	claim, err := server.NewClaim(t.Context(), home)
 	check(t, err)
-	config := nodetest.Config(t, "me", 1)
-	config.Home = home
-	n, err = node.Start(t.Context(), config)
+	settings := config.New()
+	settings.Node = nodetest.Config(t, "me", 1)
+	settings.Node.Home = home
+	n, err = node.Start(t.Context(), settings.Node)
 	check(t, err)
-	page := web.New(n, config)
+	live := settings.Live(n)
+	page := web.New(n, live)
 	ctx, cancel := context.WithCancel(t.Context())
 	served := make(chan error, 1)
-	go func() { served <- claim.Serve(ctx, n, page.Open) }()
+	go func() { served <- claim.Serve(ctx, n, live, page.Open) }()
 	stop = sync.OnceFunc(func() {
 		cancel()
 		page.Close()

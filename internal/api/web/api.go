@@ -25,7 +25,7 @@ const (
 // api answers the page's own routes, which are views of the local API's, and the part of that API that its key allows.
 func (s *Server) api() http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("/v1/", server.Handler(s.node, server.Page))
+	mux.Handle("/v1/", server.Handler(s.node, s.settings, server.Page))
 	mux.Handle("GET /api/self", read(s, 0, s.self))
 	mux.Handle("GET /api/given", read(s, 0, s.given))
 	mux.Handle("GET /api/jobs", read(s, 0, s.latestJobs))

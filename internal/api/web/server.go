@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/moyai-net/moyai/internal/api/server"
+	"github.com/moyai-net/moyai/internal/cli/config"
 	"github.com/moyai-net/moyai/node"
 )
 
@@ -38,10 +39,10 @@ const (
 
 // Server serves a node's page and metrics. It listens nowhere until it is asked to.
 type Server struct {
-	node   *node.Node
-	config node.Config
-	token  string
-	recent cache
+	node     *node.Node
+	settings *config.Live
+	token    string
+	recent   cache
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -54,9 +55,9 @@ type Server struct {
 	ticket string
 }
 
-// New returns the server of a node that was started with config. Close it before the node.
-func New(n *node.Node, config node.Config) *Server {
-	s := &Server{node: n, config: config, token: rand.Text(), recent: cache{answers: map[string]*answer{}}}
+// New returns the server of a node and its settings. Close it before the node.
+func New(n *node.Node, settings *config.Live) *Server {
+	s := &Server{node: n, settings: settings, token: rand.Text(), recent: cache{answers: map[string]*answer{}}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/moyai-net/moyai/internal/cli/config"
 	"github.com/moyai-net/moyai/internal/testing/nodetest"
 	"github.com/moyai-net/moyai/jobs"
 	"github.com/moyai-net/moyai/node"
@@ -24,9 +25,10 @@ type visitor struct {
 }
 
 func serving(t *testing.T, slots int) (*node.Node, *Server, visitor) {
-	config := nodetest.Config(t, "me", slots)
-	n := nodetest.Start(t, config)
-	s := New(n, config)
+	settings := config.New()
+	settings.Node = nodetest.Config(t, "me", slots)
+	n := nodetest.Start(t, settings.Node)
+	s := New(n, settings.Live(n))
 	t.Cleanup(s.Close)
 	links, err := s.Open(0)
 	nodetest.Must(t, err)

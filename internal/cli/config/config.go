@@ -37,13 +37,17 @@ type Settings struct {
 	flags *pflag.FlagSet
 	// repeats names the flags that may be given several times.
 	repeats map[string]bool
+	// given has the values that each setting was given, as they were typed.
+	given        map[string][]string
+	fromVariable map[string]bool
 	// base is the folder that relative paths start from. Empty is the working folder.
 	base string
 }
 
 // New returns the default settings.
 func New() *Settings {
-	s := &Settings{flags: pflag.NewFlagSet("settings", pflag.ContinueOnError), repeats: map[string]bool{}}
+	s := &Settings{flags: pflag.NewFlagSet("settings", pflag.ContinueOnError), repeats: map[string]bool{},
+		given: map[string][]string{}, fromVariable: map[string]bool{}}
 	s.flags.SortFlags = false
 	c, f := &s.Node, s.flags
 	c.Slots = runtime.NumCPU()
@@ -76,7 +80,29 @@ func New() *Settings {
 	f.Var(flagvalue.Choice(&c.Sandbox, "namespaces", "landlock", "none"), "sandbox", "insist on one sandbox (default: the strongest that works)")
 	f.Var(flagvalue.Func("[HOST:]PORT", s.setMetrics), "metrics", "serve Prometheus metrics; a port alone is on loopback (default: none)")
 	f.Var(flagvalue.Func("LEVEL", s.setLogLevel), "log-level", "debug, info, warn or error (default: info)")
+	f.VisitAll(func(flag *pflag.Flag) { flag.Value = noted{flag.Value, s, flag.Name} })
 	return s
+}
+
+// noted is a setting that remembers what it was given.
+type noted struct {
+	pflag.Value
+	settings *Settings
+	key      string
+}
+
+func (n noted) Set(text string) error {
+	given := n.settings.given
+	if !n.settings.repeats[n.key] {
+		delete(given, n.key)
+	}
+	given[n.key] = append(given[n.key], text)
+	return n.Value.Set(text)
+}
+
+func (s *Settings) keys() (keys []string) {
+	s.flags.VisitAll(func(flag *pflag.Flag) { keys = append(keys, flag.Name) })
+	return keys
 }
 
 // Flags returns the settings as flags.
@@ -119,7 +145,7 @@ func (s *Settings) loadVariable(flag *pflag.Flag) error {
 			return fmt.Errorf("$%s cannot be %q: %w", name, value, err)
 		}
 	}
-	flag.Changed = true
+	flag.Changed, s.fromVariable[flag.Name] = true, true
 	return nil
 }
 

@@ -33,6 +33,10 @@ func (s *Settings) loadFile(path string) error {
 	} else if err != nil {
 		return fmt.Errorf("cannot read %s: %w", path, err)
 	}
+	return s.loadText(path, text)
+}
+
+func (s *Settings) loadText(path, text string) error {
 	root, err := format.Parse(path, text)
 	if err == nil {
 		err = s.read(root)
@@ -58,15 +62,13 @@ func (s *Settings) read(root *yamlfile.Node) error {
 			checkVersion(&r, f.Value)
 		}
 	}
-	var known []string
-	s.flags.VisitAll(func(flag *pflag.Flag) { known = append(known, flag.Name) })
 	given := map[string]bool{}
 	for _, f := range root.Fields {
-		name := strings.ReplaceAll(f.Key, "_", "-")
+		name := keyName(f.Key)
 		switch flag := s.flags.Lookup(name); {
 		case r.Err != nil || name == "version":
 		case flag == nil:
-			r.Fail(f.At, fmt.Sprintf("unknown setting %q", f.Key), suggest.OneOf(name, known))
+			r.Fail(f.At, fmt.Sprintf("unknown setting %q", f.Key), suggest.OneOf(name, s.keys()))
 		case given[name] && !s.repeats[name]:
 			r.Fail(f.At, name+" is given twice", "remove one of the two")
 		case !flag.Changed && !f.Value.Null:

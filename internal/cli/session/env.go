@@ -85,6 +85,9 @@ func (e *Env) Daemon(ctx context.Context) (*client.Client, error) {
 	return daemon, daemon.Ready(ctx)
 }
 
+// Running connects to the home's daemon, for a command that can do without. It may return [client.ErrNoDaemon].
+func (e *Env) Running(ctx context.Context) (*client.Client, error) { return e.dial(ctx, headStart) }
+
 // dial gives a daemon some time to claim the home, and then waits until it answers.
 func (e *Env) dial(ctx context.Context, patience time.Duration) (*client.Client, error) {
 	ctx, cancel := context.WithTimeout(ctx, startLimit)

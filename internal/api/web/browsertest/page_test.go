@@ -14,6 +14,7 @@ import (
 
 	"github.com/moyai-net/moyai/internal/api/client"
 	"github.com/moyai-net/moyai/internal/api/web"
+	"github.com/moyai-net/moyai/internal/cli/config"
 	"github.com/moyai-net/moyai/internal/job/registry"
 	"github.com/moyai-net/moyai/internal/testing/nodetest"
 	"github.com/moyai-net/moyai/jobs"
@@ -39,15 +40,17 @@ run: tr a-z A-Z < {text} > {result}`
 
 func TestPage(t *testing.T) {
 	b := openBrowser(t)
-	config := nodetest.Config(t, "me", 1)
+	settings := config.New()
+	settings.Node = nodetest.Config(t, "me", 1)
+	config := &settings.Node
 	config.MaxMemory, config.Labels = 2<<30, map[string]string{"site": "/tokyo/lab"}
 	config.Offers = []string{filepath.Join(t.TempDir(), "upper.yaml")}
 	nodetest.Write(t, config.Offers[0], upper)
-	me := nodetest.Start(t, config)
+	me := nodetest.Start(t, *config)
 	bobs := nodetest.Config(t, "bob", 0)
 	bobs.Labels = map[string]string{"site": "/tokyo/office", "note": markup}
 	bob := nodetest.Join(t, me, bobs)
-	server := web.New(me, config)
+	server := web.New(me, settings.Live(me))
 	t.Cleanup(server.Close)
 	links, err := server.Open(0)
 	nodetest.Must(t, err)
