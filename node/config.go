@@ -83,6 +83,8 @@ type Config struct {
 	// Cgroup is the folder of a Linux cgroup (version 2) that has been delegated to this peer alone.
 	// Tasks then run below it, at the least weight and with hard memory limits. Empty means none.
 	Cgroup string
+	// AllowSleep lets the machine suspend itself for lack of use while tasks run.
+	AllowSleep bool
 	// Sandbox insists on "namespaces", "landlock" or "none". Empty means the strongest that works.
 	Sandbox string
 

@@ -13,7 +13,7 @@ import (
 
 func init() { executor.Of = func(n any) *executor.Executor { return n.(*Node).executor } }
 
-// SetLimits takes Slots, When, Hours and the four Max fields from a config, and ignores the rest.
+// SetLimits takes Slots, When, Hours, AllowSleep and the four Max fields from a config, and ignores the rest.
 // Running tasks keep the cores, memory and disk that they started with; if When or Hours
 // now object, they make way as they would at any other time. After an error nothing has changed.
 func (n *Node) SetLimits(c Config) error {
@@ -36,6 +36,7 @@ func (n *Node) SetLimits(c Config) error {
 		n.score("", &task.Offer{})
 		tasks = n.executor
 	}
+	n.rules.AllowSleep(c.AllowSleep)
 	if err := n.rules.Change(c.When, c.Hours, tasks); err != nil {
 		return err
 	}

@@ -209,7 +209,8 @@ func (n *Node) takeTasks(context.Context) error {
 		return err
 	}
 	n.onClose(n.stopExecutor)
-	rules := availability.Config{Home: n.home.Dir(), When: c.When, Hours: c.Hours, Sensors: n.senses.Sensors, Private: c.Private, Logger: c.Logger}
+	rules := availability.Config{Home: n.home.Dir(), When: c.When, Hours: c.Hours, Sensors: n.senses.Sensors, Private: c.Private, Logger: c.Logger,
+		LastWorked: n.executor.LastWorked, AllowSleep: c.AllowSleep}
 	if c.Slots > 0 {
 		rules.Tasks = n.executor
 	}

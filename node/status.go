@@ -39,6 +39,9 @@ type Status struct {
 	Busy string `json:"busy,omitempty"`
 	// MissingSensors names what the owner's rules cannot see on this machine.
 	MissingSensors []string `json:"missing_sensors,omitempty"`
+	// Awake says that idle suspend is held off. While tasks run, AwakeNote says through what, or why not.
+	Awake     bool   `json:"awake"`
+	AwakeNote string `json:"awake_note,omitempty"`
 	// Load is the share of the machine's CPU time in use, from 0 to 1.
 	Load      float64       `json:"load"`
 	Score     float64       `json:"score"`
@@ -114,6 +117,7 @@ func (n *Node) Status() Status {
 	if work.Sandbox != "" {
 		s.Cgroup = n.cgroupFinding().Detail
 	}
+	s.Awake, s.AwakeNote = n.rules.Awake()
 	if id, err := n.network.Standing(); err == nil {
 		s.Network, s.Role = id.String(), string(self.Role)
 	}

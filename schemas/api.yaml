@@ -451,6 +451,8 @@ components:
         when: {type: string}
         busy: {type: string, description: Why it takes no tasks just now.}
         missing_sensors: *texts
+        awake: {type: boolean, description: Whether it holds off idle suspend.}
+        awake_note: {type: string, description: "While tasks run: through what, or why not."}
         load: {type: number}
         score: {type: number}
         tasks: {type: array, items: {$ref: "#/components/schemas/RunningTask"}}

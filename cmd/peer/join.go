@@ -124,6 +124,9 @@ func whatMembersCould(c node.Config) []string {
 		priority = "the daemon's own priority"
 	}
 	could = append(could, fmt.Sprintf("run tasks on %s, at %s, %s", terminal.Count(c.Slots, "core"), priority, when))
+	if !c.AllowSleep {
+		could = append(could, "keep this machine from going to sleep by itself while they do, on mains power")
+	}
 	unconfined := "with the sandbox turned off"
 	if c.Sandbox != "none" {
 		could = append(could, "run any installed program, or one that they send, in a sandbox that hides your files (Linux)")

@@ -27,7 +27,7 @@ func setCommand(env *session.Env) *cobra.Command {
 The keys are the flags of "peer run". An empty value returns a key to its default, and a
 key that repeats gets just the values given here. With no argument, list the settings.
 
-slots, when, hours and the four max- limits change at once; the others at the next start.
+slots, when, hours, allow-sleep and the four max- limits change at once; the others at the next start.
 Running tasks keep the cores, memory and disk that they started with.`,
 		Example: `  peer set slots=4 max-memory=8G
   peer set hours="mon-fri 19:00-07:00, sat-sun"

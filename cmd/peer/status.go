@@ -113,6 +113,13 @@ func workerRows(s node.Status) [][]string {
 	if s.Busy != "" {
 		taking = "no: " + s.Busy
 	}
+	awake := "no"
+	if s.Awake {
+		awake = "yes"
+	}
+	if s.AwakeNote != "" {
+		awake += ": " + s.AwakeNote
+	}
 	sandbox := s.Sandbox
 	if s.SandboxNote != "" {
 		sandbox += ": " + s.SandboxNote
@@ -120,6 +127,7 @@ func workerRows(s node.Status) [][]string {
 	rows := [][]string{
 		{"slots", fmt.Sprintf("%d, --when %s", s.Slots, s.When)},
 		{"takes tasks", taking},
+		{"stays awake", awake},
 		{"sandbox", sandbox},
 		{"functions", strings.Join(s.Functions, ", ")},
 	}

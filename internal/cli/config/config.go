@@ -65,6 +65,7 @@ func New() *Settings {
 	f.Var(flagvalue.Count(&c.Slots, 0, maxSlots), "slots", fmt.Sprintf("cores to lend; 0 takes no tasks (default: all, here %d)", c.Slots))
 	f.Var(flagvalue.Choice(&c.When, "idle", "always"), "when", "when to take tasks (default: idle on a desktop, always elsewhere)")
 	f.Var(flagvalue.Func("HOURS", s.setHours), "hours", `take tasks only at these hours, such as "mon-fri 19:00-07:00, sat-sun" (default: any)`)
+	f.BoolVar(&c.AllowSleep, "allow-sleep", false, "let an unused machine go to sleep while tasks run (default: keep it awake, on mains power)")
 	f.BoolVar(&c.KeepPriority, "keep-priority", false, "run tasks at the daemon's own priority, for a machine that does nothing else (default: the lowest)")
 	f.BoolVar(&c.NoGPUs, "no-gpus", false, "keep the NVIDIA cards from steps that ask for one (default: lend them)")
 	f.Var(flagvalue.Size(&c.MaxMemory), "max-memory", "memory for all tasks together (default: the machine's)")

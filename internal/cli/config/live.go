@@ -36,6 +36,7 @@ var limits = map[string]func(to, from *node.Config){
 	"max-disk":     func(to, from *node.Config) { to.MaxDisk = from.MaxDisk },
 	"max-upload":   func(to, from *node.Config) { to.MaxUpload = from.MaxUpload },
 	"max-download": func(to, from *node.Config) { to.MaxDownload = from.MaxDownload },
+	"allow-sleep":  func(to, from *node.Config) { to.AllowSleep = from.AllowSleep },
 }
 
 // IsLimit reports whether a setting changes with no restart.

@@ -3,6 +3,7 @@ package availability
 import (
 	"time"
 
+	"github.com/moyai-net/moyai/internal/machine/awake"
 	"github.com/moyai-net/moyai/internal/machine/sensor"
 	"github.com/moyai-net/moyai/scoring"
 )
@@ -18,18 +19,22 @@ const (
 	batteryEvery = 5 * time.Second
 )
 
-// machine is what the rules can sense.
+// machine is what the rules can sense, and keep awake.
 type machine struct {
 	desktop      bool
 	keyboardIdle func() (time.Duration, error)
 	onBattery    func() (bool, error)
 	otherLoad    func() (load float64, known bool)
+	keeper       keeper
 	close        func()
 }
 
 func thisMachine(sensors *scoring.Sensors) *machine {
-	keyboard := sensor.NewKeyboard()
-	return &machine{sensor.HasDesktop(), keyboard.Idle, sensor.OnBattery, sensors.OtherLoad, keyboard.Close}
+	keyboard, keeper := sensor.NewKeyboard(), awake.New()
+	return &machine{sensor.HasDesktop(), keyboard.Idle, sensor.OnBattery, sensors.OtherLoad, keeper, func() {
+		keeper.Close()
+		keyboard.Close()
+	}}
 }
 
 // objection is a reason to take no tasks. The zero value is none.

@@ -47,6 +47,9 @@ type Config struct {
 	Sensors *scoring.Sensors
 	// Tasks is nil on a peer that takes none.
 	Tasks Tasks
+	// LastWorked tells when a task last ran. While tasks do, idle suspend is held off, unless AllowSleep is set.
+	LastWorked func() time.Time
+	AllowSleep bool
 	// Private marks a peer that is in no network, and so works only for its owner.
 	Private bool
 	// Logger is nil for silence.
@@ -60,7 +63,8 @@ type Status struct {
 	Busy           string
 	MissingSensors []string
 
-	stays stays
+	stays    stays
+	maySleep string
 }
 
 // Rules watches the machine and the clock, and tells the tasks when to make way.
@@ -70,12 +74,14 @@ type Rules struct {
 	// machine is sensed, or nil while there are no tasks to rule.
 	machine, sensed *machine
 	status          atomic.Pointer[Status]
+	allowSleep      atomic.Bool
 	requests        chan request
 	stop            func()
 	stopped         chan struct{}
 
 	// The rest belongs to the goroutine of run.
 	idle                 *idleWatch
+	sleep                sleepWatch
 	pause                pause
 	stays                stays
 	heldSince, ownerRead time.Time
@@ -125,6 +131,10 @@ func start(config Config, m *machine) (*Rules, error) {
 		return nil, err
 	}
 	r.config = config
+	r.AllowSleep(config.AllowSleep)
+	if config.Private {
+		r.ownerRead = time.Now() // A command that has just been typed does not wait for the desktop.
+	}
 	r.watchFor(config.When)
 	r.status.Store(&Status{})
 	r.judge(time.Now())
@@ -157,7 +167,7 @@ func (r *Rules) run(stop <-chan struct{}) {
 
 func (r *Rules) nextLook() <-chan time.Time {
 	switch {
-	case r.idle != nil:
+	case r.idle != nil || r.sleep.wanted && r.machine.desktop:
 		return time.After(lookEvery)
 	case len(r.hours) > 0 || !r.heldSince.IsZero():
 		return time.After(clockEvery)
@@ -193,7 +203,8 @@ func (r *Rules) judge(now time.Time) {
 	}
 	r.apply(found, before.Busy, now)
 	r.noteStay(now, found.reason == "")
-	r.status.Store(&Status{When: r.config.When, Busy: found.reason, MissingSensors: missing, stays: r.stays})
+	maySleep := r.keepAwake(now, found.reason != "")
+	r.status.Store(&Status{When: r.config.When, Busy: found.reason, MissingSensors: missing, stays: r.stays, maySleep: maySleep})
 }
 
 func (r *Rules) noteStay(now time.Time, taking bool) {

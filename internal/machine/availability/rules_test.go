@@ -26,6 +26,10 @@ type desk struct {
 	unplugged bool
 	state     string
 	changes   int
+
+	worksUntil time.Time
+	held       bool
+	holdsTaken int
 }
 
 func locked[T any](d *desk, read func() T) T {
@@ -68,14 +72,15 @@ func (d *desk) restart(when, hours string) {
 		missing = errors.New("no such sensor")
 	}
 	d.state = "running"
-	rules, err := start(Config{Home: d.home, When: when, Hours: hours, Tasks: tasks{d}}, &machine{
+	rules, err := start(Config{Home: d.home, When: when, Hours: hours, Tasks: tasks{d}, LastWorked: d.lastWorked}, &machine{
 		desktop: d.desktop,
 		keyboardIdle: func() (time.Duration, error) {
 			return locked(d, func() time.Duration { return time.Since(d.lastKey) }), missing
 		},
 		onBattery: func() (bool, error) { return locked(d, func() bool { return d.unplugged }), missing },
 		otherLoad: func() (float64, bool) { return locked(d, func() float64 { return d.load }), true },
-		close:     func() {},
+		keeper:    holds{d},
+		close:     func() { holds{d}.Want(false) },
 	})
 	d.check(err)
 	d.Rules = rules
