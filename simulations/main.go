@@ -84,7 +84,7 @@ bad scenario.`,
 	flags.StringVar(&s.engine, "engine", modelEngine, "model (the scheduler among modelled peers), nodes (real nodes in virtual time) or both")
 	flags.IntVar(&s.seeds, "seeds", 1, "run `N` seeds, counting up from the first, and report the median run")
 	flags.Uint64Var(&s.seed, "seed", 0, "the first `SEED` (default: the scenario's, or 1)")
-	flags.BoolVar(&s.baselines, "baselines", false, "also model all data through a master, no replication, and random and first-free placement")
+	flags.BoolVar(&s.baselines, "baselines", false, "also model all data through a master, no replication, no checkpoints, and random and first-free placement")
 	flags.IntSliceVar(&s.cores, "cores", nil, "also model the speed-up on steady pools of `N,N,...` cores")
 	flags.StringVar(&s.out, "out", "", "the `DIR` for CSV files and plots (default: SCENARIO-results)")
 	cmd.SetArgs(args)
@@ -130,7 +130,7 @@ func (s *simulation) prepare(path string, seeded bool) (*scenario.Scenario, erro
 	return described, os.MkdirAll(s.out, 0o755)
 }
 
-func (s *simulation) variants() []report.Variant {
+func (s *simulation) variants(described *scenario.Scenario) []report.Variant {
 	var variants []report.Variant
 	if s.engine != nodesEngine {
 		variants = append(variants, report.Variant{Engine: modelEngine, Policy: outcome.Moyai})
@@ -139,7 +139,7 @@ func (s *simulation) variants() []report.Variant {
 		variants = append(variants, report.Variant{Engine: nodesEngine, Policy: outcome.Moyai})
 	}
 	if s.baselines {
-		for _, policy := range outcome.Baselines() {
+		for _, policy := range outcome.Baselines(described) {
 			variants = append(variants, report.Variant{Engine: modelEngine, Policy: policy})
 		}
 	}
@@ -150,7 +150,7 @@ func (s *simulation) variants() []report.Variant {
 }
 
 func (s *simulation) run(ctx context.Context, described *scenario.Scenario) error {
-	r := report.Report{Scenario: described, Variants: s.variants()}
+	r := report.Report{Scenario: described, Variants: s.variants(described)}
 	var verdict error
 	for i := range r.Variants {
 		v := &r.Variants[i]

@@ -11,10 +11,10 @@ import (
 // giveUp is how long a fetch waits for holders that have gone silent.
 const giveUp = 10 * time.Second
 
-// file is a task's output, or its input from the submitter.
+// file is a task's output or checkpoint, or its input from the submitter.
 type file struct {
-	size         int64
-	intermediate bool
+	size                     int64
+	intermediate, checkpoint bool
 	// replicas are in the order in which their peers asked. Each fetches from an
 	// earlier one, so none waits for another in a circle.
 	replicas []*replica

@@ -120,6 +120,9 @@ func (m *model) endTransfer(t *transfer, ok bool) {
 }
 
 func (m *model) count(f *file, path outcome.Path, viaSubmitter bool) {
+	if f.checkpoint {
+		m.result.CheckpointBytes += f.size
+	}
 	if m.state.Bytes[path] += f.size; f.intermediate {
 		if m.result.Intermediate += f.size; viaSubmitter {
 			m.result.ViaSubmitter += f.size

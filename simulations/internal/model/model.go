@@ -40,6 +40,8 @@ type model struct {
 	// collecting counts the submitter's fetches, and collections wait for their turn.
 	collecting  int
 	collections []func()
+	// checkpoints has those that the scheduler knows of, and a task's start under 0.
+	checkpoints map[scheduler.CheckpointID]*checkpoint
 
 	state  outcome.Sample
 	result outcome.Run
@@ -62,7 +64,8 @@ type offer struct {
 
 // Run runs a world's job to its end, or to the scenario's limit.
 func Run(ctx context.Context, w *scenario.World, policy outcome.Policy) (*outcome.Run, error) {
-	m := &model{World: w, policy: policy, random: rand.New(rand.NewPCG(w.Seed, 1<<63))}
+	m := &model{World: w, policy: policy, random: rand.New(rand.NewPCG(w.Seed, 1<<63)),
+		checkpoints: map[scheduler.CheckpointID]*checkpoint{0: {}}}
 	m.addScheduler()
 	m.addPeers()
 	m.addTasks()
@@ -97,7 +100,8 @@ func (m *model) addScheduler() {
 		if _, known := needs[step.CPUs]; !known {
 			needs[step.CPUs], config.Widths = len(needs), append(config.Widths, step.CPUs)
 		}
-		rules := scheduler.Step{Need: needs[step.CPUs], Retries: retries, Copies: step.Copies, Verify: step.Verify}
+		rules := scheduler.Step{Need: needs[step.CPUs], Retries: retries, Copies: step.Copies, Verify: step.Verify,
+			CheckpointEvery: m.checkpointEvery(&step)}
 		if m.policy == outcome.NoReplication {
 			rules.Copies = 1
 		}
@@ -264,13 +268,20 @@ func (m *model) act(action scheduler.Action) {
 		}
 		m.scheduler.Queue(t.id, inputs)
 	case scheduler.Assign:
-		m.send(p, func() { m.take(p, t) })
+		from := m.checkpoints[action.Checkpoint]
+		m.send(p, func() { m.take(p, t, from) })
 	case scheduler.Recall, scheduler.Cancel:
 		m.send(p, func() { m.giveBack(p, t, action.Kind == scheduler.Cancel) })
 	case scheduler.Copy:
 		m.send(p, func() { m.keep(p, t) })
 	case scheduler.Collect:
 		m.collect(&t.output, func(ok bool) { m.scheduler.Collected(t.id, ok) })
+	case scheduler.CopyCheckpoint:
+		m.keepCheckpoint(p, t, action.Checkpoint)
+	case scheduler.CollectCheckpoint:
+		m.collect(&m.checkpoints[action.Checkpoint].file, func(ok bool) { m.scheduler.CheckpointCollected(t.id, action.Checkpoint, ok) })
+	case scheduler.Discard:
+		delete(m.checkpoints, action.Checkpoint)
 	case scheduler.Expel:
 		m.part(p)
 	case scheduler.Dismiss:

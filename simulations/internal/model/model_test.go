@@ -126,7 +126,11 @@ func TestRandomWorldsEndAndRepeat(t *testing.T) {
 			text += fmt.Sprintf("- {tasks: %d, time: {distribution: exponential, mean: 8s, max: 30s}, input: %dK, output: %dK, cpus: %d, copies: %d, verify: %d}\n",
 				1+random.IntN(50), 1<<random.IntN(10), 1<<random.IntN(12), 1+random.IntN(2), 1+random.IntN(3), 1+random.IntN(4)/3)
 		}
-		w, policy := draw(t, text, seed), append(outcome.Baselines(), outcome.Moyai)[seed%4]
+		if seed%3 > 0 {
+			text += fmt.Sprintf("- {tasks: %d, time: 150s, checkpoint: {every: %ds, size: %dK}}\n", 1+random.IntN(20), 1+random.IntN(20), 1<<random.IntN(13))
+		}
+		w := draw(t, text, seed)
+		policy := append([]outcome.Policy{outcome.Moyai}, outcome.Baselines(w.Scenario)...)[seed%5]
 		r := complete(t, w, policy)
 		if r.End().At < w.Bound() || math.Abs(r.End().Useful-w.Work()) > 0.001 || r.End().Repeated < -0.001 {
 			t.Errorf("seed %d: ended at %v after %+v; the bound is %v, and the work %v", seed, r.End().At, r.End().Work, w.Bound(), w.Work())

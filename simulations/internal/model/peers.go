@@ -47,12 +47,13 @@ type run struct {
 	fetched  int64
 	fetching time.Duration
 	task     *taskState
+	from     *checkpoint
 	began    time.Duration
 	// booked is how far into the task its account knows it to be.
 	booked time.Duration
-	// end is set once it has started.
-	end     *entry[time.Duration, func()]
-	dropped bool
+	// end is set once it has started, and nextSave too if it saves checkpoints.
+	end, nextSave *entry[time.Duration, func()]
+	dropped       bool
 }
 
 func (p *peer) alive(life int) bool { return p.on && p.life == life }
@@ -121,6 +122,9 @@ func (m *model) leave(p *peer, crash bool) {
 	m.state.Peers--
 	m.state.Slots -= p.Slots
 	for p.leaving = true; len(p.runs) > 0; {
+		if r := p.runs[0]; r.nextSave != nil && !crash {
+			m.save(p, r)
+		}
 		m.drop(p, p.runs[0])
 	}
 	life := p.life
@@ -150,14 +154,17 @@ func (m *model) switchOff(p *peer) {
 	}
 }
 
-// take fetches a task's inputs, while other tasks run.
-func (m *model) take(p *peer, t *taskState) {
+// take fetches a task's inputs and the checkpoint that it starts from, while other tasks run.
+func (m *model) take(p *peer, t *taskState, from *checkpoint) {
 	if p.leaving {
 		return
 	}
-	r := &run{task: t}
+	r := &run{task: t, from: from, booked: from.reached}
 	p.runs = append(p.runs, r)
 	producers, files := m.inputsOf(t)
+	if !from.inline() {
+		files = append(files, &from.file)
+	}
 	for _, f := range files {
 		if f.on(p) == nil {
 			r.fetched += f.size
@@ -173,7 +180,13 @@ func (m *model) take(p *peer, t *taskState) {
 		m.drop(p, r)
 		var lost []scheduler.TaskID
 		for _, i := range missing {
-			lost = append(lost, producers[i])
+			if !files[i].checkpoint {
+				lost = append(lost, producers[i])
+			}
+		}
+		if lost == nil {
+			m.tell(p, func() { m.scheduler.CheckpointMissing(p.id, t.id) })
+			return
 		}
 		m.tell(p, func() { m.scheduler.Missing(p.id, t.id, lost) })
 	})
@@ -183,9 +196,12 @@ func (m *model) dispatch(p *peer) {
 	for len(p.ready) > 0 && !p.leaving && p.busySlots+p.ready[0].task.step.CPUs <= p.Slots {
 		r := p.ready[0]
 		p.ready, p.busySlots = p.ready[1:], p.busySlots+r.task.step.CPUs
-		r.began, r.end = m.now, m.after(time.Duration(float64(r.task.takes)/p.Speed), func() { m.finish(p, r) })
+		r.began, r.end = m.now, m.after(time.Duration(float64(r.task.takes-r.from.reached)/p.Speed), func() { m.finish(p, r) })
+		m.saveLater(p, r)
 		m.state.Running++
-		m.result.Started++
+		if m.result.Started++; r.from.checkpoint {
+			m.result.Resumed++
+		}
 		m.tell(p, func() { m.scheduler.Started(p.id, r.task.id) })
 	}
 }
@@ -229,6 +245,7 @@ func (m *model) drop(p *peer, r *run) {
 	r.dropped, p.runs, p.ready = true, without(p.runs, r), without(p.ready, r)
 	if r.end != nil {
 		m.events.remove(r.end)
+		m.events.remove(r.nextSave)
 		p.busySlots -= r.task.step.CPUs
 		m.state.Running--
 		m.book(p, r)
@@ -241,7 +258,7 @@ func (m *model) progress(p *peer, r *run) time.Duration {
 	if m.now >= r.end.due {
 		return r.task.takes
 	}
-	return time.Duration(float64(m.now-r.began) * p.Speed)
+	return r.from.reached + time.Duration(float64(m.now-r.began)*p.Speed)
 }
 
 func (m *model) book(p *peer, r *run) {

@@ -73,6 +73,8 @@ func Check(w *scenario.World) error {
 		size += int64(min(step.Tasks, maxTasks)) * min(step.Input+step.Output, maxBytes+1)
 	}
 	switch {
+	case w.HasCheckpoints():
+		return errors.New("real nodes do not take checkpoints yet")
 	case len(w.Peers)-1 > maxPeers || w.Tasks() > maxTasks || size > maxBytes:
 		return fmt.Errorf("real nodes take at most %d peers, %d tasks and %s of files", maxPeers, maxTasks, units.FormatSize(maxBytes))
 	case w.Workers != coordinator.MaxExecutors:

@@ -21,10 +21,18 @@ const (
 	Random Policy = "random"
 	// FirstFree gives it to the first peer with room.
 	FirstFree Policy = "first-free"
+	// NoCheckpoints starts every run of a task from its beginning.
+	NoCheckpoints Policy = "no-checkpoints"
 )
 
 // Baselines returns the policies to compare Moyai with.
-func Baselines() []Policy { return []Policy{Master, NoReplication, Random, FirstFree} }
+func Baselines(s *scenario.Scenario) []Policy {
+	policies := []Policy{Master, NoReplication, Random, FirstFree}
+	if s.HasCheckpoints() {
+		policies = append(policies, NoCheckpoints)
+	}
+	return policies
+}
 
 // Path is the way that data takes between two peers.
 type Path int
@@ -78,8 +86,10 @@ type Run struct {
 	Problem string
 	// Timeline's last sample is the end of the run.
 	Timeline []Sample
-	// Started counts the runs of tasks.
-	Started int
+	// Started counts the runs of tasks, Resumed those that began at a checkpoint, and Saved the checkpoints.
+	Started, Resumed, Saved int
+	// CheckpointBytes is the checkpoints' part of the bytes that moved. Real nodes do not tell.
+	CheckpointBytes int64
 	// Intermediate counts the bytes of intermediates that moved, and ViaSubmitter
 	// those that the submitter sent, received or relayed. Real nodes do not tell.
 	Intermediate, ViaSubmitter int64

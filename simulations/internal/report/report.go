@@ -103,6 +103,7 @@ func (r Report) Summarise(to io.Writer) error {
 		terminal.Count(r.Scenario.Tasks(), "task"), terminal.Count(len(r.Variants[0].Trials), "seed"))
 	times := [][]string{{"", "finish", "range", "bound", "speed-up", "work repeated"}}
 	moved := [][]string{slices.Concat([]string{"bytes moved"}, pathNames(""), []string{"intermediates via submitter"})}
+	saved := [][]string{nil, {"checkpoints", "saved", "resumed from", "bytes moved"}}
 	for _, v := range r.Variants {
 		t, sorted := v.median(), v.byFinish()
 		row := []string{v.Name(), t.finish(), sorted[0].finish() + " to " + sorted[len(sorted)-1].finish(), seconds(t.Bound), "-", "-"}
@@ -121,9 +122,17 @@ func (r Report) Summarise(to io.Writer) error {
 			share = fmt.Sprintf("%.2f%%", 100*float64(t.ViaSubmitter)/float64(t.Intermediate))
 		}
 		moved = append(moved, append(row, share))
+		row = []string{v.Name(), humanize.Comma(int64(t.Saved)), humanize.Comma(int64(t.Resumed)), "-"}
+		if t.CheckpointBytes > 0 {
+			row[3] = terminal.Bytes(t.CheckpointBytes)
+		}
+		saved = append(saved, row)
+	}
+	if !r.Scenario.HasCheckpoints() {
+		saved = nil
 	}
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	for _, row := range slices.Concat(times, [][]string{nil}, moved) {
+	for _, row := range slices.Concat(times, [][]string{nil}, moved, saved) {
 		fmt.Fprintln(table, strings.Join(row, "\t"))
 	}
 	if err := table.Flush(); err != nil {
@@ -146,7 +155,7 @@ func (r Report) Save(dir string) error {
 	key := []string{"engine", "policy", "steady_cores", "seed"}
 	sample := slices.Concat([]string{"seconds", "peers", "slots", "running", "done"}, pathNames("_bytes"))
 	runs := [][]string{slices.Concat(key, sample, []string{"bound_seconds", "work_core_seconds", "spent_core_seconds",
-		"tasks_started", "intermediate_bytes", "intermediate_bytes_via_submitter", "problem"})}
+		"tasks_started", "intermediate_bytes", "intermediate_bytes_via_submitter", "problem", "checkpoints_saved", "tasks_resumed", "checkpoint_bytes"})}
 	timeline := [][]string{slices.Concat(key, sample, []string{"useful_core_seconds", "repeated_core_seconds"})}
 	for _, v := range r.Variants {
 		for _, t := range v.Trials {
@@ -155,8 +164,12 @@ func (r Report) Save(dir string) error {
 			if t.Intermediate > 0 {
 				intermediates = []string{whole(t.Intermediate), whole(t.ViaSubmitter)}
 			}
+			checkpoints := []string{whole(t.Saved), whole(t.Resumed), ""}
+			if t.CheckpointBytes > 0 {
+				checkpoints[2] = whole(t.CheckpointBytes)
+			}
 			runs = append(runs, slices.Concat(key, cells(t.End()),
-				[]string{decimal(t.Bound.Seconds()), decimal(t.Work), decimal(t.End().Spent()), whole(t.Started)}, intermediates, []string{t.Problem}))
+				[]string{decimal(t.Bound.Seconds()), decimal(t.Work), decimal(t.End().Spent()), whole(t.Started)}, intermediates, []string{t.Problem}, checkpoints))
 			for _, s := range t.Timeline {
 				timeline = append(timeline, slices.Concat(key, cells(s), []string{decimal(s.Useful), decimal(s.Repeated)}))
 			}

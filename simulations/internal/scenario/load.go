@@ -25,7 +25,8 @@ const (
 	// maxSessions bounds what the timelines of one file list.
 	maxSessions = 5_000_000
 
-	defaultLimit = 30 * 24 * time.Hour
+	defaultLimit           = 30 * 24 * time.Hour
+	defaultCheckpointEvery = 10 * time.Minute
 	// With this share of unpunchable peers, seven in ten holes between two firewalls are punched.
 	defaultUnpunchable = 0.16
 )
@@ -243,7 +244,7 @@ func (l *loader) addSteps(s *Scenario, list *yamlfile.Node) {
 		peers, widest = peers+g.Count, max(widest, g.Slots)
 	}
 	for i, n := range l.list(list, "steps") {
-		m := l.mapping(n, "a step", "name", "tasks", "time", "input", "output", "cpus", "copies", "verify")
+		m := l.mapping(n, "a step", "name", "tasks", "time", "input", "output", "cpus", "copies", "verify", "checkpoint")
 		step := Step{Name: fmt.Sprintf("step%d", i+1), Tasks: 1, CPUs: 1, Copies: 1, Verify: 1,
 			Time: l.distribution(m.need("time"), "time", time.Millisecond)}
 		for _, key := range m.keys {
@@ -262,11 +263,28 @@ func (l *loader) addSteps(s *Scenario, list *yamlfile.Node) {
 				step.Copies = l.count(n, key, 1, min(peers, maxCopies))
 			case "verify":
 				step.Verify = l.count(n, key, 1, min(peers, maxCopies))
+			case "checkpoint":
+				step.Checkpoint = l.checkpoint(n)
 			}
+		}
+		if m.has("checkpoint") && step.Verify > 1 {
+			l.Fail(m.get("checkpoint").At, "a step cannot have both checkpoint and verify", "keep one, as in a job file")
 		}
 		if tasks += step.Tasks; tasks > maxTasks {
 			l.Fail(n.At, "there are more tasks than the limit of "+humanize.Comma(maxTasks), "")
 		}
 		s.Steps = append(s.Steps, step)
 	}
+}
+
+func (l *loader) checkpoint(n *yamlfile.Node) Checkpoint {
+	m := l.mapping(n, "checkpoint", "every", "size")
+	c := Checkpoint{Every: defaultCheckpointEvery}
+	if m.has("every") {
+		c.Every = l.duration(m.get("every"), "every", 100*time.Millisecond)
+	}
+	if m.has("size") {
+		c.Size = l.size(m.get("size"), "size")
+	}
+	return c
 }

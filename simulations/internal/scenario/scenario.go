@@ -2,7 +2,10 @@
 // from it the [World] that an engine runs.
 package scenario
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Scenario is a scenario file with its defaults filled in.
 type Scenario struct {
@@ -53,6 +56,19 @@ type Step struct {
 	// Input is the size of a file from the submitter that each task has for itself.
 	Input, Output        int64
 	CPUs, Copies, Verify int
+	Checkpoint           Checkpoint
+}
+
+// Checkpoint is the restart state of a step's tasks. All of it changes each time.
+type Checkpoint struct {
+	// Every is 0 for a step that has none.
+	Every time.Duration
+	Size  int64
+}
+
+// HasCheckpoints reports whether any step has.
+func (s *Scenario) HasCheckpoints() bool {
+	return slices.ContainsFunc(s.Steps, func(step Step) bool { return step.Checkpoint.Every > 0 })
 }
 
 // Steady returns the scenario with a pool of so many cores that never leave,

@@ -189,6 +189,8 @@ func TestMistakesAreLocated(t *testing.T) {
 		{"peers: {}\nlinks: {latency: 20}", "", "like 20ms"},
 		{"peers: {}\nsites: {lab: {wan: 1 Gbps}}", "", `no peer is at the site "lab"`},
 		{"peers: {hours: mon, trace: on.csv}", "", "both hours and trace"},
+		{"peers: {}\nsteps: {time: 1h, checkpoint: {every: 0s}}", "", "from 100ms"},
+		{"peers: {count: 2}\nsteps: {time: 1h, verify: 2, checkpoint: {}}", "", "both checkpoint and verify"},
 		{"peers: {hours: someday}", "", "write hours like"},
 		{"peers: {sessions: {stay: {distribution: weibull, mean: 1h}, away: 1h}}", "", `lacks "shape"`},
 		{"peers: {timeline: {at: 0, leave: 1}}", "", "only 0 are on"},
@@ -201,7 +203,10 @@ func TestMistakesAreLocated(t *testing.T) {
 		{traced, "peer,from,to\n\na,01/02/2024,\n", `on.csv:3: "01/02/2024" is not a time`},
 		{traced, "peer,from,to\na,0,2024-01-02\n", "both dates and durations"},
 	} {
-		if _, err := load(t, c.text+oneStep, c.trace); err == nil || !strings.Contains(err.Error(), c.want) {
+		if !strings.Contains(c.text, "steps:") {
+			c.text += oneStep
+		}
+		if _, err := load(t, c.text, c.trace); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%q gives %v, want %s", c.text, err, c.want)
 		}
 	}
