@@ -23,6 +23,9 @@ import (
 type run struct {
 	// started is zero until the executor has said so.
 	started time.Time
+	// from is the checkpoint that it was sent, and resumed the work in that.
+	from    *checkpoint
+	resumed time.Duration
 }
 
 // ticket shows that some coordinator of the job sent a task to an executor. Only the job's holders can make it.
@@ -47,20 +50,23 @@ func (c *Coordinator) beginRun(t *taskState, e *executor) *run {
 
 // endRun journals a run that leaves no receipt, unless it never started.
 func (c *Coordinator) endRun(t *taskState, e *executor, how string) {
-	r := e.runs[t]
+	r, resumed := e.runs[t], t.resumedFrom(e)
 	if delete(e.runs, t); r != nil && !r.started.IsZero() {
-		c.note(t, how, e.name, r.started, task.Receipt{Wall: time.Since(r.started)})
+		c.note(t, how, e.name, r.started, resumed, task.Receipt{Wall: time.Since(r.started)})
+		if how != journal.Cancelled {
+			c.noteLoss(t, time.Since(r.started))
+		}
 	}
 }
 
 // note journals an attempt that is not, or not yet, its task's outcome.
-func (c *Coordinator) note(t *taskState, how, peer string, started time.Time, receipt task.Receipt) {
+func (c *Coordinator) note(t *taskState, how, peer string, started time.Time, resumed time.Duration, receipt task.Receipt) {
 	brief := &task.Receipt{Wall: receipt.Wall, CPU: receipt.CPU, PeakMemory: receipt.PeakMemory,
 		Stdout: task.File{Entry: receipt.Stdout.Entry}, WholeStderr: receipt.WholeStderr}
 	if failure := receipt.Failure; failure != nil {
 		brief.Failure = &task.Failure{Fault: failure.Fault, Exit: failure.Exit, Reason: failure.Reason}
 	}
-	t.earlier = append(t.earlier, c.job.Log.Append(journal.Record{Key: t.key, PeerName: peer, Started: started, Ended: how, Unsigned: brief}))
+	t.earlier = append(t.earlier, c.job.Log.Append(journal.Record{Key: t.key, PeerName: peer, Started: started, Ended: how, Unsigned: brief, Resumed: resumed}))
 }
 
 // journal makes an attempt its task's outcome.
@@ -90,13 +96,14 @@ func (c *Coordinator) receive(e *executor, message task.Up) error {
 	if t == nil || !c.wasSent(t, e, message.Ticket) {
 		return nil
 	}
+	r, resumed := e.runs[t], t.resumedFrom(e)
 	delete(e.runs, t)
 	c.noteArrived(t, e)
 	if e.id != c.self && c.self == c.job.Submitter {
 		c.Journal.AddCPU(max(receipt.CPU, 0))
 	}
 	record := journal.Record{Key: t.key, Receipts: []wire.Signed[task.Receipt]{signed}, PeerName: e.name,
-		Started: time.Now().Add(-max(message.Age, receipt.Wall, 0))}
+		Started: time.Now().Add(-max(message.Age, receipt.Wall, 0)), Resumed: resumed}
 	if err := c.check(t, receipt); err != nil {
 		// The signed receipt must not be taken for what it claims later.
 		failure := cmp.Or(receipt.Failure, &task.Failure{Reason: err.Error()})
@@ -107,9 +114,9 @@ func (c *Coordinator) receive(e *executor, message task.Up) error {
 	a.record, a.signer = &record, e.id
 	switch phase := c.scheduler.Phase(t.id); {
 	case receipt.Failure != nil:
-		c.receiveFailure(t, e, a)
+		c.receiveFailure(t, e, r, a)
 	case !c.readAll(t, receipt):
-		c.note(t, journal.Superseded, a.peerName, a.started, receipt)
+		c.note(t, journal.Superseded, a.peerName, a.started, resumed, receipt)
 		c.scheduler.Returned(e.number, t.id)
 	case phase >= scheduler.Parked && phase <= scheduler.Running:
 		t.offered = append(slices.DeleteFunc(t.offered, func(old *attempt) bool { return old.signer == e.id }), a)
@@ -146,27 +153,38 @@ func checkPrinted(printed task.File) error {
 	return nil
 }
 
-func (c *Coordinator) receiveFailure(t *taskState, e *executor, a *attempt) {
+func (c *Coordinator) receiveFailure(t *taskState, e *executor, r *run, a *attempt) {
 	if !c.runs(t, e) {
 		return
 	}
 	e.failedStep = t.step
 	failure := a.receipt.Failure
 	failure.Reason = remark(failure.Reason)
-	c.note(t, journal.Failed, a.peerName, a.started, a.receipt)
+	c.note(t, journal.Failed, a.peerName, a.started, a.resumed, a.receipt)
 	// What the command itself said is worth more to the user than a later peer's trouble.
 	if t.failure == nil || failure.Fault == task.TaskFault || t.failure.receipt.Failure.Fault != task.TaskFault {
 		t.failure = a
 	}
+	var from *checkpoint
+	if r != nil && r.from != nil {
+		from, t.saves.failedOn = r.from, r.from
+	}
 	switch failure.Fault {
 	case task.TaskFault:
-		if failure.StrictSandbox {
+		switch {
+		case failure.TimedOut && from != nil:
+			c.scheduler.TimedOut(e.number, t.id)
+		case failure.StrictSandbox:
 			c.scheduler.Hindered(e.number, t.id)
-		} else {
+		default:
 			c.scheduler.Failed(e.number, t.id)
 		}
 	case task.InputFault:
-		c.scheduler.Missing(e.number, t.id, c.producersOf(t, failure.Missing))
+		if producers := c.producersOf(t, failure.Missing); len(producers) == 0 && from.lacks(failure.Missing) {
+			c.scheduler.CheckpointMissing(e.number, t.id)
+		} else {
+			c.scheduler.Missing(e.number, t.id, producers)
+		}
 	case task.UnfitFault:
 		c.scheduler.Unfit(e.number, t.id)
 	default:

@@ -109,6 +109,7 @@ type Coordinator struct {
 	keys      keys
 	executors executors
 	search    search
+	saved     checkpoints
 	spread    map[cid.Cid]*spread
 	shipments map[cid.Cid]*shipment
 	blobs     map[cid.Cid]scheduler.Blob
@@ -236,6 +237,7 @@ func (c *Coordinator) run() {
 	defer c.running.Wait()
 	defer c.feed.close()
 	defer c.hangUp()
+	defer c.writeCheckpoints()
 	defer c.conclude()
 	ticker := time.NewTicker(tickEvery)
 	defer ticker.Stop()
@@ -285,6 +287,7 @@ func (c *Coordinator) tick() {
 		c.peek()
 		c.tellOfShipments()
 	}
+	c.writeCheckpoints()
 	c.publishProgress()
 }
 
@@ -322,7 +325,7 @@ func (c *Coordinator) act(action scheduler.Action) {
 	case scheduler.Prepare:
 		c.prepare(t)
 	case scheduler.Assign:
-		c.assign(t, e)
+		c.assign(t, e, action.Checkpoint)
 	case scheduler.Recall:
 		e.send(task.Down{Recall: []task.Key{t.key}})
 	case scheduler.Cancel:
@@ -352,5 +355,7 @@ func (c *Coordinator) act(action scheduler.Action) {
 		c.noteBench(e, action.Cause)
 	case scheduler.Tell:
 		c.tellReaders(t)
+	case scheduler.CopyCheckpoint, scheduler.CollectCheckpoint, scheduler.ReleaseCheckpoint, scheduler.Discard:
+		c.actOnCheckpoint(action, e)
 	}
 }

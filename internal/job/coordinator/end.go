@@ -44,6 +44,8 @@ func (c *Coordinator) conclude() {
 	c.remember()
 	results, intermediates := c.plan.Results(c.job.KeepAll)
 	results = c.salvage(results)
+	c.salvageCheckpoints()
+	c.writeCheckpoints()
 	outcome := c.status()
 	outcome.State, outcome.Reason, outcome.NoPeer = c.ending.State, c.ending.Reason, c.ending.NoPeer
 	outcome.Caveats = c.caveats

@@ -22,6 +22,7 @@ type attempt struct {
 	peerName string
 	zone     string
 	started  time.Time
+	resumed  time.Duration
 	holders  []peer.ID
 	// agreed counts the replicas that gave this receipt.
 	agreed        int
@@ -30,7 +31,7 @@ type attempt struct {
 }
 
 func newAttempt(record journal.Record, receipt task.Receipt) *attempt {
-	a := &attempt{receipt: receipt, peerName: record.PeerName, zone: record.Zone, started: record.Started, holders: record.Holders,
+	a := &attempt{receipt: receipt, peerName: record.PeerName, zone: record.Zone, started: record.Started, resumed: record.Resumed, holders: record.Holders,
 		agreed: len(record.Receipts), cached: record.Cached, stdoutBytes: receipt.Stdout.Entry.Size}
 	if a.quiet = receipt.Failure == nil && a.stdoutBytes == 0 && len(receipt.Stderr) == 0; a.agreed > 0 {
 		a.signer = record.Receipts[0].Signer
@@ -45,6 +46,8 @@ type Receipts struct {
 	own, earlier index
 	// notes are the job's records of other attempts.
 	notes map[task.Key][]uint64
+	// saved are the checkpoints of the jobs that it resumes.
+	saved map[task.Key]journal.Saved
 }
 
 type index struct {
@@ -78,7 +81,7 @@ func (r *Receipts) AddEarlier(job string, number uint64, record journal.Record) 
 	}
 }
 
-func (r *Receipts) resuming() bool { return len(r.earlier.latest) > 0 }
+func (r *Receipts) resuming() bool { return len(r.earlier.latest)+len(r.saved) > 0 }
 
 // find prefers the job's own record.
 func (r *Receipts) find(key task.Key) (a *attempt, own bool) {

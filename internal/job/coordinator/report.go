@@ -133,7 +133,11 @@ func (c *Coordinator) rowOf(t *taskState) journal.Row {
 		row.Unrecorded = &journal.Unrecorded{Error: t.problem}
 	} else if row.State == jobs.Running {
 		e := c.executors.byNumber[c.scheduler.Runners(t.id)[0]]
-		row.Unrecorded = &journal.Unrecorded{Peer: e.name, Started: cmp.Or(e.runs[t], &run{}).started}
+		row.Unrecorded = &journal.Unrecorded{Peer: e.name, Started: cmp.Or(e.runs[t], &run{}).started, Resumed: t.resumedFrom(e)}
+	}
+	if cp := c.newestCheckpoint(t); cp != nil && row.State != jobs.Done {
+		row.Unrecorded = cmp.Or(row.Unrecorded, &journal.Unrecorded{})
+		row.Unrecorded.Saved, row.Unrecorded.Worked = cp.Taken, cp.State.Worked
 	}
 	return row
 }

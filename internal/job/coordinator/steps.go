@@ -23,6 +23,9 @@ type stepState struct {
 
 	tasks, cached int
 	bytes         int64
+	// worked adds up its runs that succeeded, and lost the long ones that left nothing.
+	worked, lost time.Duration
+	told         told
 	// after names the steps that it reads from or was spawned by.
 	after map[string]bool
 	// listeners are the runs that read the stream that it writes.
@@ -48,6 +51,7 @@ func (c *Coordinator) addSteps() {
 			rules.Retries = *step.Retries
 		}
 		rules.AtOnce, rules.Halt = step.AtOnce, scheduler.Halt(step.Halt)
+		rules.CheckpointEvery = planner.CheckpointEvery(step)
 		rules.Model, _ = c.Experience.Models.Get(recipeOf(step))
 		c.scheduler.AddStep(rules)
 		if _, named := c.rows[step.Name]; !named {

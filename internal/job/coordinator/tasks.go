@@ -42,6 +42,7 @@ type taskState struct {
 	key    task.Key
 	sentTo []*executor
 	flow   *flow
+	saves  *saves
 	// blobs are its large inputs from the submitter.
 	blobs []cid.Cid
 
@@ -82,6 +83,7 @@ func (c *Coordinator) prepare(t *taskState) {
 	t.newestInput = newestOf(spec.Inputs)
 	inputs := c.weigh(t, spec, producers)
 	if !c.reuse(t, inputs) {
+		c.recoverCheckpoints(t, spec)
 		c.scheduler.Queue(t.id, inputs)
 	}
 }
@@ -91,7 +93,7 @@ func (c *Coordinator) reject(t *taskState, err error) {
 	c.scheduler.Reject(t.id)
 }
 
-func (c *Coordinator) assign(t *taskState, e *executor) {
+func (c *Coordinator) assign(t *taskState, e *executor, from scheduler.CheckpointID) {
 	spec, producers, err := c.plan.Resolve(t.id)
 	if err != nil {
 		c.end(journal.Ending{State: jobs.Failed, Reason: err.Error()})
@@ -107,6 +109,9 @@ func (c *Coordinator) assign(t *taskState, e *executor) {
 	message := task.Down{Assign: &task.Assign{Key: t.key, Need: c.plan.NeedOf(t.step), Attempt: c.scheduler.Attempts(t.id),
 		Spec: spec, Sources: c.sourcesFor(e, files, func(i int) planner.ID { return producers[i] }),
 		Flow: c.newFlow(t, e), Writers: len(c.writersOf(t)), Unsigned: c.job.Unsigned, Ticket: c.ticket(t.key, e), Sent: time.Now().UnixNano()}}
+	if t.saves != nil {
+		c.resume(t, e, from, message.Assign)
+	}
 	if unstored = append(unstored, c.fileTimes(message.Assign)...); len(unstored) == 0 {
 		e.send(message)
 		return
@@ -164,7 +169,7 @@ func (c *Coordinator) accept(t *taskState, e *executor) {
 		if c.stepOf(t).Verify > 1 && Digest(other.receipt, true) == Digest(a.receipt, true) {
 			a.record.Receipts, a.holders = append(a.record.Receipts, other.record.Receipts[0]), append(a.holders, other.signer)
 		}
-		c.note(t, journal.Superseded, other.peerName, other.started, other.receipt)
+		c.note(t, journal.Superseded, other.peerName, other.started, other.resumed, other.receipt)
 	}
 	if old := t.accepted; old != nil {
 		t.earlier = append(t.earlier, old.ref.Number)
@@ -174,6 +179,7 @@ func (c *Coordinator) accept(t *taskState, e *executor) {
 	t.offered, t.failure, t.sentTo, t.printedHere = nil, nil, nil, false
 	c.succeed(t, a.receipt)
 	c.noteHolder(t, e.id)
+	c.noteResumed(t, a)
 	c.journal(t, a)
 	c.settle(t)
 }
@@ -208,13 +214,14 @@ func (c *Coordinator) fail(t *taskState, cause scheduler.Cause) {
 		if t.failure != nil && t.failure.record != nil {
 			last := t.failure.record.Receipt()
 			last.Failure.Reason = failure.Reason
-			record.Unsigned, record.PeerName, record.Started = &last, t.failure.peerName, t.failure.started
+			record.Unsigned, record.PeerName, record.Started, record.Resumed = &last, t.failure.peerName, t.failure.started, t.failure.resumed
 		}
 		t.failure = newAttempt(record, *record.Unsigned)
 		t.failure.record = &record
 		c.journal(t, t.failure)
 	}
 	c.fetchPrinted(t, t.failure)
+	c.shelveCheckpoints(t)
 }
 
 func (c *Coordinator) void(t *taskState, cause scheduler.Cause) {

@@ -24,6 +24,8 @@ type Log struct {
 	// fresh are the last records, which may not be on disk yet.
 	fresh [][]byte
 	added int64
+
+	saved checkpoints
 }
 
 // Log returns a job's records. Only its first call for a job reads the disk.
@@ -33,11 +35,13 @@ func (j *Journal) Log(job string) (*Log, error) {
 	if j.logs[job] == nil {
 		l := &Log{journal: j, job: job}
 		if err := j.db.View(func(tx *bolt.Tx) error {
-			err := j.db.checkJob(tx, job)
-			if records := l.bucket(tx); err == nil && records != nil {
+			if err := j.db.checkJob(tx, job); err != nil {
+				return err
+			}
+			if records := l.bucket(tx); records != nil {
 				l.count = records.Sequence()
 			}
-			return err
+			return l.loadCheckpoints(tx)
 		}); err != nil {
 			return nil, err
 		}
@@ -90,6 +94,9 @@ func (l *Log) Stored() (size int64, err error) {
 	err = l.journal.read(func(tx *bolt.Tx) error {
 		if records := l.bucket(tx); records != nil {
 			size = int64(records.Stats().LeafAlloc)
+		}
+		if saved := l.savedTable().bucket(tx); saved != nil {
+			size += int64(saved.Stats().LeafAlloc)
 		}
 		return nil
 	})

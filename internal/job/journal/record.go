@@ -87,6 +87,8 @@ type Record struct {
 	Zone string `cbor:"12,keyasint,omitzero"`
 	// Redone says that the user has rejected what earlier jobs made for the task.
 	Redone bool `cbor:"13,keyasint,omitzero"`
+	// Resumed is the work in the checkpoint that the attempt started from.
+	Resumed time.Duration `cbor:"14,keyasint,omitzero"`
 }
 
 // Ref names a record.

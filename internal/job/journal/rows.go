@@ -48,11 +48,16 @@ type Row struct {
 	Unrecorded *Unrecorded `cbor:"11,keyasint,omitzero"`
 }
 
-// Unrecorded is where a task runs, or why it failed though no attempt did.
+// Unrecorded is where a task runs, why it failed though no attempt did, and how far it has been saved.
 type Unrecorded struct {
 	Peer    string    `cbor:"1,keyasint,omitzero"`
 	Started time.Time `cbor:"2,keyasint,omitzero"`
 	Error   string    `cbor:"3,keyasint,omitzero"`
+	// Resumed is as in [Record].
+	Resumed time.Duration `cbor:"4,keyasint,omitzero"`
+	// Saved is when its last checkpoint was taken, and Worked the work in that.
+	Saved  time.Time     `cbor:"5,keyasint,omitzero"`
+	Worked time.Duration `cbor:"6,keyasint,omitzero"`
 }
 
 // Result is an output that comes back. A row may lie inside a folder that precedes it.

@@ -62,3 +62,6 @@ func checkpointingOfCall(rules *jobs.Step) *task.Checkpointing {
 	}
 	return nil
 }
+
+// CheckFiles checks a checkpoint's files, which come from a peer, as it would outputs.
+func CheckFiles(files []task.File) error { return checkOutputs(files) }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"slices"
 
 	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/job/coordinator"
@@ -16,6 +17,8 @@ const (
 	// maxRecords bounds one job's journal as other holders can fill it.
 	maxRecords = 10_000_000
 	maxHolders = 1000
+	// maxCheckpoints is more than a scheduler keeps of one task.
+	maxCheckpoints = 32
 )
 
 // merger adds other holders' records to this peer's journal, each once. On a
@@ -98,6 +101,26 @@ func (m *merger) merge(records []journal.Record) error {
 		if err = m.reserve(int64(len(wire.Marshal(record)))); err == nil {
 			log.Append(record)
 			m.seen[id], news = true, news || len(record.Receipts) > 0
+		}
+	}
+	return err
+}
+
+// mergeCheckpoints takes those of another holder's rows that are later than this peer's.
+func (m *merger) mergeCheckpoints(rows []journal.Saved) error {
+	if len(rows) == 0 {
+		return nil
+	}
+	release, _ := m.turn.take(context.Background())
+	defer release()
+	log, err := m.job.log()
+	for i := 0; i < len(rows) && err == nil; i++ {
+		if row := rows[i]; log.SavedTasks() >= maxRecords {
+			err = fmt.Errorf("the job's journal has the checkpoints of more than %d tasks", maxRecords)
+		} else if len(row.Kept) <= maxCheckpoints && !slices.ContainsFunc(row.Kept, func(c journal.Checkpoint) bool { return len(c.Holders) > maxHolders }) {
+			if err = m.reserve(int64(len(wire.Marshal(row)))); err == nil {
+				log.MergeSaved(row)
+			}
 		}
 	}
 	return err

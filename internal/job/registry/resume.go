@@ -56,6 +56,7 @@ func (j *job) resume(ctx context.Context, d *draft, redo []string, forReal bool)
 		}
 	}
 	for _, other := range slices.Backward(earlier[:len(logs)]) {
+		d.receipts.AddEarlierCheckpoints(logs[other])
 		// A keeper would not believe the receipts of an open job, which are not signed.
 		if err := logs[other].Scan(0, func(number uint64, record journal.Record) {
 			if len(record.Receipts) == 0 || len(record.Receipts[0].Signature) > 0 {
