@@ -179,7 +179,7 @@ func (e *Executor) offer(s *session, outbox *wire.Outbox[task.Up], offer task.Of
 	s.noteRead()
 	j.stopWaiting()
 	j.held.moveTo(s.held)
-	var waiting []task.Key
+	var waiting, parked []task.Key
 	for _, r := range e.running {
 		if r.job == j && !r.aborted && r.mayPassTo(s) && s.runs[r.key] == nil && !r.hungry() {
 			s.claim(r)
@@ -187,11 +187,17 @@ func (e *Executor) offer(s *session, outbox *wire.Outbox[task.Up], offer task.Of
 			if r.lent {
 				waiting = append(waiting, r.key)
 			}
+			if r.isParked() {
+				parked = append(parked, r.key)
+			}
 		}
 	}
 	s.pending = append(s.pending, task.Up{Offer: &offer})
-	if len(waiting) > 0 {
-		s.pending = append(s.pending, task.Up{Waiting: waiting})
+	if len(waiting)+len(parked) > 0 {
+		s.pending = append(s.pending, task.Up{Waiting: waiting, Parked: parked})
+	}
+	for _, v := range j.saved {
+		v.sendTo(s)
 	}
 	for _, res := range j.results {
 		if res.receipt != nil && res.mayPassTo(s) {

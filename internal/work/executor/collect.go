@@ -2,6 +2,7 @@ package executor
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -90,21 +91,30 @@ func (e *Executor) collectOutputs(r *run, pin *blocks.Pin) (outputs []task.File,
 			}
 		}
 	}
-	room, times := int64(task.MaxInlineTotal), r.newDater().timesAt(root, names)
-	for _, name := range names {
-		file, small := readInline(root, name, room)
-		if !small {
-			if file.Entry, file.Contents, err = e.config.Store.Adopt(r.ctx, pin, r.slot.dir, name); err != nil {
-				return nil, nil, outputFailure(name, err)
-			}
-		}
-		room -= int64(len(file.Data))
-		outputs = append(outputs, withTimes(file, times))
+	outputs, failed, err := e.storeFiles(r.ctx, pin, root, names, r.newDater().timesAt(root, names))
+	if err != nil {
+		return nil, nil, outputFailure(failed, err)
 	}
 	if r.spec.Item != "" && slices.ContainsFunc(r.spec.Outputs, func(output task.Output) bool { return output.Glob }) {
 		outputs = withoutBystanders(outputs, found, r.spec.Inputs)
 	}
 	return outputs, printed, nil
+}
+
+// storeFiles stores what is at some paths, but for the small files that ride in a message. Nothing may be writing there.
+func (e *Executor) storeFiles(ctx context.Context, pin *blocks.Pin, root *os.Root, names []string, times map[string]task.Time) (files []task.File, failed string, err error) {
+	room := int64(task.MaxInlineTotal)
+	for _, name := range names {
+		file, small := readInline(root, name, room)
+		if !small {
+			if file.Entry, file.Contents, err = e.config.Store.Adopt(ctx, pin, root.Name(), name); err != nil {
+				return nil, name, err
+			}
+		}
+		room -= int64(len(file.Data))
+		files = append(files, withTimes(file, times))
+	}
+	return files, "", nil
 }
 
 // readInline takes a plain file that fits in the receipt. It is not stored, since from then on the coordinator has it.

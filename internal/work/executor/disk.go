@@ -40,6 +40,9 @@ func (e *Executor) reserve(r *run) (err error) {
 			r.copied = min(r.copied+e.config.Store.Space(entry), unlimited)
 		}
 	}
+	for _, file := range r.resumed() {
+		r.copied = min(r.copied+e.config.Store.Space(file.Entry), unlimited)
+	}
 	r.room, err = e.config.Store.Reserve(r.copied)
 	return err
 }
@@ -134,7 +137,7 @@ func (e *Executor) guardDisk(ctx context.Context, r *run) (_ context.Context, st
 		var measuring sync.WaitGroup
 		defer measuring.Wait()
 		if e.config.Store.Usage().Limit > 0 {
-			measuring.Go(func() { cancel(r.countWrites(ctx)) })
+			measuring.Go(func() { cancel(e.countWrites(ctx, r)) })
 		}
 		for e.makeWay(0); pause(ctx, e.disk.nextLookIn()); {
 			e.makeWay(0)
@@ -159,12 +162,15 @@ func (e *Executor) guardDisk(ctx context.Context, r *run) (_ context.Context, st
 
 // countWrites grows a task's room with its folder, until the context ends or there is no more.
 // A saved stderr does not count, since no task may fail for that.
-func (r *run) countWrites(ctx context.Context) error {
+func (e *Executor) countWrites(ctx context.Context, r *run) error {
 	for counted, gap := r.copied, measureEvery-lookEvery; pause(ctx, gap); {
 		began := time.Now()
 		if used := diskUsed(filepath.Dir(r.slot.dir), r.slot.commands.StderrFile()); used > counted {
-			if err := r.room.Grow(used - counted); err != nil {
-				return err
+			if r.room.Grow(used-counted) != nil {
+				e.shedCheckpoints()
+				if err := r.room.Grow(used - counted); err != nil {
+					return err
+				}
 			}
 			counted = used
 		}

@@ -178,7 +178,7 @@ func Start(config Config) (*Executor, error) {
 	if err := e.openLedger(); err != nil {
 		return nil, err
 	}
-	if err := os.RemoveAll(e.goFolders()); err != nil {
+	if err := errors.Join(os.RemoveAll(e.goFolders()), os.RemoveAll(e.stateFolders())); err != nil {
 		config.Logger.Warn("cannot remove what earlier tasks left", "error", err)
 	}
 	if config.Slots > 0 && !config.NoCommands {

@@ -1,8 +1,10 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/ipfs/go-cid"
@@ -93,6 +95,9 @@ func (e *Executor) gather(r *run, sources task.Sources) error {
 func (e *Executor) gatherInputs(r *run) error {
 	e.holdLayers(r)
 	wanted := r.copiedInputs()
+	if r.resume != nil {
+		wanted = slices.Concat(wanted, r.resume.Files)
+	}
 	lacking := r.fetchedSoftware
 	for _, input := range wanted {
 		if !input.Inline() && !e.config.Store.Has(input.Entry) {
@@ -103,14 +108,14 @@ func (e *Executor) gatherInputs(r *run) error {
 	// The times inside a tree that is here matter only for telling which outputs have kept them.
 	dated := wanted
 	if len(r.spec.Outputs) > 0 {
-		dated = r.spec.Inputs
+		dated = append(slices.Clip(r.spec.Inputs), r.resumed()...)
 	}
 	began, times := time.Now(), timesFiles(dated)
 	if err := e.fetch(r.ctx, r.inputs, append(times, wanted...), r.sources); err != nil {
 		return err
 	}
 	r.fetching += time.Since(began)
-	if err := e.readTimes(r.spec.Inputs, times); err != nil {
+	if err := cmp.Or(e.readTimes(r.spec.Inputs, times), e.readTimes(r.resumed(), times)); err != nil {
 		return err
 	}
 	e.makeLayers(r)

@@ -47,7 +47,8 @@ type Invocation struct {
 	executor *Executor
 	run      *run
 	// ctx is the function's own.
-	ctx context.Context
+	ctx   context.Context
+	state functionState
 }
 
 // Register offers a Go function. It runs in this process with no sandbox, and
@@ -92,6 +93,9 @@ func (e *Executor) callGo(ctx context.Context, r *run, p pipes) (result runner.R
 		defer context.AfterFunc(ctx, func() { p.stdin.Close() })()
 	}
 	in.ctx = ctx
+	if c := r.spec.Checkpoint; c != nil && len(c.Paths) > 0 {
+		e.complain(r, &saver{}, errFunctionFiles)
+	}
 	began := time.Now()
 	err := invoke(ctx, r.need.function.call, in)
 	result.Wall = time.Since(began)
@@ -103,6 +107,7 @@ func (e *Executor) callGo(ctx context.Context, r *run, p pipes) (result runner.R
 	switch {
 	case errors.Is(context.Cause(ctx), errTimeout):
 		failure = taskFault("ran past its timeout of %v", r.spec.Timeout)
+		failure.TimedOut = true
 	case stdoutErr != nil:
 		failure = peerFault("could not store its stdout: %v", stdoutErr)
 	case err != nil:
@@ -111,6 +116,7 @@ func (e *Executor) callGo(ctx context.Context, r *run, p pipes) (result runner.R
 	default:
 		failure = e.writeValues(r, in.Values)
 	}
+	in.endSaving(failure == nil)
 	if failure != nil && in.Final.Load() {
 		e.announceFinal(r)
 	}

@@ -44,6 +44,8 @@ type job struct {
 	waiting int
 	// held are outputs whose coordinator has vanished.
 	held holdings
+	// saved has the checkpoints that tasks have made here.
+	saved map[task.Key]*saved
 	// results are the latest successes, oldest first.
 	results     []*result
 	resultOf    map[task.Key]*result
@@ -162,7 +164,7 @@ func (e *Executor) jobFor(key jobKey, name, submitterName string) *job {
 		e.accounts[key.submitter] = a
 	}
 	a.jobs++
-	j := &job{jobKey: key, name: name, submitterName: submitterName, account: a, held: holdings{}, resultOf: map[task.Key]*result{}}
+	j := &job{jobKey: key, name: name, submitterName: submitterName, account: a, held: holdings{}, saved: map[task.Key]*saved{}, resultOf: map[task.Key]*result{}}
 	e.jobs[key] = j
 	return j
 }
@@ -188,7 +190,7 @@ func (e *Executor) reviewJob(j *job) {
 	}
 	e.retireSlots(j)
 	switch {
-	case len(j.held) == 0 && len(j.results) == 0 && len(e.orphansOf(j)) == 0:
+	case len(j.held) == 0 && len(j.results) == 0 && len(j.saved) == 0 && len(e.orphansOf(j)) == 0:
 		e.forget(j)
 	case j.expiry == nil:
 		j.abandoned = time.Now()
@@ -228,6 +230,11 @@ func (e *Executor) forget(j *job) {
 func (e *Executor) dropUnclaimed(j *job) {
 	for _, r := range e.orphansOf(j) {
 		e.abort(r, errAbandoned)
+	}
+	for key, v := range j.saved {
+		if !v.running {
+			j.forgetSaved(key)
+		}
 	}
 	j.held.removeAll()
 	for len(j.results) > 0 {

@@ -17,8 +17,8 @@ import (
 )
 
 // A large input is not copied for each task. It is laid out once, as a tree, and the
-// sandbox shows that beneath the task's folder. Nothing that may be an output is in
-// such a layer, so all outputs are found in the task's folder itself.
+// sandbox shows that beneath the task's folder. Nothing that may be an output or restart
+// state is in such a layer, so all of that is found in the task's folder itself.
 
 // An input is worth a layer if it has more than this many bytes, or entries.
 const mostCopiedBytes, mostCopiedEntries = 1 << 20, 32
@@ -48,6 +48,12 @@ func (e *Executor) planLayers(r *run) (layers []layer) {
 		return nil
 	}
 	claimed := writtenBy(r.spec)
+	if r.spec.Checkpoint != nil {
+		claimed.Globs = append(claimed.Globs, r.spec.Checkpoint.Paths...)
+	}
+	for _, file := range r.resumed() {
+		claimed.Paths[file.Entry.Path] = true
+	}
 	if f := r.need.function; f != nil {
 		for i, param := range f.Params {
 			if name := r.spec.Command.Args[i].Path; name != "" && !param.Type.IsPath() {

@@ -21,15 +21,15 @@ func (e *Executor) Suspend(reason string) {
 	e.giveBack(errOwner, func(r *run) bool { return r.state != running })
 }
 
-// Evict gives all tasks back and takes no more.
+// Evict gives all tasks back and takes no more. Those that have checkpoints save first.
 func (e *Executor) Evict(reason string) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.setBusy(cmp.Or(reason, "paused"))
-	e.giveBack(errOwner, func(*run) bool { return true })
+	e.dismiss(errOwner, func(*run) bool { return true })
 }
 
-// Resume undoes [Executor.Suspend] and [Executor.Evict].
+// Resume undoes [Executor.Suspend], [Executor.Park] and [Executor.Evict].
 func (e *Executor) Resume() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -42,6 +42,9 @@ func (e *Executor) setBusy(reason string) {
 	}
 	e.busy = reason
 	for _, r := range e.running {
+		if reason == "" {
+			r.suspension = suspension{}
+		}
 		if r.slot != nil {
 			r.slot.setSuspended(reason != "")
 		}
@@ -102,19 +105,43 @@ func (e *Executor) dropJobs(cause error, match func(*job) bool) {
 	}
 }
 
-// Leave gives up all tasks for good. It returns once every coordinator has had
-// this peer's only copies moved, or when ctx ends.
+// Leave gives up all tasks for good. It returns once they have saved, and every
+// coordinator has had this peer's only copies moved, or when ctx ends.
 func (e *Executor) Leave(ctx context.Context) {
 	e.mu.Lock()
 	e.leaving = true
+	// [task.Up.Leaving] gives up all tasks, so it waits for those that save.
+	saving := e.dismiss(errLeft, func(r *run) bool { return r.saver != nil && len(r.claims) > 0 })
+	savers, waits := []*saver{}, map[*session]bool{}
+	for _, r := range saving {
+		savers = append(savers, r.saver)
+		for _, s := range r.claims {
+			waits[s] = true
+		}
+	}
 	sessions := e.sessions()
 	for _, s := range sessions {
 		if s.outbox == nil {
 			e.lose(s)
 		}
+		if waits[s] {
+			s.send(task.Up{Busy: new("it is shutting down")})
+		} else {
+			s.send(task.Up{Leaving: true})
+		}
+	}
+	e.giveBack(errLeft, func(r *run) bool { return !slices.Contains(saving, r) })
+	e.mu.Unlock()
+	for _, v := range savers {
+		select {
+		case <-v.gone:
+		case <-ctx.Done():
+		}
+	}
+	e.mu.Lock()
+	for s := range waits {
 		s.send(task.Up{Leaving: true})
 	}
-	e.giveBack(errLeft, func(*run) bool { return true })
 	e.mu.Unlock()
 	for _, s := range sessions {
 		select {

@@ -98,7 +98,11 @@ func (e *Executor) execute(ctx context.Context, r *run, p pipes) (runner.Result,
 	}
 	e.makeWay(r.copied)
 	written := writtenBy(r.spec)
-	if err := e.stage(r, written); err != nil {
+	err := e.stage(r, written)
+	if err == nil {
+		err = e.restore(r)
+	}
+	if err != nil {
 		failure := peerFault("could not lay out its files: %v", err)
 		if errors.Is(err, blocks.ErrInvalid) { // the spec is sound, so this system cannot hold the names
 			failure.Fault = task.UnfitFault
@@ -120,12 +124,13 @@ func (e *Executor) execute(ctx context.Context, r *run, p pipes) (runner.Result,
 	limits := runner.Limits{Time: max(r.spec.Timeout, 0), Memory: r.need.limit, Disk: r.copied + allowance,
 		Stdout: min(allowance, maxOutput), Stderr: maxOutput}
 	guarded, stop := e.guardDisk(ctx, r)
-	result, err := r.slot.commands.Run(guarded, r.software.Relocate(runner.Command{
+	result, err := e.runCommand(guarded, r, r.software.Relocate(runner.Command{
 		Script: command.Script, Lenient: command.Lenient, Argv: command.Argv, Wasm: r.need.Function == task.FunctionWasm,
 		Stdin: command.Stdin, Stdout: command.Stdout, Input: p.stdin, Output: p.stdout,
 		CPUs: r.need.CPUs, Zone: r.zone,
 		Env: e.environment(r), Layers: r.layerDirs(), Limits: limits, Outputs: written, SaveStderr: r.stderrToSave(allowance),
-		Peeked: func(stdout, stderr runner.Tail) { e.sendGlimpse(r, stdout, stderr) },
+		Suspended: e.noteSuspension(r),
+		Peeked:    func(stdout, stderr runner.Tail) { e.sendGlimpse(r, stdout, stderr) },
 	}, r.need.view.Readable))
 	if err = cmp.Or(err, stop(result)); err != nil {
 		return result, peerFault("could not be run: %v", err)
@@ -141,7 +146,7 @@ func failureOf(result runner.Result, n *need, limits runner.Limits) *task.Failur
 	if result.Reason == "" {
 		return nil
 	}
-	failure := &task.Failure{Exit: result.Exit, Reason: result.Reason}
+	failure := &task.Failure{Exit: result.Exit, Reason: result.Reason, TimedOut: result.Passed == runner.TimeLimit}
 	switch {
 	case result.Passed == runner.DiskLimit, result.Passed == runner.StdoutLimit && limits.Stdout < maxOutput:
 		failure.Fault = task.PeerFault

@@ -29,6 +29,7 @@ var (
 	errAbandoned = errors.New("stopped: its coordinator vanished")
 	errOwner     = errors.New("given back: the owner needs the machine")
 	errLeft      = errors.New("given back: the peer was shut down")
+	errYielded   = errors.New("given back: its coordinator asked for it")
 	errRevoked   = errors.New("stopped: a membership ended")
 )
 
@@ -47,6 +48,7 @@ type run struct {
 	job      *job
 	need     *need
 	spec     task.Spec
+	resume   *task.Checkpoint
 	attempt  int
 	weight   int
 	flow     task.Flow
@@ -100,6 +102,9 @@ type run struct {
 	gpus  []gpu.GPU
 	// charged is when its job last paid for its slots.
 	charged time.Time
+	// saver is nil unless it makes checkpoints.
+	saver      *saver
+	suspension suspension
 	waits
 }
 
@@ -116,13 +121,13 @@ func (e *Executor) assign(s *session, a *task.Assign, size int) error {
 	n := s.needs[a.Need]
 	r := &run{
 		origin: origin{assigner: s.from, ticket: a.Ticket, genuine: a.Key == task.KeyOf(a.Spec, n.Need)},
-		key:    a.Key, job: s.job, need: n, spec: a.Spec, attempt: a.Attempt, flow: a.Flow, unsigned: a.Unsigned,
+		key:    a.Key, job: s.job, need: n, spec: a.Spec, resume: a.Resume, attempt: a.Attempt, flow: a.Flow, unsigned: a.Unsigned,
 		weight:   size + fileWeight*(len(a.Spec.Inputs)+len(a.Spec.Outputs)),
 		assigned: assignment{a.Sent, time.Now()},
 		inputs:   e.config.Store.NewPin(), records: s.features.Has(task.FeatureRecords), zone: s.zone,
 	}
 	e.learn(a.Sources.Peers)
-	refusal := checkSpec(n, a.Spec)
+	refusal := checkSpec(n, a.Spec, r.resumed())
 	r.direct = refusal == nil && r.inMemory()
 	if a.Spec.From != "" {
 		if a.Writers < 0 || a.Writers > stream.MaxWriters {
@@ -131,7 +136,7 @@ func (e *Executor) assign(s *session, a *task.Assign, size int) error {
 		r.merge, r.weight = e.config.Streams.NewMerge(a.Writers, e.fetchParts), r.weight+fileWeight*a.Writers
 	}
 	// A task with nothing to fetch is queued from here, which spares it a goroutine.
-	ready := refusal == nil && len(n.Software) == 0 && !slices.ContainsFunc(a.Spec.Inputs, func(f task.File) bool { return !f.Inline() }) &&
+	ready := refusal == nil && len(n.Software) == 0 && a.Resume == nil && !slices.ContainsFunc(a.Spec.Inputs, func(f task.File) bool { return !f.Inline() }) &&
 		e.reserve(r) == nil
 
 	e.mu.Lock()
@@ -241,6 +246,7 @@ func (e *Executor) abort(r *run, cause error) {
 	r.aborted = true
 	r.stopGrace()
 	r.cancel(cause)
+	e.endSaving(r, false)
 	if r.state == queued {
 		r.job.queue = without(r.job.queue, r)
 		e.retire(r)
@@ -289,6 +295,7 @@ func (e *Executor) report(r *run, receipt signedReceipt) {
 	}
 	r.aborted = true
 	r.stopGrace()
+	e.endSaving(r, receipt.succeeded)
 	if receipt.succeeded {
 		e.remember(r.job, res)
 	}

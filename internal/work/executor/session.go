@@ -224,9 +224,13 @@ func (e *Executor) obey(s *session, message task.Down, size int) error {
 		for _, key := range message.Release {
 			s.held.remove(key)
 			s.job.held.remove(key)
+			s.job.noteRelease(key)
 			e.forgetResult(s.job, key)
 		}
 		e.mu.Unlock()
+	}
+	if len(message.Yield) > 0 {
+		e.yield(s, message.Yield)
 	}
 	if message.Peek != 0 {
 		e.peek(s, message.Peek)
@@ -297,6 +301,7 @@ func (e *Executor) watch(s *session, stream task.Stream) {
 		case !s.over:
 			s.send(task.Up{})
 			e.dropDelivered(s.job)
+			e.reviewParked()
 			e.relieveSlots()
 			e.breakStall()
 			e.rejoinIfIdle(s)

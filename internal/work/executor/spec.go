@@ -19,11 +19,11 @@ const (
 )
 
 // checkSpec refuses a task that a sound coordinator would not have sent, before anything is fetched.
-func checkSpec(n *need, spec task.Spec) *task.Failure {
+func checkSpec(n *need, spec task.Spec, resumed []task.File) *task.Failure {
 	if n.verdict.Lacks != "" {
 		return peerFault("was sent to a peer that %s", n.verdict.Lacks)
 	}
-	for _, input := range spec.Inputs {
+	for _, input := range append(slices.Clip(spec.Inputs), resumed...) {
 		if err := input.Entry.Validate(); err != nil {
 			return taskFault("has a bad input: %v", err)
 		}
@@ -44,6 +44,9 @@ func checkSpec(n *need, spec task.Spec) *task.Failure {
 		if output.Glob && !isGlob(output.Path) || !output.Glob && !isInside(output.Path) {
 			return taskFault("has an output %.200q that is malformed, too intricate or outside its folder", output.Path)
 		}
+	}
+	if c := spec.Checkpoint; c != nil && (len(c.Paths) > maxOutputs || slices.ContainsFunc(c.Paths, func(path string) bool { return !isGlob(path) })) {
+		return taskFault("has a checkpoint whose paths are too many, malformed or outside its folder")
 	}
 	if spec.Spawn != "" && !isInside(spec.Spawn) {
 		return taskFault("spawns %.200q, which is outside its folder", spec.Spawn)

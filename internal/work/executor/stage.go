@@ -59,7 +59,7 @@ func (e *Executor) filesOf(r *run) iter.Seq[blocks.Entry] {
 
 // stage lays out a task's folder, but for its layers.
 func (e *Executor) stage(r *run, w runner.Outputs) error {
-	entries, inline := make([]blocks.Entry, 0, len(r.spec.Inputs)), map[cid.Cid][]byte{}
+	entries := make([]blocks.Entry, 0, len(r.spec.Inputs))
 	// hidden are the paths at which the copy of an earlier input would hide a layer.
 	var hidden []string
 	layered := r.layered()
@@ -69,15 +69,12 @@ func (e *Executor) stage(r *run, w runner.Outputs) error {
 		} else if l.inner {
 			entries, hidden = append(entries, blocks.Entry{Path: path.Dir(input.Entry.Path), Kind: blocks.Dir}), append(hidden, input.Entry.Path)
 		}
-		if len(input.Data) > 0 {
-			inline[input.Entry.CID] = input.Data
-		}
 	}
 	folders := outputFolders(append(slices.Clip(r.spec.Outputs), task.Output{Path: r.spec.Spawn}))
 	if len(entries)+len(folders) == 0 && len(w.Paths) < 2 {
 		return nil
 	}
-	options := blocks.StageOptions{Inline: inline, Outputs: slices.Sorted(maps.Keys(w.Paths))}
+	options := blocks.StageOptions{Inline: inlineData(r.spec.Inputs), Outputs: slices.Sorted(maps.Keys(w.Paths))}
 	for _, folder := range folders {
 		entries = append(entries, blocks.Entry{Path: folder, Kind: blocks.Dir})
 	}
@@ -89,6 +86,16 @@ func (e *Executor) stage(r *run, w runner.Outputs) error {
 		r.staged, err = e.noteStaged(r)
 	}
 	return err
+}
+
+func inlineData(files []task.File) map[cid.Cid][]byte {
+	inline := map[cid.Cid][]byte{}
+	for _, file := range files {
+		if len(file.Data) > 0 {
+			inline[file.Entry.CID] = file.Data
+		}
+	}
+	return inline
 }
 
 // uncover removes what is at the hidden paths, but for the folders that outputs go into.

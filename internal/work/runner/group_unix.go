@@ -46,6 +46,8 @@ func (g *group) suspend() { _ = syscall.Kill(-g.id, syscall.SIGSTOP) }
 func (g *group) resume()  { _ = syscall.Kill(-g.id, syscall.SIGCONT) }
 func (g *group) release() {}
 
+func (g *group) terminate() { _ = syscall.Kill(-g.id, syscall.SIGTERM) }
+
 func (g *group) occupied() bool { return syscall.Kill(-g.id, 0) == nil }
 
 // sweep waits, for a few seconds at the most, until the group is empty.

@@ -91,6 +91,9 @@ func (g *group) startIn(command *exec.Cmd, keepPriority bool) (err error) {
 func (g *group) kill()    { _ = windows.TerminateJobObject(g.job, exitKilled) }
 func (g *group) release() { _ = windows.CloseHandle(g.job) }
 
+// terminate kills, since Windows has no signal that asks.
+func (g *group) terminate() { g.kill() }
+
 func (g *group) suspend() {
 	if g.suspended == nil {
 		g.suspended = map[int32]bool{}

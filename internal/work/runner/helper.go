@@ -114,6 +114,17 @@ func (h *helper) await(err error, command Command) (Result, error) {
 			}
 			continue
 		}
+		if answer.Frozen != nil {
+			command.Frozen(*answer.Frozen)
+			h.order(orderThaw)
+			continue
+		}
+		if held := answer.Suspended; held != nil {
+			if command.Suspended != nil {
+				command.Suspended(held.Wall, held.Memory)
+			}
+			continue
+		}
 		if len(answer.Chunk) == 0 || command.Output == nil {
 			break
 		}
@@ -134,12 +145,8 @@ func (h *helper) await(err error, command Command) (Result, error) {
 	return answer.Result, nil
 }
 
-func (h *helper) setSuspended(suspended bool) {
-	order := []byte{orderResume}
-	if suspended {
-		order[0] = orderSuspend
-	}
-	_, _ = h.orders.Write(order) // a helper that is gone runs nothing
+func (h *helper) order(order byte) {
+	_, _ = h.orders.Write([]byte{order}) // a helper that is gone runs nothing
 }
 
 // close waits for the process, and says why it ended if it was not asked to.

@@ -168,18 +168,21 @@ func (d decision) reason() string {
 	return fmt.Sprintf("left %.80q still running in the background%s; add `wait` to the command, or end that process", d.command, d.problem)
 }
 
-// linger starts to wait for the leftovers of a task whose first process has ended.
-func (s *server) linger(task *running) {
+// linger reports whether to wait for the leftovers of a task whose first process has ended, and starts to.
+func (s *server) linger(task *running, succeeded bool) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	task.leftovers = &leftoverWait{began: s.age(task), timeout: task.limits.Time}
+	if succeeded {
+		task.leftovers = &leftoverWait{began: s.age(task), timeout: task.limits.Time}
+	}
+	return succeeded || task.signalled()
 }
 
 // checkLeftovers kills them if they are not to be waited for any longer.
 func (s *server) checkLeftovers(task *running) {
 	s.mu.Lock()
 	began := time.Now()
-	if s.current != task || task.leftovers == nil || task.decision != nil || !s.suspended.IsZero() || began.Before(task.nextLeftovers) {
+	if s.current != task || task.leftovers == nil || task.decision != nil || task.signalled() || !s.suspended.IsZero() || began.Before(task.nextLeftovers) {
 		s.mu.Unlock()
 		return
 	}

@@ -112,9 +112,8 @@ func (p *process) leftovers() (all []leftover) {
 	return all
 }
 
-// openForWriting lists the plain files that a process can write through a descriptor or a shared mapping.
-func openForWriting(dir string) (files []os.FileInfo) {
-	var paths []string
+// writablePaths lead to what a process can write through a descriptor or a shared mapping.
+func writablePaths(dir string) (paths []string) {
 	for _, fd := range procfs.List(dir + "/fd") {
 		// The link's own mode is that of the descriptor.
 		if link, err := os.Lstat(dir + "/fd/" + fd); err == nil && link.Mode()&0o200 != 0 {
@@ -126,7 +125,12 @@ func openForWriting(dir string) (files []os.FileInfo) {
 			paths = append(paths, "/"+path)
 		}
 	}
-	for _, path := range paths {
+	return paths
+}
+
+// openForWriting lists the plain files among [writablePaths].
+func openForWriting(dir string) (files []os.FileInfo) {
+	for _, path := range writablePaths(dir) {
 		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
 			files = append(files, info)
 		}

@@ -28,6 +28,8 @@ type process struct {
 	output         *output
 	// swept is set once no process is left, after which pid may be another's.
 	swept atomic.Bool
+	// pumping is set while bytes may have left a pipe and not yet reached output.
+	pumping atomic.Bool
 }
 
 func (l *launcher) start(what launch) (*process, error) {
@@ -63,9 +65,9 @@ func (p *process) release() {
 	}
 }
 
-// wait returns when no process is left. If the first fails, the others are
-// killed. If it succeeds before them, wait calls linger and leaves them to the watchdog.
-func (p *process) wait(linger func()) (end exit, err error) {
+// wait returns when no process is left. If the first ends before the
+// others, linger says whether they are left to the watchdog or killed.
+func (p *process) wait(linger func(succeeded bool) bool) (end exit, err error) {
 	polled := []unix.PollFd{
 		{Fd: int32(p.stdout[0]), Events: unix.POLLIN},
 		{Fd: int32(p.stderr[0]), Events: unix.POLLIN},
@@ -76,8 +78,7 @@ func (p *process) wait(linger func()) (end exit, err error) {
 			ended = p.reap(&end)
 		}
 	}
-	if err == nil && end.status == 0 && !p.swept.Load() {
-		linger()
+	if err == nil && !p.swept.Load() && linger(end.status == 0) {
 		for pause := 1; err == nil && !p.swept.Load(); pause = min(2*pause, lingerPeriod) {
 			_, err = p.pump(polled[:2], pause)
 			p.reap(&end)
@@ -105,9 +106,11 @@ func (p *process) pump(polled []unix.PollFd, timeout int) (bool, error) {
 	for i, pipe := range polled[:2] {
 		if err == nil && pipe.Revents != 0 {
 			var n int
+			p.pumping.Store(true)
 			if n, err = readReady(int(pipe.Fd), p.launcher.buffer); n > 0 {
 				p.output.add(p.launcher.buffer[:n], i == 1)
 			}
+			p.pumping.Store(false)
 		}
 	}
 	return ready > 0, err

@@ -70,12 +70,11 @@ func (l *launcher) start(what launch) (*process, error) {
 	return p, p.startIn(p.command, l.keepPriority)
 }
 
-// wait returns when no process is left. If the first fails, the others are
-// killed. If it succeeds before them, wait calls linger and leaves them to the watchdog.
-func (p *process) wait(linger func()) (exit, error) {
+// wait returns when no process is left. If the first ends before the
+// others, linger says whether they are left to the watchdog or killed.
+func (p *process) wait(linger func(succeeded bool) bool) (exit, error) {
 	err := p.command.Wait()
-	if err == nil && p.occupied() {
-		linger()
+	if p.occupied() && linger(err == nil) {
 		for pause := time.Millisecond; p.occupied() && !p.killed.Load(); pause = min(2*pause, watchPeriod) {
 			time.Sleep(pause)
 		}

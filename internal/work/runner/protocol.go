@@ -1,6 +1,8 @@
 package runner
 
 import (
+	"time"
+
 	"github.com/moyai-net/moyai/internal/machine/zone"
 	"github.com/moyai-net/moyai/internal/work/sandbox"
 )
@@ -19,6 +21,8 @@ const (
 const (
 	orderSuspend = 's'
 	orderResume  = 'r'
+	orderThaw    = 't'
+	orderStop    = 'x'
 	orderPeekNew = 'n'
 	orderPeekAll = 'a'
 )
@@ -49,6 +53,7 @@ type request struct {
 	Layers     []string
 	Limits     Limits
 	Outputs    Outputs
+	Saving     *Saving
 	SaveStderr int64
 	// Fed says that frames of input follow, and Live asks for stdout in replies of its own.
 	Fed, Live bool
@@ -63,4 +68,12 @@ type reply struct {
 	Chunk []byte
 	// Tails, of stdout and stderr, answer an order to peek. Another reply follows.
 	Tails *[2]Tail
+	// Frozen waits for an order to thaw, and Suspended answers one to suspend. Another reply follows.
+	Frozen    *Frozen
+	Suspended *suspension
+}
+
+type suspension struct {
+	Wall   time.Duration
+	Memory int64
 }

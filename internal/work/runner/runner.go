@@ -79,6 +79,11 @@ type Command struct {
 	Limits Limits
 	// Outputs are the files that no process may be killed in the middle of writing.
 	Outputs Outputs
+	// Saving is set if the task has restart state. It then stands still during each call of Frozen.
+	Saving *Saving
+	Frozen func(Frozen)
+	// Suspended, if set, hears how long a task had run when it was suspended, and the memory that it holds.
+	Suspended func(wall time.Duration, memory int64)
 }
 
 // DefaultProcesses is what a zero [Limits.Processes] means, and the most that it can be.
@@ -134,6 +139,10 @@ type Result struct {
 	Exit int
 	// Passed is the limit that ended the task, if one did.
 	Passed Limit
+	// Stopped says that the task ended after SIGTERM, and so has failed whatever its exit status.
+	// Torn is then a file of its state that it may have left half written, or empty.
+	Stopped bool
+	Torn    string
 	// NeedsCopies says that the task was cut short, and must run again with no [Command.Layers].
 	NeedsCopies bool
 	// Stdout is all that the task printed, unless StdoutFile is set.

@@ -58,8 +58,11 @@ type server struct {
 
 	mu      sync.Mutex
 	current *running
-	// suspended is since when, or zero.
-	suspended time.Time
+	// suspended is since when, or zero. A task is that while it is held for the owner, or frozen for a checkpoint.
+	suspended    time.Time
+	held, frozen bool
+	// mustStop is set by [orderStop].
+	mustStop bool
 }
 
 // launch is a process to start.
@@ -114,7 +117,7 @@ func serve() {
 		if order[0] == orderPeekNew || order[0] == orderPeekAll {
 			s.peek(order[0] == orderPeekAll)
 		} else {
-			s.setSuspended(order[0] == orderSuspend)
+			s.obey(order[0])
 		}
 	}
 }
@@ -227,6 +230,12 @@ func (s *server) run(r request, stdin *os.File) (Result, error) {
 	}
 	task := &running{limits: r.Limits, outputs: r.Outputs}
 	out := &output{slot: s.slot, limits: r.Limits, live: r.Live, full: func(passed Limit) { s.fail(task, passed) }}
+	if r.Saving != nil {
+		task.saver = &saver{Saving: *r.Saving, due: r.Saving.Every}
+		if err := s.printAgain(r.Saving.Printed, out); err != nil {
+			return Result{}, err
+		}
+	}
 	if r.SaveStderr > 0 {
 		out.stderr.Create = func() (*os.File, int64, error) {
 			file, err := out.create(stderrFile)
@@ -241,7 +250,7 @@ func (s *server) run(r request, stdin *os.File) (Result, error) {
 		}
 		return Result{}, err
 	}
-	end, err := task.process.wait(func() { s.linger(task) })
+	end, err := task.process.wait(func(succeeded bool) bool { return s.linger(task, succeeded) })
 	result := s.finish(task, end)
 	result.NeedsCopies = s.backend.NeedsCopies()
 	return result, errors.Join(err, out.finish(&result), s.clearTemp())

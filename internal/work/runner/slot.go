@@ -20,7 +20,7 @@ const (
 	stderrFile = "stderr"
 )
 
-// Slot runs one job's tasks, one at a time. Suspend, Resume and Peek may be called
+// Slot runs one job's tasks, one at a time. Suspend, Resume, Stop and Peek may be called
 // from any goroutine at any time; the other methods from one at a time.
 type Slot struct {
 	runner *Runner
@@ -37,8 +37,8 @@ type Slot struct {
 	// overlaid is the helper that has the last task's layers mounted.
 	overlaid *helper
 
-	mu        sync.Mutex
-	suspended bool
+	mu                 sync.Mutex
+	suspended, stopped bool
 	// Modules have a helper of their own, outside the sandbox, so that no
 	// command can ever write to the cache of compiled code.
 	commands, modules *helper
@@ -94,6 +94,14 @@ func (s *Slot) Run(ctx context.Context, command Command) (Result, error) {
 		return Result{}, err
 	}
 	s.spilled = true
+	if take := command.Frozen; take != nil {
+		command.Frozen = func(frozen Frozen) {
+			if frozen.StdoutFile != "" {
+				frozen.StdoutFile = filepath.Join(s.dir, stdoutFile)
+			}
+			take(frozen)
+		}
+	}
 	result, err := s.runLimited(ctx, h, request, command)
 	if err != nil {
 		s.forget(h)
@@ -113,18 +121,26 @@ func (s *Slot) Run(ctx context.Context, command Command) (Result, error) {
 func (s *Slot) Warm() { _, _ = s.helperFor(false) }
 
 // Suspend stops the running task in place, and any later one as it starts. It does not wait.
-func (s *Slot) Suspend() { s.setSuspended(true) }
+func (s *Slot) Suspend() { s.order(orderSuspend) }
 
 // Resume undoes Suspend.
-func (s *Slot) Resume() { s.setSuspended(false) }
+func (s *Slot) Resume() { s.order(orderResume) }
 
-func (s *Slot) setSuspended(suspended bool) {
+// Stop resumes a task with [Command.Saving] and sends it SIGTERM, as it does any later one. It does not wait.
+func (s *Slot) Stop() { s.order(orderStop) }
+
+func (s *Slot) order(order byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.suspended = suspended
+	switch order {
+	case orderSuspend, orderResume:
+		s.suspended = order == orderSuspend
+	case orderStop:
+		s.suspended, s.stopped = false, true
+	}
 	for _, h := range []*helper{s.commands, s.modules} {
 		if h != nil {
-			h.setSuspended(suspended)
+			h.order(order)
 		}
 	}
 }
@@ -132,16 +148,10 @@ func (s *Slot) setSuspended(suspended bool) {
 // Peek has [Command.Peeked] called if the running task has printed anything
 // since the last peek or, with all, anything at all. It does not wait.
 func (s *Slot) Peek(all bool) {
-	order := byte(orderPeekNew)
 	if all {
-		order = orderPeekAll
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, h := range []*helper{s.commands, s.modules} {
-		if h != nil {
-			_, _ = h.orders.Write([]byte{order}) // a helper that is gone runs nothing
-		}
+		s.order(orderPeekAll)
+	} else {
+		s.order(orderPeekNew)
 	}
 }
 
@@ -193,8 +203,11 @@ func (s *Slot) helperFor(wasm bool) (*helper, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	*place = h
+	if s.stopped {
+		h.order(orderStop)
+	}
 	if s.suspended {
-		h.setSuspended(true)
+		h.order(orderSuspend)
 	}
 	return h, nil
 }

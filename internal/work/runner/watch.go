@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/moyai-net/moyai/internal/machine/sparse"
+	"github.com/moyai-net/moyai/internal/protocol/wire"
 	"github.com/moyai-net/moyai/internal/syntax/units"
 	"github.com/moyai-net/moyai/internal/work/sandbox"
 )
@@ -33,6 +34,8 @@ type running struct {
 	outputs Outputs
 	process *process
 	output  *output
+	// saver is nil unless the task has restart state.
+	saver *saver
 	// since is the start, moved on by each suspension.
 	since  time.Time
 	passed Limit
@@ -80,10 +83,19 @@ func (s *server) spawn(task *running, l launch) (err error) {
 	return nil
 }
 
-func (s *server) setSuspended(suspended bool) {
+// obey takes an order that decides whether the task runs.
+func (s *server) obey(order byte) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	switch task := s.current; {
+	switch order {
+	case orderThaw:
+		s.frozen = false
+	case orderStop:
+		s.held, s.mustStop = false, true
+	default:
+		s.held = order == orderSuspend
+	}
+	task := s.current
+	switch suspended := s.held || s.frozen; {
 	case suspended && s.suspended.IsZero():
 		s.suspended = time.Now()
 		if task != nil {
@@ -95,6 +107,21 @@ func (s *server) setSuspended(suspended bool) {
 			task.process.resume()
 		}
 		s.suspended = time.Time{}
+	}
+	if task == nil || order != orderSuspend {
+		s.mu.Unlock()
+		return
+	}
+	held := suspension{s.age(task), task.process.usage(0).memory}
+	s.mu.Unlock()
+	go task.output.sendSuspended(held) // a live stdout that nobody reads must not hold up the next order
+}
+
+func (o *output) sendSuspended(held suspension) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if !o.closed {
+		_ = wire.Write(os.Stdout, reply{Suspended: &held}) // if the peer has gone, so have its orders
 	}
 }
 
@@ -127,7 +154,9 @@ func (s *server) watch() {
 			if limit != NoLimit {
 				s.fail(task, limit)
 			} else if busy {
-				s.checkLeftovers(task)
+				if s.checkLeftovers(task); task.saver != nil {
+					s.checkSaving(task)
+				}
 			}
 		}
 	}
@@ -145,8 +174,12 @@ func (s *server) checkProcesses() (*running, Limit) {
 	switch {
 	case task.passed != NoLimit, task.decision != nil:
 		task.process.kill()
-	case limits.Time > 0 && task.leftovers == nil && s.age(task) > limits.Time:
-		return task, TimeLimit
+	case limits.Time > 0 && task.leftovers == nil && s.age(task) > limits.Time && (task.saver == nil || !task.saver.stopping):
+		if task.saver == nil {
+			return task, TimeLimit
+		}
+		task.saver.timedOut = true
+		task.saver.stop(s.age(task))
 	case now.After(task.nextUsage) && now.Sub(task.since) >= watchPeriod/2:
 		if !s.suspended.IsZero() {
 			task.process.suspend() // a task can arrange to be woken
@@ -252,9 +285,13 @@ func (s *server) finish(task *running, end exit) Result {
 	if result.Passed == NoLimit && mayBeFull && s.diskLeft(limits.Disk) < 0 {
 		result.Passed = DiskLimit
 	}
+	if task.signalled() {
+		task.saver.finish(&result)
+	}
 	switch {
 	case result.Passed != NoLimit:
 		result.Reason = limits.reason(result.Passed)
+	case result.Stopped:
 	case end.signal != "":
 		result.Reason = fmt.Sprintf("exit status %d (signal: %s)", end.status, end.signal)
 	case end.status != 0:

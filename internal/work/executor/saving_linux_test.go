@@ -1,0 +1,212 @@
+package executor
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/moyai-net/moyai/blocks"
+	"github.com/moyai-net/moyai/internal/protocol/task"
+)
+
+const (
+	idleLoop = "while :; do sleep 0.05 || true; done"
+	// savesWhenTold also ends as if it had succeeded.
+	savesWhenTold = "trap 'echo saved > state; touch result; exit 0' TERM; echo ready; " + idleLoop
+)
+
+func withState(spec task.Spec, every time.Duration, paths ...string) task.Spec {
+	spec.Checkpoint = &task.Checkpointing{Paths: paths, Every: every}
+	return spec
+}
+
+func (c *coordinator) awaitStdout(key task.Key) {
+	c.r.t.Helper()
+	for printed := false; !printed; {
+		time.Sleep(20 * time.Millisecond)
+		c.send(task.Down{Peek: task.PeekAll})
+		c.sync()
+		printed = slices.ContainsFunc(c.ahead, func(m task.Up) bool {
+			return m.Glimpse != nil && m.Glimpse.Key == key && len(m.Glimpse.Stdout.Data) > 0
+		})
+	}
+}
+
+func (c *coordinator) unsaved() string {
+	c.r.t.Helper()
+	return c.await("a complaint", func(m task.Up) bool { return m.Unsaved != nil }).Unsaved.Reason
+}
+
+func TestATaskGoesOnFromItsCheckpoint(t *testing.T) {
+	t.Parallel()
+	first, second := newRig(t, nil), newRig(t, nil)
+	spec := withState(script(`if [ ! -e latest ]; then
+		echo before; mkdir -p new/sub; head -c 2000000 /dev/urandom > new/sub/big; ln -s sub/big new/link; mkfifo new/pipe
+		touch -d @1000000000 new/sub/big; echo 1 > frame-1; echo changed > config; mv new saved; ln -s saved latest; exec sleep 600
+	fi
+	echo after $(cat config) $(stat -L -c '%Y %s' latest/link) $(ls -A); echo more >> saved/sub/big; echo 2 > frame-2`), 0, "latest", "frame-*", "config")
+	spec.Inputs = []task.File{inline("config", "given\n"), inline("frame-0", "0\n")}
+	spec.Outputs, spec.Fresh = []task.Output{{Path: "frame-[1-9]", Glob: true}}, []string{"frame-[1-9]"}
+	c := first.saving(alice, runNeed)
+	c.assign(spec)
+	saved := c.checkpoint()
+	for !slices.Contains(paths(saved.Files), "latest") {
+		saved = c.checkpoint()
+	}
+	equal(t, "the files", paths(saved.Files), []string{printedPath, "config", "frame-0", "frame-1", "latest", "saved"})
+
+	d := second.saving(alice, runNeed)
+	d.resume(spec, saved)
+	lost := d.receipt()
+	failed(t, lost, task.InputFault, "could not get")
+	equal(t, "what is missing", lost.Failure.Missing[0], saved.Files[5].Entry.CID)
+
+	dir := t.TempDir()
+	must(first.config.Store.Stage(t.Context(), dir, []blocks.Entry{saved.Files[5].Entry}, blocks.StageOptions{}))
+	if _, _, err := second.holder.store.Import(t.Context(), second.holder.store.NewPin(), filepath.Join(dir, "saved")); err != nil {
+		t.Fatal(err)
+	}
+	receipt := d.success(d.resume(spec, saved))
+	equal(t, "stdout", string(receipt.Stdout.Data), "before\nafter changed 1000000000 2000000 config frame-0 frame-1 latest saved\n")
+	equal(t, "the outputs", paths(receipt.Outputs), []string{"frame-1", "frame-2"})
+}
+
+func TestOnlyNewStateIsSentAndLittleIsHeld(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, nil)
+	c := r.saving(alice, runNeed)
+	// It makes each state once the last has been seen.
+	key := c.assign(withState(script(`sleep 0.3; for n in 1 2 3 4 5; do
+		yes $n | head -c 102400 > new || true; mv new state; until [ -e seen-$n ]; do echo; sleep 0.05; done; sleep 0.2; done > /dev/null`), 0, "state"))
+	var last task.Checkpoint
+	for n := 1; n <= 5; n++ {
+		saved := c.checkpoint()
+		equal(t, "the state", r.read(saved.Files[0])[:1], fmt.Sprint(n))
+		equal(t, "whether it has worked longer", saved.Worked > last.Worked, true)
+		equal(t, "what is pinned", r.pinned(), int64(min(n, maxGenerations))*102400)
+		if last = saved; n == 5 {
+			c.stream.Close()
+			c = r.saving(alice, runNeed)
+			equal(t, "what the next coordinator hears", c.checkpoint(), last)
+		}
+		r.mu.Lock()
+		dir := r.running[0].slot.dir
+		r.mu.Unlock()
+		if err := os.WriteFile(filepath.Join(dir, fmt.Sprint("seen-", n)), nil, 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	c.success(key)
+	c.sync()
+	equal(t, "what is pinned at the end", r.pinned(), 0)
+}
+
+func TestATaskSavesBeforeItIsGivenBack(t *testing.T) {
+	t.Parallel()
+	for name, dismiss := range map[string]func(*rig, *coordinator, task.Key){
+		"the owner stays": func(r *rig, _ *coordinator, _ task.Key) { r.Suspend("busy"); r.Park("busy"); r.Evict("paused") },
+		"it must yield":   func(_ *rig, c *coordinator, key task.Key) { c.send(task.Down{Yield: []task.Key{key}}) },
+		"the peer stops":  func(r *rig, _ *coordinator, _ task.Key) { go r.Leave(context.Background()) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, nil)
+			c := r.saving(alice, runNeed)
+			key := c.assign(withState(script(savesWhenTold, "result"), time.Hour, "state"))
+			c.awaitStdout(key)
+			dismiss(r, c, key)
+			c.awaitReturn(key)
+			equal(t, "whether a receipt or Leaving came first", slices.ContainsFunc(c.ahead, func(m task.Up) bool { return m.Receipt != nil || m.Leaving }), false)
+			equal(t, "the state", string(c.earlierCheckpoint().Files[1].Data), "saved\n")
+			if name == "the peer stops" {
+				c.await("its leaving", func(m task.Up) bool { return m.Leaving })
+				return
+			}
+			r.Resume()
+			c.succeed(withState(script("sleep 0.2"), time.Hour, "state"))
+		})
+	}
+}
+
+func TestATaskSavesAtItsTimeout(t *testing.T) {
+	t.Parallel()
+	c := newRig(t, nil).saving(alice, runNeed)
+	spec := withState(script(savesWhenTold, "result"), time.Hour, "state")
+	spec.Timeout = 2 * time.Second
+	receipt := c.run(spec)
+	failed(t, receipt, task.TaskFault, "timeout of 2s")
+	equal(t, "whether it timed out", receipt.Failure.TimedOut, true)
+	equal(t, "the state", string(c.earlierCheckpoint().Files[1].Data), "saved\n")
+}
+
+func TestACheckpointHoldsNothingFromOutside(t *testing.T) {
+	t.Parallel()
+	r, outside := newRig(t, nil), t.TempDir()
+	if err := os.WriteFile(filepath.Join(outside, "file"), []byte("the owner's"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	c := r.saving(alice, runNeed)
+	key := c.assign(withState(script("ln -s "+outside+" folder; ln -s "+outside+"/file state; sleep 600"), 0, "state", "folder/*"))
+	contains(t, "the complaint", c.unsaved(), "may lie outside its folder")
+	c.send(task.Down{Yield: []task.Key{key}})
+	c.awaitReturn(key)
+	equal(t, "whether more came", slices.ContainsFunc(c.ahead, func(m task.Up) bool { return m.Checkpoint != nil || m.Unsaved != nil }), false)
+	failed(t, c.run(withState(script("true"), 0, "../*")), task.TaskFault, "outside its folder")
+}
+
+func TestCheckpointsNeverCostATaskItsDisk(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, func(r *rig, _ *Config) { r.maxDisk = 10 << 20 })
+	c := r.saving(alice, runNeed)
+	key := c.assign(withState(script("head -c 3M /dev/urandom > new; mv new state; until [ -e seen ]; do sleep 0.05; done; head -c 5M /dev/urandom > more; sleep 1; sleep 600"), 0, "state"))
+	c.checkpoint()
+	r.mu.Lock()
+	dir := r.running[0].slot.dir
+	r.mu.Unlock()
+	if err := os.WriteFile(filepath.Join(dir, "seen"), nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	contains(t, "the complaint", c.unsaved(), "no disk space")
+	for r.pinned() > 0 {
+		time.Sleep(20 * time.Millisecond)
+	}
+	c.send(task.Down{Cancel: []task.Key{key}})
+	c.awaitReturn(key)
+	equal(t, "whether it failed", slices.ContainsFunc(c.ahead, func(m task.Up) bool { return m.Receipt != nil }), false)
+}
+
+func TestALongTaskIsParked(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, func(_ *rig, c *Config) { c.Slots = 3 })
+	c, old := r.saving(alice, runNeed), r.open(bob, "old", runNeed)
+	waits := func(name string) task.Spec {
+		return script("echo " + name + "; until [ -e seen ]; do sleep 0.05; done")
+	}
+	long, short, unraced := c.assign(waits("long")), c.assign(waits("short")), old.assign(waits("long"))
+	c.awaitStdout(long)
+	c.awaitStdout(short)
+	old.awaitStdout(unraced)
+	r.Suspend("busy")
+	for aged := false; !aged; time.Sleep(5 * time.Millisecond) {
+		r.mu.Lock()
+		aged = !slices.ContainsFunc(r.running, func(task *run) bool { return task.suspension.memory == 0 })
+		for _, task := range r.running {
+			if aged && strings.Contains(task.spec.Command.Script, "long") {
+				task.suspension.worked += time.Hour
+				aged = os.WriteFile(filepath.Join(task.slot.dir, "seen"), nil, 0o600) == nil
+			}
+		}
+		r.mu.Unlock()
+	}
+	r.Park("busy")
+	c.awaitReturn(short)
+	old.awaitReturn(unraced)
+	equal(t, "what is parked", c.await("the parking", func(m task.Up) bool { return m.Parked != nil }).Parked, []task.Key{long})
+	r.Resume()
+	c.success(long)
+}

@@ -1,0 +1,229 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/moyai-net/moyai/blocks"
+	"github.com/moyai-net/moyai/internal/machine/sparse"
+	"github.com/moyai-net/moyai/internal/protocol/task"
+	"github.com/moyai-net/moyai/internal/work/runner"
+)
+
+// maxStateEntries bounds the files and folders of a checkpoint, whose list goes in one message.
+const maxStateEntries = 100_000
+
+var (
+	errNoRoomToSave = errors.New("its peer has no disk space for a copy of its files")
+	errManyToSave   = fmt.Errorf("it has more than the limit of %d files", maxStateEntries)
+)
+
+// stateCopy is a task's restart state, in a folder that the task cannot reach.
+type stateCopy struct {
+	dir  string
+	room *blocks.Room
+	wall time.Duration
+	// names are the outermost paths.
+	names []string
+	times map[string]task.Time
+}
+
+type stateEntry struct {
+	name string
+	info fs.FileInfo
+}
+
+func (e *Executor) stateFolders() string { return filepath.Join(e.config.Home, "work", "checkpoints") }
+
+func statePatterns(spec task.Spec) runner.Outputs {
+	return runner.Outputs{Globs: spec.Checkpoint.Paths}
+}
+
+// findState lists what the patterns match, and what the symlinks among that lead to.
+func findState(root *os.Root, patterns []string) (names []string) {
+	for _, pattern := range patterns {
+		names = append(names, glob(root, pattern, maxStateEntries-len(names))...)
+	}
+	for i := 0; i < min(len(names), maxStateEntries); i++ {
+		if target, err := root.Readlink(names[i]); err == nil && !filepath.IsAbs(target) {
+			name := path.Join(path.Dir(names[i]), filepath.ToSlash(target))
+			if _, err := root.Lstat(name); err == nil && isInside(name) && !slices.Contains(names, name) {
+				names = append(names, name)
+			}
+		}
+	}
+	return outermost(slices.DeleteFunc(names, func(name string) bool { return name == printedPath }))
+}
+
+// listState puts each folder before its contents, and leaves out pipes and sockets, which hold no state.
+func listState(root *os.Root, names []string) (entries []stateEntry, bytes int64, err error) {
+	for todo := slices.Clone(names); len(todo) > 0; todo = todo[1:] {
+		info, err := root.Lstat(todo[0])
+		switch {
+		case err != nil:
+			return nil, 0, err
+		case len(entries)+len(todo) > maxStateEntries:
+			return nil, 0, errManyToSave
+		case info.IsDir():
+			children, err := readFolder(root, todo[0])
+			if err != nil {
+				return nil, 0, err
+			}
+			for _, child := range children {
+				todo = append(todo, todo[0]+"/"+child.Name())
+			}
+		case info.Mode().IsRegular():
+			bytes = min(bytes+min(info.Size(), sparse.Allocated(info)), unlimited)
+		case info.Mode().Type() != fs.ModeSymlink:
+			continue
+		}
+		entries = append(entries, stateEntry{todo[0], info})
+	}
+	return entries, bytes, nil
+}
+
+// copyState does no more than copy, since the task may be waiting. It returns nil if there is nothing
+// to clear up, as when the task has no state yet. All is read through an [os.Root], which no symlink leaves.
+func (e *Executor) copyState(r *run, frozen runner.Frozen) (*stateCopy, error) {
+	from, err := os.OpenRoot(r.slot.dir)
+	if err != nil {
+		return nil, err
+	}
+	defer from.Close()
+	names := findState(from, r.spec.Checkpoint.Paths)
+	entries, bytes, err := listState(from, names)
+	if err != nil || len(entries) == 0 {
+		return nil, err
+	}
+	if info, err := os.Stat(frozen.StdoutFile); err == nil {
+		bytes += info.Size()
+	}
+	c := &stateCopy{wall: frozen.Wall, times: map[string]task.Time{}}
+	if c.room, err = e.roomToSave(r, bytes); err != nil {
+		return nil, err
+	}
+	if err = os.MkdirAll(e.stateFolders(), 0o700); err == nil {
+		c.dir, err = os.MkdirTemp(e.stateFolders(), "")
+	}
+	if err != nil {
+		return c, err
+	}
+	to, err := os.OpenRoot(c.dir)
+	if err != nil {
+		return c, err
+	}
+	defer to.Close()
+	for _, entry := range entries {
+		if err := copyEntry(r.ctx, to, from, entry); errors.Is(err, syscall.ENOSPC) {
+			return c, errNoRoomToSave
+		} else if err != nil {
+			return c, err
+		}
+		if _, outer := slices.BinarySearch(names, entry.name); outer {
+			c.names = append(c.names, entry.name)
+		}
+		if entry.info.Mode().Type() != fs.ModeSymlink {
+			c.times[entry.name] = task.TimeOf(task.Exact, entry.info.ModTime())
+		}
+	}
+	return c, c.addPrinted(r.ctx, to, frozen)
+}
+
+// roomToSave lets the task's older checkpoints give way to the new one, if it then fits.
+func (e *Executor) roomToSave(r *run, bytes int64) (*blocks.Room, error) {
+	// Half of the disk's free space is left for the task to go on writing.
+	if spare, _ := e.makeWay(bytes); bytes > spare/2 {
+		return nil, errNoRoomToSave
+	}
+	room, err := e.config.Store.Reserve(bytes)
+	if err == nil {
+		return room, nil
+	}
+	e.mu.Lock()
+	if v := r.job.saved[r.key]; v != nil {
+		for _, g := range v.recent[:len(v.recent)-1] {
+			r.job.unpin(g)
+		}
+		var latest int64
+		for _, file := range v.latest.Files {
+			latest += file.Entry.Size
+		}
+		usage := e.config.Store.Usage()
+		if lacking := bytes - (usage.Limit - usage.Pinned - usage.Reserved); lacking > 0 && lacking <= latest {
+			r.job.dropSaved(r.key)
+		}
+	}
+	e.mu.Unlock()
+	return e.config.Store.Reserve(bytes)
+}
+
+func copyEntry(ctx context.Context, to, from *os.Root, entry stateEntry) error {
+	if entry.info.IsDir() {
+		return to.MkdirAll(entry.name, 0o700)
+	}
+	if err := to.MkdirAll(path.Dir(entry.name), 0o700); err != nil {
+		return err
+	}
+	if entry.info.Mode().IsRegular() {
+		return copyFile(ctx, to, entry.name, from, entry.name)
+	}
+	target, err := from.Readlink(entry.name)
+	if err != nil {
+		return err
+	}
+	return to.Symlink(target, entry.name)
+}
+
+func copyFile(ctx context.Context, to *os.Root, name string, from *os.Root, source string) error {
+	// A task that has woken itself may have put a named pipe there.
+	in, err := from.OpenFile(source, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	info, err := in.Stat()
+	if err != nil || !info.Mode().IsRegular() {
+		return fmt.Errorf("%.200q changed while it was copied", source)
+	}
+	out, err := to.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600|info.Mode()&0o100)
+	if err != nil {
+		return err
+	}
+	return errors.Join(sparse.Copy(ctx, out, in, info.Size()), out.Close())
+}
+
+func (c *stateCopy) addPrinted(ctx context.Context, to *os.Root, frozen runner.Frozen) error {
+	if len(frozen.Stdout) == 0 && frozen.StdoutFile == "" {
+		return nil
+	}
+	if c.names = append(c.names, printedPath); frozen.StdoutFile == "" {
+		return to.WriteFile(printedPath, frozen.Stdout, 0o600)
+	}
+	dir, name := filepath.Split(frozen.StdoutFile)
+	from, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer from.Close()
+	return copyFile(ctx, to, printedPath, from, name)
+}
+
+// adoptState hashes the copy, and moves it into the store.
+func (e *Executor) adoptState(ctx context.Context, pin *blocks.Pin, c *stateCopy) ([]task.File, error) {
+	root, err := os.OpenRoot(c.dir)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	slices.Sort(c.names)
+	files, _, err := e.storeFiles(ctx, pin, root, c.names, c.times)
+	return files, err
+}
