@@ -244,6 +244,7 @@ func (c *Coordinator) hear(e *executor, s *session, message task.Up) {
 	c.forTasks(e, message.Waiting, c.scheduler.Waiting)
 	c.forTasks(e, message.Resumed, c.scheduler.Resumed)
 	c.forTasks(e, message.Final, c.scheduler.Final)
+	c.hearOfCheckpoints(e, message)
 	if message.Glimpse != nil {
 		c.glimpse(e, *message.Glimpse)
 	}
