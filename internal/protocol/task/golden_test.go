@@ -23,6 +23,8 @@ func TestGolden(t *testing.T) {
 	golden.Message[Offer](t, "Offer with FullSandbox")
 	golden.Message[Failure](t, "Failure with StrictSandbox")
 	golden.Message[Down](t, "Down")
+	golden.Message[Up](t, "Up with Load")
+	golden.Message[Down](t, "Down with Want")
 	golden.Message[zone.Zone](t, "Zone")
 	golden.Message[Verdict](t, "Verdict with Builds")
 	golden.Signed[Receipt](t, "Receipt")

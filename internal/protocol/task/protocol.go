@@ -89,6 +89,8 @@ type Offer struct {
 	Tickets []uint64 `cbor:"10,keyasint,omitempty"`
 	// FullSandbox says that commands run under the namespaces sandbox. The first release does not tell.
 	FullSandbox bool `cbor:"11,keyasint,omitzero"`
+	// Load is nil if there is nothing to tell.
+	Load *Load `cbor:"12,keyasint,omitzero"`
 }
 
 // Verdict says whether a peer meets a need.
@@ -143,6 +145,10 @@ type Up struct {
 	Parked []Key `cbor:"17,keyasint,omitempty"`
 	// Revised replaces the offer's slots, scores and sandbox, and all verdicts so far. The peer's tasks go on.
 	Revised *Offer `cbor:"20,keyasint,omitzero"`
+	// Load replaces [Offer.Load].
+	Load *Load `cbor:"21,keyasint,omitzero"`
+	// Invited has a need for each slot that the peer now keeps for the job, in answer to a [Want].
+	Invited []int `cbor:"22,keyasint,omitempty"`
 }
 
 // Down is a message to the executor. The zero value is a heartbeat.
@@ -166,6 +172,9 @@ type Down struct {
 	Zone *zone.Zone `cbor:"10,keyasint,omitzero"`
 	// Yield asks for tasks back. Those that save get [SaveWithin] for a last checkpoint first.
 	Yield []Key `cbor:"11,keyasint,omitempty"`
+	Want  *Want `cbor:"20,keyasint,omitzero"`
+	// Priority orders the job among its submitter's other jobs. Higher goes first, and it starts as 0.
+	Priority *int `cbor:"21,keyasint,omitzero"`
 }
 
 // Assign hands over a task. The executor starts fetching its inputs at once,

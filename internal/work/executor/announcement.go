@@ -176,6 +176,7 @@ func (e *Executor) offer(s *session, outbox *wire.Outbox[task.Up], offer task.Of
 	}
 	j := s.job
 	s.outbox, offer.Busy = outbox, e.refusal()
+	offer.Load = e.newLoad(s)
 	s.noteRead()
 	j.stopWaiting()
 	j.held.moveTo(s.held)

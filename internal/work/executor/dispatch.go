@@ -1,40 +1,41 @@
 package executor
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
 	"github.com/moyai-net/moyai/internal/machine/gpu"
+	"github.com/moyai-net/moyai/internal/protocol/task"
+	"github.com/moyai-net/moyai/internal/work/fairshare"
 )
 
-// share is what a submitter, or one of its jobs, has had of the slots.
-type share struct {
-	// cpus counts tasks that wait too, so that the jobs of the calls that they wait for go first.
-	cpus int
-	// used is the slot time of its tasks that have ended.
-	used time.Duration
+// A line has the tasks of one need of one session, and place is a run's place in the queue.
+type (
+	line  = fairshare.Line[*run, asker]
+	place = fairshare.Task[*run, asker]
+)
+
+// asker is who is invited when it is a line's turn.
+type asker struct {
+	session *session
+	need    int
 }
 
-// compare puts first who has fewer slots now, and then who has had less time.
-func (s share) compare(other share) int {
-	return cmp.Or(cmp.Compare(s.cpus, other.cpus), cmp.Compare(s.used, other.used))
+func (n *need) size() fairshare.Size {
+	return fairshare.Size{Slots: n.CPUs, Memory: n.reserved, GPUs: n.GPUs}
 }
 
-// account is one submitter's standing.
-type account struct {
-	share share
-	jobs  int
-	// clock is the slot time that the last of its jobs to be served had used.
-	clock time.Duration
+// now is the queue's time.
+func (e *Executor) now() time.Duration { return time.Since(e.began) }
+
+func (e *Executor) updateCapacity() {
+	e.queue.SetCapacity(fairshare.Size{Slots: e.config.Slots, Memory: e.memory, GPUs: e.gpuCount})
 }
 
-// enqueue makes a task that has its inputs wait for a slot.
+// enqueue makes a task that has its inputs wait for its turn.
 func (e *Executor) enqueue(r *run) {
-	// Time spent asking for nothing earns no credit.
-	j, a := r.job, r.job.account
-	a.share.used, j.share.used = max(a.share.used, e.clock), max(j.share.used, a.clock)
-	r.state, j.queue = queued, append(j.queue, r)
+	r.state = queued
+	e.queue.Ready(&r.place, e.now())
 	e.dispatch()
 }
 
@@ -45,81 +46,57 @@ func (e *Executor) dispatch() {
 	}
 }
 
-// startNext gives slots to the task whose turn it is. If that does not fit yet,
-// none overtakes it: so slots fall free for a wide task, and it cannot starve.
+// startNext gives slots to the task whose turn it is, and invites the jobs whose turn comes before.
 // Functions that have waited for their calls go before any task that has yet to start.
 func (e *Executor) startNext() *run {
-	if !e.resumeAll() || e.cpusInUse >= e.config.Slots || e.busy != "" || e.leaving {
+	if !e.resumeAll() || e.queue.Used().Slots >= e.config.Slots || e.busy != "" || e.leaving {
 		return nil
 	}
-	var next *job
-	for _, j := range e.jobs {
-		if len(j.queue) > 0 && (next == nil || j.goesBefore(next)) {
-			next = j
-		}
+	now := time.Now()
+	next, invited := e.queue.Next(now.Sub(e.began))
+	for ; invited != nil; next, invited = e.queue.Next(now.Sub(e.began)) {
+		invited.Value.invite()
 	}
 	if next == nil {
 		return nil
 	}
-	r := next.queue[0]
-	if !e.fits(r) || r.need.GPUs > len(e.freeGPUs) {
-		return nil
-	}
-	next.queue[0], next.queue = nil, next.queue[1:]
-	e.clock, next.account.clock = max(e.clock, next.account.share.used), max(next.account.clock, next.share.used)
+	r := next.Value
 	r.gpus = slices.Clone(e.freeGPUs[:r.need.GPUs])
-	e.occupy(r, +1)
-	r.state, r.since, e.running = running, r.charged, append(e.running, r)
+	e.takeGPUs(r)
+	r.state, r.since, e.handedOver, e.running = running, now, now, append(e.running, r)
 	r.slot = e.takeSlot(r)
-	next.count(r.need.CPUs)
 	for _, s := range r.claims {
 		s.noteStart(r.key)
 	}
 	return r
 }
 
-func (j *job) goesBefore(other *job) bool {
-	if j.account != other.account {
-		return cmp.Or(j.account.share.compare(other.account.share), cmp.Compare(j.submitter, other.submitter)) < 0
+// reviewQueue acts on the time that has passed. Every session's heartbeat calls it.
+func (e *Executor) reviewQueue() {
+	now := e.now()
+	if now-e.reviewed < task.Heartbeat/2 {
+		return
 	}
-	return cmp.Or(j.share.compare(other.share), cmp.Compare(j.id, other.id)) < 0
-}
-
-func (j *job) count(cpus int) {
-	j.share.cpus += cpus
-	j.account.share.cpus += cpus
-}
-
-func (e *Executor) fits(r *run) bool {
-	return e.cpusInUse+r.need.CPUs <= e.config.Slots && e.memoryInUse+r.need.reserved <= e.memory
+	e.reviewed = now
+	e.queue.Expire(now)
+	e.dispatch()
 }
 
 func (e *Executor) gpuInUse(g gpu.GPU) bool { return !slices.Contains(e.freeGPUs, g) }
 
-// occupy takes a task's slots, memory and GPUs or, with a sign of -1, frees them.
-func (e *Executor) occupy(r *run, sign int) {
-	e.cpusInUse += sign * r.need.CPUs
-	e.memoryInUse += int64(sign) * r.need.reserved
-	if e.handedOver = time.Now(); sign > 0 {
-		r.charged = e.handedOver
-	}
+func (e *Executor) takeGPUs(r *run) {
 	for _, g := range r.gpus {
-		// After [Executor.breakStall] two tasks may have one card.
-		shared := func(other *run) bool { return other != r && !other.lent && slices.Contains(other.gpus, g) }
-		if sign > 0 {
-			e.freeGPUs = without(e.freeGPUs, g)
-		} else if !slices.ContainsFunc(e.running, shared) {
-			e.freeGPUs = append(e.freeGPUs, g)
-		}
+		e.freeGPUs = without(e.freeGPUs, g)
 	}
 }
 
-// charge makes a task's job pay for the slots that it has just freed.
-func (e *Executor) charge(r *run) {
-	// Even a task that takes no time must cost its job a turn.
-	spent := max(e.handedOver.Sub(r.charged), time.Microsecond) * time.Duration(r.need.CPUs)
-	r.job.share.used += spent
-	r.job.account.share.used += spent
+func (e *Executor) returnGPUs(r *run) {
+	for _, g := range r.gpus {
+		// After [Executor.breakStall] two tasks may have one card.
+		if !slices.ContainsFunc(e.running, func(other *run) bool { return other != r && !other.lent && slices.Contains(other.gpus, g) }) {
+			e.freeGPUs = append(e.freeGPUs, g)
+		}
+	}
 }
 
 // serve runs a task, and then each that can start when the one before it ends.
@@ -150,10 +127,9 @@ func (e *Executor) vacate(r *run, reusable bool) {
 	if e.stopResuming(r); r.lent {
 		e.setLent(r, false)
 	} else {
-		e.occupy(r, -1)
-		e.charge(r)
+		e.returnGPUs(r)
+		e.handedOver = time.Now()
 	}
-	r.job.count(-r.need.CPUs)
 	e.returnSlot(r.slot, reusable)
 	e.retire(r)
 }

@@ -15,6 +15,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"sync"
@@ -28,6 +29,7 @@ import (
 	"github.com/moyai-net/moyai/internal/machine/gpu"
 	"github.com/moyai-net/moyai/internal/protocol/task"
 	"github.com/moyai-net/moyai/internal/work/cgroup"
+	"github.com/moyai-net/moyai/internal/work/fairshare"
 	"github.com/moyai-net/moyai/internal/work/runner"
 	"github.com/moyai-net/moyai/internal/work/sandbox"
 	"github.com/moyai-net/moyai/internal/work/software"
@@ -112,7 +114,6 @@ type Executor struct {
 	mu         sync.Mutex
 	functions  map[string]*function
 	jobs       map[jobKey]*job
-	accounts   map[peer.ID]*account
 	sessionsOf map[peer.ID]int
 	over       overRuns
 	// busy says why no task is taken. While it is set, running tasks are suspended.
@@ -124,17 +125,17 @@ type Executor struct {
 	running []*run
 	idle    []*slot
 	spare   *spare
-	// cpusInUse and memoryInUse add up the running tasks, but for those that wait.
-	cpusInUse   int
-	memoryInUse int64
-	freeGPUs    []gpu.GPU
+	// queue says whose task runs next. Its time counts from began, and it was last told the time at reviewed.
+	queue    *fairshare.Queue[*run, asker]
+	began    time.Time
+	reviewed time.Duration
+	gpuCount int
+	freeGPUs []gpu.GPU
 	// waiting counts the running tasks that have given up their slots, and resuming are those that want them back.
 	waiting  int
 	resuming []*run
 	// handedOver is when a task last took or gave up slots.
 	handedOver time.Time
-	// clock is the slot time that the last submitter to be served had used.
-	clock time.Duration
 	// backlog is the weight of the sessions' needs, and of the tasks and copies that are not finished.
 	backlog int
 	// resultBytes adds up the receipts that jobs retain.
@@ -153,7 +154,7 @@ func Start(config Config) (*Executor, error) {
 	}
 	e := &Executor{
 		config: config, closing: make(chan struct{}), copying: make(chan struct{}, maxCopying),
-		functions: map[string]*function{}, jobs: map[jobKey]*job{}, accounts: map[peer.ID]*account{},
+		functions: map[string]*function{}, jobs: map[jobKey]*job{}, queue: fairshare.New[*run, asker](rand.Uint64()), began: time.Now(),
 		sessionsOf: map[peer.ID]int{}, over: overRuns{set: map[sessionKey]bool{}},
 	}
 	e.gpus = sync.OnceValues(e.detectGPUs)

@@ -81,6 +81,7 @@ func (e *Executor) prefetch(r *run, sources task.Sources) {
 	}
 	e.report(r, receipt)
 	e.retire(r)
+	e.dispatch() // a slot may have been kept for it
 }
 
 // gather is one try of [Executor.prefetch].

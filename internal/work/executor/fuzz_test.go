@@ -24,10 +24,11 @@ func (r *rig) checkAtRest() {
 	folders, _ := os.ReadDir(r.goFolders())
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	equal(r.t, "jobs, accounts, sessions, tasks, slots and folders",
-		[6]int{len(r.jobs), len(r.accounts), len(r.sessionsOf), len(r.running), len(r.idle), len(folders)}, [6]int{})
-	equal(r.t, "cpus, memory, backlog, receipts, and advancing, waiting and resuming tasks",
-		[7]int{r.cpusInUse, int(r.memoryInUse), r.backlog, r.resultBytes, r.advancing, r.waiting, len(r.resuming)}, [7]int{})
+	equal(r.t, "jobs, sessions, tasks, slots and folders",
+		[5]int{len(r.jobs), len(r.sessionsOf), len(r.running), len(r.idle), len(folders)}, [5]int{})
+	equal(r.t, "the queue is empty", r.queue.Empty(), true)
+	equal(r.t, "backlog, receipts, and advancing, waiting and resuming tasks",
+		[5]int{r.backlog, r.resultBytes, r.advancing, r.waiting, len(r.resuming)}, [5]int{})
 }
 
 // FuzzCoordinator sends any bytes down a stream. The executor must serve the

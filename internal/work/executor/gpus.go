@@ -17,7 +17,8 @@ func (e *Executor) detectGPUs() ([]gpu.GPU, error) {
 	found, err := gpu.Detect()
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.freeGPUs = slices.Clone(found)
+	e.freeGPUs, e.gpuCount = slices.Clone(found), len(found)
+	e.updateCapacity()
 	return found, err
 }
 

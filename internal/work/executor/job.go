@@ -9,6 +9,7 @@ import (
 	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/protocol/task"
 	"github.com/moyai-net/moyai/internal/protocol/wire"
+	"github.com/moyai-net/moyai/internal/work/fairshare"
 )
 
 const (
@@ -34,12 +35,9 @@ type jobKey struct {
 type job struct {
 	jobKey
 	name, submitterName string
-	account             *account
-	share               share
+	share               *fairshare.Job
 
 	sessions []*session
-	// queue has the tasks that lack only a slot, oldest first.
-	queue []*run
 	// waiting counts its running tasks that have given up their slots.
 	waiting int
 	// held are outputs whose coordinator has vanished.
@@ -158,13 +156,8 @@ func (e *Executor) jobFor(key jobKey, name, submitterName string) *job {
 	if len(e.jobs) >= maxJobs && !e.forgetOldestAbandoned() {
 		return nil
 	}
-	a := e.accounts[key.submitter]
-	if a == nil {
-		a = &account{}
-		e.accounts[key.submitter] = a
-	}
-	a.jobs++
-	j := &job{jobKey: key, name: name, submitterName: submitterName, account: a, held: holdings{}, saved: map[task.Key]*saved{}, resultOf: map[task.Key]*result{}}
+	j := &job{jobKey: key, name: name, submitterName: submitterName, share: e.queue.Join(string(key.submitter), key.submitter == e.self),
+		held: holdings{}, saved: map[task.Key]*saved{}, resultOf: map[task.Key]*result{}}
 	e.jobs[key] = j
 	return j
 }
@@ -221,9 +214,7 @@ func (e *Executor) forget(j *job) {
 	delete(e.jobs, j.jobKey)
 	j.stopWaiting()
 	e.dropUnclaimed(j)
-	if j.account.jobs--; j.account.jobs == 0 {
-		delete(e.accounts, j.submitter)
-	}
+	e.queue.Leave(j.share)
 }
 
 // dropUnclaimed gives up all that was held for a later coordinator.

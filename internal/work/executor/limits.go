@@ -37,6 +37,7 @@ func (e *Executor) publishLimits() {
 		}
 	}
 	e.limits.Store(&limits{e.config.Slots, e.config.MaxMemory, e.memory})
+	e.updateCapacity()
 }
 
 // PrepareSlots finds a sandbox, if none has been looked for. It must precede the first
@@ -118,6 +119,7 @@ func (e *Executor) revise(s *session) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	s.helps = slices.ContainsFunc(offer.Verdicts, isMet)
+	e.lineUp(s, 0)
 	if s.features.Has(task.FeatureRevision) {
 		s.send(task.Up{Revised: &offer})
 		return

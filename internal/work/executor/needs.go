@@ -64,6 +64,7 @@ func (e *Executor) judgeAll(s *session, asked []task.Need) ([]task.Verdict, erro
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	e.lineUp(s, len(s.lines))
 	for i, verdict := range verdicts {
 		if s.helps = s.helps || isMet(verdict); !isMet(verdict) {
 			s.lacked[asked[i].Function] = true

@@ -100,8 +100,7 @@ type run struct {
 	since time.Time
 	slot  *slot
 	gpus  []gpu.GPU
-	// charged is when its job last paid for its slots.
-	charged time.Time
+	place place
 	// saver is nil unless it makes checkpoints.
 	saver      *saver
 	suspension suspension
@@ -156,11 +155,14 @@ func (e *Executor) assign(s *session, a *task.Assign, size int) error {
 		s.claim(r)
 		e.backlog += r.weight
 		e.advancing++
+		r.place.Value = r
+		e.queue.Add(&r.place, s.lines[a.Need], e.now())
 		if ready {
 			e.enqueue(r)
 		} else {
 			e.work.Go(func() { e.prefetch(r, a.Sources) })
 		}
+		e.correctLoad(s)
 		return nil
 	}
 	r.releaseSpace()
@@ -248,7 +250,6 @@ func (e *Executor) abort(r *run, cause error) {
 	r.cancel(cause)
 	e.endSaving(r, false)
 	if r.state == queued {
-		r.job.queue = without(r.job.queue, r)
 		e.retire(r)
 	}
 }
@@ -256,6 +257,7 @@ func (e *Executor) abort(r *run, cause error) {
 // retire is the last that happens to a run.
 func (e *Executor) retire(r *run) {
 	r.cancel(nil)
+	e.queue.Remove(&r.place, e.now())
 	r.releaseSpace()
 	r.releaseLayers()
 	e.backlog -= r.weight
@@ -287,7 +289,7 @@ func (e *Executor) report(r *run, receipt signedReceipt) {
 		}
 		s.deliver(res)
 		// While the queue is deep the coordinator has no use for the news yet.
-		if receipt.succeeded && len(s.pending) < len(r.job.queue) && time.Since(r.since) < linger {
+		if receipt.succeeded && len(s.pending) < r.job.share.Ready() && time.Since(r.since) < linger {
 			s.flushSoon()
 		} else {
 			s.flush()

@@ -66,7 +66,10 @@ type session struct {
 	needBytes int
 	runs      map[task.Key]*run
 	held      holdings
-	pending   []task.Up
+	// lines has one for each need, which is nil if it is not met.
+	lines   []*line
+	told    toldLoad
+	pending []task.Up
 	// unaged are the receipts in pending, whose [task.Up.Age] is set as they go out.
 	unaged []pendingReceipt
 	// started are tasks whose start is not yet reported.
@@ -232,6 +235,14 @@ func (e *Executor) obey(s *session, message task.Down, size int) error {
 	if len(message.Yield) > 0 {
 		e.yield(s, message.Yield)
 	}
+	if message.Priority != nil {
+		e.setPriority(s, *message.Priority)
+	}
+	if message.Want != nil {
+		if err := e.want(s, *message.Want); err != nil {
+			return err
+		}
+	}
 	if message.Peek != 0 {
 		e.peek(s, message.Peek)
 	}
@@ -299,7 +310,8 @@ func (e *Executor) watch(s *session, stream task.Stream) {
 		case lost, s.isBystander() && now.Sub(s.began) >= rejudgeAfter:
 			e.lose(s)
 		case !s.over:
-			s.send(task.Up{})
+			s.send(task.Up{Load: e.newLoad(s)})
+			e.reviewQueue()
 			e.dropDelivered(s.job)
 			e.reviewParked()
 			e.relieveSlots()
@@ -351,6 +363,7 @@ func (e *Executor) hangUp(s *session) {
 	s.over = true
 	s.cancel()
 	s.timer.Stop()
+	e.wantNoMore(s)
 	e.backlog -= s.needBytes
 	s.job.sessions = without(s.job.sessions, s)
 	if e.sessionsOf[s.from]--; e.sessionsOf[s.from] == 0 {

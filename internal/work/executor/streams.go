@@ -122,7 +122,7 @@ func (r *run) hungry() bool {
 func (e *Executor) relieveSlots() {
 	waiting := len(e.resuming) > 0
 	for _, j := range e.jobs {
-		waiting = waiting || len(j.queue) > 0
+		waiting = waiting || j.share.Ready() > 0
 	}
 	at := slices.IndexFunc(e.running, func(r *run) bool {
 		if !waiting || r.merge == nil || r.aborted {

@@ -51,8 +51,9 @@ func (in *Invocation) Yield() (resume func(), err error) {
 
 func (e *Executor) lend(r *run) {
 	e.setLent(r, true)
-	e.occupy(r, -1)
-	e.charge(r)
+	e.queue.Lend(&r.place, e.now())
+	e.returnGPUs(r)
+	e.handedOver = time.Now()
 	e.wakeSpaceWaiters() // this task frees no space until others have run
 	r.tell(task.Up{Waiting: []task.Key{r.key}})
 }
@@ -112,7 +113,7 @@ func (e *Executor) resumeAll() bool {
 	for len(e.resuming) > 0 {
 		r := e.resuming[0]
 		// The limits may have been lowered below what it started with.
-		if !e.fits(r) && e.cpusInUse > 0 || slices.ContainsFunc(r.gpus, e.gpuInUse) {
+		if !e.queue.Fits(r.need.size()) && e.queue.Used().Slots > 0 || slices.ContainsFunc(r.gpus, e.gpuInUse) {
 			return false
 		}
 		e.giveSlotsBack(r)
@@ -123,7 +124,9 @@ func (e *Executor) resumeAll() bool {
 func (e *Executor) giveSlotsBack(r *run) {
 	e.stopResuming(r)
 	e.setLent(r, false)
-	e.occupy(r, +1)
+	e.queue.Reclaim(&r.place, e.now())
+	e.takeGPUs(r)
+	e.handedOver = time.Now()
 	r.tell(task.Up{Resumed: []task.Key{r.key}})
 }
 
@@ -131,7 +134,7 @@ func (e *Executor) giveSlotsBack(r *run) {
 // and a Go function has one: that may be blocked on a lock that the other took before its call.
 // Each slot too many doubles the patience, so that tasks that are merely long get little company.
 func (e *Executor) breakStall() {
-	if len(e.resuming) == 0 || time.Since(e.handedOver) < resumeWithin<<min(max(e.cpusInUse-e.config.Slots, 0), 10) {
+	if len(e.resuming) == 0 || time.Since(e.handedOver) < resumeWithin<<min(max(e.queue.Used().Slots-e.config.Slots, 0), 10) {
 		return
 	}
 	if slices.ContainsFunc(e.running, func(r *run) bool { return !r.lent && r.need.inGo() }) {
