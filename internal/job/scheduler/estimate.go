@@ -119,7 +119,7 @@ func (s *Scheduler) finish(t *task, p *peer) float64 {
 	work := s.workOf(t)
 	run, stay := max(work-t.headStart(), work/100)/p.pace(), cmp.Or(p.Stay, usualStay).Seconds()
 	// Inputs are fetched while the task waits for its slot.
-	wait := work / p.pace() * float64(max(p.load+s.poolOf(t).width-p.Slots, 0)) / float64(p.Slots)
+	wait := work / p.pace() * float64(p.queueFor(s.poolOf(t))) / float64(p.Slots)
 	// A peer that leaves takes the work since the last checkpoint with it.
 	stretches := 1.0
 	if every := s.stepOf(t).CheckpointEvery; every > 0 {

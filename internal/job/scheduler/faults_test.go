@@ -179,6 +179,7 @@ func randomWorld(seed uint64) *world {
 	}
 	w := newWorld(random, recipes, slots)
 	for _, p := range w.workers {
+		p.shared = seed%5 < 2 && p.id%4 != 3
 		p.strict, p.full = (seed+uint64(p.id))%3 == 1, (seed+uint64(p.id))%3 == 2
 	}
 	return w

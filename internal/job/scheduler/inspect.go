@@ -105,7 +105,7 @@ func (s *Scheduler) Counts() []Counts {
 		}
 	}
 	for _, p := range s.live {
-		slots := p.Slots
+		slots := p.Slots - p.others
 		for _, r := range p.runs {
 			if slots -= s.slotsOf(r); (slots >= 0 || r.started) && r == r.task.runs[0] {
 				counts[r.task.step].Running++

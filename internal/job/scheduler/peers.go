@@ -50,6 +50,8 @@ type peer struct {
 	seats []*seat
 	runs  []*run // in the order assigned
 	load  int    // the slots that runs add up to
+	// others is the slots that other jobs hold or wait for.
+	others int
 	// hungry is the part of load that waits for writers.
 	hungry int
 	// near holds queued tasks whose inputs are here.

@@ -113,6 +113,7 @@ func (s *Scheduler) place() {
 			s.list(st, freeSlot)
 			s.list(st, ahead)
 			s.touchPool(st.pool)
+			s.reviewWant(st)
 		}
 	}
 	pools := s.touchedPools
@@ -134,6 +135,13 @@ func (s *Scheduler) place() {
 		s.placePicky(pl, &pl.picky, ahead)
 		s.placeFresh(pl, ahead)
 		s.rebalance(pl)
+		if s.shared {
+			// No peer makes room for a wide task that is not there.
+			if pl.width > 1 {
+				s.placePicky(pl, &pl.hungry, ahead)
+			}
+			s.askForTurns(pl)
+		}
 	}
 }
 
@@ -208,7 +216,7 @@ func (s *Scheduler) linger(t *task, instead *peer) bool {
 	}
 	// A slot there may fall free at any moment, so only the tasks that are ahead in line count.
 	each := s.workOf(t) / home.pace()
-	atHome := each*float64(max(home.load-home.Slots, 0)+home.near.len())/float64(home.Slots) + s.transfer(t, home) + each
+	atHome := each*float64(max(home.load+home.others-home.Slots, 0)+home.near.len())/float64(home.Slots) + s.transfer(t, home) + each
 	elsewhere := s.finish(t, instead)
 	if atHome > elsewhere {
 		return false
@@ -256,7 +264,7 @@ func (s *Scheduler) suitable(t *task, l level) *peer {
 		}
 	}()
 	for st := pl.best(l); st != nil && len(seen) < maxLooks; st = pl.best(l) {
-		if s.suits(t, st.peer) {
+		if s.suits(t, st.peer) && (l == freeSlot || !t.hungry() || st.peer.load+pl.width <= st.peer.Slots) {
 			return st.peer
 		}
 		pl.unlistBest(l)

@@ -34,6 +34,9 @@ type pool struct {
 	runtime                            average
 	// waiting counts its runs that have given up their slots.
 	waiting int
+	// wanting is set while it asks shared peers for turns, and inviting has the seats that have offered one.
+	wanting  bool
+	inviting []*seat
 }
 
 // seat is a peer's place in a pool.
@@ -44,6 +47,7 @@ type seat struct {
 	runs, most                        int
 	vacated                           bool
 	inIdle, inSpare, listedAsOverfull bool
+	turns
 }
 
 // entry is a task's place in a queue.
@@ -82,9 +86,9 @@ func (st *seat) fits(l level) bool {
 		return false
 	}
 	if l == freeSlot {
-		return p.load+pl.width <= p.Slots && st.runs < st.most
+		return p.load+p.others+pl.width <= p.Slots && st.runs < st.limit() || st.invitations > 0 && st.runs < maxAhead*st.most
 	}
-	// Narrow tasks would take each slot as it falls free. Executors let none overtake a wide one that waits.
+	// Narrow tasks would take each slot as it falls free. An executor makes room for a wide one that waits.
 	if pl.width > 1 && st.runs == 0 {
 		return true
 	}
@@ -92,12 +96,28 @@ func (st *seat) fits(l level) bool {
 	if pl.runtime.samples > 0 {
 		rounds += min(max(int((turnaround+2*p.RTT)/max(pl.runtime.value, time.Microsecond)), 1), maxAhead)
 	}
-	return p.load+pl.width <= rounds*p.Slots+p.hungry && st.runs < rounds*st.most+p.hungry
+	return p.load+pl.width <= rounds*p.Slots+p.hungry && st.runs < rounds*st.most+p.hungry &&
+		(p.others == 0 || rounds > 2 || st.mayWaitMore())
 }
 
 // excess is the slots that the peer's waiting tasks add up to, as far as this pool can tell.
 func (st *seat) excess() int {
-	return max(st.peer.load-st.peer.Slots, (st.runs-st.most)*st.pool.width)
+	return max(st.peer.load+st.peer.others-st.peer.Slots, (st.runs-st.limit())*st.pool.width)
+}
+
+func (st *seat) noteExcess() {
+	if !st.listedAsOverfull && st.runs > 0 && st.excess() > 0 {
+		st.listedAsOverfull = true
+		st.pool.overfull.push(st)
+	}
+}
+
+// queueFor is the slots that a task of the pool would wait for, if the peer were sent it now.
+func (p *peer) queueFor(pl *pool) int {
+	if len(pl.inviting) > 0 && slices.ContainsFunc(p.seats, func(st *seat) bool { return st.pool == pl && st.invitations > 0 }) {
+		return 0
+	}
+	return max(p.load+p.others+pl.width-p.Slots, 0)
 }
 
 func (pl *pool) roomy(l level) *ranking[*seat] {
@@ -120,7 +140,7 @@ func (s *Scheduler) list(st *seat, l level) {
 		return
 	}
 	p := st.peer
-	rank := p.pace() / (1 + float64(p.load)/float64(p.Slots))
+	rank := p.pace() / (1 + float64(p.load+p.others)/float64(p.Slots))
 	switch {
 	case s.blind:
 		rank = s.random.Float64()

@@ -17,6 +17,8 @@ type run struct {
 	// waiting is set while it has given up its slots, and nests once it has. If final, it gets no retry.
 	waiting, nests, final bool
 	waitingSince, waited  time.Duration
+	// invited is set if its peer keeps a slot for it.
+	invited bool
 	// from is the checkpoint that it started from, and spared the work in that.
 	from   *generation
 	spared float64
@@ -36,7 +38,9 @@ func (t *task) runOn(p *peer) *run {
 }
 
 func (s *Scheduler) assign(t *task, p *peer) {
-	s.actions.push(Action{Kind: Assign, Task: t.id, Peer: p.id, Checkpoint: s.beginRun(t, p).resume()})
+	r := s.beginRun(t, p)
+	r.useInvitation()
+	s.actions.push(Action{Kind: Assign, Task: t.id, Peer: p.id, Checkpoint: r.resume()})
 }
 
 func (s *Scheduler) beginRun(t *task, p *peer) *run {
@@ -57,10 +61,8 @@ func (s *Scheduler) beginRun(t *task, p *peer) *run {
 		s.touchPeer(p)
 	}
 	if st := r.seat; st != nil {
-		if st.runs++; st.excess() > 0 && !st.listedAsOverfull {
-			st.listedAsOverfull = true
-			pl.overfull.push(st)
-		}
+		st.runs++
+		st.noteExcess()
 	}
 	return r
 }
@@ -117,6 +119,9 @@ func (s *Scheduler) Started(id PeerID, taskID TaskID) {
 		r.started, r.since = true, s.now
 		s.endRecall(r)
 		s.flow(r.task)
+		if r.peer.others > 0 { // another may now wait there
+			s.touchPeer(r.peer)
+		}
 	}
 }
 
@@ -160,13 +165,13 @@ func (r *run) recallable() bool { return !r.started && !r.recalled && !r.replica
 
 // rebalance takes back tasks that were sent ahead, while other peers idle.
 func (s *Scheduler) rebalance(pl *pool) {
-	for pl.fresh.len() == 0 && pl.best(freeSlot) != nil && pl.recalls < pl.idle.len() {
+	for pl.fresh.len() == 0 && pl.best(freeSlot) != nil && pl.recalls < max(pl.idle.len(), pl.openInvitations()) {
 		st, ok := pl.overfull.pop()
 		if !ok {
 			return
 		}
 		// A task that stays is looked at again with the stragglers.
-		if r := s.lastInLine(st); r != nil && !s.betterStaying(r, pl.best(freeSlot).peer) {
+		if r := s.lastInLine(st, pl.best(freeSlot).peer); r != nil && !s.betterStaying(r, pl.best(freeSlot).peer) {
 			s.recall(r)
 			pl.overfull.push(st)
 		} else {
@@ -176,20 +181,29 @@ func (s *Scheduler) rebalance(pl *pool) {
 }
 
 // lastInLine returns the task that would start last on a peer, if it waits
-// for a slot and moving its inputs is no great loss.
-func (s *Scheduler) lastInLine(st *seat) *run {
+// for a slot and moving its inputs is no great loss. idle is where it would go, if that is known.
+func (s *Scheduler) lastInLine(st *seat, idle *peer) *run {
 	p := st.peer
 	excess := st.excess()
 	for _, r := range slices.Backward(p.runs) {
 		if excess <= 0 {
 			break
 		}
-		t := r.task
-		settled := t.home == p && float64(t.homeBytes)/siteRate > st.pool.runtime.value.Seconds()
-		if s.poolOf(t) == st.pool && r.recallable() && !t.picky() && !settled {
+		if s.poolOf(r.task) == st.pool && r.recallable() && s.mayMove(r, idle) {
 			return r
 		}
 		excess -= s.slotsOf(r)
 	}
 	return nil
+}
+
+func (s *Scheduler) mayMove(r *run, idle *peer) bool {
+	t, p := r.task, r.peer
+	switch {
+	case p.others == 0:
+		return !t.picky() && (t.home != p || float64(t.homeBytes)/siteRate <= s.poolOf(t).runtime.value.Seconds())
+	case idle == nil:
+		return !s.worthWaiting(r, 0)
+	}
+	return s.suits(t, idle) && !s.worthWaiting(r, s.transfer(t, idle))
 }

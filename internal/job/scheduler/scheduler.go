@@ -99,6 +99,9 @@ const (
 	Bench
 	// Tell says that Task, which writes a stream, has ended, for its readers to learn.
 	Tell
+	// Want asks Peer for turns for Need, and Unwant for no more. Peer answers with [Scheduler.Invited].
+	Want
+	Unwant
 	// CopyCheckpoint asks Peer to hold Task's Checkpoint. The driver answers with [Scheduler.CheckpointCopied].
 	CopyCheckpoint
 	// CollectCheckpoint has the coordinator hold it. The driver answers with [Scheduler.CheckpointCollected].
@@ -110,7 +113,7 @@ const (
 )
 
 var kindNames = [...]string{"prepare", "assign", "recall", "cancel", "accept", "fail", "skip", "void",
-	"copy", "collect", "release", "expel", "dismiss", "bench", "tell", "copy-checkpoint", "collect-checkpoint", "release-checkpoint", "discard"}
+	"copy", "collect", "release", "expel", "dismiss", "bench", "tell", "want", "unwant", "copy-checkpoint", "collect-checkpoint", "release-checkpoint", "discard"}
 
 func (k Kind) String() string { return kindNames[k] }
 
@@ -143,6 +146,7 @@ type Action struct {
 	Task       TaskID
 	Peer       PeerID
 	Checkpoint CheckpointID
+	Need       int32
 }
 
 // maxStep is the most that the scheduler's time advances at once. A longer gap
@@ -187,7 +191,8 @@ type Scheduler struct {
 	saving, unsafe []*task
 	sleepers       []sleeper
 
-	expecting bool
+	// shared is set once any peer has told of other jobs.
+	shared, expecting bool
 	// open counts tasks that have not ended, gates those of them that may add
 	// more, and uncollected those that the submitter still has to fetch.
 	open, gates, uncollected int
@@ -263,6 +268,7 @@ func (s *Scheduler) Tick() {
 	for _, pl := range s.pools {
 		pl.forgetGone()
 		s.touchPool(pl)
+		s.reviewTurns(pl)
 		s.chaseStragglers(pl)
 	}
 }

@@ -28,6 +28,7 @@ var update = flag.Bool("update", false, "rewrite the traces in testdata")
 //	save PEER TASK CHECKPOINT WORKED [inline=1], recover TASK CHECKPOINT WORKED MAKER HOLDER
 //	held|refused PEER TASK CHECKPOINT, stored|unstored TASK CHECKPOINT, lacks|timeout|suspend PEER TASK
 //	collected|uncollected TASK, gone|leave|silence|speak|busy|idle PEER
+//	load PEER SLOTS [room=N], invite PEER               what other jobs take of it, and a turn, for need 0
 //	wait DURATION, jump DURATION, expect true|false, status, left
 func TestScripts(t *testing.T) {
 	paths, err := filepath.Glob("testdata/*.txt")
@@ -195,6 +196,14 @@ func (s *script) event() {
 		s.silent[s.peerAt(1)] = verb == "silence"
 	case "busy", "idle":
 		s.SetBusy(s.peerAt(1), verb == "busy")
+	case "load":
+		var rooms []Room
+		if s.options["room"] != "" {
+			rooms = []Room{{Tasks: s.option("room", 0)}}
+		}
+		s.SetLoad(s.peerAt(1), s.number(s.words[2]), rooms)
+	case "invite":
+		s.Invited(s.peerAt(1), 0)
 	case "expect":
 		s.Expect(s.words[1] == "true")
 	case "jump":

@@ -33,6 +33,7 @@ func (s *Scheduler) chaseStragglers(pl *pool) {
 	for _, st := range pl.seats {
 		for _, r := range st.peer.runs {
 			switch t := r.task; {
+			case !r.started && !r.replica && r.peer.others > 0 && st.excess() > 0: // rebalance sees to it
 			case s.poolOf(t) != pl, t.nests():
 			case r.replica:
 				if s.straggles(r) {
@@ -107,7 +108,7 @@ func (s *Scheduler) slotWait(r *run) float64 {
 
 // betterStaying reports whether a task that waits behind others of this job would end later on an idle peer.
 func (s *Scheduler) betterStaying(r *run, idle *peer) bool {
-	return !s.naive && s.stepOf(r.task).ended > 0 && s.slotWait(r) > 0 && s.finish(r.task, idle) > s.remaining(r)+minStraggle.Seconds()
+	return !s.naive && r.peer.others == 0 && s.stepOf(r.task).ended > 0 && s.slotWait(r) > 0 && s.finish(r.task, idle) > s.remaining(r)+minStraggle.Seconds()
 }
 
 // outruns reports whether a peer would finish a task well before the run that has so many seconds left.

@@ -22,6 +22,8 @@ type worker struct {
 	off, frozen, cut, busy time.Duration
 	leaving, lies, fails   bool
 	paused                 bool
+	// shared makes it tell of other jobs and invite tasks, with no regard for the truth.
+	shared bool
 
 	store    map[Digest]bool
 	link     *link
@@ -150,6 +152,13 @@ func (p *worker) step() {
 	}
 	if p.now%time.Second == 0 {
 		p.tell(func(*coordinator) {})
+		if p.shared {
+			others, need, room := p.random.IntN(2*p.slots), p.random.IntN(2), p.random.IntN(2*p.slots)
+			p.tell(func(c *coordinator) {
+				c.SetLoad(p.id, others, []Room{{need, room}})
+				c.Invited(p.id, room%2)
+			})
+		}
 	}
 	for _, f := range p.copies {
 		f.step(p.world, p, p.store)

@@ -232,7 +232,7 @@ func (c *coordinator) drain() {
 		c.log("%v %v task %d peer %d %v", c.world.now, action.Kind, action.Task, action.Peer, action.Cause)
 		if action.Task >= 0 {
 			c.act(action, c.nodes[action.Task])
-		} else if l := c.links[action.Peer]; l != nil && action.Kind != Bench {
+		} else if l := c.links[action.Peer]; l != nil && (action.Kind == Expel || action.Kind == Dismiss) {
 			l.broken = true
 		}
 	}
