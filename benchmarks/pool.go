@@ -9,6 +9,7 @@ import (
 	"os/user"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -53,27 +54,30 @@ func (p *pool) start() error {
 			return err
 		}
 	}
-	for _, name := range []string{"me", "a", "b"} {
-		slots := "0"
-		if name != "me" {
-			token, err := output(p.command("me", "peer", "invite"))
-			if err == nil {
-				_, err = output(p.command(name, "peer", "join", token))
-			}
-			if slots = "1"; err != nil {
-				return err
-			}
+	if err := p.add("me", 0); err != nil {
+		return err
+	}
+	return errors.Join(p.add("a", 1), p.add("b", 1))
+}
+
+// add starts a daemon. The first founds the network.
+func (p *pool) add(name string, slots int) error {
+	if len(p.daemons) > 0 {
+		token, err := output(p.command("me", "peer", "invite"))
+		if err == nil {
+			_, err = output(p.command(name, "peer", "join", token))
 		}
-		daemon := p.command(name, "peer", "run", "--name", name, "--slots", slots, "--when", "always")
-		if err := daemon.Start(); err != nil {
-			return err
-		}
-		p.daemons[name] = daemon
-		if _, err := output(p.command(name, "peer", "status")); err != nil {
+		if err != nil {
 			return err
 		}
 	}
-	return nil
+	daemon := p.command(name, "peer", "run", "--name", name, "--slots", strconv.Itoa(slots), "--when", "always")
+	if err := daemon.Start(); err != nil {
+		return err
+	}
+	p.daemons[name] = daemon
+	_, err := output(p.command(name, "peer", "status"))
+	return err
 }
 
 func (p *pool) close() error {
