@@ -104,6 +104,23 @@ func TestOnlyThePageWithItsKeyIsObeyed(t *testing.T) {
 	}
 }
 
+func TestThePagesKeyReachesOnlyTheLimits(t *testing.T) {
+	n, s, v := serving(t, 0)
+	for _, setting := range s.settings.List() {
+		limit := slices.Contains([]string{"slots", "when", "hours", "allow-sleep"}, setting.Key) || strings.HasPrefix(setting.Key, "max-")
+		status, text := v.ask("v1/peer/settings", `{"set": ["`+setting.Key+`="]}`)
+		if status != http.StatusUnauthorized && !limit || strings.Contains(text, `"sandbox","source"`) {
+			t.Errorf("%s: status %d, and %s", setting.Key, status, text)
+		}
+	}
+	if status, _ := v.ask("v1/peer/settings", `{"set": ["slots=2", "trust_members=yes"]}`); status != http.StatusUnauthorized {
+		t.Errorf("a limit has taken another setting along: status %d", status)
+	}
+	if status, text := v.ask("v1/peer/settings", `{"set": ["slots=1"]}`); status != http.StatusOK || n.Status().Slots != 1 {
+		t.Errorf("status %d, and %s", status, text)
+	}
+}
+
 func TestTheBrowsersLinkWorksOnce(t *testing.T) {
 	_, s, lasting := serving(t, 0)
 	links, err := s.Open(0)

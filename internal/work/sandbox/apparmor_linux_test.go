@@ -11,13 +11,15 @@ import (
 
 const packaging = "../../../packaging/"
 
-// shell runs a script with stand-ins for the programs that need root or AppArmor, which print how they were called.
+// shell runs a script with stand-ins for the programs that need root or AppArmor, or could restart
+// a daemon. They print how they were called.
 func shell(t *testing.T, root, script string) string {
 	t.Helper()
 	bin := t.TempDir()
 	command := exec.Command("sh", "-ec", `
 		printf '#!/bin/sh\necho "${0##*/}" "$@"\n[ "$1" != tee ] || cat\n' > "$0/sudo"; chmod +x "$0/sudo"
-		ln -s sudo "$0/apparmor_parser"; ln -s /bin/true "$0/aa-enabled"; PATH=$0:$PATH
+		for p in apparmor_parser systemctl deb-systemd-invoke peer; do ln -s sudo "$0/$p"; done
+		ln -s /bin/true "$0/aa-enabled"; PATH=$0:$PATH
 		`+script, bin)
 	command.Env = append(os.Environ(), "DPKG_ROOT="+root)
 	out, err := command.CombinedOutput()
@@ -60,6 +62,7 @@ func TestPackageInstallsTheProfileOnlyWhereItCanBeRead(t *testing.T) {
 		t.Errorf("the package's profile is %q, and peer doctor's is %q", rules, want)
 	}
 	step(packaging+"postrm upgrade", "", true)
+	step(packaging+"postinst configure 0.1.0", "apparmor_parser -r "+profile+"\n", true)
 	step(packaging+"postrm remove", "apparmor_parser -R "+profile+"\n", false)
 	step(packaging+"postrm purge", "", false)
 }
