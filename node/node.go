@@ -228,7 +228,7 @@ func (n *Node) takeTasks(context.Context) error {
 }
 
 func (n *Node) stopExecutor() error {
-	ctx, cancel := context.WithTimeout(context.Background(), handOverWithin)
+	ctx, cancel := context.WithTimeout(context.Background(), task.SaveWithin+handOverWithin)
 	defer cancel()
 	n.executor.Leave(ctx)
 	return n.executor.Close()

@@ -42,6 +42,8 @@ type objection struct {
 	reason string
 	// seen is when its cause was last present: the last key press, say.
 	seen time.Time
+	// chosen says that the owner has asked for the machine, by a pause or by the hours.
+	chosen bool
 }
 
 // idleWatch decides whether the machine is idle.

@@ -28,9 +28,11 @@ const (
 	giveBackAfter = 30 * time.Second
 )
 
-// Tasks are what the rules control. Suspend and Evict are repeated when the reason changes.
+// Tasks are what the rules control. Suspend, Park and Evict are repeated when the reason changes.
 type Tasks interface {
 	Suspend(reason string)
+	// Park is Evict for an owner who may soon leave again.
+	Park(reason string)
 	Evict(reason string)
 	Resume()
 }
@@ -193,9 +195,9 @@ func (r *Rules) judge(now time.Time) {
 		r.machine.otherLoad() // This keeps the history behind the score fresh.
 	}
 	if reason := r.pause.reason(now); reason != "" {
-		found = objection{reason, now}
+		found = objection{reason: reason, seen: now, chosen: true}
 	} else if !r.hours.allow(now) {
-		found = objection{"it is outside its owner's hours", now}
+		found = objection{reason: "it is outside its owner's hours", seen: now, chosen: true}
 	}
 	before := r.status.Load()
 	if len(missing) > 0 && !slices.Equal(missing, before.MissingSensors) {
@@ -234,6 +236,9 @@ func (r *Rules) apply(found objection, before string, now time.Time) {
 	case found.reason == "":
 		log.Info("taking tasks again")
 		tasks.Resume()
+	case r.givenBack && !found.chosen:
+		log.Debug("giving back any tasks but long ones", "reason", found.reason)
+		tasks.Park(found.reason)
 	case r.givenBack:
 		log.Debug("giving back any tasks", "reason", found.reason)
 		tasks.Evict(found.reason)

@@ -54,6 +54,7 @@ func (d *desk) enter(state string) {
 type tasks struct{ *desk }
 
 func (t tasks) Suspend(reason string) { t.enter("suspended: " + reason) }
+func (t tasks) Park(reason string)    { t.enter("parked: " + reason) }
 func (t tasks) Evict(reason string)   { t.enter("given back: " + reason) }
 func (t tasks) Resume()               { t.enter("running") }
 
@@ -129,7 +130,9 @@ func TestTasksAreGivenBackIfTheOwnerStays(t *testing.T) {
 			d.after(12*time.Second, "suspended")
 		}
 		set(d, &d.lastKey, time.Now())
-		d.after(time.Second, "given back: its owner is using it")
+		d.after(time.Second, "parked: its owner is using it")
+		d.check(d.Pause(time.Second))
+		d.after(0, "given back")
 		d.after(awayAfter, "running")
 		set(d, &d.lastKey, time.Now())
 		d.after(time.Second, "suspended")
@@ -147,9 +150,9 @@ func TestOtherPrograms(t *testing.T) {
 		d.after(time.Minute, "running")
 		set(d, &d.load, 0.5)
 		d.after(time.Second, "suspended: other programs")
-		d.after(giveBackAfter, "given back: other programs")
+		d.after(giveBackAfter, "parked: other programs")
 		set(d, &d.load, 0)
-		d.after(calmAfter/2, "given back")
+		d.after(calmAfter/2, "parked")
 		d.after(calmAfter, "running")
 	})
 }
@@ -159,7 +162,7 @@ func TestBattery(t *testing.T) {
 		d.restart("idle", "")
 		set(d, &d.unplugged, true)
 		d.after(batteryEvery, "suspended: it is on battery")
-		d.after(giveBackAfter, "given back")
+		d.after(giveBackAfter, "parked")
 		set(d, &d.unplugged, false)
 		d.after(batteryEvery, "running")
 	})

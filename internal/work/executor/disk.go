@@ -167,8 +167,7 @@ func (e *Executor) countWrites(ctx context.Context, r *run) error {
 		began := time.Now()
 		if used := diskUsed(filepath.Dir(r.slot.dir), r.slot.commands.StderrFile()); used > counted {
 			if r.room.Grow(used-counted) != nil {
-				e.shedCheckpoints()
-				if err := r.room.Grow(used - counted); err != nil {
+				if err := e.growPastCheckpoints(r, used-counted); err != nil {
 					return err
 				}
 			}

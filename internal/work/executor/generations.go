@@ -107,25 +107,26 @@ func (e *Executor) endSaving(r *run, succeeded bool) {
 	}
 }
 
-// shedCheckpoints frees the space of all that this peer has made, since no task may fail for them.
-func (e *Executor) shedCheckpoints() {
+// growPastCheckpoints grows a task's room at the cost of all that this peer has made, since no task may fail for them.
+func (e *Executor) growPastCheckpoints(r *run, bytes int64) error {
 	e.mu.Lock()
 	var savers []*saver
-	for _, r := range e.running {
-		if r.saver != nil {
-			savers = append(savers, r.saver)
+	for _, other := range e.running {
+		if other.saver != nil {
+			savers = append(savers, other.saver)
 		}
 	}
 	e.mu.Unlock()
 	for _, v := range savers {
 		v.storing.Lock()
-		v.storing.Unlock() //nolint:staticcheck // it only waits for one that is being made
+		defer v.storing.Unlock()
 	}
 	e.mu.Lock()
-	defer e.mu.Unlock()
 	for _, j := range e.jobs {
 		for key := range j.saved {
 			j.dropSaved(key)
 		}
 	}
+	e.mu.Unlock()
+	return r.room.Grow(bytes)
 }

@@ -25,10 +25,12 @@ const (
 
 // saver makes the checkpoints of one run.
 type saver struct {
-	// storing is held while one is being made, and guards last and complaints.
+	// storing is held while one is being made, and guards the three fields after it.
 	storing sync.Mutex
 	// last is the state in the latest checkpoint, which may be the one that the run resumed.
-	last       []blocks.Entry
+	last []blocks.Entry
+	// settled is how the files of last looked, if any change to them would show in that.
+	settled    []stateEntry
 	complaints []string
 
 	// The rest is guarded by Executor.mu. stop tells the task to save and end, and is nil unless it is running.
@@ -87,7 +89,7 @@ func (e *Executor) runCommand(ctx context.Context, r *run, command runner.Comman
 		if !v.storing.TryLock() { // the last one is still being hashed
 			return
 		}
-		copied, err := e.copyState(r, frozen)
+		copied, err := e.copyState(r, v, frozen)
 		storing.Go(func() {
 			defer v.storing.Unlock()
 			e.storeState(r, v, copied, err)
@@ -104,6 +106,9 @@ func (e *Executor) runCommand(ctx context.Context, r *run, command runner.Comman
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	if err == nil && result.Reason == "" {
+		r.job.dropSaved(r.key) // its outputs may need the space
+	}
 	if v.stop = nil; v.leaving != nil {
 		r.slot.spoilt = true
 		if err != nil || result.Reason != "" || result.NeedsCopies {
@@ -121,7 +126,7 @@ func (e *Executor) saveLast(r *run, v *saver, result runner.Result) {
 		e.complain(r, v, fmt.Errorf("it was still writing %.200q when it had to stop", result.Torn))
 		return
 	}
-	copied, err := e.copyState(r, runner.Frozen{Wall: result.Wall, Stdout: result.Stdout, StdoutFile: result.StdoutFile})
+	copied, err := e.copyState(r, v, runner.Frozen{Wall: result.Wall, Stdout: result.Stdout, StdoutFile: result.StdoutFile})
 	e.storeState(r, v, copied, err)
 }
 
@@ -136,14 +141,38 @@ func (e *Executor) storeState(r *run, v *saver, copied *stateCopy, err error) {
 	if err == nil {
 		err = e.save(r, v, copied.wall, func(pin *blocks.Pin) ([]task.File, error) { return e.adoptState(r.ctx, pin, copied) })
 	}
-	e.complain(r, v, err)
+	if e.complain(r, v, err); err == nil {
+		v.settled = copied.settled
+	}
+}
+
+// isGiven reports whether files are only what a task finds in its folder when it starts afresh.
+func (e *Executor) isGiven(r *run, files []task.File) bool {
+	given := map[blocks.Entry]bool{}
+	for entry := range e.filesOf(r) {
+		given[entry] = true
+	}
+	for _, input := range r.spec.Inputs {
+		given[input.Entry] = true
+	}
+	for _, file := range files {
+		if file.Entry.Path == printedPath || given[file.Entry] {
+			continue
+		}
+		for entry := range file.All() {
+			if entry.Kind != blocks.Dir && !given[entry] {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 // save makes a checkpoint of what store gives, unless that is the same as before. It needs v.storing.
 func (e *Executor) save(r *run, v *saver, wall time.Duration, store func(*blocks.Pin) ([]task.File, error)) error {
 	pin := e.config.Store.NewPin()
 	files, err := store(pin)
-	if err != nil || slices.Equal(stateOf(files), v.last) {
+	if err != nil || slices.Equal(stateOf(files), v.last) || v.last == nil && e.isGiven(r, files) {
 		pin.Release()
 		return err
 	}

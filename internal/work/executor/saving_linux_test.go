@@ -37,6 +37,16 @@ func (c *coordinator) awaitStdout(key task.Key) {
 	}
 }
 
+// touch makes a file in the folder of the only running task.
+func (r *rig) touch(name string) {
+	r.t.Helper()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err := os.WriteFile(filepath.Join(r.running[0].slot.dir, name), nil, 0o600); err != nil {
+		r.t.Fatal(err)
+	}
+}
+
 func (c *coordinator) unsaved() string {
 	c.r.t.Helper()
 	return c.await("a complaint", func(m task.Up) bool { return m.Unsaved != nil }).Unsaved.Reason
@@ -81,8 +91,10 @@ func TestOnlyNewStateIsSentAndLittleIsHeld(t *testing.T) {
 	r := newRig(t, nil)
 	c := r.saving(alice, runNeed)
 	// It makes each state once the last has been seen.
-	key := c.assign(withState(script(`sleep 0.3; for n in 1 2 3 4 5; do
-		yes $n | head -c 102400 > new || true; mv new state; until [ -e seen-$n ]; do echo; sleep 0.05; done; sleep 0.2; done > /dev/null`), 0, "state"))
+	spec := withState(script(`mkdir empty; sleep 0.3; rmdir empty; for n in 1 2 3 4 5; do
+		yes $n | head -c 102400 > new || true; mv new state; until [ -e seen-$n ]; do sleep 0.05; done; sleep 0.2; done`), 0, "state", "empty")
+	spec.Inputs = []task.File{inline("state", "0")}
+	key := c.assign(spec)
 	var last task.Checkpoint
 	for n := 1; n <= 5; n++ {
 		saved := c.checkpoint()
@@ -94,12 +106,7 @@ func TestOnlyNewStateIsSentAndLittleIsHeld(t *testing.T) {
 			c = r.saving(alice, runNeed)
 			equal(t, "what the next coordinator hears", c.checkpoint(), last)
 		}
-		r.mu.Lock()
-		dir := r.running[0].slot.dir
-		r.mu.Unlock()
-		if err := os.WriteFile(filepath.Join(dir, fmt.Sprint("seen-", n)), nil, 0o600); err != nil {
-			t.Fatal(err)
-		}
+		r.touch(fmt.Sprint("seen-", n))
 	}
 	c.success(key)
 	c.sync()
@@ -163,18 +170,16 @@ func TestCheckpointsNeverCostATaskItsDisk(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, func(r *rig, _ *Config) { r.maxDisk = 10 << 20 })
 	c := r.saving(alice, runNeed)
-	key := c.assign(withState(script("head -c 3M /dev/urandom > new; mv new state; until [ -e seen ]; do sleep 0.05; done; head -c 5M /dev/urandom > more; sleep 1; sleep 600"), 0, "state"))
+	key := c.assign(withState(script(`await() { until [ -e $1 ]; do sleep 0.05; done; }
+		head -c 3M /dev/urandom > new; touch -d @1000 new; mv new state
+		await grow; head -c 5M /dev/urandom > more; await change; touch state; sleep 600`), 0, "state"))
 	c.checkpoint()
-	r.mu.Lock()
-	dir := r.running[0].slot.dir
-	r.mu.Unlock()
-	if err := os.WriteFile(filepath.Join(dir, "seen"), nil, 0o600); err != nil {
-		t.Fatal(err)
-	}
-	contains(t, "the complaint", c.unsaved(), "no disk space")
-	for r.pinned() > 0 {
+	equal(t, "the MiB that are pinned", r.pinned()>>20, 3)
+	for r.touch("grow"); r.pinned() > 0; {
 		time.Sleep(20 * time.Millisecond)
 	}
+	r.touch("change")
+	contains(t, "the complaint", c.unsaved(), "no disk space")
 	c.send(task.Down{Cancel: []task.Key{key}})
 	c.awaitReturn(key)
 	equal(t, "whether it failed", slices.ContainsFunc(c.ahead, func(m task.Up) bool { return m.Receipt != nil }), false)

@@ -34,11 +34,18 @@ type stateCopy struct {
 	// names are the outermost paths.
 	names []string
 	times map[string]task.Time
+	// settled is for [saver.settled].
+	settled []stateEntry
 }
 
 type stateEntry struct {
 	name string
 	info fs.FileInfo
+}
+
+func (a stateEntry) looksLike(b stateEntry) bool {
+	return a.name == b.name && os.SameFile(a.info, b.info) && a.info.Size() == b.info.Size() && a.info.Mode() == b.info.Mode() &&
+		a.info.ModTime().Equal(b.info.ModTime())
 }
 
 func (e *Executor) stateFolders() string { return filepath.Join(e.config.Home, "work", "checkpoints") }
@@ -91,8 +98,8 @@ func listState(root *os.Root, names []string) (entries []stateEntry, bytes int64
 }
 
 // copyState does no more than copy, since the task may be waiting. It returns nil if there is nothing
-// to clear up, as when the task has no state yet. All is read through an [os.Root], which no symlink leaves.
-func (e *Executor) copyState(r *run, frozen runner.Frozen) (*stateCopy, error) {
+// to clear up, as when the task has no new state. All is read through an [os.Root], which no symlink leaves.
+func (e *Executor) copyState(r *run, v *saver, frozen runner.Frozen) (*stateCopy, error) {
 	from, err := os.OpenRoot(r.slot.dir)
 	if err != nil {
 		return nil, err
@@ -100,13 +107,17 @@ func (e *Executor) copyState(r *run, frozen runner.Frozen) (*stateCopy, error) {
 	defer from.Close()
 	names := findState(from, r.spec.Checkpoint.Paths)
 	entries, bytes, err := listState(from, names)
-	if err != nil || len(entries) == 0 {
+	if err != nil || len(entries) == 0 || slices.EqualFunc(entries, v.settled, stateEntry.looksLike) {
 		return nil, err
 	}
 	if info, err := os.Stat(frozen.StdoutFile); err == nil {
 		bytes += info.Size()
 	}
 	c := &stateCopy{wall: frozen.Wall, times: map[string]task.Time{}}
+	// A write through a mapping, or within a tick of the last, may leave a file's time as it is.
+	if frozen.Closed && !slices.ContainsFunc(entries, func(entry stateEntry) bool { return time.Since(entry.info.ModTime()).Abs() < clockTick }) {
+		c.settled = entries
+	}
 	if c.room, err = e.roomToSave(r, bytes); err != nil {
 		return nil, err
 	}

@@ -5,7 +5,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/moyai-net/moyai/internal/protocol/wire"
@@ -40,6 +39,8 @@ type Saving struct {
 // Frozen is a task whose processes all stand still.
 type Frozen struct {
 	Wall time.Duration
+	// Closed says that none of its state is open for writing, not even a log.
+	Closed bool
 	// Stdout and StdoutFile are as in [Result], but the file must stay as it is.
 	Stdout     []byte
 	StdoutFile string
@@ -121,8 +122,9 @@ func (s *server) checkSaving(task *running) {
 		v.note(task.process.writing(s.task), now, now)
 		v.nextLook = now + max(v.logAge()/looksAtLog, time.Until(nextLook(began)))
 	}
+	frozen := Frozen{Wall: now, Closed: len(v.open) == 0}
 	s.mu.Unlock()
-	if freeze && !task.output.sendFrozen(now) {
+	if freeze && !task.output.sendFrozen(frozen) {
 		s.obey(orderThaw)
 	}
 }
@@ -187,11 +189,10 @@ func (v *saver) finish(result *Result) {
 }
 
 // sendFrozen reports false if the task's answer may have gone out already.
-func (o *output) sendFrozen(wall time.Duration) bool {
+func (o *output) sendFrozen(frozen Frozen) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	frozen := Frozen{Wall: wall, Stdout: slices.Clone(o.stdout)}
-	if o.spill != nil {
+	if frozen.Stdout = o.stdout; o.spill != nil {
 		frozen.StdoutFile = stdoutFile
 	}
 	return !o.closed && wire.Write(os.Stdout, reply{Frozen: &frozen}) == nil
