@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/godbus/dbus/v5"
+
 	"github.com/moyai-net/moyai/internal/testing/desktest"
 	"github.com/moyai-net/moyai/internal/testing/skip"
 )
@@ -105,7 +107,7 @@ func TestACompositorThatHangsIsDroppedAndFoundAgain(t *testing.T) {
 	d.notices(func() { d.run(env, "wtype", "a") })
 }
 
-// No compositor in a Debian release has version 2 yet, so this plays one.
+// Neither sway above has version 2, so this plays one.
 func TestWaylandPrefersTheNotificationThatIgnoresVideos(t *testing.T) {
 	d := newDesk(t)
 	listener := must(net.Listen("unix", filepath.Join(d.runtimeDir, "wayland-0")))(t)
@@ -155,6 +157,7 @@ func TestX11Keys(t *testing.T) {
 	env := []string{"DISPLAY=" + name + ".0", "XAUTHORITY=" + authority}
 	d.environment = d.environment[:1]
 	d.managerHas(env...)
+	d.bus.Serve(t, screenSaver, "/ScreenSaver", screenSaver+".GetSessionIdleTime", func() (uint32, *dbus.Error) { return 0, nil })
 	d.notices(func() { d.run(env, "xdotool", "key", "a") })
 	d.notices(func() { d.run(env, "xdotool", "mousemove_relative", "3", "3") })
 }

@@ -47,10 +47,12 @@ type monitor struct {
 	method string
 }
 
+const screenSaver = "org.freedesktop.ScreenSaver"
+
 var monitors = []monitor{
 	{"org.gnome.Mutter.IdleMonitor", "/org/gnome/Mutter/IdleMonitor/Core", "GetIdletime"},
 	{"org.cinnamon.Muffin.IdleMonitor", "/org/cinnamon/Muffin/IdleMonitor/Core", "GetIdletime"},
-	{"org.freedesktop.ScreenSaver", "/ScreenSaver", "GetSessionIdleTime"},
+	{screenSaver, "/ScreenSaver", "GetSessionIdleTime"},
 }
 
 func (m *monitor) idle(bus *desktop.Bus) (time.Duration, error) {
@@ -86,7 +88,12 @@ func (in *inputs) search() {
 	var err error
 	in.sessions, err = desktop.Sessions(in.system)
 	in.logind, in.monitor = err == nil, nil
+	in.findDisplays()
 	for i := range monitors {
+		// Screen savers do not agree on the unit, so a display knows better.
+		if monitors[i].name == screenSaver && len(in.displays) > 0 {
+			break
+		}
 		if _, err = monitors[i].idle(in.user); err == nil {
 			in.monitor = &monitors[i]
 		}
@@ -95,7 +102,6 @@ func (in *inputs) search() {
 			break
 		}
 	}
-	in.findDisplays()
 	in.searched = time.Now()
 }
 

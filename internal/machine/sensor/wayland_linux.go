@@ -149,10 +149,10 @@ func (w *wayland) handle(m message) {
 	const added, removed, idled = 0, 1, 0
 	switch {
 	case m.object == wlRegistry && m.code == added && len(m.args) > 12:
-		face, _, _ := strings.Cut(string(m.args[8:]), "\x00")
-		if face == "wl_seat" {
+		switch face, _, _ := strings.Cut(string(m.args[8:]), "\x00"); face {
+		case "wl_seat":
 			w.seats = append(w.seats, &seat{name: m.word(0)})
-		} else if face == idleNotify || face == kdeIdle {
+		case idleNotify, kdeIdle:
 			w.globals[face] = global{m.word(0), m.word(len(m.args)/4 - 1)}
 		}
 	case m.object == wlRegistry && m.code == removed:
