@@ -32,7 +32,7 @@ func (v *saved) newest() generation { return v.recent[len(v.recent)-1] }
 func (v *saved) sendTo(s *session) {
 	if s.outbox != nil && v.mayPassTo(s) && s.features.Has(task.FeatureCheckpoint) {
 		s.held.add(v.newest().key, v.newest().files)
-		s.send(task.Up{Checkpoint: v.latest})
+		s.send(task.Up{Checkpoint: v.latest, Ticket: v.ticket})
 	}
 }
 
