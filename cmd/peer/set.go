@@ -63,6 +63,11 @@ func set(ctx context.Context, env *session.Env, pairs []string, asJSON bool) err
 			explainChange(env, settings[at], daemon != nil)
 		}
 	}
+	if daemon != nil && slices.ContainsFunc(changes, func(c config.Change) bool { return c.Key == "when" || c.Key == "hours" }) {
+		if status, err := daemon.Self(ctx); err == nil && status.Busy != "" {
+			env.Say("it takes no tasks just now: %s", status.Busy)
+		}
+	}
 	if asJSON {
 		return terminal.JSON(env.Terminal, settings)
 	} else if len(changes) == 0 {
