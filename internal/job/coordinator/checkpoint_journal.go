@@ -17,10 +17,12 @@ import (
 
 // AddEarlierCheckpoints takes those of the next of the jobs that are resumed, oldest first.
 func (r *Receipts) AddEarlierCheckpoints(log *journal.Log) {
-	for page, cursor := log.SavedSince(0); len(page) > 0; page, cursor = log.SavedSince(cursor) {
-		if r.saved == nil {
-			r.saved = map[task.Key]journal.Saved{}
-		}
+	if r.saved == nil {
+		r.saved = map[task.Key]journal.Saved{}
+	}
+	for cursor, more := uint64(0), true; more; {
+		var page []journal.Saved
+		page, cursor, more = log.SavedSince(cursor)
 		for _, row := range page {
 			if r.saved[row.Task] = row; len(row.Kept) == 0 {
 				delete(r.saved, row.Task)
@@ -79,7 +81,7 @@ func (c *Coordinator) recoverCheckpoints(t *taskState, spec task.Spec) {
 			continue
 		}
 		cp := c.addCheckpoint(t, made)
-		c.scheduler.Recover(t.id, cp.forScheduler(), c.executors.get(made.Maker).number, c.numbersOf(made.Holders), false)
+		c.scheduler.Recover(t.id, cp.forScheduler(), c.executors.get(made.Maker).number, c.numbersOf(made.Holders))
 		if c.changed(t.saves); own {
 			t.saves.Runner, t.saves.Resumed = row.Runner, row.Resumed
 		}

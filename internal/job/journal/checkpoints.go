@@ -122,12 +122,12 @@ func (l *Log) SavedTasks() int {
 }
 
 // SavedSince returns a page of the rows that have changed after a cursor, which starts at 0
-// and lasts as long as the journal is open. It is empty at the end.
-func (l *Log) SavedSince(cursor uint64) (page []Saved, next uint64) {
+// and lasts as long as the journal is open.
+func (l *Log) SavedSince(cursor uint64) (page []Saved, next uint64, more bool) {
 	l.saved.mu.Lock()
 	defer l.saved.mu.Unlock()
 	if cursor == l.saved.changes {
-		return nil, cursor
+		return nil, cursor, false
 	}
 	var changed []*savedRow
 	for _, row := range l.saved.rows {
@@ -140,5 +140,5 @@ func (l *Log) SavedSince(cursor uint64) (page []Saved, next uint64) {
 		row := changed[len(page)]
 		page, size, cursor = append(page, row.Saved), size+row.size, row.change
 	}
-	return page, cursor
+	return page, cursor, len(page) < len(changed)
 }

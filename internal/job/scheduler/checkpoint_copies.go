@@ -49,8 +49,22 @@ func (s *Scheduler) guard(t *task) {
 			busy = s.move(g) || busy
 		}
 	}
+	s.detainLeavers(t)
+}
+
+// detainLeavers keeps the leaving peers that a transfer depends on, and then lets the others go.
+func (s *Scheduler) detainLeavers(t *task) {
+	needed := func(g *generation) bool { return g.moving() && g.staying() == 0 && !g.stored }
 	for _, g := range t.saved.kept {
-		if !g.moving() || g.staying() > 0 || g.stored {
+		for _, p := range g.holders {
+			if p.presence == leaving && p.handovers > 0 && needed(g) && !slices.Contains(g.leavers, p) {
+				g.leavers = append(g.leavers, p)
+				p.handovers++
+			}
+		}
+	}
+	for _, g := range t.saved.kept {
+		if !needed(g) {
 			s.endHandover(&g.result)
 		}
 	}
@@ -167,12 +181,11 @@ func (s *Scheduler) releaseCheckpoint(g *generation) {
 
 // handOverCheckpoints keeps a leaving peer until those that it alone holds are elsewhere.
 func (s *Scheduler) handOverCheckpoints(p *peer) {
+	p.handovers++ // so that it is not dismissed halfway
 	for _, g := range slices.Clone(p.checkpoints) {
-		if s.guard(g.task); g.moving() && g.staying() == 0 && !g.stored && slices.Contains(g.holders, p) {
-			g.leavers = append(g.leavers, p)
-			p.handovers++
-		}
+		s.guard(g.task)
 	}
+	p.handovers--
 }
 
 // loseCheckpoints acts on the departure of a peer that held some, or was fetching them.

@@ -144,6 +144,9 @@ func (s *Scheduler) Checkpointed(id PeerID, taskID TaskID, c Checkpoint) {
 		}
 		return
 	}
+	if r != nil && (!r.started || r.from != nil && c.Worked <= r.from.worked) {
+		r = nil // it is from an earlier run on that peer
+	}
 	if g == nil {
 		work := c.Worked.Seconds() * p.pace()
 		if r != nil && r.from != nil {
@@ -161,7 +164,6 @@ func (s *Scheduler) Checkpointed(id PeerID, taskID TaskID, c Checkpoint) {
 // progress acts on a run's new checkpoint, which shows that its peer and what it started from are sound.
 func (s *Scheduler) progress(r *run) {
 	t := r.task
-	s.Started(r.peer.id, t.id)
 	r.gap, r.savedAt = s.now-max(r.savedAt, r.since), s.now
 	r.advanced, r.peer.record.saves = true, true
 	for _, g := range slices.Clone(t.saved.kept) {
@@ -197,11 +199,10 @@ func (s *Scheduler) catchUp(t *task, g *generation) {
 }
 
 // Recover tells of a checkpoint from the journal, before Prepare is answered with Queue.
-// stored says that the coordinator has its files.
-func (s *Scheduler) Recover(taskID TaskID, c Checkpoint, maker PeerID, holders []PeerID, stored bool) {
+func (s *Scheduler) Recover(taskID TaskID, c Checkpoint, maker PeerID, holders []PeerID) {
 	t := s.tasks[taskID]
 	g := s.keep(t, c, s.peer(maker), c.Worked.Seconds())
-	g.stored, g.wasSafe = stored, true
+	g.wasSafe = true
 	for _, id := range holders {
 		g.heldBy(s.peer(id))
 	}
@@ -264,7 +265,11 @@ func (s *Scheduler) CheckpointMissing(id PeerID, taskID TaskID) {
 	// If its holders are there, the fault may be the fetcher's. The coordinator is one that all peers can reach.
 	if t.checkpoint(g.id) == g && g.reachable() {
 		if g.misses++; g.misses > maxTries || g.uncollected {
-			s.discard(g)
+			// A leaving peer that waits for this one must first be held for the older.
+			g.rejected = true
+			if s.guard(t); t.checkpoint(g.id) == g {
+				s.discard(g)
+			}
 		} else if t.shun(p); !g.stored && !g.collecting {
 			s.collectCheckpoint(g)
 		}

@@ -51,6 +51,11 @@ func TestRandomFaultSchedules(t *testing.T) {
 				t.Errorf("only %d faults of the kind %q struck a running job", seen[f.name], f.name)
 			}
 		}
+		for _, what := range []string{"resumption", "torn checkpoint", "lost checkpoint", "late checkpoint", "suspended task"} {
+			if seen[what] < int(*schedules/20) {
+				t.Errorf("only %d times did a job meet a %s", seen[what], what)
+			}
+		}
 	}
 }
 
@@ -169,6 +174,9 @@ func randomWorld(seed uint64) *world {
 			r.AtOnce = 1 + i%3
 		}
 		r.nests = (seed+uint64(i))%3 == 0
+		if r.saves = r.Verify == 0 && seed%2 == 1; r.saves {
+			r.takes, r.Retries, r.CheckpointEvery = 2*r.takes, int(seed%3), saveEvery
+		}
 		recipes[i] = r
 	}
 	slots := make([]int, steady+random.IntN(5))
@@ -210,6 +218,24 @@ var faults = []struct {
 			p.link.broken = true
 		}
 	}},
+	{"torn checkpoints", func(w *world, _ *worker, until time.Duration) {
+		for _, p := range w.workers {
+			p.tears = w.now + (until-w.now)/2
+		}
+	}},
+	{"lost checkpoints", func(w *world, maker *worker, _ time.Duration) {
+		for _, r := range maker.made {
+			for _, p := range w.workers {
+				delete(p.store, r.name)
+			}
+		}
+	}},
+	{"late checkpoints", func(w *world, p *worker, _ time.Duration) {
+		for range min(len(p.made), 3) {
+			r := p.made[w.random.IntN(len(p.made))]
+			p.tell(func(c *coordinator) { c.checkpointed(r) })
+		}
+	}},
 	{"clock jump", func(w *world, _ *worker, _ time.Duration) {
 		w.lead.skew += time.Duration(w.random.NormFloat64() * float64(time.Hour))
 	}},
@@ -235,6 +261,7 @@ func (w *world) weather(seen map[string]int) (err error) {
 			err = fmt.Errorf("%v\n%s", cause, debug.Stack())
 		}
 	}()
+	w.met = seen
 	calm := 5 + w.random.IntN(40)
 	for w.now < storm {
 		if w.step() {
@@ -302,6 +329,8 @@ func (c *coordinator) problemWith(t *planned) string {
 		}
 	case t.accepted == nil || c.Phase(t.id) != Done:
 		return fmt.Sprintf("has no result (%v)", t.failed)
+	case len(t.accounts) > 0:
+		return "is done, and still has checkpoints"
 	case c.honest[t.accepted.output] != c.specOf(t.name).key:
 		return "has a result that no honest run made from the final inputs"
 	case r.wanted && !r.inline && !c.collected[t.accepted.output]:

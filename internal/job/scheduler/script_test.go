@@ -162,7 +162,10 @@ func (s *script) event() {
 		"start": s.Started, "return": s.Returned, "fail": s.Failed, "hinder": s.Hindered, "fault": s.Faulted, "unfit": s.Unfit,
 		"yield": s.Waiting, "resume": s.Resumed, "final": s.Final,
 		"lacks": s.CheckpointMissing, "timeout": s.TimedOut, "suspend": s.Suspended,
-		"save":     func(p PeerID, t TaskID) { s.Checkpointed(p, t, s.checkpointAt(3)) },
+		"save": func(p PeerID, t TaskID) {
+			s.Started(p, t)
+			s.Checkpointed(p, t, s.checkpointAt(3))
+		},
 		"held":     func(p PeerID, t TaskID) { s.CheckpointCopied(p, t, CheckpointID(s.taskAt(3)), true) },
 		"refused":  func(p PeerID, t TaskID) { s.CheckpointCopied(p, t, CheckpointID(s.taskAt(3)), false) },
 		"ok":       func(p PeerID, t TaskID) { s.Succeeded(p, t, s.result(s.word(3, "x"))) },
@@ -179,7 +182,7 @@ func (s *script) event() {
 	case "recover":
 		id, c, maker, holder := s.taskAt(1), s.checkpointAt(2), s.peerAt(4), s.peerAt(5)
 		s.journal[id] = func(inputs []Input) {
-			s.Recover(id, c, maker, []PeerID{maker, holder}, false)
+			s.Recover(id, c, maker, []PeerID{maker, holder})
 			s.Queue(id, inputs)
 		}
 	case "stored", "unstored":

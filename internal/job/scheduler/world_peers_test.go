@@ -19,9 +19,9 @@ type worker struct {
 	id    PeerID
 	slots int
 	// These faults last until the given times.
-	off, frozen, cut, busy time.Duration
-	leaving, lies, fails   bool
-	paused                 bool
+	off, frozen, cut, busy, tears time.Duration
+	leaving, lies, fails          bool
+	paused                        bool
 	// shared makes it tell of other jobs and invite tasks, with no regard for the truth.
 	shared bool
 
@@ -30,6 +30,7 @@ type worker struct {
 	jobs     []*job
 	copies   []*fetch
 	receipts []receipt
+	made     []restart
 }
 
 type job struct {
@@ -39,6 +40,10 @@ type job struct {
 	left, took time.Duration
 	// waitsUntil is set while it has given up its slots.
 	waitsUntil time.Duration
+	// from is the checkpoint that it goes on from, and ran how long it has since.
+	from        restart
+	ran         time.Duration
+	suspendedOn *link
 }
 
 // fetch succeeds if a holder has the data and can be reached. It fails at once
@@ -49,6 +54,8 @@ type fetch struct {
 	due, giveUp time.Duration
 	done        func(ok bool)
 	cancelled   bool
+	// also is a further store that has no faults.
+	also map[Digest]bool
 }
 
 func (w *world) newFetch(output Digest, from []PeerID, done func(ok bool)) *fetch {
@@ -61,6 +68,9 @@ func (f *fetch) step(w *world, by *worker, store map[Digest]bool) {
 		return
 	}
 	silent := false
+	if f.also[f.output] {
+		store[f.output] = true
+	}
 	for _, id := range f.from {
 		if holder := w.workers[id]; !holder.reaches(by) || w.now < holder.frozen || w.now < holder.off {
 			silent = true
@@ -115,6 +125,9 @@ func (p *worker) hearCall(c *coordinator) {
 	for _, r := range p.receipts[max(len(p.receipts)-4, 0):] {
 		p.tell(func(c *coordinator) { c.succeeded(r) })
 	}
+	for _, r := range p.made[max(len(p.made)-2, 0):] {
+		p.tell(func(c *coordinator) { c.checkpointed(r) })
+	}
 }
 
 // crash switches the peer off. Its stream breaks only if its system lives to say so.
@@ -129,6 +142,9 @@ func (p *worker) crash(until time.Duration, loud, wiped bool) {
 }
 
 func (p *worker) leave() {
+	for _, j := range p.jobs {
+		p.save(j)
+	}
 	p.leaving, p.jobs = true, nil
 	p.tell(func(c *coordinator) { c.Leaving(p.id) })
 }
@@ -182,7 +198,9 @@ func (p *worker) work() {
 		width := 1 + p.recipes[j.step].Need
 		switch {
 		case !slices.Contains(p.jobs, j):
+		case p.paused && p.suspend(j):
 		case p.paused:
+			p.save(j)
 			p.giveBack(j.key, true)
 		case j.waitsUntil > 0:
 			if p.now >= j.waitsUntil && free >= width {
@@ -193,9 +211,14 @@ func (p *worker) work() {
 			j.waitsUntil = p.now + beat<<p.random.IntN(6)
 			p.report(j.key, func(c *coordinator, t *planned) { c.Waiting(p.id, t.id) })
 		case j.started:
-			if j.left -= beat; j.left <= 0 {
+			if j.left, j.ran, j.suspendedOn = j.left-beat, j.ran+beat, nil; j.left <= 0 {
 				p.finish(j)
+			} else if j.ran%saveEvery == 0 {
+				p.save(j)
 			}
+		case ready && free >= width && j.from.torn:
+			p.jobs = without(p.jobs, j)
+			p.reportFailureOn(j, "torn checkpoint", func(s *Scheduler, id PeerID, task TaskID) { s.failed(id, task, p.strict) })
 		case ready && free >= width:
 			j.started, free = true, free-width
 			p.report(j.key, func(c *coordinator, t *planned) { c.Started(p.id, t.id) })
@@ -203,7 +226,7 @@ func (p *worker) work() {
 	}
 }
 
-func (p *worker) assign(s spec, sources map[Digest][]PeerID) {
+func (p *worker) assign(s spec, sources map[Digest][]PeerID, resume func(*worker, *job)) {
 	if p.leaving || slices.ContainsFunc(p.jobs, func(j *job) bool { return j.key == s.key }) {
 		return
 	}
@@ -220,6 +243,7 @@ func (p *worker) assign(s spec, sources map[Digest][]PeerID) {
 			}
 		}))
 	}
+	resume(p, j)
 	p.jobs = append(p.jobs, j)
 }
 
@@ -230,7 +254,10 @@ func (p *worker) finish(j *job) {
 		if recipe.nests && !p.fails {
 			p.report(j.key, func(c *coordinator, t *planned) { c.Final(p.id, t.id) })
 		}
-		p.report(j.key, func(c *coordinator, t *planned) { c.failed(p.id, t.id, p.strict) })
+		p.report(j.key, func(c *coordinator, t *planned) {
+			c.noteFailure(p.id, t)
+			c.failed(p.id, t.id, p.strict)
+		})
 		return
 	}
 	r := receipt{key: j.key, output: digestOf(j.key), by: p.id, took: j.took}

@@ -32,6 +32,8 @@ type recipe struct {
 	broken bool
 	// nests makes its tasks give up their slots now and then.
 	nests bool
+	// saves makes its tasks take checkpoints.
+	saves bool
 }
 
 // name is the same for every coordinator, which a task's number is not.
@@ -58,13 +60,16 @@ type journalLine struct {
 }
 
 type world struct {
-	random  *rand.Rand
-	now     time.Duration
-	recipes []recipe
-	reads   map[name][]name
-	workers []*worker
-	lead    *coordinator
-	journal []journalLine
+	random     *rand.Rand
+	now        time.Duration
+	recipes    []recipe
+	reads      map[name][]name
+	workers    []*worker
+	lead       *coordinator
+	journal    []journalLine
+	savedLines map[Digest][]savedLine
+	// met counts what came of the faults.
+	met map[string]int
 	// honest has the key of every output that a run truly gave.
 	honest map[Digest]Digest
 	// deaf loses announcements until then.
@@ -76,7 +81,7 @@ func digestOf(parts ...any) Digest { return sha256.Sum256(fmt.Append(nil, parts.
 
 func newWorld(random *rand.Rand, recipes []recipe, slots []int) *world {
 	w := &world{random: random, recipes: recipes, reads: map[name][]name{}, honest: map[Digest]Digest{},
-		log: func(string, ...any) {}}
+		savedLines: map[Digest][]savedLine{}, met: map[string]int{}, log: func(string, ...any) {}}
 	for i, r := range recipes {
 		for item := range r.tasks {
 			for range r.fanIn {
@@ -117,6 +122,7 @@ type planned struct {
 	sentOn []*link
 	// collection numbers the latest fetch.
 	collection int
+	accounts   []*account
 }
 
 type coordinator struct {
@@ -129,6 +135,7 @@ type coordinator struct {
 	links        map[PeerID]*link
 	collected    map[Digest]bool
 	fetches      []*fetch
+	accounts     map[CheckpointID]*account
 	beats        int
 }
 
@@ -138,7 +145,7 @@ func newCoordinator(w *world) *coordinator {
 		config.Steps = append(config.Steps, r.Step)
 	}
 	c := &coordinator{Scheduler: New(config), world: w, skew: -w.now, byName: map[name]*planned{},
-		byKey: map[Digest]*planned{}, links: map[PeerID]*link{}, collected: map[Digest]bool{}}
+		byKey: map[Digest]*planned{}, links: map[PeerID]*link{}, collected: map[Digest]bool{}, accounts: map[CheckpointID]*account{}}
 	c.Expect(true)
 	c.plan(0, nil)
 	return c
@@ -194,6 +201,7 @@ func (c *coordinator) step() {
 		c.drain()
 	}
 	if c.beats++; c.beats%2 == 0 {
+		c.writeCheckpoints()
 		c.Tick()
 	}
 	if c.beats%10 == 1 && c.world.now >= c.deaf {
@@ -229,10 +237,13 @@ func (c *coordinator) drain() {
 		if count > 100_000 {
 			panic("the actions never end")
 		}
-		c.log("%v %v task %d peer %d %v", c.world.now, action.Kind, action.Task, action.Peer, action.Cause)
+		c.log("%v %+v", c.world.now, action)
 		if action.Task >= 0 {
 			c.act(action, c.nodes[action.Task])
 		} else if l := c.links[action.Peer]; l != nil && (action.Kind == Expel || action.Kind == Dismiss) {
+			if action.Kind == Dismiss {
+				c.checkDismissal(action.Peer)
+			}
 			l.broken = true
 		}
 	}
@@ -249,7 +260,8 @@ func (c *coordinator) act(action Action, t *planned) {
 			sources[c.byName[from].accepted.output] = c.Holders(c.byName[from].id)
 		}
 		t.sentOn = with(t.sentOn, c.links[to])
-		c.send(to, func(p *worker) { p.assign(s, sources) })
+		resume := c.startingPoint(t, action.Checkpoint)
+		c.send(to, func(p *worker) { p.assign(s, sources, resume) })
 	case Recall:
 		c.send(to, func(p *worker) { p.giveBack(key, false) })
 	case Cancel:
@@ -272,6 +284,8 @@ func (c *coordinator) act(action Action, t *planned) {
 	case Release:
 		output := t.accepted.output
 		c.send(to, func(p *worker) { p.release(output) })
+	case CopyCheckpoint, CollectCheckpoint, ReleaseCheckpoint, Discard:
+		c.actOnCheckpoint(action, t)
 	}
 }
 
@@ -312,6 +326,7 @@ func (c *coordinator) prepare(t *planned) {
 			return
 		}
 	}
+	c.recover(t)
 	c.Queue(t.id, inputs)
 }
 
