@@ -8,6 +8,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 
@@ -44,6 +45,47 @@ func Open(dir string) (*Home, error) { return OpenAs(dir, nil) }
 // OpenAs is [Open] for a peer that has an Ed25519 key already, unless that is
 // nil. A new home stores the key, and one that holds another is refused.
 func OpenAs(dir string, key crypto.PrivKey) (*Home, error) {
+	h, err := lock(dir)
+	if err != nil {
+		return nil, err
+	}
+	if h.key, err = identity(h.dir, key); err == nil && key != nil && !key.Equals(h.key) {
+		err = fmt.Errorf("%s belongs to another identity than the host's: build the host with the same key as before, or use another home folder", h.dir)
+	}
+	if err != nil {
+		return nil, errors.Join(err, h.Close())
+	}
+	return h, nil
+}
+
+// Reclaim is [OpenAs] for a key from a backup, which also takes the place of a damaged one.
+// mayTake is called with the folder locked, before anything in it changes.
+func Reclaim(dir string, key crypto.PrivKey, logger *slog.Logger, mayTake func() error) (*Home, error) {
+	h, err := lock(dir)
+	if err != nil {
+		return nil, err
+	}
+	stored, unread := StoredKey(h.dir)
+	switch {
+	case unread != nil && !errors.Is(unread, ErrDamaged):
+		err = unread
+	case stored != nil && !stored.Equals(key):
+		err = fmt.Errorf("%s belongs to another identity than the backup: move that folder away, or restore into a new one with --home", h.dir)
+	default:
+		if err = mayTake(); err == nil && unread != nil {
+			err = SetAside(h.Path(identityFile), logger, unread, "the backup takes its place")
+		}
+	}
+	if err == nil {
+		h.key, err = identity(h.dir, key)
+	}
+	if err != nil {
+		return nil, errors.Join(err, h.Close())
+	}
+	return h, nil
+}
+
+func lock(dir string) (*Home, error) {
 	if dir == "" {
 		dir = Default()
 	}
@@ -60,29 +102,40 @@ func OpenAs(dir string, key crypto.PrivKey) (*Home, error) {
 	} else if !locked {
 		return nil, fmt.Errorf("%s: %w", dir, ErrLocked)
 	}
-	if h.key, err = identity(dir, key); err == nil && key != nil && !key.Equals(h.key) {
-		err = fmt.Errorf("%s belongs to another identity than the host's: build the host with the same key as before, or use another home folder", dir)
-	}
-	if err != nil {
-		return nil, errors.Join(err, h.Close())
-	}
 	return h, nil
+}
+
+// StoredKey reads a home's key, which is nil if it has none. It needs no lock.
+func StoredKey(dir string) (crypto.PrivKey, error) {
+	raw, found, err := Load[[]byte](dir, identityFile, layoutVersion)
+	if !found {
+		return nil, err
+	}
+	key, err := ParseKey(raw)
+	if err != nil {
+		return nil, Damaged(filepath.Join(dir, identityFile), err)
+	}
+	return key, nil
+}
+
+// ParseKey reads a raw Ed25519 key: its seed, and then the public half that follows from it.
+func ParseKey(raw []byte) (crypto.PrivKey, error) {
+	if len(raw) != ed25519.PrivateKeySize || !bytes.Equal(raw, ed25519.NewKeyFromSeed(raw[:ed25519.SeedSize])) {
+		return nil, errors.New("it holds no valid key")
+	}
+	return crypto.UnmarshalEd25519PrivateKey(raw)
 }
 
 // identity returns the stored key. If there is none it stores key, or a new one.
 func identity(dir string, key crypto.PrivKey) (crypto.PrivKey, error) {
-	raw, found, err := Load[[]byte](dir, identityFile, layoutVersion)
-	// A key holds its seed, and then the public half that follows from it.
-	if found && (len(raw) != ed25519.PrivateKeySize || !bytes.Equal(raw, ed25519.NewKeyFromSeed(raw[:ed25519.SeedSize]))) {
-		err = Damaged(filepath.Join(dir, identityFile), errors.New("it holds no valid key"))
-	}
+	stored, err := StoredKey(dir)
 	switch {
 	case errors.Is(err, ErrDamaged):
 		return nil, fmt.Errorf("%w: restore it from a backup, or move %s away and join the network again with a new invite", err, dir)
 	case err != nil:
 		return nil, err
-	case found:
-		return crypto.UnmarshalEd25519PrivateKey(raw)
+	case stored != nil:
+		return stored, nil
 	}
 	// The folder may have been made by hand, open to others.
 	if err := os.Chmod(dir, 0o700); err != nil {
@@ -93,7 +146,8 @@ func identity(dir string, key crypto.PrivKey) (crypto.PrivKey, error) {
 			return nil, err
 		}
 	}
-	if raw, err = key.Raw(); err != nil {
+	raw, err := key.Raw()
+	if err != nil {
 		return nil, err
 	}
 	return key, Save(dir, identityFile, layoutVersion, raw)

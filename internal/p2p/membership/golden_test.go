@@ -19,6 +19,7 @@ func TestGolden(t *testing.T) {
 	golden.Signed[bound[verdict]](t, "revocation")
 	golden.Message[packedToken](t, "packedToken")
 	golden.Message[News](t, "News")
+	golden.Message[invite](t, "invite")
 	golden.Message[State](t, "State")
 }
 

@@ -37,6 +37,8 @@ type invite struct {
 	Uses    int       `cbor:"3,keyasint"`
 	Expires time.Time `cbor:"4,keyasint"`
 	UsedBy  []peer.ID `cbor:"5,keyasint,omitempty"`
+	// Withdrawn holds even if the clock goes back.
+	Withdrawn bool `cbor:"6,keyasint,omitzero"`
 }
 
 // Invite issues a token, to which the caller adds its addresses. Zero values
@@ -92,7 +94,9 @@ func (r *Roster) Redeem(joiner peer.ID, secret Secret) (Chain, error) {
 		return nil, errors.New("the inviter no longer has this invite, or has left that network: ask for a new token")
 	case banned:
 		return nil, errors.New("this peer was revoked: to come back, join from a new home folder with a new invite")
-	case r.withdrawn(invite.ID):
+	case invite.Withdrawn:
+		return nil, errors.New("the invite was withdrawn: ask for a new token")
+	case r.spoiled()[invite.ID]:
 		return nil, errors.New("the invite was withdrawn when a peer that used it was revoked: ask for a new token")
 	case time.Now().After(invite.Expires):
 		return nil, fmt.Errorf("the invite expired at %s: ask for a new token", invite.Expires.UTC().Format("2006-01-02 15:04 MST"))
@@ -108,13 +112,4 @@ func (r *Roster) Redeem(joiner peer.ID, secret Secret) (Chain, error) {
 		r.invites[invite.ID] = invite
 	}
 	return append(slices.Clip(r.own.record.Chain), signed), nil
-}
-
-func (r *Roster) withdrawn(id InviteID) bool {
-	for _, revocation := range r.revocations {
-		if revocation.statement.Invite == id {
-			return true
-		}
-	}
-	return false
 }

@@ -11,8 +11,6 @@ import (
 	"github.com/libp2p/go-libp2p/core/peer"
 )
 
-const maxRevocations = 20_000
-
 type verdict struct {
 	Subject peer.ID `cbor:"1,keyasint"`
 	// Invite stops working too, or the subject could use it under a new identity.
@@ -31,7 +29,9 @@ type Revoked struct {
 	Peer Entry
 	// Invitees lost their membership because they joined through Peer.
 	Invitees []Entry
-	News     News
+	// Lapsed counts the revocations by Peer and its invitees that are no longer in force.
+	Lapsed int
+	News   News
 }
 
 func verifyRevocation(revocation Revocation, network NetworkID) (opened[verdict], error) {
@@ -76,7 +76,7 @@ func (r *Roster) keepRevocations(revocations []opened[verdict]) []Revocation {
 	var added []Fingerprint
 	for _, revocation := range revocations {
 		_, known := r.revocations[revocation.fingerprint]
-		if !known && revocation.signer.leaf().Network == r.network && len(r.revocations) < maxRevocations {
+		if !known && revocation.signer.leaf().Network == r.network {
 			r.revocations[revocation.fingerprint] = revocation
 			added = append(added, revocation.fingerprint)
 		}
@@ -95,8 +95,22 @@ func (r *Roster) keepRevocations(revocations []opened[verdict]) []Revocation {
 }
 
 // settle works out the bans from the founder outwards, and drops whatever
-// banned peers have signed.
+// banned peers have signed, and what there is no room for.
 func (r *Roster) settle() {
+	r.findBans()
+	if lost := surplus(r.revocations, r.room); len(lost) > 0 {
+		for _, revocation := range lost {
+			delete(r.revocations, revocation.fingerprint)
+		}
+		r.findBans()
+	}
+	maps.DeleteFunc(r.others, func(_ peer.ID, card opened[claim]) bool {
+		_, banned := r.banOn(card.signer)
+		return banned
+	})
+}
+
+func (r *Roster) findBans() {
 	r.bans = map[peer.ID]opened[verdict]{}
 	byRank := func(a, b opened[verdict]) int { return cmp.Compare(a.signer.depth(), b.signer.depth()) }
 	for _, revocation := range slices.SortedFunc(maps.Values(r.revocations), byRank) {
@@ -106,10 +120,6 @@ func (r *Roster) settle() {
 			r.bans[revocation.statement.Subject] = revocation
 		}
 	}
-	maps.DeleteFunc(r.others, func(_ peer.ID, card opened[claim]) bool {
-		_, banned := r.banOn(card.signer)
-		return banned
-	})
 }
 
 // Revoke bans the one peer with the given name or ID.
@@ -135,24 +145,29 @@ func (r *Roster) Revoke(nameOrID string) (Revoked, error) {
 	through := func(line lineage) bool {
 		return slices.ContainsFunc(line, func(cert certificate) bool { return cert.Subject == revoked.Peer.ID })
 	}
-	verdicts := []verdict{{Subject: revoked.Peer.ID, Invite: revoked.Peer.Invite}}
+	standing := maps.Clone(r.revocations)
+	maps.DeleteFunc(standing, func(_ Fingerprint, earlier opened[verdict]) bool { return through(earlier.signer) })
 	// The revocations that fall with an admin are signed afresh, so that nobody gets back in.
 	// One whose subject is still in was beyond its signer's rank, and must not gain this peer's.
+	var fallen []verdict
 	for _, earlier := range r.revocations {
 		if _, in := r.others[earlier.statement.Subject]; !in && through(earlier.signer) {
-			verdicts = append(verdicts, earlier.statement)
+			fallen = append(fallen, earlier.statement)
 		}
 	}
-	if len(r.revocations)+len(verdicts) > maxRevocations {
-		return Revoked{}, fmt.Errorf("the network has reached its limit of %d revocations: found a new one", maxRevocations)
-	}
+	// An admin that has flooded the network must not pass its flood on to this peer's quota.
+	carried := min(len(fallen), maxCarried, max(r.room-len(standing), 0)/2)
+	revoked.Lapsed = len(fallen) - carried
 	var revocations []opened[verdict]
-	for _, verdict := range verdicts {
+	for _, verdict := range append(fallen[:carried], verdict{Subject: revoked.Peer.ID, Invite: revoked.Peer.Invite}) {
 		signed, err := sign(r.key, r.own.record.Chain, verdict)
 		if err != nil {
 			return Revoked{}, err
 		}
-		revocations = append(revocations, signed)
+		revocations, standing[signed.fingerprint] = append(revocations, signed), signed
+	}
+	if slices.ContainsFunc(surplus(standing, r.room), func(lost opened[verdict]) bool { return lost.record.Signer() == r.self }) {
+		return Revoked{}, fmt.Errorf("the network holds its limit of %d revocations, and this peer has used its share: ask another admin, or the founder", r.room)
 	}
 	for _, member := range r.members() {
 		if member.ID != revoked.Peer.ID && through(r.others[member.ID].signer) {

@@ -31,6 +31,8 @@ var (
 type Roster struct {
 	key  crypto.PrivKey
 	self peer.ID
+	// room is maxRevocations, but for tests.
+	room int
 
 	mu      sync.RWMutex
 	profile Profile
@@ -69,7 +71,7 @@ func NewRoster(key crypto.PrivKey, profile Profile) (*Roster, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Roster{key: key, self: self, profile: profile, view: emptyView()}, nil
+	return &Roster{key: key, self: self, room: maxRevocations, profile: profile, view: emptyView()}, nil
 }
 
 // Found puts the peer in a new network of its own.

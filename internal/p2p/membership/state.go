@@ -28,6 +28,29 @@ func (s State) Profile() Profile {
 	return own.statement.Profile
 }
 
+// With joins two snapshots of one membership. It is the later one, with the members and revocations of both.
+// Of two that are in different networks it is s.
+func (s State) With(other State) State {
+	if !s.SameNetwork(other) {
+		return s
+	}
+	if other.Seq >= s.Seq {
+		s, other = other, s
+	}
+	s.Revocations, s.Cards = slices.Concat(s.Revocations, other.Revocations), slices.Concat(other.Cards, s.Cards)
+	return s
+}
+
+// SameNetwork reports whether two snapshots are in one network.
+func (s State) SameNetwork(other State) bool {
+	if !s.InNetwork() || !other.InNetwork() {
+		return false
+	}
+	own, err := s.Own.Chain.read()
+	others, otherErr := other.Own.Chain.read()
+	return err == nil && otherErr == nil && own.leaf().Network == others.leaf().Network
+}
+
 // State takes a snapshot.
 func (r *Roster) State() State {
 	r.mu.RLock()

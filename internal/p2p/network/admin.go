@@ -62,6 +62,26 @@ func (n *Network) Invite(role membership.Role, uses int, lifetime time.Duration)
 	return invite.Encode(), n.paths.InviteWarning(), nil
 }
 
+// Invites lists this peer's invites.
+func (n *Network) Invites() ([]membership.Issued, error) {
+	if !n.store.holdsNetwork() {
+		return nil, membership.ErrNoNetwork
+	}
+	return n.roster.Invites()
+}
+
+// Withdraw ends an invite, and returns once that is stored.
+func (n *Network) Withdraw(idOrToken string) (membership.Issued, error) {
+	if !n.store.holdsNetwork() {
+		return membership.Issued{}, membership.ErrNoNetwork
+	}
+	issued, err := n.roster.Withdraw(idOrToken)
+	if err != nil {
+		return issued, err
+	}
+	return issued, n.store.commit()
+}
+
 // tokenAddrs keeps a token short: one loopback address is enough.
 func tokenAddrs(addrs []ma.Multiaddr) []ma.Multiaddr {
 	loopbacks := 0
@@ -218,6 +238,9 @@ func (n *Network) Revoke(ctx context.Context, nameOrID string) (invitees []Membe
 		member.Path, member.RTT = relay.None, 0
 		invitees = append(invitees, member)
 		n.log.Warn("a peer is out with the admin that invited it, and needs a new invite", "name", invitee.Name, "peer", invitee.ID)
+	}
+	if revoked.Lapsed > 0 {
+		n.log.Error(fmt.Sprintf("%d revocations by %s were too many to keep in force: watch `peer list` for peers that come back", revoked.Lapsed, revoked.Peer.Name))
 	}
 	n.tell(ctx, n.stranded(), revoked.News)
 	n.reconcile(0)

@@ -12,5 +12,6 @@ func TestGolden(t *testing.T) {
 	golden.Message[plea](t, "plea")
 	golden.Message[admission](t, "admission")
 	golden.Message[update](t, "update")
+	golden.Message[backup](t, "backup")
 	golden.Message[addressBook](t, "addressBook")
 }
