@@ -85,6 +85,8 @@ type Summary struct {
 	Keepers []string `json:"keepers,omitempty"`
 	// Images gives, by the name that steps call it, the digest of each image that the job runs.
 	Images map[string]string `json:"images,omitempty"`
+	// CancelledBy names the founder or admin that cancelled the job. It is empty if its submitter did.
+	CancelledBy string `json:"cancelled_by,omitempty"`
 }
 
 // Report describes a job, running or ended.

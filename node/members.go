@@ -46,6 +46,18 @@ type Invitation struct {
 	Warning string `json:"warning,omitempty"`
 }
 
+// IssuedInvite is an invite that this peer has made. Its token cannot be had again.
+type IssuedInvite struct {
+	ID   string `json:"id"`
+	Role string `json:"role"`
+	// State is "open", "used up", "expired" or "withdrawn".
+	State   string    `json:"state"`
+	Uses    int       `json:"uses"`
+	Expires time.Time `json:"expires"`
+	// UsedBy has the name, or else the ID, of each peer that joined with it.
+	UsedBy []string `json:"used_by"`
+}
+
 // TokenInfo is what a token says about itself.
 type TokenInfo struct {
 	Network     string    `json:"network"`
@@ -90,6 +102,25 @@ func (n *Node) Invite(options InviteOptions) (Invitation, error) {
 	return Invitation{Token: token, Warning: warning}, err
 }
 
+// Invites lists the invites that this peer has made, the first to expire first.
+func (n *Node) Invites() (invites []IssuedInvite, err error) {
+	issued, err := n.network.Invites()
+	for _, i := range issued {
+		invites = append(invites, describeInvite(i))
+	}
+	return invites, err
+}
+
+// Withdraw ends an invite of this peer's, given its token, its ID or the start of that. Those who joined with it stay.
+func (n *Node) Withdraw(idOrToken string) (IssuedInvite, error) {
+	issued, err := n.network.Withdraw(idOrToken)
+	return describeInvite(issued), err
+}
+
+func describeInvite(i membership.Issued) IssuedInvite {
+	return IssuedInvite{ID: i.ID, Role: string(i.Role), State: i.State, Uses: i.Uses, Expires: i.Expires, UsedBy: i.UsedBy}
+}
+
 // InspectToken reads a token, and contacts nobody.
 func InspectToken(text string) (TokenInfo, error) {
 	token, err := membership.ParseToken(text)
@@ -121,4 +152,16 @@ func (n *Node) Leave(ctx context.Context) error {
 	defer cancel()
 	n.objects.Evacuate(moving)
 	return n.network.Leave(ctx)
+}
+
+// adminFindings warns a founder whose home is all that could invite or revoke.
+func (n *Node) adminFindings() []Finding {
+	if n.config.Private || n.network.Self().Role != membership.Founder {
+		return nil
+	}
+	if slices.ContainsFunc(n.network.Members(), func(m network.Member) bool { return m.Role == membership.Admin }) {
+		return []Finding{{Topic: "admins", OK: true, Detail: "an admin can invite and revoke without this peer"}}
+	}
+	return []Finding{{Topic: "admins", Detail: "the network has no admin: if this home is lost, nobody can invite or revoke",
+		Advice: "make one with: peer invite --role admin\nand save this peer's key with: peer backup FILE"}}
 }

@@ -25,6 +25,7 @@ import (
 	"github.com/moyai-net/moyai/internal/machine/availability"
 	"github.com/moyai-net/moyai/internal/p2p/network"
 	"github.com/moyai-net/moyai/internal/p2p/objects"
+	"github.com/moyai-net/moyai/internal/p2p/pool"
 	"github.com/moyai-net/moyai/internal/protocol/task"
 	"github.com/moyai-net/moyai/internal/protocol/wire"
 	"github.com/moyai-net/moyai/internal/work/cgroup"
@@ -61,6 +62,9 @@ type Node struct {
 	executor *executor.Executor
 	objects  *objects.Service
 	rules    *availability.Rules
+	pool     *pool.Pool
+	// working has the executor once that has started, which is after the registry.
+	working atomic.Pointer[executor.Executor]
 	// cgroup is nil if tasks have none. cgroupErr is why the one in the config could not be used.
 	cgroup           *cgroup.Tree
 	cgroupErr        error
@@ -92,7 +96,7 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 		return nil, err
 	}
 	n := &Node{config: config}
-	for _, start := range []func(context.Context) error{n.openHome, n.connect, n.takeUpJobs, n.hostObjects, n.takeTasks, n.tendCache} {
+	for _, start := range []func(context.Context) error{n.openHome, n.connect, n.takeUpJobs, n.hostObjects, n.takeTasks, n.showPool, n.tendCache} {
 		if err := start(ctx); err != nil {
 			return nil, errors.Join(err, n.Close())
 		}
@@ -175,7 +179,7 @@ func (n *Node) takeUpJobs(context.Context) (err error) {
 	n.registry, err = registry.Open(registry.Config{
 		Services: coordinator.Services{Network: n.network, Store: n.store, Exchange: n.exchange, Journal: n.journal,
 			Logger: n.config.Logger, Experience: learned, FindFunction: n.interfaceOf},
-		Key: n.home.Key(), Home: n.home.Dir(), FindHolders: n.findHolders, Visitor: n.config.Visitor,
+		Key: n.home.Key(), Home: n.home.Dir(), FindHolders: n.findHolders, DropTasks: n.dropTasks, Visitor: n.config.Visitor,
 	})
 	if err == nil {
 		n.onClose(func() error {
@@ -209,6 +213,7 @@ func (n *Node) takeTasks(context.Context) error {
 		return err
 	}
 	n.onClose(n.stopExecutor)
+	n.working.Store(n.executor)
 	rules := availability.Config{Home: n.home.Dir(), When: c.When, Hours: c.Hours, Sensors: n.senses.Sensors, Private: c.Private, Logger: c.Logger,
 		LastWorked: n.executor.LastWorked, AllowSleep: c.AllowSleep}
 	if c.Slots > 0 {
@@ -247,7 +252,7 @@ func loadFunctions(offers []string) ([]jobs.Function, error) {
 }
 
 func (n *Node) hear(from peer.ID, a discovery.Announcement) {
-	if announcement, err := wire.Unmarshal[task.Announcement](a.Detail); err == nil {
+	if announcement, err := wire.Unmarshal[task.Announcement](a.Detail); err == nil && !n.registry.Overruled(from, announcement.Job) {
 		n.executor.Hear(from, announcement)
 	}
 }

@@ -163,6 +163,7 @@ func (n *Node) Doctor(ctx context.Context) []Finding {
 	for _, f := range n.network.Findings(ctx) {
 		findings = append(findings, Finding(f))
 	}
+	findings = append(findings, n.adminFindings()...)
 	if work := n.executor.Status(); work.Sandbox != "" {
 		findings = append(findings, sandboxFinding(sandbox.Mode(work.Sandbox), work.SandboxNote))
 		if finding := n.cgroupFinding(); finding.Topic != "" {

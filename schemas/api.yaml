@@ -208,6 +208,21 @@ paths:
       responses:
         "200": {description: The invite., content: {application/json: {schema: {type: object, required: [token], properties: {token: {type: string}, warning: {type: string}}}}}}
         default: *error
+  /v1/peer/invites:
+    get:
+      summary: Lists the invites that this peer has made.
+      x-page: true
+      responses:
+        "200": {description: The invites., content: {application/json: {schema: {type: array, items: {$ref: "#/components/schemas/IssuedInvite"}}}}}
+        default: *error
+  /v1/peer/withdraw:
+    post:
+      summary: Ends one of those, given its token, its ID or the start of that.
+      x-page: true
+      requestBody: {content: {application/json: {schema: {type: object, required: [invite], properties: {invite: {type: string}}}}}}
+      responses:
+        "200": {description: The invite., content: {application/json: {schema: {$ref: "#/components/schemas/IssuedInvite"}}}}
+        default: *error
   /v1/peer/join:
     post:
       summary: Joins a network.
@@ -238,6 +253,35 @@ paths:
       summary: Lists the known members, this one among them.
       x-page: true
       responses: {"200": {description: The members., content: *peers}, default: *error}
+  /v1/pool:
+    get:
+      summary: Gives every member's load and live jobs, as each claims them.
+      x-page: true
+      parameters:
+        - name: fresh
+          in: query
+          schema: {type: boolean}
+          description: Asks every member now. Leave it out to poll; answers are then renewed only as often as 150 bytes a second allow.
+      responses:
+        "200":
+          description: The pool.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [peers, jobs]
+                properties:
+                  peers: {type: array, items: {$ref: "#/components/schemas/PoolPeer"}}
+                  jobs: {type: array, items: {$ref: "#/components/schemas/PoolJob"}}
+        default: *error
+  /v1/pool/jobs/{id}/cancel:
+    post:
+      summary: Has the founder or an admin stop another member's job.
+      x-page: true
+      parameters: [{name: id, in: path, required: true, schema: {type: string}, description: "A job's ID, or at least its first four digits."}]
+      responses:
+        "200": {description: What came of it., content: {application/json: {schema: {$ref: "#/components/schemas/Overruling"}}}}
+        default: *error
   /v1/functions:
     get:
       summary: Lists the functions on offer, or those with a name.
@@ -284,6 +328,7 @@ components:
         dir: {type: string, description: Where the results go.}
         keepers: &texts {type: array, items: {type: string}}
         images: {description: "The digest of each image, by the name that steps give it.", type: object, additionalProperties: {type: string}}
+        cancelled_by: {type: string, description: "The founder or admin that cancelled it, if its submitter did not."}
     JobStatus:
       allOf: [{$ref: "#/components/schemas/Summary"}]
       type: object
@@ -524,6 +569,53 @@ components:
         rtt_ms: {type: number}
         bytes_sent: {type: integer}
         bytes_received: {type: integer}
+    PoolPeer:
+      allOf: [{$ref: "#/components/schemas/Peer"}]
+      type: object
+      required: [answered, slots, running, state, version, cpu_seconds_given, age_seconds]
+      properties:
+        answered: {type: boolean, description: "If false, its load is not known, and state says why."}
+        slots: {type: integer}
+        running: {type: integer, description: "The tasks that it has started, suspended ones included."}
+        state: {type: string, description: Why it takes no tasks. Empty if it takes them.}
+        version: {type: string}
+        cpu_seconds_given: {type: integer, description: What it claims to have spent on other members' tasks.}
+        unlisted_jobs: {type: integer, description: Its live jobs beyond the 500 that are listed.}
+        age_seconds: {type: integer, description: How long ago it was asked.}
+    PoolJob:
+      type: object
+      required: [id, name, submitter, submitter_id, state, total, running, done, failed]
+      properties:
+        id: {type: string}
+        name: {type: string}
+        submitter: {type: string}
+        submitter_id: {type: string}
+        state: *state
+        total: {type: integer}
+        running: {type: integer}
+        done: {type: integer}
+        failed: {type: integer}
+        partial: {type: boolean, description: "Its coordinator is of release 0.1, so only running is known, from its executors."}
+    Overruling:
+      type: object
+      required: [id, submitter, told, kept, late, first_release]
+      properties:
+        id: {type: string}
+        submitter: {type: string, description: Empty if no member listed the job.}
+        told: {type: boolean, description: Its submitter has stopped it.}
+        kept: {type: boolean, description: A keeper has stopped it.}
+        late: {type: boolean, description: It had already ended.}
+        first_release: {type: boolean, description: "Its coordinator is of release 0.1, so only newer executors have dropped it."}
+    IssuedInvite:
+      type: object
+      required: [id, role, state, uses, expires, used_by]
+      properties:
+        id: {type: string}
+        role: {type: string}
+        state: {type: string, enum: [open, used up, expired, withdrawn]}
+        uses: {type: integer}
+        expires: *time
+        used_by: *texts
     Function:
       type: object
       required: [name, params, providers]

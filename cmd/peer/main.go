@@ -18,6 +18,7 @@ func main() {
   bob$   peer join TOKEN && peer run &`,
 	},
 		runCommand, stopCommand, inviteCommand, joinCommand, statusCommand, listCommand, uiCommand, doctorCommand,
-		setCommand, pauseCommand, drainCommand, resumeCommand, logCommand, cleanCommand, revokeCommand, leaveCommand, serviceCommand,
+		setCommand, pauseCommand, drainCommand, resumeCommand, logCommand, cleanCommand,
+		invitesCommand, withdrawCommand, revokeCommand, leaveCommand, backupCommand, restoreCommand, serviceCommand,
 	))
 }

@@ -14,18 +14,23 @@ import (
 )
 
 func jobsCommand(env *session.Env) *cobra.Command {
-	var asJSON bool
+	var all, asJSON bool
 	cmd := &cobra.Command{
-		Use:     "jobs",
-		Short:   "List the jobs that were submitted from this peer",
-		Example: `  submit jobs`,
-		Args:    session.Args(),
+		Use:   "jobs",
+		Short: "List the jobs that were submitted from this peer",
+		Example: `  submit jobs
+  submit jobs --all`,
+		Args: session.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return env.With(cmd.Context(), session.Reader, func(conn *session.Session) error {
+				if all {
+					return listAllJobs(cmd.Context(), env, conn, asJSON)
+				}
 				return listJobs(cmd.Context(), env, conn, asJSON)
 			})
 		},
 	}
+	cmd.Flags().BoolVar(&all, "all", false, "also list other members' live jobs (default: only this peer's)")
 	session.JSONFlag(cmd, &asJSON)
 	return cmd
 }

@@ -101,7 +101,11 @@ func totalOf(s *registry.Status) jobs.StepProgress {
 }
 
 func headline(s *registry.Status) string {
-	text := fmt.Sprintf("job %s (%s) %s after %s: %s", s.ID, terminal.Clean(s.Name), s.State, terminal.Duration(took(s)), terminal.Counts(totalOf(s)))
+	state := string(s.State)
+	if s.State == jobs.Cancelled && s.CancelledBy != "" {
+		state += " by " + terminal.Clean(s.CancelledBy)
+	}
+	text := fmt.Sprintf("job %s (%s) %s after %s: %s", s.ID, terminal.Clean(s.Name), state, terminal.Duration(took(s)), terminal.Counts(totalOf(s)))
 	if s.Cancelled > 0 && s.State != jobs.Cancelled {
 		text += ", " + terminal.Count(s.Cancelled, "task") + " given up"
 	}

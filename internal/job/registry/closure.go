@@ -118,7 +118,7 @@ func (j *job) askAll(ctx context.Context, members []peer.ID, req request) int {
 // closeEverywhere tells the line and, if any of it is away, the witnesses.
 func (j *job) closeEverywhere() {
 	line := holdersOf(j.snapshot())[1:]
-	if len(line) == 0 {
+	if len(line) == 0 || !j.own {
 		return
 	}
 	// Otherwise a crash could leave this peer running a job that its keepers have let go of.

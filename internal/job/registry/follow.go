@@ -53,7 +53,11 @@ func (r *Registry) Follow(ctx context.Context, name string, f Following) (status
 		}
 		var unread error
 		status, unread = j.statusOf(outcome, written)
-		return errors.Join(verdict(outcome), problem, err, unread)
+		ending := verdict(outcome)
+		if by := j.snapshot().Summary.CancelledBy; by != "" && outcome.State == jobs.Cancelled {
+			ending = fmt.Errorf("%w by %s", ending, by)
+		}
+		return errors.Join(ending, problem, err, unread)
 	})
 	return status, err
 }

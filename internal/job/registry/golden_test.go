@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/moyai-net/moyai/blocks"
+	"github.com/moyai-net/moyai/internal/protocol/wire"
 	"github.com/moyai-net/moyai/internal/testing/golden"
 	"github.com/moyai-net/moyai/jobs"
 )
@@ -13,6 +14,9 @@ func TestGolden(t *testing.T) {
 	golden.Text(t, "protocol", keepProtocol)
 	golden.Message[request](t, "request")
 	golden.Message[reply](t, "reply")
+	golden.Text(t, "keys of an order", fmt.Sprintf("%x %x", wire.Marshal(request{Order: &wire.Signed[order]{}}), wire.Marshal(reply{Order: &wire.Signed[order]{}, Obeyed: &obeyed{}})))
+	golden.Message[obeyed](t, "obeyed")
+	golden.Signed[order](t, "order")
 	golden.Signed[charter](t, "charter")
 	golden.Text(t, "seal", fmt.Sprintf("%x", seal(blocks.Sum([]byte("bundle")))))
 	golden.Text(t, "recipe", fmt.Sprintf("%x", recipeOf(new(golden.Message[jobs.Job](t, "Job")))))

@@ -44,6 +44,8 @@ type request struct {
 	Question *question `cbor:"8,keyasint,omitzero"`
 	// Line goes with Follow, for a keeper that was away when it was lengthened.
 	Line []wire.Signed[task.Warrant] `cbor:"9,keyasint,omitempty"`
+	// Order may go to any member, and come from any.
+	Order *wire.Signed[order] `cbor:"10,keyasint,omitzero"`
 }
 
 // entrust asks a member to keep a job. It comes again when the line changes.
@@ -69,6 +71,9 @@ type reply struct {
 	// Next is the cursor after the outcome's tasks.
 	Next    string                `cbor:"7,keyasint,omitzero"`
 	Closure *wire.Signed[closure] `cbor:"8,keyasint,omitzero"`
+	// Order tells a follower why the job was cancelled.
+	Order  *wire.Signed[order] `cbor:"9,keyasint,omitzero"`
+	Obeyed *obeyed             `cbor:"10,keyasint,omitzero"`
 }
 
 // standing is where a holder stands with a job.
@@ -156,6 +161,9 @@ func (r *Registry) serveHolder(stream p2p.Stream) {
 	}
 	var answer reply
 	switch {
+	case req.Order != nil:
+		answer.Obeyed = new(obeyed)
+		*answer.Obeyed, err = r.obey(r.ctx, req.Job, *req.Order)
 	case req.Entrust != nil:
 		err = r.keep(from, req.Job, *req.Entrust)
 	case j == nil || !slices.Contains(holdersOf(j.snapshot()), from):

@@ -42,6 +42,8 @@ type Config struct {
 	Home string
 	// FindHolders finds the peers that advertise a CID.
 	FindHolders func(context.Context, cid.Cid) []peer.ID
+	// DropTasks ends this peer's own work for a job, and reports whether it had any part in it.
+	DropTasks func(job string) bool
 	// Visitor marks a short-lived peer. It keeps no job for others, and
 	// coordinates only those that it submits or waits for.
 	Visitor bool
@@ -57,6 +59,7 @@ type Registry struct {
 	router  *callRouter
 
 	packings packings
+	orders   *orders
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -77,9 +80,13 @@ func Open(config Config) (*Registry, error) {
 	if err != nil {
 		return nil, err
 	}
+	orders, err := loadOrders(config.Journal)
+	if err != nil {
+		config.Logger.Warn("cannot read which jobs admins have cancelled", "error", err)
+	}
 	host := config.Network.Host()
 	r := &Registry{Config: config, self: host.ID(), jobs: map[string]*job{}, arriving: map[peer.ID]int{},
-		opened: time.Now(), calling: make(turn, 1)}
+		orders: orders, opened: time.Now(), calling: make(turn, 1)}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	for _, header := range headers {
 		r.jobs[header.Summary.ID] = r.newJob(header)

@@ -170,6 +170,9 @@ func (t *tender) listen(ctx context.Context, other *holder, round failover.Round
 		if t.noteClosure(r.Closure); err != nil {
 			return answered.Load(), errors.Join(err, context.Cause(ctx))
 		}
+		if r.Order != nil && t.live() && t.r.accept(t.id, *r.Order) != nil {
+			t.r.Logger.Debug("refusing an order", "peer", other.id, "job", t.id)
+		}
 		// A keeper with no room goes on listening, to learn when the job is over.
 		if full = full || t.merger.merge(r.Records) != nil; !full {
 			other.read += len(r.Records)
@@ -228,6 +231,9 @@ func (j *job) serveFollower(stream io.Writer, skip uint64) {
 			if skip += uint64(len(answer.Records)); skip >= count || len(answer.Records) == 0 {
 				if answer.Standing = &now; j.own && now.Ended != "" {
 					answer.Closure = j.closure() // for the keeper to pass on
+				}
+				if j.snapshot().Summary.CancelledBy != "" {
+					answer.Order = j.r.orderFor(j.id)
 				}
 			}
 			if wire.Write(stream, answer) != nil {

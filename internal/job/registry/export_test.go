@@ -1,0 +1,16 @@
+package registry
+
+import (
+	"context"
+
+	"github.com/moyai-net/moyai/internal/protocol/wire"
+)
+
+// CarryOrder sends a peer an order that another has signed, with none of the checks that a sender makes.
+func (r *Registry) CarryOrder(ctx context.Context, signer, to *Registry, signedFor, sentFor string) error {
+	signed, err := wire.Sign(signer.Key, order{Job: signedFor})
+	if err == nil {
+		_, err = r.sendOrder(ctx, to.self, sentFor, &signed)
+	}
+	return err
+}
