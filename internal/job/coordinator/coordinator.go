@@ -56,6 +56,8 @@ type Job struct {
 	// Scorer is empty for the default.
 	Scorer string
 	Zone   zone.Zone
+	// Priority is the first value for [Coordinator.SetPriority].
+	Priority int
 	// Continued is set if an earlier coordinator may have left tasks running.
 	Continued bool
 	// Patient waits even if no peer could ever run a step.
@@ -331,6 +333,8 @@ func (c *Coordinator) act(action scheduler.Action) {
 	case scheduler.Cancel:
 		e.send(task.Down{Cancel: []task.Key{t.key}})
 		c.endRun(t, e, journal.Cancelled)
+	case scheduler.Want, scheduler.Unwant:
+		e.send(task.Down{Want: &task.Want{Need: int(action.Need), More: action.Kind == scheduler.Want}})
 	case scheduler.Release:
 		e.send(task.Down{Release: []task.Key{t.key}})
 	case scheduler.Accept:

@@ -2,6 +2,7 @@ package coordinator
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -41,6 +42,7 @@ type executor struct {
 	leaving  bool
 	verdicts []task.Verdict
 	features task.Features
+	load     task.Load
 	runs     map[*taskState]*run
 	// noted is the last reason for benching it that the user was told.
 	noted scheduler.Cause
@@ -161,10 +163,14 @@ func (c *Coordinator) join(id peer.ID, offer task.Offer, s *session) *executor {
 	if c.job.Zone.Name != "" && e.features.Has(task.FeatureZone) {
 		e.send(task.Down{Zone: &c.job.Zone})
 	}
+	if priority := c.job.Priority; priority != 0 {
+		e.send(task.Down{Priority: &priority})
+	}
 	if rest := c.plan.Needs()[len(c.search.Needs):]; len(rest) > 0 {
 		e.send(task.Down{Ask: rest})
 	}
 	c.adopt(e, offer)
+	e.load = *cmp.Or(offer.Load, &task.Load{})
 	c.takeVerdicts(e, offer.Verdicts)
 	return e
 }
@@ -215,6 +221,7 @@ func (c *Coordinator) takeVerdicts(e *executor, verdicts []task.Verdict) {
 			c.search.takers[need][e.invite] = struct{}{}
 		}
 	}
+	c.takeLoad(e, e.load)
 	c.reviewOffers()
 }
 
@@ -241,6 +248,10 @@ func (c *Coordinator) hear(e *executor, s *session, message task.Up) {
 			c.connectStreams(t, e)
 		}
 	}
+	if message.Load != nil {
+		c.takeLoad(e, *message.Load)
+	}
+	c.takeInvitations(e, message.Invited)
 	c.forTasks(e, message.Waiting, c.scheduler.Waiting)
 	c.forTasks(e, message.Resumed, c.scheduler.Resumed)
 	c.forTasks(e, message.Final, c.scheduler.Final)

@@ -37,7 +37,7 @@ func (c *Coordinator) holds() []jobs.Hold {
 			place = len(byStep[t.step])
 			places[group{t.step, reason}] = place
 			hold := jobs.Hold{Step: steps[t.step].Name, Reason: reason}
-			if c.scheduler.Phase(t.id) == scheduler.Queued {
+			if phase := c.scheduler.Phase(t.id); phase == scheduler.Queued || phase == scheduler.Sent && reason != onItsWay {
 				hold.Peers = c.peerReasons(c.plan.NeedOf(t.step))
 			}
 			byStep[t.step] = append(byStep[t.step], hold)
@@ -71,7 +71,7 @@ func (c *Coordinator) reasonFor(t *taskState) string {
 		}
 		return fmt.Sprintf("waits its turn: the step runs at most %d at once", c.stepOf(t).AtOnce)
 	case scheduler.Sent:
-		return "is on a peer, fetching its inputs or waiting for a slot"
+		return c.waitOnPeer(t)
 	case scheduler.Copying:
 		return "has run, and waits for the copies of its outputs"
 	case scheduler.Queued:
@@ -113,10 +113,8 @@ func (c *Coordinator) peerReason(member network.Member, need int) string {
 		return "is benched: " + benchReasons[standing.Benched]
 	case e.busy != "":
 		return "is busy: " + e.busy
-	case standing.Load+c.plan.Needs()[need].CPUs > e.slots:
-		return fmt.Sprintf("has no free slot (it has %d)", e.slots)
 	}
-	return "can run it"
+	return cmp.Or(c.lackOf(e, need), "can run it")
 }
 
 var benchReasons = map[scheduler.Cause]string{

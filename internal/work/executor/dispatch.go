@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -8,6 +9,8 @@ import (
 	"github.com/moyai-net/moyai/internal/protocol/task"
 	"github.com/moyai-net/moyai/internal/work/fairshare"
 )
+
+var errShare = errors.New("given back: another member was far below their share")
 
 // A line has the tasks of one need of one session, and place is a run's place in the queue.
 type (
@@ -79,7 +82,25 @@ func (e *Executor) reviewQueue() {
 	}
 	e.reviewed = now
 	e.queue.Expire(now)
+	e.askToYield(now)
 	e.dispatch()
+}
+
+// askToYield has a task save its state and leave, if another member is far below their share.
+func (e *Executor) askToYield(now time.Duration) {
+	if e.refusal() != "" {
+		return
+	}
+	for _, r := range e.running {
+		if v := r.job.saved[r.key]; v != nil && v.running {
+			if r.place.Saved = r.since.Sub(e.began) + v.latest.Worked; r.resume != nil {
+				r.place.Saved -= r.resume.Worked
+			}
+		}
+	}
+	if yielder := e.queue.Yielder(now); yielder != nil {
+		e.dismiss(errShare, func(r *run) bool { return r == yielder.Value })
+	}
 }
 
 func (e *Executor) gpuInUse(g gpu.GPU) bool { return !slices.Contains(e.freeGPUs, g) }

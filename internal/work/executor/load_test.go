@@ -1,15 +1,18 @@
 package executor
 
 import (
+	"context"
 	"fmt"
 	"strconv"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
 	"github.com/moyai-net/moyai/internal/protocol/task"
 	"github.com/moyai-net/moyai/internal/protocol/wire"
+	"github.com/moyai-net/moyai/jobs"
 )
 
 // openSharing is open for a coordinator that understands loads.
@@ -108,5 +111,30 @@ func TestPriorityChangesWhileAJobRuns(t *testing.T) {
 			sleep(2 * time.Second)
 			equal(t, "slots", r.slotsByJob(), map[string]int{job: 2, "b": 2})
 		}
+	})
+}
+
+func TestOnlyATaskThatSavesYieldsToAMemberWhoIsFarBehind(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, endless := newGoRig(t, func(_ *rig, c *Config) { c.Slots = 2 }), jobs.Function{Name: "endless"}
+		r.register(endless, func(ctx context.Context, in *Invocation) error {
+			for ticks := time.Tick(time.Minute); ; {
+				select {
+				case now := <-ticks:
+					in.Save([]byte(now.String()))
+				case <-ctx.Done():
+					return nil
+				}
+			}
+		})
+		c := r.saving(alice, needOf(endless), needOf(nap))
+		saves := c.assign(task.Spec{Step: "endless"})
+		c.awaitStart(c.assignFor(1, napFor(time.Hour, "saves nothing")))
+		r.open(bob, "late", needOf(nap)).flood(0, 2, time.Hour)
+		sleep(9 * time.Minute)
+		equal(t, "slots at first", r.slotsByJob(), map[string]int{"job": 2})
+		sleep(2 * time.Minute)
+		c.awaitReturn(saves)
+		equal(t, "slots later", r.slotsByJob(), map[string]int{"job": 1, "late": 1})
 	})
 }

@@ -89,8 +89,8 @@ const (
 // Task is a task's place in a queue. The caller makes it, and sets only the exported fields.
 type Task[T, L any] struct {
 	Value T
-	// CanYield says that it loses little if it is asked to leave.
-	CanYield bool
+	// Saved is when it last made a checkpoint, or 0.
+	Saved time.Duration
 
 	line  *Line[T, L]
 	stage stage

@@ -267,15 +267,20 @@ func TestOneSlotInvitesOneJobAndTasksThatAreHereGoFirst(t *testing.T) {
 
 func TestYieldingEvensSharesOutAndThenStops(t *testing.T) {
 	m := newMachine(t, Size{Slots: 4})
-	sendLong := func(line *testLine) { m.send(line, 1, 1000*time.Hour).CanYield = true }
+	sendLong := func(line *testLine) { m.send(line, 1, 1000*time.Hour) }
 	alice, bob := m.line("alice", "a", one), m.line("bob", "b", one)
 	for range 8 {
 		sendLong(alice)
 	}
-	yields := 0
+	yields, saving := 0, true
 	pass := func(minutes int) {
 		for range minutes * 6 {
 			m.pass(10 * time.Second)
+			for _, t := range m.running {
+				if saving && m.now%(5*time.Minute) == 0 {
+					t.Saved = m.now
+				}
+			}
 			if t := m.Yielder(m.now); t != nil {
 				yields++
 				m.end(t)
@@ -287,9 +292,11 @@ func TestYieldingEvensSharesOutAndThenStops(t *testing.T) {
 	for range 8 {
 		sendLong(bob)
 	}
-	if pass(1); yields != 0 {
-		t.Errorf("%d tasks yielded at once, or to their own submitter", yields)
+	saving = false
+	if pass(6); yields != 0 {
+		t.Errorf("%d tasks yielded at once, to their own submitter, or long after a checkpoint", yields)
 	}
+	saving = true
 	pass(10)
 	m.expectRunning("a:2 b:2")
 	if pass(24 * 60); yields != 2 {

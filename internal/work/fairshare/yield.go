@@ -8,8 +8,10 @@ import (
 const (
 	// A task is asked to yield only once it has run for minTurn, and another member's has waited for minWait.
 	minTurn, minWait = 10 * time.Minute, 2 * time.Minute
+	// maxLoss is how soon after a checkpoint it is asked, since it may not save again when it is told to stop.
+	maxLoss = time.Minute
 	// farBehind is how long the task would have to be off for that member to catch up, at least.
-	// It is three times that if they would then hold more slots than the task's submitter.
+	// If they would then hold more slots than its submitter, they must have none, and be three times as far behind.
 	farBehind = 10 * time.Minute
 )
 
@@ -29,10 +31,10 @@ func (q *Queue[T, L]) Yielder(now time.Duration) *Task[T, L] {
 	var yielder *Task[T, L]
 	for _, t := range q.holding {
 		switch {
-		case t.stage != running || !t.CanYield:
+		case t.stage != running || t.Saved == 0:
 		case t.yieldAsked > 0 && now-t.yieldAsked < minTurn:
 			return nil
-		case now-t.since < minTurn || !q.owes(t, next, now):
+		case now-t.since < minTurn || now-t.Saved > maxLoss || !q.owes(t, next, now):
 		case yielder == nil || cmp.Or(t.line.job.compare(yielder.line.job, now), cmp.Compare(t.serial, yielder.serial)) > 0:
 			yielder = t
 		}
@@ -53,7 +55,10 @@ func (q *Queue[T, L]) owes(t *Task[T, L], line *Line[T, L], now time.Duration) b
 	after := holder.share
 	after.slots -= t.weight
 	gap := t.weight * farBehind.Seconds()
-	if waiter.slots+line.size.weight(q.capacity) > after.slots {
+	if !waiter.own && waiter.slots+line.size.weight(q.capacity) > after.slots {
+		if waiter.slots > 0 {
+			return false
+		}
 		gap *= 3
 	}
 	return waiter.own || after.standing(now) > waiter.standing(now) && holder.hadBy(now)-waiter.hadBy(now) >= gap

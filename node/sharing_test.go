@@ -1,0 +1,103 @@
+package node_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	. "github.com/moyai-net/moyai/internal/testing/nodetest"
+	"github.com/moyai-net/moyai/jobs"
+	"github.com/moyai-net/moyai/node"
+)
+
+// sleeps is a job of tasks whose words are word1, word2 and so on.
+func sleeps(word string, tasks int, takes, more string) string {
+	return fmt.Sprintf(`{name: %s, steps: [{each: 1..%d, call: make, with: {word: "%[1]s{}", takes: %[3]s, to: "out{}"}, %s}]}`, word, tasks, takes, more)
+}
+
+func (p *simPeer) why() string {
+	holds, err := p.Why(p.world.t.Context(), "last")
+	Must(p.world.t, err)
+	return fmt.Sprint(holds)
+}
+
+func TestTasksGoToWhicheverPeerFreesFirst(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		alice, bob := w.add("alice", 0), w.add("bob", 0)
+		w.add("w1", 1)
+		w.add("w2", 1)
+		w.settle()
+		began := time.Now()
+		alice.submit(sleeps("long", 1, "1h", "where: {name: w1}"), jobs.Options{})
+		alice.submit(sleeps("short", 1, "20s", "where: {name: w2}"), jobs.Options{})
+		w.awaitRun("long1", 1)
+		w.awaitRun("short1", 1)
+		const small = 8
+		for i := range small {
+			bob.submit(sleeps(fmt.Sprint("small", i), 1, "1s", ""), jobs.Options{})
+		}
+		for i := range small {
+			equal(t, "the peer", w.awaitRun(fmt.Sprint("small", i, "1"), 1).config.Name, "w2")
+		}
+		within(t, "the small jobs", began, (20+small)*time.Second)
+	})
+}
+
+func TestASmallJobTakesItsTurnOnAPeerThatAlwaysHasWork(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		alice, bob := w.add("alice", 0), w.add("bob", 0)
+		w.add("w1", 1)
+		w.add("w2", 1)
+		w.settle()
+		alice.submit(sleeps("long", 1, "1h", "where: {name: w1}"), jobs.Options{})
+		w.awaitRun("long1", 1)
+		alice.submit(sleeps("bulk", 100, "20s", "where: {name: w2}"), jobs.Options{})
+		w.awaitRun("bulk2", 1)
+		began := time.Now()
+		bob.submit(sleeps("small", 10, "1s", ""), jobs.Options{})
+		bob.wait()
+		// All ten run in the time that one of the others has had.
+		within(t, "the small job", began, 32*time.Second)
+	})
+}
+
+func TestWhyNamesWhatIsLackingAndWhoseJobHasIt(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		alice, bob := w.add("alice", 0), w.add("bob", 0)
+		w.add("w", 4, func(c *node.Config) { c.MaxMemory = 4 << 30 })
+		w.settle()
+		alice.submit(sleeps("large", 1, "1m", "memory: 2500M"), jobs.Options{})
+		w.awaitRun("large1", 1)
+		bob.submit(sleeps("second", 1, "1s", "memory: 2500M"), jobs.Options{})
+		w.settle()
+		if why := bob.why(); !strings.Contains(why, "waits on w, which has too little free memory: it runs job ") || !strings.Contains(why, `("large") for alice`) {
+			t.Error(why)
+		}
+		began := time.Now()
+		bob.submit(sleeps("narrow", 6, "1s", "memory: 50M"), jobs.Options{})
+		bob.wait()
+		within(t, "tasks that pass it", began, 3*time.Second)
+
+		bob.submit(sleeps("wide", 1, "1s", "cpus: 4, memory: 50M"), jobs.Options{})
+		w.settle()
+		if why := bob.why(); !strings.Contains(why, "has fewer than 4 free slots (it has 4): it runs job ") {
+			t.Error(why)
+		}
+		bob.wait()
+		w.awaitRun("second1", 1)
+	})
+}
+
+func TestTheOwnersJobGoesFirstOnTheirOwnMachine(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		guest, owner := w.add("guest", 0), w.add("owner", 2)
+		w.settle()
+		guest.submit(sleeps("guest", 100, "5s", ""), jobs.Options{})
+		w.awaitRun("guest2", 1)
+		began := time.Now()
+		owner.submit(sleeps("own", 20, "5s", ""), jobs.Options{})
+		owner.wait()
+		within(t, "the owner's job", began, 56*time.Second)
+	})
+}
