@@ -40,7 +40,7 @@ type Status struct {
 	// MissingSensors names what the owner's rules cannot see on this machine.
 	MissingSensors []string `json:"missing_sensors,omitempty"`
 	// Awake says that idle suspend is held off. While tasks run, AwakeNote says through what, or why not.
-	Awake     bool   `json:"awake"`
+	Awake     bool   `json:"awake,omitempty"`
 	AwakeNote string `json:"awake_note,omitempty"`
 	// Load is the share of the machine's CPU time in use, from 0 to 1.
 	Load      float64       `json:"load"`
