@@ -108,7 +108,7 @@ func roleMeaning(role string) string {
 
 func whatMembersCould(c node.Config) []string {
 	could := []string{
-		"see this machine's name, addresses, system and labels",
+		"see this machine's name, addresses, system and labels, how busy it is, and the names of its jobs",
 		"store data in the home (" + limit(c.MaxDisk, "") + ")",
 		"pass traffic through this machine if it is reachable (" + limit(c.MaxUpload, "/s") + ")",
 	}
