@@ -117,6 +117,7 @@ func TestRefusals(t *testing.T) {
 		{small + "limit: 5s\n", "--engine nodes", "not on for long enough"},
 		{"peers: {count: 2000}\nsteps: {time: 1s}", "--engine nodes", "at most 1000 peers"},
 		{"peers: {count: 1}\nsteps: {time: 1s, output: 1T}", "--engine nodes", "8.0 GiB of files"},
+		{"peers: {count: 1}\nsteps: {time: 1h, checkpoint: {every: 1s, size: 10M}}", "--engine nodes", "files and checkpoints"},
 	} {
 		simulate(t, c.text, strings.Fields(c.args)...).expect(t, 2, c.words)
 	}
@@ -172,5 +173,24 @@ steps:
 				}
 			}
 		})
+	}
+}
+
+func TestTheEnginesAgreeOnCheckpoints(t *testing.T) {
+	// Both tasks pass from each peer to the next.
+	e := simulate(t, `
+peers:
+  - {slots: 2, timeline: [{at: 0s, join: 1}, {at: 19s, leave: 1}]}
+  - {slots: 2, timeline: [{at: 5s, join: 1}, {at: 43s, crash: 1}]}
+  - {slots: 2, timeline: {at: 25s, join: 1}}
+steps: {tasks: 2, time: 60s, checkpoint: {every: 10s, size: 30K}}
+`, "--engine", "both", "--baselines")
+	e.expect(t, 0, "no-checkpoints baseline")
+	seconds, spent, resumed := e.column(t, "runs.csv", "seconds"), e.column(t, "runs.csv", "spent_core_seconds"), e.column(t, "runs.csv", "tasks_resumed")
+	for i, engine := range []string{modelEngine, nodesEngine} {
+		// Only the crash loses work: 4 s of each task.
+		if repeated := spent[i] - 2*60; repeated < 7 || repeated > 9 || resumed[i] != 4 || math.Abs(seconds[i]/seconds[0]-1) > 0.1 {
+			t.Errorf("%s: %v runs resumed, %v s were repeated, and the job took %v s", engine, resumed[i], repeated, seconds[i])
+		}
 	}
 }

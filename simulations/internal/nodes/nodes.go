@@ -68,15 +68,17 @@ type pool struct {
 
 // Check says why a world is beyond this engine, if it is.
 func Check(w *scenario.World) error {
-	size := int64(0)
-	for _, step := range w.Steps {
-		size += int64(min(step.Tasks, maxTasks)) * min(step.Input+step.Output, maxBytes+1)
+	size := 0.0
+	for i, step := range w.Steps {
+		for _, takes := range w.Times[i] {
+			if size += float64(step.Input + step.Output); step.Checkpoint.Every > 0 {
+				size += float64(step.Checkpoint.Size) * float64(1+takes/step.Checkpoint.Every)
+			}
+		}
 	}
 	switch {
-	case w.HasCheckpoints():
-		return errors.New("real nodes do not take checkpoints yet")
 	case len(w.Peers)-1 > maxPeers || w.Tasks() > maxTasks || size > maxBytes:
-		return fmt.Errorf("real nodes take at most %d peers, %d tasks and %s of files", maxPeers, maxTasks, units.FormatSize(maxBytes))
+		return fmt.Errorf("real nodes take at most %d peers, %d tasks and %s of files and checkpoints", maxPeers, maxTasks, units.FormatSize(maxBytes))
 	case w.Workers != coordinator.MaxExecutors:
 		return fmt.Errorf("on real nodes a job takes %d workers, and the scenario asks for %d", coordinator.MaxExecutors, w.Workers)
 	case w.Bound() >= w.Limit:

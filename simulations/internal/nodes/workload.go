@@ -72,7 +72,7 @@ func (l workload) job(dir string) (*jobs.Job, error) {
 		}
 		call := jobs.Step{Name: fmt.Sprint("step", index), Call: work.Name, Each: &jobs.Each{Table: table},
 			With: map[string]string{"step": strconv.Itoa(index), "item": "{item}", "to": outputPath(index, "{folder}", "{item}")},
-			CPUs: step.CPUs, Copies: step.Copies, Verify: step.Verify}
+			CPUs: step.CPUs, Copies: step.Copies, Verify: step.Verify, CheckpointEvery: step.Checkpoint.Every}
 		if step.Input > 0 {
 			call.In = append(call.In, jobs.Input{Path: inputPath(index, "{item}")})
 		}
