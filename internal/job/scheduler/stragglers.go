@@ -15,6 +15,8 @@ const (
 	slowRate = 100e3
 	// maxRuns bounds the copies of a task that run at once.
 	maxRuns = 3
+	// surelyFaster is a ratio of speeds that peers' claims seldom reach by chance.
+	surelyFaster = 1.6
 )
 
 // chaseStragglers uses idle slots on tasks that are late, or that would end much
@@ -113,13 +115,23 @@ func (s *Scheduler) betterStaying(r *run, idle *peer) bool {
 
 // outruns reports whether a peer would finish a task well before the run that has so many seconds left.
 func (s *Scheduler) outruns(p *peer, r *run, remaining float64) bool {
-	if s.naive || s.stepOf(r.task).Model.Weight == 0 {
+	if s.naive || s.stepOf(r.task).Model.Weight == 0 || s.keepsLead(r, p) {
 		return false
 	}
 	_, whole := s.workSoFar(r)
 	again := (whole - r.task.headStart()) / p.pace()
 	// The transfer is the dearer to estimate.
 	return wellBefore(again, remaining) && wellBefore(s.transfer(r.task, p)+again, remaining)
+}
+
+// keepsLead reports whether a run that saves is better left alone than raced from its checkpoint. Such a race
+// ends on an estimate, and costs the run its lead, so it needs a peer that is surely faster and a checkpoint that is fresh.
+func (s *Scheduler) keepsLead(r *run, rival *peer) bool {
+	lead, every := s.now-max(r.savedAt, r.since), max(s.stepOf(r.task).CheckpointEvery, r.gap)
+	if !r.started || lead >= (1+stragglerFactor)*every {
+		return false
+	}
+	return rival.pace() < surelyFaster*r.peer.pace() || r.task.saved != nil && lead > max(every/10, time.Second)
 }
 
 func wellBefore(seconds, other float64) bool { return other > 1.25*seconds+minStraggle.Seconds() }
