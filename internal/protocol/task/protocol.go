@@ -134,7 +134,7 @@ type Up struct {
 	Resumed []Key `cbor:"12,keyasint,omitempty"`
 	// Final tasks are about to fail because a call of theirs has, and are not worth another try.
 	Final []Key `cbor:"13,keyasint,omitempty"`
-	// Ticket is that of the task that Receipt ends.
+	// Ticket is that of the task that Receipt ends, or that made Checkpoint.
 	Ticket uint64 `cbor:"14,keyasint,omitzero"`
 	// Checkpoint is one that a running task has just made. The executor holds
 	// its files under [Checkpoint.Key] until they are released.

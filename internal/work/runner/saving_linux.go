@@ -56,17 +56,20 @@ func (p *process) writing(top string) map[string]int64 {
 	return sizes
 }
 
-// terminate returns the pipes that the processes read. While those stay open, the
-// program in `program | tee log` can print as it saves, though tee has gone.
+// terminate is for processes that stand still. It returns the pipes that they read: while those
+// stay open, the program in `program | grep x` can print as it saves, though grep has gone.
 func (p *process) terminate() (pipes []*os.File) {
 	p.each(func(pid int) {
-		stdin := procfs.Dir(pid) + "/fd/0"
-		if target, _ := os.Readlink(stdin); strings.HasPrefix(target, "pipe:") {
-			if pipe, err := os.OpenFile(stdin, os.O_RDONLY|unix.O_NONBLOCK, 0); err == nil {
+		dir := procfs.Dir(pid)
+		if stdin, _ := os.Readlink(dir + "/fd/0"); strings.HasPrefix(stdin, "pipe:") {
+			if string(procfs.Read(dir+"/comm")) == "tee\n" { // it ends with its input, and the log is then whole
+				return
+			}
+			if pipe, err := os.OpenFile(dir+"/fd/0", os.O_RDONLY|unix.O_NONBLOCK, 0); err == nil {
 				pipes = append(pipes, pipe)
 			}
 		}
+		_ = unix.Kill(pid, unix.SIGTERM)
 	})
-	p.signal(unix.SIGTERM)
 	return pipes
 }

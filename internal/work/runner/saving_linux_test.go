@@ -66,9 +66,10 @@ func TestATaskIsFrozenWhenItsStateIsWhole(t *testing.T) {
 func TestSIGTERMReachesTheProgramBehindAScript(t *testing.T) {
 	inEach(t, everyMode, func(t *testing.T, p *peer) {
 		slot := p.open(t, sandbox.View{})
-		write(t, slot.Dir(), "program", "trap 'sleep 0.2; echo saving; echo saved > state; exit 0' TERM\necho > alive; while :; do sleep 0.05 || true; done")
-		result := stopOnceAlive(t, slot, "bash program | tee log; rm state", time.Minute)
+		write(t, slot.Dir(), "program", "trap 'sleep 0.2; echo saving; sleep 0.1; echo saved > state; exit 0' TERM\necho x; while :; do sleep 0.05 || true; done")
+		result := stopOnceAlive(t, slot, "bash program | tee log | grep --line-buffered x > alive; rm state", time.Minute)
 		equal(t, "the state", read(t, slot.Dir(), "state"), "saved\n")
+		equal(t, "the log", read(t, slot.Dir(), "log"), "x\nsaving\n")
 		equal(t, "the torn file", result.Torn, "")
 	})
 }
