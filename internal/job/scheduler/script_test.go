@@ -187,6 +187,12 @@ func (s *script) event() {
 		}
 	case "stored", "unstored":
 		s.CheckpointCollected(s.taskAt(1), CheckpointID(s.taskAt(2)), verb == "stored")
+	case "revise":
+		meets := map[int]int{}
+		for need := range s.config.Widths {
+			meets[need] = s.option("most", 0)
+		}
+		s.Revise(s.peerAt(1), Offer{Slots: s.option("slots", 1), Invite: s.words[1], Score: 1}, meets)
 	case "join":
 		s.join()
 	case "collected", "uncollected":
