@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -81,20 +82,15 @@ KillMode=mixed
 // TaskCgroup returns the folder of the cgroup that systemd has delegated for this daemon's tasks, or nothing.
 // If that is the service's unit for tasks, it also sets the unit's weights. A folder is usable even with an error.
 func TaskCgroup(ctx context.Context, keepPriority bool) (string, error) {
-	unit := os.Getenv(taskUnitVariable)
-	if unit == "" {
-		return cgroup.Own(), nil
-	}
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	show := systemctl("show", "--property=ControlGroup", "--value", unit)
-	name, err := exec.CommandContext(ctx, show[0], show[1:]...).Output()
-	if err != nil {
-		return "", fmt.Errorf("%s: %w", strings.Join(show, " "), err)
+	unit := os.Getenv(taskUnitVariable)
+	if unit == "" {
+		return ownCgroup(ctx), nil
 	}
-	dir := cgroup.Dir(strings.TrimSpace(string(name)))
+	dir, err := delegatedCgroup(ctx, "--user", unit)
 	if dir == "" {
-		return "", nil
+		return "", err
 	}
 	weigh := func(cpu, io string) error {
 		return run(ctx, systemctl("set-property", "--runtime", unit, "CPUWeight="+cpu, "IOWeight="+io))
@@ -110,4 +106,38 @@ func TaskCgroup(ctx context.Context, keepPriority bool) (string, error) {
 		return dir, nil
 	}
 	return dir, weigh("1", "1")
+}
+
+// ownCgroup returns the folder of the daemon's cgroup, if it has a unit to itself that says Delegate=yes.
+func ownCgroup(ctx context.Context) string {
+	name := cgroup.Own()
+	if !strings.HasSuffix(name, ".service") && !strings.HasSuffix(name, ".scope") {
+		return ""
+	}
+	manager := "--system"
+	if strings.Contains(name, "/user@") {
+		manager = "--user"
+	}
+	if dir, _ := delegatedCgroup(ctx, manager, path.Base(name)); dir == cgroup.Dir(name) {
+		return dir
+	}
+	return ""
+}
+
+// delegatedCgroup returns the folder of a unit's cgroup, or nothing if systemd keeps that for itself.
+func delegatedCgroup(ctx context.Context, manager, unit string) (string, error) {
+	show := exec.CommandContext(ctx, "systemctl", manager, "show", "--property=Delegate,ControlGroup", "--", unit)
+	output, err := show.Output()
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", show, err)
+	}
+	properties := map[string]string{}
+	for line := range strings.Lines(string(output)) {
+		name, value, _ := strings.Cut(strings.TrimSpace(line), "=")
+		properties[name] = value
+	}
+	if properties["Delegate"] != "yes" {
+		return "", nil
+	}
+	return cgroup.Dir(properties["ControlGroup"]), nil
 }

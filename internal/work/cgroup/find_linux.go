@@ -20,17 +20,13 @@ func Dir(name string) string {
 	return ""
 }
 
-// Own returns the folder of this process's cgroup, if systemd has delegated that and no other process is in it.
-// A terminal's cgroup is often writable too, but is not the peer's to change.
+// Own returns the name of this process's cgroup, if it may write to that and no other process is in it.
+// That alone does not make it the peer's to change.
 func Own() string {
 	_, name, _ := strings.Cut("\n"+read("/proc/self", "cgroup"), "\n0::")
 	dir := Dir(name)
 	if dir == "" || read(dir, "cgroup.procs") != strconv.Itoa(os.Getpid()) || unix.Access(dir, unix.W_OK) != nil {
 		return ""
 	}
-	mark := make([]byte, 1)
-	if _, err := unix.Getxattr(dir, "user.delegate", mark); err != nil || mark[0] != '1' {
-		return ""
-	}
-	return dir
+	return name
 }

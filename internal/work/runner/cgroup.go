@@ -46,17 +46,16 @@ func (s *Slot) runLimited(ctx context.Context, h *helper, r request, command Com
 		}
 		return Result{}, err
 	}
-	began := time.Now()
+	began, earlier := time.Now(), time.Duration(h.reported.Load())
 	result, err := h.run(ctx, r, command)
 	var killed, ownLimit bool
 	if h.reached && ctx.Err() == nil && (err != nil || result.Reason != "" || result.Wall >= quickestKill) {
 		killed, ownLimit = group.Killed()
 	}
 	if !killed {
-		h.cpu += result.CPU
 		return result, err
 	}
-	result = Result{Exit: killedStatus, Passed: MemoryLimit, Wall: time.Since(began), CPU: max(0, group.CPU()-h.cpu),
+	result = Result{Exit: killedStatus, Passed: MemoryLimit, Wall: time.Since(began), CPU: max(0, group.CPU()-earlier),
 		Reason: "was killed by the kernel, which had run out of memory"}
 	if ownLimit {
 		result.Reason, result.PeakMemory = r.Limits.reason(MemoryLimit)+", and was killed by the kernel", r.Limits.Memory

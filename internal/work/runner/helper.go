@@ -28,9 +28,8 @@ type helper struct {
 	pid                       int
 	// reported adds up the CPU time of the tasks that it has finished, and cancelled is that of the one that it has not.
 	reported, cancelled atomic.Int64
-	// group is nil unless the runner has a cgroup. cpu is what its tasks have been reported to use.
+	// group is nil unless the runner has a cgroup.
 	group *cgroup.Group
-	cpu   time.Duration
 	// reached says that the helper was still there to take the last request.
 	reached bool
 }
