@@ -13,7 +13,7 @@ const (
 	generations = 2
 	// maxTries bounds the peers that fail on one checkpoint, or cannot fetch it, before it is given up.
 	maxTries = 3
-	// reclaim is how long a recovered task waits for the peer that may still be running it.
+	// reclaim is how long, from the first offer, a recovered task waits for the peer that may still be running it.
 	reclaim = 2 * time.Second
 )
 
@@ -109,11 +109,11 @@ func (r *run) resume() CheckpointID {
 	return g.id
 }
 
-// rejoin gives an adopted run the time that its peer's checkpoints show it to have had.
+// rejoin gives an adopted run the time that its peer's last checkpoint shows it to have had, and a guess at the time since.
 func (s *Scheduler) rejoin(r *run) {
 	for _, g := range r.task.checkpoints() {
 		if g.by == r.peer {
-			r.since, r.savedAt = s.now-g.worked, s.now
+			r.since, r.savedAt = s.now-g.worked-max(s.stepOf(r.task).CheckpointEvery/2, minStraggle), s.now
 		}
 	}
 }
@@ -153,11 +153,12 @@ func (s *Scheduler) Checkpointed(id PeerID, taskID TaskID, c Checkpoint) {
 			work = r.from.work + (c.Worked-r.from.worked).Seconds()*p.pace()
 		}
 		g = s.keep(t, c, p, work)
-		if r != nil {
-			s.progress(r)
-		}
 	}
-	g.heldBy(p)
+	// Two runs in step may send the very same one.
+	news := !slices.Contains(g.holders, p)
+	if g.heldBy(p); news && r != nil {
+		s.progress(r)
+	}
 	s.guard(t)
 }
 
@@ -207,6 +208,16 @@ func (s *Scheduler) Recover(taskID TaskID, c Checkpoint, maker PeerID, holders [
 		g.heldBy(s.peer(id))
 	}
 	if s.watch(t); s.expecting && g.by.presence == unheard {
+		t.troubles().restUntil, s.unclaimed = s.now+reclaim, append(s.unclaimed, t)
+	}
+}
+
+// awaitClaims lengthens that wait, up to a lease, while no other peer has been let in.
+func (s *Scheduler) awaitClaims() {
+	if len(s.unclaimed) == 0 || s.now > s.lease || slices.ContainsFunc(s.live, func(p *peer) bool { return !p.Submitter }) {
+		s.unclaimed = nil
+	}
+	for _, t := range s.unclaimed {
 		t.troubles().restUntil = s.now + reclaim
 	}
 }

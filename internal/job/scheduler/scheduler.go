@@ -189,7 +189,9 @@ type Scheduler struct {
 	resting   []entry
 	// saving has the tasks that have had a checkpoint, and unsafe those that lack a copy of one.
 	saving, unsafe []*task
-	sleepers       []sleeper
+	// unclaimed were recovered, and may still be running on a peer that has not joined.
+	unclaimed []*task
+	sleepers  []sleeper
 
 	// shared is set once any peer has told of other jobs.
 	shared, expecting bool
@@ -263,6 +265,7 @@ func (s *Scheduler) Tick() {
 	s.endBenches()
 	s.settleDoubts()
 	s.endLingering()
+	s.awaitClaims()
 	s.endRests()
 	s.guardUnsafe()
 	for _, pl := range s.pools {
