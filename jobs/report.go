@@ -160,6 +160,11 @@ type TaskReport struct {
 	// CPUSeconds and PeakMemoryBytes are 0 where the peer did not measure them.
 	CPUSeconds      float64 `json:"cpu_seconds" cbor:"cpu_seconds,omitzero"`
 	PeakMemoryBytes int64   `json:"peak_memory_bytes" cbor:"peak_memory_bytes,omitzero"`
+	// ResumedSeconds is the work in the checkpoint that this run started from, or 0. Seconds leaves it out.
+	ResumedSeconds float64 `json:"resumed_seconds,omitzero" cbor:"resumed_seconds,omitzero"`
+	// Checkpointed is when a task that is not done last made a checkpoint, and CheckpointSeconds the work in that.
+	Checkpointed      time.Time `json:"checkpointed,omitzero" cbor:"checkpointed,omitzero"`
+	CheckpointSeconds float64   `json:"checkpoint_seconds,omitzero" cbor:"checkpoint_seconds,omitzero"`
 	// EarlierAttempts are its other runs, oldest first, or nil. It is a pointer so that reports stay comparable.
 	EarlierAttempts *[]Attempt `json:"earlier_attempts,omitempty"`
 }
@@ -175,6 +180,8 @@ type Attempt struct {
 	Error           string  `json:"error,omitempty"`
 	CPUSeconds      float64 `json:"cpu_seconds"`
 	PeakMemoryBytes int64   `json:"peak_memory_bytes"`
+	// ResumedSeconds is as in [TaskReport].
+	ResumedSeconds float64 `json:"resumed_seconds,omitzero" cbor:"resumed_seconds,omitzero"`
 }
 
 // Hold explains why some tasks of a step have not started.

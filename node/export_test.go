@@ -8,3 +8,5 @@ func (c Config) WithRoutes(gossip, dht bool) Config {
 
 // Reserved returns what counts against MaxDisk beside the stored blocks.
 func (n *Node) Reserved() int64 { return n.store.Usage().Reserved }
+
+func (n *Node) Pinned() int64 { return n.store.Usage().Pinned }

@@ -344,6 +344,7 @@ components:
         peers: *texts
         stdout_bytes: {type: integer}
         last_ended: *time
+        checkpoints: {type: boolean, description: Some task has made a checkpoint.}
         files: {type: array, items: {$ref: "#/components/schemas/File"}, description: The first few of each fate.}
         file_counts: {type: object, additionalProperties: {type: integer}}
     StepProgress:
@@ -386,6 +387,9 @@ components:
         log_path: {type: string}
         cpu_seconds: {type: number}
         peak_memory_bytes: {type: integer}
+        resumed_seconds: {type: number, description: "The work in the checkpoint that this run started from, which seconds leaves out."}
+        checkpointed: {type: string, format: date-time, description: When a task that is not done last made a checkpoint.}
+        checkpoint_seconds: {type: number, description: The work in that checkpoint.}
         earlier_attempts: {type: array, items: {$ref: "#/components/schemas/Attempt"}}
     Attempt:
       type: object
@@ -399,6 +403,7 @@ components:
         error: {type: string}
         cpu_seconds: {type: number}
         peak_memory_bytes: {type: integer}
+        resumed_seconds: {type: number}
     FilePage:
       type: object
       required: [files]

@@ -34,7 +34,10 @@ func statusCommand(env *session.Env) *cobra.Command {
 		case asJSON:
 			return writeJSON(ctx, env.Terminal, conn, status)
 		}
-		return showJob(env, status, voice{env: env, job: status.ID}.summary(ctx, conn, status))
+		if err := showJob(env, status, voice{env: env, job: status.ID}.summary(ctx, conn, status)); err != nil {
+			return err
+		}
+		return showCheckpoints(ctx, env, conn, status)
 	})
 	session.JSONFlag(cmd, &asJSON)
 	file.addFlag(cmd.Flags())

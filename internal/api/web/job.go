@@ -26,6 +26,7 @@ type jobView struct {
 	StepCount   int               `json:"step_count"`
 	Timeline    timeline          `json:"timeline"`
 	Failures    []jobs.TaskReport `json:"failures,omitempty"`
+	Checkpoints registry.Savings  `json:"checkpoints,omitzero"`
 	Holds       []jobs.Hold       `json:"holds,omitempty"`
 	Results     []string          `json:"results,omitempty"`
 	ResultCount int               `json:"result_count"`
@@ -92,6 +93,7 @@ func viewOf(r *registry.Status, now time.Time, tasks Tasks) (jobView, error) {
 			return view, err
 		}
 		sketch.add(task)
+		view.Checkpoints.Add(task, now)
 	}
 	view.Timeline = sketch.timeline()
 	return view, nil

@@ -56,7 +56,7 @@ func (c *Coordinator) Rows(ctx context.Context, page int) ([]journal.Row, error)
 
 func (c *Coordinator) status() *journal.Outcome {
 	outcome := &journal.Outcome{State: jobs.Waiting, Steps: c.progress(), After: c.predecessors(), Coordinator: c.Network.Self().Name,
-		Totals: &journal.Totals{}}
+		Totals: &journal.Totals{Checkpoints: c.job.Log.SavedTasks() > 0}}
 	for _, t := range c.tasks {
 		if !c.listed(t) {
 			continue

@@ -139,6 +139,8 @@ type Totals struct {
 	LastEnded     time.Time `cbor:"5,keyasint,omitzero"`
 	Results       Sample    `cbor:"6,keyasint,omitzero"`
 	Intermediates Sample    `cbor:"7,keyasint,omitzero"`
+	// Checkpoints says that some task has made one.
+	Checkpoints bool `cbor:"8,keyasint,omitzero"`
 }
 
 // Sample is the start of a list of paths.

@@ -171,7 +171,7 @@ func join(row Row, step string, records map[uint64]Record) Task {
 		Report: jobs.TaskReport{Step: step, Item: row.Item, Number: row.Number, State: row.State, Attempts: max(row.Attempts, last.Attempts),
 			Peer: last.PeerName, Cached: last.Cached, Started: last.Started, Seconds: receipt.Wall.Seconds(),
 			CPUSeconds: receipt.CPU.Seconds(), PeakMemoryBytes: receipt.PeakMemory, StdoutBytes: receipt.Stdout.Entry.Size,
-			Stderr: string(receipt.Stderr), StderrBytes: max(receipt.StderrBytes, int64(len(receipt.Stderr)))}}
+			ResumedSeconds: last.Resumed.Seconds(), Stderr: string(receipt.Stderr), StderrBytes: max(receipt.StderrBytes, int64(len(receipt.Stderr)))}}
 	report := &t.Report
 	if !row.Withheld {
 		t.Stdout = receipt.Stdout
@@ -181,6 +181,7 @@ func join(row Row, step string, records map[uint64]Record) Task {
 	}
 	if u := row.Unrecorded; u != nil {
 		report.Peer, report.Started, report.Error = cmp.Or(u.Peer, report.Peer), cmp.Or(u.Started, report.Started), cmp.Or(u.Error, report.Error)
+		report.ResumedSeconds, report.Checkpointed, report.CheckpointSeconds = cmp.Or(u.Resumed, last.Resumed).Seconds(), u.Saved, u.Worked.Seconds()
 	}
 	var earlier []jobs.Attempt
 	for _, number := range row.Earlier {
@@ -189,12 +190,14 @@ func join(row Row, step string, records map[uint64]Record) Task {
 			receipt := r.Receipt()
 			failure := cmp.Or(receipt.Failure, &task.Failure{})
 			earlier = append(earlier, jobs.Attempt{Peer: r.PeerName, Started: r.Started, Seconds: receipt.Wall.Seconds(), Ended: cmp.Or(r.Ended, Superseded),
-				Exit: failure.Exit, Error: failure.Reason, CPUSeconds: receipt.CPU.Seconds(), PeakMemoryBytes: receipt.PeakMemory})
+				Exit: failure.Exit, Error: failure.Reason, CPUSeconds: receipt.CPU.Seconds(), PeakMemoryBytes: receipt.PeakMemory,
+				ResumedSeconds: r.Resumed.Seconds()})
 		}
 	}
 	slices.SortStableFunc(earlier, func(a, b jobs.Attempt) int { return a.Started.Compare(b.Started) })
 	// The run that the job's end cut off is the task's last, and not an earlier one.
 	if n := len(earlier) - 1; row.State == jobs.Cancelled && n >= 0 && earlier[n].Ended == Cancelled {
+		report.ResumedSeconds = earlier[n].ResumedSeconds
 		report.Peer, report.Started, report.Seconds, earlier = earlier[n].Peer, earlier[n].Started, earlier[n].Seconds, earlier[:n]
 	}
 	if len(earlier) > 0 {

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/moyai-net/moyai/blocks"
+	"github.com/moyai-net/moyai/internal/job/journal"
 	"github.com/moyai-net/moyai/internal/protocol/wire"
 	"github.com/moyai-net/moyai/internal/testing/golden"
 	"github.com/moyai-net/moyai/jobs"
@@ -17,6 +18,7 @@ func TestGolden(t *testing.T) {
 	golden.Text(t, "keys of an order", fmt.Sprintf("%x %x", wire.Marshal(request{Order: &wire.Signed[order]{}}), wire.Marshal(reply{Order: &wire.Signed[order]{}, Obeyed: &obeyed{}})))
 	golden.Message[obeyed](t, "obeyed")
 	golden.Signed[order](t, "order")
+	golden.Text(t, "reply with Saved", fmt.Sprintf("%x", wire.Marshal(reply{Saved: []journal.Saved{{Version: 1}}})))
 	golden.Signed[charter](t, "charter")
 	golden.Text(t, "seal", fmt.Sprintf("%x", seal(blocks.Sum([]byte("bundle")))))
 	golden.Text(t, "recipe", fmt.Sprintf("%x", recipeOf(new(golden.Message[jobs.Job](t, "Job")))))

@@ -71,6 +71,8 @@ type reply struct {
 	// Next is the cursor after the outcome's tasks.
 	Next    string                `cbor:"7,keyasint,omitzero"`
 	Closure *wire.Signed[closure] `cbor:"8,keyasint,omitzero"`
+	// Saved are the rows of checkpoints that have changed. A follower has them all when it has Standing.
+	Saved []journal.Saved `cbor:"11,keyasint,omitempty"`
 	// Order tells a follower why the job was cancelled.
 	Order  *wire.Signed[order] `cbor:"9,keyasint,omitzero"`
 	Obeyed *obeyed             `cbor:"10,keyasint,omitzero"`

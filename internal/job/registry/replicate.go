@@ -174,7 +174,7 @@ func (t *tender) listen(ctx context.Context, other *holder, round failover.Round
 			t.r.Logger.Debug("refusing an order", "peer", other.id, "job", t.id)
 		}
 		// A keeper with no room goes on listening, to learn when the job is over.
-		if full = full || t.merger.merge(r.Records) != nil; !full {
+		if full = full || t.merger.merge(r.Records) != nil || t.merger.mergeCheckpoints(r.Saved) != nil; !full {
 			other.read += len(r.Records)
 		} else {
 			t.update(t.machine.Full)
@@ -220,7 +220,7 @@ func (j *job) serveFollower(stream io.Writer, skip uint64) {
 	ticker := time.NewTicker(task.Heartbeat)
 	defer ticker.Stop()
 	log, err := j.log()
-	for err == nil {
+	for cursor := uint64(0); err == nil; {
 		// The standing is read first, so that no record from before it is missed.
 		now, changed, gone := j.standing()
 		count := log.Count()
@@ -228,7 +228,9 @@ func (j *job) serveFollower(stream io.Writer, skip uint64) {
 			if answer.Records, err = log.Read(skip); err != nil || gone {
 				return
 			}
-			if skip += uint64(len(answer.Records)); skip >= count || len(answer.Records) == 0 {
+			var more bool
+			answer.Saved, cursor, more = log.SavedSince(cursor)
+			if skip += uint64(len(answer.Records)); !more && (skip >= count || len(answer.Records) == 0) {
 				if answer.Standing = &now; j.own && now.Ended != "" {
 					answer.Closure = j.closure() // for the keeper to pass on
 				}

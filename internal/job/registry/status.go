@@ -33,6 +33,8 @@ type Status struct {
 	StdoutBytes int64    `json:"stdout_bytes"`
 	// LastEnded is when the last task did.
 	LastEnded time.Time `json:"last_ended,omitzero"`
+	// Checkpoints says that some task has made one.
+	Checkpoints bool `json:"checkpoints,omitzero"`
 	// Files has the first few of each fate.
 	Files      []File       `json:"files"`
 	FileCounts map[Fate]int `json:"file_counts"`
@@ -79,7 +81,7 @@ func (j *job) statusOf(outcome *journal.Outcome, written *journal.Sample) (*Stat
 	header, totals := j.snapshot(), outcome.Totals
 	s := &Status{Summary: header.Summary, Coordinator: outcome.Coordinator, Steps: outcome.Steps, After: outcome.After, Error: outcome.Reason,
 		Open: header.Open, Delivered: header.Delivered && !header.Calls, Cancelled: totals.Cancelled, Peers: append([]string{}, totals.Peers...),
-		StdoutBytes: totals.StdoutBytes, LastEnded: totals.LastEnded, Files: []File{}, FileCounts: map[Fate]int{}}
+		StdoutBytes: totals.StdoutBytes, LastEnded: totals.LastEnded, Checkpoints: totals.Checkpoints, Files: []File{}, FileCounts: map[Fate]int{}}
 	if s.State = outcome.State; header.Delivered {
 		written = &totals.Results
 	}

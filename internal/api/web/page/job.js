@@ -45,6 +45,10 @@ const hold = ({step, tasks, reason, peers = []}) => html('.hold',
   html('p', step && html('b', step, tasks > 1 && ` (${count(tasks, 'task')})`, ': '), reason),
   peers.slice(0, 8).map(({peer, reason}) => note(`${peer}: ${reason}`)));
 
+const checkpoints = tasks => table(['Task', 'State?', 'Last checkpoint', 'Resumed'], tasks.map(task => [
+  phrases(task.step, task.item), task.state, task.seconds ? `${duration(task.age)} old, at ${duration(task.seconds)}` : 'none',
+  (task.resumptions ?? []).map(({peer, seconds}) => `at ${duration(seconds)} on ${peer}`).join(', ')]));
+
 // jobView takes the width that the job's cards have inside, and any buttons for its heading.
 function jobView(job, room, buttons) {
   const {total, timeline: {lanes, peer_count: peers}} = job;
@@ -60,6 +64,7 @@ function jobView(job, room, buttons) {
     job.steps.length > 0 && card('Steps', part(job.steps.length, job.step_count, 'the first'), graph(job.steps, room)),
     card('Timeline', part(lanes.length, peers, 'the busiest peers:') || 'tasks by peer',
       lanes.length ? timeline(job.timeline, job.steps, room) : note(total.cached ? 'Earlier results were reused.' : 'No task has run.')),
+    job.checkpoints && card('Checkpoints', part(job.checkpoints.first.length, job.checkpoints.count, 'the first'), checkpoints(job.checkpoints.first)),
     job.holds && card('Why it waits', '', job.holds.map(hold)),
     job.failures && card('Failures', part(job.failures.length, total.failed, 'the first'), job.failures.map(failure)),
     job.results && card('Results', `in ${job.dir}`, html('p.chips', job.results.map(path => html('code', path)),
