@@ -4,6 +4,8 @@ package task
 const FeatureLoad Feature = "load"
 
 const (
+	// LoadRate bounds the bytes a second that a peer spends on telling all coordinators together of changes in its load.
+	LoadRate = 150
 	// MaxShortages bounds [Load.Short], and MaxHolderName each text of a [Holder], in bytes.
 	MaxShortages, MaxHolderName = 8, 32
 )

@@ -11,12 +11,8 @@ import (
 	"github.com/moyai-net/moyai/internal/work/fairshare"
 )
 
-const (
-	// loadRate bounds the bytes a second that this peer spends on telling all coordinators together of changes in its load.
-	loadRate = 150
-	// maxWeighedNeeds is how many of a job's needs are looked at for shortages.
-	maxWeighedNeeds = 64
-)
+// maxWeighedNeeds is how many of a job's needs are looked at for shortages.
+const maxWeighedNeeds = 64
 
 // toldLoad is what a coordinator knows of this peer's load.
 type toldLoad struct {
@@ -114,22 +110,21 @@ func (e *Executor) newLoad(s *session) *task.Load {
 
 func (e *Executor) spendOn(s *session, load task.Load) *task.Load {
 	bytes := len(wire.Marshal(task.Up{Load: &load})) * len(e.jobs)
-	s.told = toldLoad{load, max(s.told.next, e.now()) + time.Duration(bytes)*time.Second/loadRate}
+	s.told = toldLoad{load, max(s.told.next, e.now()) + time.Duration(bytes)*time.Second/task.LoadRate}
 	return &load
 }
 
 // correctLoad follows a task's arrival. If it is behind other jobs' work that its
 // coordinator cannot know of, that learns at once, and can move it to a free peer.
 func (e *Executor) correctLoad(s *session) {
-	others, slots := e.queue.Others(s.job.share), e.config.Slots
-	if others == 0 || s.told.Slots >= slots || !s.features.Has(task.FeatureLoad) {
+	if e.queue.Others(s.job.share) == 0 || s.told.Slots >= e.config.Slots || !s.features.Has(task.FeatureLoad) {
 		return
 	}
 	load := e.loadFor(s)
 	tighter := slices.ContainsFunc(load.Short, func(now task.Shortage) bool {
 		return !slices.ContainsFunc(s.told.Short, func(told task.Shortage) bool { return told.Need == now.Need && told.Room <= now.Room })
 	})
-	if own := s.job.share.Asked().Slots; tighter || others+own > slots && (s.told.Slots == 0 || s.told.Slots+own <= slots) {
+	if tighter || e.queue.Misleads(s.told.Slots, s.job.share) {
 		s.send(task.Up{Load: e.spendOn(s, load)})
 	}
 }

@@ -3,6 +3,11 @@ package fairshare
 // Others is the slots that other jobs' tasks hold or wait for. It may be more than the peer has.
 func (q *Queue[T, L]) Others(j *Job) int { return q.asked.Slots - j.asked.Slots }
 
+// Misleads reports whether a job has a task behind others' work, and would not think so from an earlier [Queue.Others].
+func (q *Queue[T, L]) Misleads(told int, j *Job) bool {
+	return q.Others(j) > told && q.asked.Slots > q.capacity.Slots && (told == 0 || told+j.asked.Slots <= q.capacity.Slots)
+}
+
 // Shortage says for how many of a line's tasks other jobs leave the memory or
 // the GPUs, if that is fewer than they leave slots for. Otherwise short is false.
 func (q *Queue[T, L]) Shortage(line *Line[T, L]) (of Resource, room int, short bool) {

@@ -180,10 +180,10 @@ func (q *Queue[T, L]) Reclaim(t *Task[T, L], now time.Duration) {
 // Next returns a task that is to start, or else a line whose job is to be invited to send one,
 // or neither. Call it after every change until it returns neither, and about once a second.
 func (q *Queue[T, L]) Next(now time.Duration) (start *Task[T, L], invite *Line[T, L]) {
-	if q.used.Slots >= q.capacity.Slots {
+	if q.used.Slots >= q.capacity.Slots || len(q.waiting) == 0 {
 		return nil, nil
 	}
-	line := q.choose(now)
+	line := q.choose(q.moment(now))
 	if line == nil {
 		return nil, nil
 	}
@@ -203,20 +203,20 @@ func (q *Queue[T, L]) Next(now time.Duration) (start *Task[T, L], invite *Line[T
 }
 
 // choose returns the first line in order that may go ahead. Those before it that do not fit get reservations.
-func (q *Queue[T, L]) choose(now time.Duration) *Line[T, L] {
+func (q *Queue[T, L]) choose(at moment) *Line[T, L] {
 	var first *Line[T, L]
 	for line := range q.candidates() {
-		if first == nil || compare(line, first, now) < 0 {
+		if first == nil || compare(line, first, at) < 0 {
 			first = line
 		}
 	}
-	if first == nil || q.Fits(first.size) && q.mayPass(first, now) {
+	if first == nil || q.Fits(first.size) && q.mayPass(first, at) {
 		return first
 	}
-	for _, line := range slices.SortedFunc(q.candidates(), func(a, b *Line[T, L]) int { return compare(a, b, now) }) {
+	for _, line := range slices.SortedFunc(q.candidates(), func(a, b *Line[T, L]) int { return compare(a, b, at) }) {
 		if !q.Fits(line.size) {
-			q.reserve(line, now)
-		} else if q.mayPass(line, now) {
+			q.reserve(line, at)
+		} else if q.mayPass(line, at) {
 			return line
 		}
 	}
@@ -235,11 +235,11 @@ func (q *Queue[T, L]) candidates() iter.Seq[*Line[T, L]] {
 }
 
 // compare puts first the line whose turn it is.
-func compare[T, L any](a, b *Line[T, L], now time.Duration) int {
+func compare[T, L any](a, b *Line[T, L], at moment) int {
 	if a.expects() != b.expects() {
 		return trueFirst(a.expects())
 	}
-	if order := a.job.compare(b.job, now); order != 0 {
+	if order := a.job.compare(b.job, at); order != 0 {
 		return order
 	}
 	aTime, aSerial := a.arrival()
@@ -304,9 +304,8 @@ func (q *Queue[T, L]) use(t *Task[T, L], sign int, now time.Duration) {
 	job.charge(float64(sign)*t.weight, now)
 	job.count(float64(sign) * t.weight)
 	for _, r := range q.reservations {
-		if t.serial > r.serial {
-			r.passed = r.passed.plus(size)
-		}
+		r.made.note(t.serial, size)
+		r.renewed.note(t.serial, size)
 	}
 }
 

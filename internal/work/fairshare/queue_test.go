@@ -210,6 +210,22 @@ func TestShortTasksUseTheSlotsThatAWideOneWaitsBeside(t *testing.T) {
 	m.expectStart(wide, time.Hour+7*time.Second)
 }
 
+func TestLongTasksDoNotTakeTheWholePeerInTurn(t *testing.T) {
+	m := newMachine(t, Size{Slots: 8})
+	alice, bob := m.line("alice", "a", one), m.line("bob", "b", one)
+	for i := range 400 {
+		m.send(alice, 1, time.Duration(50+i*7%20)*time.Minute)
+		m.send(bob, 1, time.Duration(50+i*11%20)*time.Minute)
+	}
+	m.pass(5 * time.Hour)
+	for range 30 {
+		m.pass(20 * time.Minute)
+		if held := alice.job.used.Slots; held < 3 || held > 5 {
+			t.Errorf("at %v one of two members holds %d of 8 slots", m.now, held)
+		}
+	}
+}
+
 func TestInvitations(t *testing.T) {
 	m := newMachine(t, one)
 	bulk, small := m.line("alice", "bulk", one), m.line("bob", "small", one)

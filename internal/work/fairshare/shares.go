@@ -7,8 +7,7 @@ import (
 )
 
 const (
-	// minAdvance is the least time for which a running task counts in advance. It
-	// makes submitters hold equal slots at each moment, unless one has fallen behind.
+	// minAdvance is the least [moment.advance].
 	minAdvance = 10 * time.Second
 	// leastCharge, in slot-seconds, makes even a task that takes no time cost its job a turn.
 	leastCharge = 1e-6
@@ -29,10 +28,28 @@ type share struct {
 
 func (s *share) hadBy(now time.Duration) float64 { return s.had + s.rate*(now-s.at).Seconds() }
 
-// standing is lowest for whoever is next.
-func (s *share) standing(now time.Duration) float64 {
-	return s.hadBy(now) + s.slots*max(s.usual, minAdvance).Seconds()
+// moment is what standings are reckoned by.
+type moment struct {
+	now time.Duration
+	// advance is how many seconds each running task counts for in advance. It makes submitters hold
+	// equal slots, unless one has fallen behind, where they would otherwise take the whole peer in turn.
+	// It is the same for all, or it would count against long tasks.
+	advance float64
 }
+
+// moment takes its advance from the submitter with the shortest tasks, who can even things out the soonest.
+func (q *Queue[T, L]) moment(now time.Duration) moment {
+	var shortest time.Duration
+	for _, a := range q.accounts {
+		if a.waiting > 0 && a.usual > 0 {
+			shortest = min(cmp.Or(shortest, a.usual), a.usual)
+		}
+	}
+	return moment{now, max(shortest, minAdvance).Seconds()}
+}
+
+// standing is lowest for whoever is next.
+func (s *share) standing(at moment) float64 { return s.hadBy(at.now) + s.slots*at.advance }
 
 // raise is for a share that begins to wait: time spent asking for nothing earns no credit.
 func (s *share) raise(floor float64, now time.Duration) {
@@ -95,9 +112,6 @@ func (j *Job) SetPriority(priority int, now time.Duration) {
 // Ready counts the job's tasks that lack only their turn.
 func (j *Job) Ready() int { return j.ready }
 
-// Asked adds up the job's tasks that run, wait or fetch.
-func (j *Job) Asked() Size { return j.asked }
-
 func (j *Job) enterTier(priority int) {
 	a := j.account
 	i := slices.IndexFunc(a.tiers, func(t *tier) bool { return t.priority == priority })
@@ -113,6 +127,9 @@ func (j *Job) leaveTier() {
 		j.account.tiers = without(j.account.tiers, j.tier)
 	}
 }
+
+// length guesses how long the job's tasks run, or is 0.
+func (j *Job) length() time.Duration { return cmp.Or(j.usual, j.account.usual) }
 
 func (j *Job) shares() [2]*share { return [2]*share{&j.share, &j.account.share} }
 
@@ -136,15 +153,15 @@ func (j *Job) learn(took time.Duration) {
 }
 
 // compare puts first the job whose turn it is. Jobs of one submitter that have had nothing yet are equal.
-func (j *Job) compare(other *Job, now time.Duration) int {
+func (j *Job) compare(other *Job, at moment) int {
 	a, b := j.account, other.account
 	switch {
 	case a.own != b.own:
 		return trueFirst(a.own)
 	case a != b:
-		return cmp.Or(cmp.Compare(a.standing(now), b.standing(now)), cmp.Compare(a.name, b.name))
+		return cmp.Or(cmp.Compare(a.standing(at), b.standing(at)), cmp.Compare(a.name, b.name))
 	}
-	return cmp.Or(cmp.Compare(other.tier.priority, j.tier.priority), cmp.Compare(j.standing(now), other.standing(now)))
+	return cmp.Or(cmp.Compare(other.tier.priority, j.tier.priority), cmp.Compare(j.standing(at), other.standing(at)))
 }
 
 // overrules reports whether a job goes before another however much either has had.

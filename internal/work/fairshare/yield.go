@@ -20,8 +20,9 @@ const (
 // or has had another turn. Call it about once a second.
 func (q *Queue[T, L]) Yielder(now time.Duration) *Task[T, L] {
 	var next *Line[T, L]
+	at := q.moment(now)
 	for _, line := range q.waiting {
-		if len(line.ready) > 0 && now-line.ready[0].since >= minWait && (next == nil || compare(line, next, now) < 0) {
+		if len(line.ready) > 0 && now-line.ready[0].since >= minWait && (next == nil || compare(line, next, at) < 0) {
 			next = line
 		}
 	}
@@ -34,8 +35,8 @@ func (q *Queue[T, L]) Yielder(now time.Duration) *Task[T, L] {
 		case t.stage != running || t.Saved == 0:
 		case t.yieldAsked > 0 && now-t.yieldAsked < minTurn:
 			return nil
-		case now-t.since < minTurn || now-t.Saved > maxLoss || !q.owes(t, next, now):
-		case yielder == nil || cmp.Or(t.line.job.compare(yielder.line.job, now), cmp.Compare(t.serial, yielder.serial)) > 0:
+		case now-t.since < minTurn || now-t.Saved > maxLoss || !q.owes(t, next, at):
+		case yielder == nil || cmp.Or(t.line.job.compare(yielder.line.job, at), cmp.Compare(t.serial, yielder.serial)) > 0:
 			yielder = t
 		}
 	}
@@ -46,7 +47,7 @@ func (q *Queue[T, L]) Yielder(now time.Duration) *Task[T, L] {
 }
 
 // owes reports whether a line's task would start in the place of a running one, and should.
-func (q *Queue[T, L]) owes(t *Task[T, L], line *Line[T, L], now time.Duration) bool {
+func (q *Queue[T, L]) owes(t *Task[T, L], line *Line[T, L], at moment) bool {
 	holder, waiter := t.line.job.account, line.job.account
 	if holder == waiter || holder.own || !line.size.within(q.capacity.minus(q.used).plus(t.line.size)) {
 		return false
@@ -61,5 +62,5 @@ func (q *Queue[T, L]) owes(t *Task[T, L], line *Line[T, L], now time.Duration) b
 		}
 		gap *= 3
 	}
-	return waiter.own || after.standing(now) > waiter.standing(now) && holder.hadBy(now)-waiter.hadBy(now) >= gap
+	return waiter.own || after.standing(at) > waiter.standing(at) && holder.hadBy(at.now)-waiter.hadBy(at.now) >= gap
 }
