@@ -24,41 +24,42 @@ func (m *model) checkpointEvery(step *scenario.Step) time.Duration {
 }
 
 // saveLater has a started run save checkpoints for as long as it lasts.
-func (m *model) saveLater(p *peer, r *run) {
-	if every := m.checkpointEvery(r.task.step); every > 0 {
-		r.nextSave = m.after(every, func() {
-			m.save(p, r)
-			m.saveLater(p, r)
+func (j *job) saveLater(p *peer, r *run) {
+	if every := j.checkpointEvery(r.task.step); every > 0 {
+		r.nextSave = j.after(every, func() {
+			j.save(p, r)
+			j.saveLater(p, r)
 		})
 	}
 }
 
 // save takes no time.
-func (m *model) save(p *peer, r *run) {
-	c := &checkpoint{file: file{size: r.task.step.Checkpoint.Size, checkpoint: true},
-		reached: m.progress(p, r), worked: r.from.worked + m.now - r.began}
+func (j *job) save(p *peer, r *run) {
+	c := &checkpoint{file: file{size: r.task.step.Checkpoint.Size, checkpoint: true, submitter: j.submitter},
+		reached: j.progress(p, r), worked: r.from.worked + j.now - r.began}
 	c.put(p)
-	m.result.Saved++
-	told := scheduler.Checkpoint{ID: scheduler.CheckpointID(m.result.Saved), Worked: c.worked}
+	r.place.Saved = j.now
+	j.result.Saved++
+	told := scheduler.Checkpoint{ID: scheduler.CheckpointID(j.result.Saved), Worked: c.worked}
 	if !c.inline() {
 		told.Bytes = c.size
 	}
-	m.tell(p, func() {
-		m.checkpoints[told.ID] = c
-		m.scheduler.Checkpointed(p.id, r.task.id, told)
+	j.tell(p, func() {
+		j.checkpoints[told.ID] = c
+		j.scheduler.Checkpointed(p.id, r.task.id, told)
 	})
 }
 
-func (m *model) keepCheckpoint(p *peer, t *taskState, id scheduler.CheckpointID) {
-	if m.policy == outcome.Master { // which leaves only the submitter to hold it
-		m.scheduler.CheckpointCopied(p.id, t.id, id, false)
+func (j *job) keepCheckpoint(p *peer, t *taskState, id scheduler.CheckpointID) {
+	if j.policy == outcome.Master { // which leaves only the submitter to hold it
+		j.scheduler.CheckpointCopied(p.id, t.id, id, false)
 		return
 	}
-	c := m.checkpoints[id]
-	m.send(p, func() {
-		m.fetch(&c.file, p, func(ok bool) {
+	c := j.checkpoints[id]
+	j.send(p, func() {
+		j.fetch(&c.file, p, func(ok bool) {
 			if p.on {
-				m.tell(p, func() { m.scheduler.CheckpointCopied(p.id, t.id, id, ok) })
+				j.tell(p, func() { j.scheduler.CheckpointCopied(p.id, t.id, id, ok) })
 			}
 		})
 	})

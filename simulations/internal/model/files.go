@@ -15,6 +15,8 @@ const giveUp = 10 * time.Second
 type file struct {
 	size                     int64
 	intermediate, checkpoint bool
+	// submitter is that of its job.
+	submitter *peer
 	// replicas are in the order in which their peers asked. Each fetches from an
 	// earlier one, so none waits for another in a circle.
 	replicas []*replica
@@ -125,8 +127,8 @@ func (m *model) endFetch(f fetching, ok bool) {
 // sourceFor prefers the fetcher's own site and then the latest in line, so that
 // a file crosses into a site once and each peer uploads about one copy.
 func (m *model) sourceFor(f fetching) (best *replica) {
-	if m.policy == outcome.Master && f.peer != m.submitter {
-		return f.on(m.submitter)
+	if m.policy == outcome.Master && f.peer != f.submitter {
+		return f.on(f.submitter)
 	}
 	earlier := false
 	for _, r := range slices.Backward(f.replicas) {

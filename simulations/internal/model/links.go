@@ -69,14 +69,14 @@ func (m *model) change(l *link, edit func()) {
 // move sends a file between two peers that are on. It fails if either, or their relay, goes off meanwhile.
 func (m *model) move(f *file, from, to *peer, done func(ok bool)) {
 	path, peers := outcome.PathBetween(from.Peer, to.Peer), []*peer{from, to}
-	if from == m.submitter || to == m.submitter {
+	if from == f.submitter || to == f.submitter {
 		path = outcome.Submitter
 	} else if path == outcome.Relayed {
 		peers = []*peer{from, m.relayOf(from), to}
 	}
 	t := &transfer{peers: peers, done: func(ok bool) {
 		if ok {
-			m.count(f, path, slices.Contains(peers, m.submitter))
+			m.count(f, path, slices.Contains(peers, f.submitter))
 		}
 		done(ok)
 	}}
@@ -90,7 +90,7 @@ func (m *model) move(f *file, from, to *peer, done func(ok bool)) {
 		latency += latencyBetween(a, b)
 	}
 	for _, p := range peers {
-		if p != m.submitter {
+		if p != f.submitter {
 			p.transfers = append(p.transfers, t)
 		}
 	}

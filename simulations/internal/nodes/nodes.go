@@ -77,6 +77,8 @@ func Check(w *scenario.World) error {
 		}
 	}
 	switch {
+	case len(w.Jobs) > 1 || w.Jobs[0].At > 0:
+		return errors.New("real nodes run one job, from the start")
 	case len(w.Peers)-1 > maxPeers || w.Tasks() > maxTasks || size > maxBytes:
 		return fmt.Errorf("real nodes take at most %d peers, %d tasks and %s of files and checkpoints", maxPeers, maxTasks, units.FormatSize(maxBytes))
 	case w.Workers != coordinator.MaxExecutors:

@@ -93,6 +93,8 @@ type Run struct {
 	// Intermediate counts the bytes of intermediates that moved, and ViaSubmitter
 	// those that the submitter sent, received or relayed. Real nodes do not tell.
 	Intermediate, ViaSubmitter int64
+	// Only the model measures this.
+	Sharing
 
 	every, due time.Duration
 }

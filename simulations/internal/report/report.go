@@ -132,7 +132,7 @@ func (r Report) Summarise(to io.Writer) error {
 		saved = nil
 	}
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	for _, row := range slices.Concat(times, [][]string{nil}, moved, saved) {
+	for _, row := range slices.Concat(times, [][]string{nil}, moved, saved, r.sharing()) {
 		fmt.Fprintln(table, strings.Join(row, "\t"))
 	}
 	if err := table.Flush(); err != nil {

@@ -73,7 +73,7 @@ func Load(path string) (*Scenario, error) {
 }
 
 func (l *loader) scenario(root *yamlfile.Node) *Scenario {
-	m := l.mapping(root, "the scenario", "name", "seed", "limit", "starts", "workers", "links", "sites", "submitter", "peers", "steps")
+	m := l.mapping(root, "the scenario", "name", "seed", "limit", "starts", "workers", "links", "sites", "submitter", "peers", "steps", "jobs")
 	s := &Scenario{Name: strings.TrimSuffix(filepath.Base(l.file), filepath.Ext(l.file)),
 		Seed: 1, Limit: defaultLimit, Workers: coordinator.MaxExecutors}
 	l.usual = l.site(m.get("links"), "links")
@@ -102,7 +102,7 @@ func (l *loader) scenario(root *yamlfile.Node) *Scenario {
 	}
 	s.Submitter = l.siteNamed(submitter)
 	l.addGroups(s, m.need("peers"))
-	l.addSteps(s, m.need("steps"))
+	l.addJobs(s, m)
 	for _, name := range slices.Sorted(maps.Keys(l.unused)) {
 		l.Fail(l.unused[name].At, fmt.Sprintf("no peer is at the site %q", name), "name it as a group's site, or remove it")
 	}
@@ -239,13 +239,13 @@ func (l *loader) addTrace(g *Group, path string, crashes float64) {
 }
 
 func (l *loader) addSteps(s *Scenario, list *yamlfile.Node) {
-	peers, widest, tasks := 0, 0, 0
+	peers, widest, tasks := 0, 0, s.Tasks()
 	for _, g := range s.Groups {
 		peers, widest = peers+g.Count, max(widest, g.Slots)
 	}
 	for i, n := range l.list(list, "steps") {
 		m := l.mapping(n, "a step", "name", "tasks", "time", "input", "output", "cpus", "copies", "verify", "checkpoint")
-		step := Step{Name: fmt.Sprintf("step%d", i+1), Tasks: 1, CPUs: 1, Copies: 1, Verify: 1,
+		step := Step{Name: fmt.Sprintf("step%d", i+1), First: i == 0, Tasks: 1, CPUs: 1, Copies: 1, Verify: 1,
 			Time: l.distribution(m.need("time"), "time", time.Millisecond)}
 		for _, key := range m.keys {
 			switch n := m.get(key); key {

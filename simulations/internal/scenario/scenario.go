@@ -15,10 +15,13 @@ type Scenario struct {
 	Limit time.Duration
 	// Workers is how many peers the job takes on at once.
 	Workers int
-	// Submitter is the site of the peer that submits. It is reachable, stays on and runs no task.
-	Submitter *Site
-	Groups    []Group
-	Steps     []Step
+	// Submitter is the site of the peers that submit, whose names are Submitters. They are reachable, stay on and run no task.
+	Submitter  *Site
+	Submitters []string
+	Jobs       []Job
+	Groups     []Group
+	// Steps are those of all jobs.
+	Steps []Step
 }
 
 // Site is a LAN and its link to all other sites. Rates are in bits a second.
@@ -51,6 +54,8 @@ type Group struct {
 type Step struct {
 	Name  string
 	Tasks int
+	// First is set if no step of its job is before it.
+	First bool
 	// Time is how long a task runs on a peer of speed 1.
 	Time Distribution
 	// Input is the size of a file from the submitter that each task has for itself.

@@ -15,7 +15,7 @@ import (
 type World struct {
 	*Scenario
 	Seed uint64
-	// Peers starts with the submitter.
+	// Peers starts with the submitters.
 	Peers []Peer
 	// Times has the run time of each task of each step.
 	Times [][]time.Duration
@@ -38,7 +38,9 @@ type Peer struct {
 // Draw settles everything that the scenario leaves to chance.
 func (s *Scenario) Draw(seed uint64) *World {
 	w := &World{Scenario: s, Seed: seed}
-	w.Peers = []Peer{{Name: "submitter", Speed: 1, Site: s.Submitter, Sessions: func() Sessions { return alwaysOn(0, nil) }}}
+	for _, name := range s.Submitters {
+		w.Peers = append(w.Peers, Peer{Name: name, Speed: 1, Site: s.Submitter, Sessions: func() Sessions { return alwaysOn(0, nil) }})
+	}
 	random := rand.New(rand.NewPCG(seed, 0))
 	for _, step := range s.Steps {
 		w.Times = append(w.Times, step.Time.drawAll(random, step.Tasks))
@@ -77,7 +79,7 @@ func among(i int, share float64) bool {
 
 // Reads returns the tasks of the step before whose outputs a task reads, from first to just before end.
 func (s *Scenario) Reads(step, item int) (first, end int) {
-	if step == 0 {
+	if s.Steps[step].First {
 		return 0, 0
 	}
 	before, tasks := int64(s.Steps[step-1].Tasks), int64(s.Steps[step].Tasks)
@@ -123,7 +125,7 @@ func (w *World) wholeTasksBound() (bound time.Duration) {
 		shortest := max(slices.Min(times).Seconds(), 1e-9)
 		tenths := sort.Search(int(w.Limit/(time.Second/10)), func(tenths int) bool {
 			var done float64
-			for _, p := range w.Peers[1:] {
+			for _, p := range w.Peers[len(w.Submitters):] {
 				done += float64(p.Slots) * math.Floor(float64(tenths+1)/10*p.Speed/shortest)
 			}
 			return done >= float64(len(times))
@@ -139,7 +141,7 @@ func (w *World) boundWithin(horizon time.Duration) time.Duration {
 		cores float64
 	}
 	changes, fastest := []change{{at: horizon}}, 0.0
-	for _, p := range w.Peers[1:] {
+	for _, p := range w.Peers[len(w.Submitters):] {
 		fastest = max(fastest, p.Speed)
 		next, cores := p.Sessions(), float64(p.Slots)*p.Speed
 		for s, ok := next(); ok && s.From < horizon; s, ok = next() {
