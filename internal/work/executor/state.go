@@ -59,7 +59,7 @@ func findState(root *os.Root, patterns []string) (names []string) {
 	for _, pattern := range patterns {
 		names = append(names, glob(root, pattern, maxStateEntries-len(names))...)
 	}
-	for i := 0; i < min(len(names), maxStateEntries); i++ {
+	for i := 0; i < len(names) && i < maxStateEntries; i++ {
 		if target, err := root.Readlink(names[i]); err == nil && !filepath.IsAbs(target) {
 			name := path.Join(path.Dir(names[i]), filepath.ToSlash(target))
 			if _, err := root.Lstat(name); err == nil && isInside(name) && !slices.Contains(names, name) {

@@ -26,7 +26,7 @@ func (p *process) standsStill() bool {
 		threads := procfs.Dir(pid) + "/task/"
 		still = still && !slices.ContainsFunc(procfs.List(threads), func(thread string) bool {
 			stat := statFields(threads + thread)
-			return len(stat) > 0 && !strings.Contains("TtZX", stat[0])
+			return len(stat) > 0 && !strings.ContainsAny(stat[0], "TtZX")
 		})
 	})
 	return still

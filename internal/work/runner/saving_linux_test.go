@@ -32,9 +32,9 @@ func stopOnceAlive(t *testing.T, slot *Slot, script string, within time.Duration
 func TestATaskIsFrozenWhenItsStateIsWhole(t *testing.T) {
 	inEach(t, everyMode, func(t *testing.T, p *peer) {
 		slot := p.open(t, sandbox.View{})
-		// The state is half written for most of the time, and its log is never closed.
+		// The state is half written for a third of the time, and its log is never closed.
 		command := saving(`exec 5>> state.log; setsid sleep 600 &
-			for ((n = 1; ; n++)); do echo $n; { echo -n $n; sleep 0.04; echo " whole"; } > state; echo >&5; sleep 0.02; done`, 100*time.Millisecond, time.Minute)
+			for ((n = 1; ; n++)); do echo $n; { echo -n $n; sleep 0.02; echo " whole"; } > state; echo >&5; sleep 0.04; done`, 100*time.Millisecond, time.Minute)
 		ctx, enough := context.WithCancel(t.Context())
 		defer enough()
 		var last time.Duration
@@ -53,7 +53,7 @@ func TestATaskIsFrozenWhenItsStateIsWhole(t *testing.T) {
 					t.Errorf("a process is in state %s", s)
 				}
 			}
-			if last, times = frozen.Wall, times+1; times == 3 {
+			if last, times = frozen.Wall, times+1; times == 5 {
 				enough()
 			}
 		}
