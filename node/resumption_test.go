@@ -30,6 +30,8 @@ type marathon struct {
 	torn int
 	// forgetful runs save nothing.
 	forgetful bool
+	// bulk is the size of a state, if it is to be large.
+	bulk int
 }
 
 type tallyState struct {
@@ -51,7 +53,7 @@ func (m *marathon) with(change func()) {
 func (m *marathon) runner(p *simPeer) *simPeer {
 	params := []jobs.Param{{Name: "to", Mode: jobs.ModeOut, Type: jobs.TypeFile}}
 	Must(m.t, p.Handle(jobs.Function{Name: "count", Params: params}, func(ctx context.Context, task *node.Task) error {
-		state := tallyState{Bulk: strings.Repeat(".", 20_000)}
+		state := tallyState{Bulk: strings.Repeat(".", max(m.bulk, 20_000))}
 		resumed, err := node.LoadCheckpoint(ctx, &state)
 		m.with(func() {
 			if m.began = append(m.began, state.N); resumed && m.torn > 0 {
@@ -282,5 +284,22 @@ func TestLostWorkIsToldOfOnce(t *testing.T) {
 		if Must(t, err); len(told) != 1 || !strings.Contains(told[0], `step "s" has lost 3m`) {
 			t.Errorf("the user was told %q", told)
 		}
+	})
+}
+
+func TestCheckpointsLeaveTheSubmitterRoomForResults(t *testing.T) {
+	inMarathon(t, func(t *testing.T, m *marathon) {
+		m.bulk = 400_000
+		me := m.add("me", 0, maxDisk(1<<20))
+		m.runners("a")
+		job := me.submit(fmt.Sprintf(countJob, "checkpoint_every: 30s"), jobs.Options{})
+		runner := m.after(1, 100)
+		if pinned := me.Pinned(); pinned < 400_000 || pinned > 3<<18 {
+			t.Errorf("the submitter has %d bytes pinned", pinned)
+		}
+		// Only one fits, and that must be the newest.
+		runner.crash()
+		m.runners("b")
+		m.ends(me, job, 12)
 	})
 }

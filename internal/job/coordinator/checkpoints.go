@@ -30,7 +30,7 @@ type checkpoint struct {
 	// cached is set once this peer has fetched it for a later job.
 	cached bool
 	// unpin ends this peer's fetch of it, or its hold on it.
-	unpin context.CancelFunc
+	unpin func()
 }
 
 // saves is what the coordinator knows of a task that has made a checkpoint.
@@ -175,26 +175,38 @@ func (c *Coordinator) actOnCheckpoint(action scheduler.Action, e *executor) {
 }
 
 func (c *Coordinator) collectCheckpoint(cp *checkpoint) {
-	ctx, unpin := context.WithCancel(c.ctx)
-	cp.unpin()
-	cp.unpin = unpin
-	holders := c.whereIsCheckpoint(cp, false)
+	t := cp.of.task
+	answer := func(err error) {
+		if errors.Is(err, blocks.ErrNoSpace) {
+			c.noteUnsaved(t, c.executors.get(cp.Maker), "no other peer took it, and the coordinator has no room")
+		}
+		c.scheduler.CheckpointCollected(t.id, cp.id, err == nil)
+		c.changed(cp.of)
+	}
+	// Results pass through the store, and a job whose results do not fit fails.
+	usage := c.Store.Usage()
+	if lacking := usage.Pinned + usage.Reserved + cp.forScheduler().Bytes - (usage.Limit - usage.Limit/4); usage.Limit > 0 && lacking > 0 {
+		if !c.scheduler.MakeRoom(t.id, cp.id, lacking) {
+			answer(blocks.ErrNoSpace)
+		}
+		return
+	}
+	ctx, cancel := context.WithCancel(c.ctx)
+	pin, holders := c.Store.NewPin(), c.whereIsCheckpoint(cp, false)
+	cp.unpin = func() {
+		cancel()
+		pin.Release()
+	}
 	c.offLoop(func() error {
-		pin := c.Store.NewPin()
 		defer context.AfterFunc(ctx, pin.Release)
 		return c.fetchCheckpoint(ctx, pin, cp, holders)
 	}, func(err error) {
 		if err != nil {
-			unpin()
+			cancel()
 		}
-		if c.saved.byID[cp.id] == nil {
-			return
+		if c.saved.byID[cp.id] != nil {
+			answer(err)
 		}
-		if errors.Is(err, blocks.ErrNoSpace) {
-			c.noteUnsaved(cp.of.task, c.executors.get(cp.Maker), "no other peer took it, and "+err.Error())
-		}
-		c.scheduler.CheckpointCollected(cp.of.task.id, cp.id, err == nil)
-		c.changed(cp.of)
 	})
 }
 

@@ -35,7 +35,7 @@ type Saved struct {
 type Checkpoint struct {
 	// State has no [task.File.Contents].
 	State   task.Checkpoint `cbor:"1,keyasint"`
-	Maker   peer.ID         `cbor:"2,keyasint"`
+	Maker   peer.ID         `cbor:"2,keyasint,omitzero"`
 	Holders []peer.ID       `cbor:"3,keyasint,omitempty"`
 	Taken   time.Time       `cbor:"4,keyasint"`
 	// Tools is as in a receipt.

@@ -158,6 +158,24 @@ func (s *Scheduler) CheckpointCollected(taskID TaskID, checkpoint CheckpointID, 
 	}
 }
 
+// MakeRoom answers [CollectCheckpoint] if the coordinator lacks some bytes, and reports whether an older checkpoint
+// of the task has made way. Otherwise the coordinator would keep its first ones for ever.
+func (s *Scheduler) MakeRoom(taskID TaskID, checkpoint CheckpointID, lacking int64) bool {
+	t := s.tasks[taskID]
+	g := t.checkpoint(checkpoint)
+	if g == nil || g != t.restartPoint() {
+		return false
+	}
+	stored := slices.DeleteFunc(slices.Clone(t.saved.kept), func(older *generation) bool { return !older.stored || older.worked >= g.worked })
+	// The only one goes only for one whose maker is still at work.
+	if len(stored) == 0 || stored[0].Bytes < lacking || len(stored) == 1 && t.runOn(g.by) == nil {
+		return false
+	}
+	s.discard(stored[0])
+	s.collectCheckpoint(g)
+	return true
+}
+
 func (s *Scheduler) abandonCopy(g *generation) {
 	for _, p := range g.copying {
 		if s.emitFor(ReleaseCheckpoint, g, p); !slices.Contains(g.holders, p) {

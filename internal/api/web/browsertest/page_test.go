@@ -81,6 +81,8 @@ func showsReports(b *browser, report *jobs.Report) {
 	b.opensReport(hugeReport())
 	b.sees("dd", "100,000 of 100,000")
 	b.sees(".heading", "the first 100 of 1,000")
+	b.sees("td", "at 3s on peer0")
+	b.sees(".heading", "the first 20 of 1,000")
 	if elements := len(b.texts("main *")); elements > 5000 {
 		b.Errorf("a huge job takes %d elements", elements)
 	}
@@ -192,6 +194,7 @@ func hugeReport() *jobs.Report {
 			r.Tasks = append(r.Tasks, jobs.TaskReport{Step: name, State: jobs.Done, Peer: fmt.Sprint("peer", j%10),
 				Started: began.Add(time.Duration(i) * 3 * time.Second), Seconds: 3})
 		}
+		r.Tasks[100*i].ResumedSeconds = 3
 	}
 	return r
 }
