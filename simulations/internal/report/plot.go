@@ -67,10 +67,16 @@ func (r Report) plot(dir string) error {
 	for path := range outcome.Paths {
 		moved.lines = append(moved.lines, over(path.String(), first, func(s outcome.Sample) float64 { return float64(s.Bytes[path]) / size }))
 	}
-	work := chart{"useful and repeated work (" + first.Name() + ")", x, "% of the job's work", []line{
-		over("useful", first, func(s outcome.Sample) float64 { return 100 * s.Useful / first.median().Work }),
-		over("repeated", first, func(s outcome.Sample) float64 { return 100 * s.Repeated / first.median().Work }),
-	}}
+	work := chart{title: "useful and repeated work (" + first.Name() + ")", x: x, y: "% of the job's work"}
+	addWork := func(v Variant, suffix string) {
+		whole := v.median().Work
+		work.lines = append(work.lines, over("useful"+suffix, v, func(s outcome.Sample) float64 { return 100 * s.Useful / whole }),
+			over("repeated"+suffix, v, func(s outcome.Sample) float64 { return 100 * s.Repeated / whole }))
+	}
+	addWork(first, "")
+	if i := slices.IndexFunc(r.Variants, func(v Variant) bool { return v.Policy == outcome.NoCheckpoints }); i >= 0 {
+		addWork(r.Variants[i], ", with no checkpoints")
+	}
 	progress := chart{title: "progress", x: x, y: "tasks done"}
 	measured, linear := line{name: "modelled", marked: true}, line{name: "one for each core", points: plotter.XYs{{}}}
 	for _, v := range r.Variants {
