@@ -34,8 +34,8 @@ type Func[In, Out any] struct {
 	// Retries is how often a failed call is tried again. Nil means twice.
 	Retries *int
 	Verify  int
-	// CheckpointEvery, unless 0, is how often the state that the function has saved is copied
-	// off its machine. For a command, Checkpoint names the files that hold it, as in a [jobs.Step].
+	// CheckpointEvery is how often the state from [SaveCheckpoint] is copied off its machine; 5 s by default.
+	// If the function is a command, Checkpoint names the files that hold its state, and both are as in a [jobs.Step].
 	CheckpointEvery time.Duration
 	Checkpoint      []string
 	// Progress, if set, hears of each call that has ended. It must not block.
