@@ -9,6 +9,7 @@ import (
 	"github.com/moyai-net/moyai/internal/home"
 	"github.com/moyai-net/moyai/internal/p2p/membership"
 	"github.com/moyai-net/moyai/internal/p2p/network"
+	"github.com/moyai-net/moyai/internal/protocol/task"
 )
 
 const inviteLasts = 7 * 24 * time.Hour
@@ -146,8 +147,13 @@ func (n *Node) Revoke(ctx context.Context, nameOrID string) (invitees []Peer, er
 	return n.describe(members), err
 }
 
-// Leave ends this peer's membership. Its objects first move to other members, if any will take them.
+// Leave ends this peer's membership. First its tasks save their checkpoints, and those, its
+// only copies of results and its objects move to other members, if any will take them.
 func (n *Node) Leave(ctx context.Context) error {
+	saving, cancel := context.WithTimeout(ctx, task.SaveWithin+handOverWithin)
+	defer cancel()
+	n.executor.HandOver(saving)
+	defer n.executor.Stay()
 	moving, cancel := context.WithTimeout(ctx, handOverWithin)
 	defer cancel()
 	n.objects.Evacuate(moving)

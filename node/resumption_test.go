@@ -137,6 +137,22 @@ func TestALeavingPeerHandsItsLastCheckpointOver(t *testing.T) {
 	})
 }
 
+func TestAPeerThatEndsItsMembershipHandsItsLastCheckpointOver(t *testing.T) {
+	inMarathon(t, func(t *testing.T, m *marathon) {
+		me := m.add("me", 0)
+		m.runners("a")
+		job := me.submit(fmt.Sprintf(countJob, "checkpoint_every: 1h"), jobs.Options{})
+		leaver := m.after(1, 100)
+		Must(t, leaver.Leave(t.Context()))
+		m.runners("b")
+		m.ends(me, job, 0)
+
+		// It still works for itself.
+		leaver.submit(`steps: [{call: make, with: {word: x, takes: 1s, to: x}}]`, jobs.Options{})
+		leaver.wait()
+	})
+}
+
 func TestTornCheckpointsCostNoRetry(t *testing.T) {
 	for torn, want := range map[int]string{1: "[0 40 30]", 2: "[0 40 30 0]"} {
 		inMarathon(t, func(t *testing.T, m *marathon) {

@@ -11,7 +11,8 @@ func leaveCommand(env *session.Env) *cobra.Command {
 		Use:   "leave",
 		Short: "End this peer's membership",
 		Long: `End this peer's membership. Coming back takes a new token. A daemon that is
-running stays up, alone in a fresh network.`,
+running stays up, alone in a fresh network. It first lets its tasks save their
+checkpoints, and waits up to a minute for other peers to fetch what only it holds.`,
 		Example: `  peer leave`,
 		Args:    session.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error {

@@ -98,12 +98,14 @@ type Executor struct {
 	runner    *runner.Runner
 	installer *software.Installer
 	// memory is what all tasks may reserve together, or 0 if it is not known.
-	memory  int64
-	gpus    func() ([]gpu.GPU, error)
-	digests digests
-	disk    freeDisk
-	log     *taskLog
-	ledger  ledger
+	memory int64
+	gpus   func() ([]gpu.GPU, error)
+	// machineMemory gives zeros if it cannot tell.
+	machineMemory func() (total, available int64)
+	digests       digests
+	disk          freeDisk
+	log           *taskLog
+	ledger        ledger
 	// limits has config.Slots, config.MaxMemory and memory for those who do not hold the mutex, which guards these three.
 	limits  atomic.Pointer[limits]
 	closing chan struct{}
@@ -117,8 +119,9 @@ type Executor struct {
 	sessionsOf map[peer.ID]int
 	over       overRuns
 	// busy says why no task is taken. While it is set, running tasks are suspended.
-	busy    string
-	leaving bool
+	busy string
+	// leaving is set from when all tasks are given up, and stopping if that is for good.
+	leaving, stopping bool
 	// draining refuses new tasks, and lets the running ones go on.
 	draining bool
 
@@ -155,7 +158,7 @@ func Start(config Config) (*Executor, error) {
 	e := &Executor{
 		config: config, closing: make(chan struct{}), copying: make(chan struct{}, maxCopying),
 		functions: map[string]*function{}, jobs: map[jobKey]*job{}, queue: fairshare.New[*run, asker](rand.Uint64()), began: time.Now(),
-		sessionsOf: map[peer.ID]int{}, over: overRuns{set: map[sessionKey]bool{}},
+		sessionsOf: map[peer.ID]int{}, over: overRuns{set: map[sessionKey]bool{}}, machineMemory: readMachineMemory,
 	}
 	e.gpus = sync.OnceValues(e.detectGPUs)
 	var err error
@@ -234,7 +237,7 @@ func (e *Executor) Builtins() []string {
 // ignores its context holds it up.
 func (e *Executor) Close() error {
 	e.mu.Lock()
-	e.leaving = true
+	e.leaving, e.stopping = true, true
 	select {
 	case <-e.closing:
 	default:

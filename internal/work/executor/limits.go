@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shirou/gopsutil/v4/mem"
-
 	"github.com/moyai-net/moyai/internal/protocol/task"
 )
 
@@ -32,9 +30,7 @@ type limits struct {
 // publishLimits needs the lock.
 func (e *Executor) publishLimits() {
 	if e.memory = e.config.MaxMemory; e.memory == 0 && e.hasRunner.Load() {
-		if machine, err := mem.VirtualMemory(); err == nil {
-			e.memory = int64(machine.Total)
-		}
+		e.memory, _ = e.machineMemory()
 	}
 	e.limits.Store(&limits{e.config.Slots, e.config.MaxMemory, e.memory})
 	e.updateCapacity()

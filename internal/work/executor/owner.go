@@ -105,9 +105,24 @@ func (e *Executor) dropJobs(cause error, match func(*job) bool) {
 	}
 }
 
-// Leave gives up all tasks for good. It returns once they have saved, and every
-// coordinator has had this peer's only copies moved, or when ctx ends.
+// Leave is [Executor.HandOver] for good.
 func (e *Executor) Leave(ctx context.Context) {
+	e.mu.Lock()
+	e.stopping = true
+	e.mu.Unlock()
+	e.HandOver(ctx)
+}
+
+// Stay takes tasks again after [Executor.HandOver].
+func (e *Executor) Stay() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.leaving = e.stopping
+}
+
+// HandOver gives up all tasks and takes no more. It returns once they have saved, and every
+// coordinator has had this peer's only copies moved, or when ctx ends.
+func (e *Executor) HandOver(ctx context.Context) {
 	e.mu.Lock()
 	e.leaving = true
 	// [task.Up.Leaving] gives up all tasks, so it waits for those that save.

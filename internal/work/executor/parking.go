@@ -42,6 +42,14 @@ func (p parking) worthwhile() bool {
 	return p.waited < min(time.Duration(float64(p.worked)*parkFactor*smallShare/share), longestParked)
 }
 
+func readMachineMemory() (total, available int64) {
+	machine, err := mem.VirtualMemory()
+	if err != nil {
+		return 0, 0
+	}
+	return int64(machine.Total), int64(machine.Available)
+}
+
 // suspension is how a task stood when it was last suspended. Executor.mu guards it.
 type suspension struct {
 	worked time.Duration
@@ -96,9 +104,7 @@ func (e *Executor) reviewParked() {
 	}
 	slices.SortStableFunc(parked, func(a, b *run) int { return cmp.Compare(b.suspension.worked, a.suspension.worked) })
 	p := parking{limit: e.config.MaxMemory}
-	if machine, err := mem.VirtualMemory(); err == nil {
-		p.total, p.available = int64(machine.Total), int64(machine.Available)
-	}
+	p.total, p.available = e.machineMemory()
 	for _, r := range parked {
 		with := p
 		with.worked, with.waited, with.held = r.suspension.worked, time.Since(r.suspension.parked), p.held+r.suspension.memory

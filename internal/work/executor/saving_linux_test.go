@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -197,17 +196,12 @@ func TestALongTaskIsParked(t *testing.T) {
 	c.awaitStdout(short)
 	old.awaitStdout(unraced)
 	r.Suspend("busy")
-	for aged := false; !aged; time.Sleep(5 * time.Millisecond) {
-		r.mu.Lock()
-		aged = !slices.ContainsFunc(r.running, func(task *run) bool { return task.suspension.memory == 0 })
-		for _, task := range r.running {
-			if aged && strings.Contains(task.spec.Command.Script, "long") {
-				task.suspension.worked += time.Hour
-				aged = os.WriteFile(filepath.Join(task.slot.dir, "seen"), nil, 0o600) == nil
-			}
-		}
-		r.mu.Unlock()
+	r.Age(time.Hour, "long")
+	r.mu.Lock()
+	for _, task := range r.running {
+		must(0, os.WriteFile(filepath.Join(task.slot.dir, "seen"), nil, 0o600))
 	}
+	r.mu.Unlock()
 	r.Park("busy")
 	c.awaitReturn(short)
 	old.awaitReturn(unraced)

@@ -74,6 +74,26 @@ func TestSIGTERMReachesTheProgramBehindAScript(t *testing.T) {
 	})
 }
 
+func TestAScriptDoesNotGoOnAfterItsProgramHasSaved(t *testing.T) {
+	t.Parallel()
+	p := newPeer(t, noSandbox)
+	for _, script := range []string{
+		"bash program; touch state.finished",
+		"trap 'true' EXIT; bash program && touch state.finished",
+		"(bash program; touch state.finished) & wait",
+		"sh -c 'for stage in 1 2; do bash program; touch state.finished; done'",
+		"echo 1 | xargs sh -c 'bash program; touch state.finished'",
+	} {
+		slot := p.open(t, sandbox.View{})
+		write(t, slot.Dir(), "program", "trap 'sleep 0.1; echo saved > state; exit 0' TERM\necho > alive; while :; do sleep 0.05 || true; done")
+		stopOnceAlive(t, slot, script, time.Minute)
+		equal(t, "the state after "+script, read(t, slot.Dir(), "state"), "saved\n")
+		if _, err := os.Stat(filepath.Join(slot.Dir(), "state.finished")); err == nil {
+			t.Errorf("%s went on", script)
+		}
+	}
+}
+
 func TestAnExitAfterSIGTERMIsNoSuccess(t *testing.T) {
 	t.Parallel()
 	slot := newPeer(t, noSandbox).open(t, sandbox.View{})
