@@ -93,12 +93,17 @@ func (q *Queue[T, L]) Join(submitter string, own bool) *Job {
 	return j
 }
 
-// Leave forgets a job, and its submitter if that has no other. Its tasks may be removed later.
+// Leave forgets a job. Its tasks may be removed later. A submitter who has no other is remembered
+// while ahead of others who want the peer, or jobs submitted in a loop would never pay for their time.
 func (q *Queue[T, L]) Leave(j *Job) {
-	if j.leaveTier(); len(j.account.tiers) == 0 {
-		q.accounts = without(q.accounts, j.account)
-	}
+	j.leaveTier()
+	wanted := slices.ContainsFunc(q.accounts, func(a *account) bool { return a.hasJobs() && (a.waiting > 0 || a.rate > 0) })
+	q.accounts = slices.DeleteFunc(q.accounts, func(a *account) bool {
+		return !a.hasJobs() && (!wanted || a.own || a.rate == 0 && a.had <= q.clock)
+	})
 }
+
+func (a *account) hasJobs() bool { return len(a.tiers) > 0 }
 
 // SetPriority orders a job among its submitter's. Higher goes first.
 func (j *Job) SetPriority(priority int, now time.Duration) {
