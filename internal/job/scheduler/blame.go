@@ -12,7 +12,7 @@ const (
 	benchAfter = 3
 	firstBench = 2 * time.Second
 	maxBench   = 5 * time.Minute
-	// maxExcused bounds the failures of one task that are put down to the peers.
+	// maxExcused bounds the failures of one task that are put down to peers which are known to be broken.
 	maxExcused = 8
 	// maxDoubt is how long a task that is out of retries waits to learn whether its peers
 	// were at fault, once every peer has had a task end.
@@ -41,6 +41,12 @@ type trouble struct {
 	// excused are the places in failedOn of those that have. wantsFullSandbox holds until a run there has gone wrong.
 	hindered, wantsFullSandbox bool
 	excused                    []int
+	// onTrial is set once it has been given its one run beyond its retries. spent is how long its failed runs took.
+	onTrial  bool
+	// lastRuns is set while it is out of retries, and only runs that were under way by then are left.
+	lastRuns bool
+	spent    time.Duration
+	refusals []refusal
 	// misses counts the failed fetches of each producer's outputs.
 	misses map[TaskID]int
 	// exposure is how long it had run on the peers that vanished.
@@ -87,10 +93,12 @@ func (t *task) suspect() bool { return t.trouble != nil && len(t.trouble.diedOn)
 
 func (t *task) resting(now time.Duration) bool { return t.trouble != nil && now < t.trouble.restUntil }
 
+func (t *task) onLastRuns() bool { return t.trouble != nil && t.trouble.lastRuns && len(t.runs) > 0 }
+
 func (t *task) picky() bool { return t.shunCount() > 0 || t.suspect() }
 
 func (s *Scheduler) suits(t *task, p *peer) bool {
-	if t.runOn(p) != nil || t.suspect() && slices.ContainsFunc(p.runs, func(r *run) bool { return r.task.suspect() && !r.waiting }) {
+	if t.runOn(p) != nil || s.rulesOut(t, p) || t.suspect() && slices.ContainsFunc(p.runs, func(r *run) bool { return r.task.suspect() && !r.waiting }) {
 		return false
 	}
 	if s.awaitsFullSandbox(t) {
@@ -99,13 +107,26 @@ func (s *Scheduler) suits(t *task, p *peer) bool {
 	return !t.shuns(p) || !s.hasAlternative(t)
 }
 
+// rulesOut keeps a task from a peer that cannot hold it, and for its trial from one whose failure would prove nothing.
+func (s *Scheduler) rulesOut(t *task, p *peer) bool {
+	if t.trouble == nil {
+		return false
+	}
+	return t.tooLargeFor(p) || t.trouble.onTrial && !p.proven() && !s.awaitsFullSandbox(t) && s.poolOf(t).has(func(other *peer) bool {
+		return other.proven() && other.presence == present && !t.tooLargeFor(other) && (t.ballot == nil || !t.heardFrom(other.Invite))
+	})
+}
+
 // hasAlternative reports whether a peer that the task does not shun is worth waiting for.
 func (s *Scheduler) hasAlternative(t *task) bool {
 	// A busy peer is worth it only if the others cannot run the task at all, or it alone has proved itself.
 	unproven := len(t.trouble.failedOn) > 0 &&
 		!slices.ContainsFunc(t.trouble.failedOn, func(p *peer) bool { return p.record.successes > 0 })
+	if !unproven && t.trouble.faults == 0 && len(t.trouble.failedOn) > 0 && s.stepOf(t).hurried() {
+		return false
+	}
 	return s.expecting || s.poolOf(t).has(func(p *peer) bool {
-		if t.ballot != nil && t.heardFrom(p.Invite) {
+		if t.ballot != nil && t.heardFrom(p.Invite) || s.rulesOut(t, p) {
 			return false
 		}
 		return !t.shuns(p) && p.willing() && (!p.busy || t.trouble.faults > 0 || unproven && p.record.successes > 0)
@@ -141,6 +162,7 @@ func (s *Scheduler) failed(id PeerID, taskID TaskID, hindered bool) {
 		}
 	}
 	t.trouble.failedOn, t.trouble.hindered = append(t.trouble.failedOn, p), hindered
+	t.trouble.spent += s.now - r.since
 	t.until = s.now + maxDoubt
 	s.judge(t)
 }
@@ -173,16 +195,21 @@ func (s *Scheduler) divert(id PeerID, taskID TaskID, blame bool) {
 	s.requeue(t)
 }
 
-// judge decides between another try, failure, and waiting to know more.
+// judge decides between another try, failure, and waiting to know more. Only a peer that is known
+// to be broken has its failures forgiven. One that merely looks so gains the task a single trial on another.
 func (s *Scheduler) judge(t *task) {
 	s.excuseHindrance(t)
-	pl, failures, excused := s.poolOf(t), t.trouble.failedOn, t.trouble.excused
-	charged, unproven := 0, false
-	for i, p := range failures {
-		if !p.atFault(pl) && !slices.Contains(excused, i) {
-			charged++
-			unproven = unproven || p.record.successes == 0 && p.presence == present
+	pl, tr, hurried := s.poolOf(t), t.trouble, s.stepOf(t).hurried()
+	charged, certain, suspect, unproven := 0, 0, false, false
+	for i, p := range tr.failedOn {
+		if p.broken() || slices.Contains(tr.excused, i) {
+			continue
 		}
+		if charged++; p.proven() {
+			certain++
+		}
+		suspect = suspect || p.looksBroken(pl)
+		unproven = unproven || !p.proven() && p.presence == present
 	}
 	retries := s.stepOf(t).Retries
 	if t.ballot != nil {
@@ -192,21 +219,32 @@ func (s *Scheduler) judge(t *task) {
 	if t.state == running {
 		others--
 	}
-	switch {
-	case charged <= retries && len(failures)-len(excused) <= retries+maxExcused:
-		if t.state == doubted {
-			s.enqueue(t)
-		}
-		s.requeue(t)
+	mayBePeers := certain <= retries && len(tr.failedOn)-len(tr.excused) <= retries+maxExcused
+	switch tr.lastRuns = false; {
+	case mayBePeers && charged <= retries:
+		s.retry(t)
+	case mayBePeers && !tr.onTrial && (suspect || hurried && tr.spent < cheapTry && t.failedOnlyOn() != nil && s.hasAlternative(t)):
+		tr.onTrial, pl.triesAgain = true, true
+		s.retry(t)
 	case len(t.runs) > 0:
-	case t.trouble.hindered && s.expecting,
-		unproven && others > 0 && s.hasAlternative(t) && (s.now < t.until || pl.has((*peer).untried)):
+		tr.lastRuns = true
+	case tr.hindered && s.expecting,
+		mayBePeers && unproven && !hurried && others > 0 && s.hasAlternative(t) && (s.now < t.until || pl.has((*peer).untried)):
 		if t.state != doubted {
 			s.setState(t, doubted)
 			s.doubted = append(s.doubted, t)
 		}
 	default:
 		s.fail(t, Failing)
+	}
+}
+
+func (s *Scheduler) retry(t *task) {
+	if t.state == doubted {
+		s.enqueue(t)
+	}
+	if s.requeue(t); t.state == queued && s.stepOf(t).hurried() && t.ballot == nil && !s.paused {
+		s.makeRoomFor(t)
 	}
 }
 
@@ -226,12 +264,17 @@ func (s *Scheduler) settleDoubts() {
 // untried reports whether the peer is still at work on its first tasks.
 func (p *peer) untried() bool { return p.load > 0 && p.record.successes+p.record.failures == 0 }
 
-// atFault reports whether the peer fails what others can do.
-func (p *peer) atFault(pl *pool) bool {
-	r := p.record
-	return r.distrusted || r.streak >= benchAfter && r.bettered ||
-		r.failures >= benchAfter && r.successes == 0 && pl.runtime.samples > 0
+// broken reports whether the peer has been seen to fail what others can do.
+func (p *peer) broken() bool {
+	return p.record.distrusted || p.record.streak >= benchAfter && p.record.bettered
 }
+
+// looksBroken reports whether the peer has only failed, though others have not. Its tasks may yet be to blame.
+func (p *peer) looksBroken(pl *pool) bool {
+	return p.record.failures >= benchAfter && p.record.successes == 0 && pl.runtime.samples > 0
+}
+
+func (p *peer) proven() bool { return p.record.successes > 0 && !p.broken() }
 
 // credit notes a success, which counts against the peers where the task failed.
 func (s *Scheduler) credit(t *task, p *peer) {
@@ -272,7 +315,9 @@ func (s *Scheduler) strike(p *peer) {
 
 func (s *Scheduler) dispensable(p *peer) bool {
 	return s.expecting || !slices.ContainsFunc(p.seats, func(st *seat) bool {
-		return st.pool.queued > 0 && !st.pool.has(func(other *peer) bool { return other != p && other.willing() })
+		return st.pool.queued > 0 && !st.pool.has(func(other *peer) bool {
+			return other != p && other.willing() && (other.proven() || !p.proven() || !st.pool.triesAgain)
+		})
 	})
 }
 

@@ -138,6 +138,19 @@ func TestPeersThatFailEverythingCostNoTask(t *testing.T) {
 	}
 }
 
+func TestTasksThatFailEverywhereKeepToTheirRetries(t *testing.T) {
+	for seed := range uint64(200) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		r := recipe{Step: Step{Retries: random.IntN(3)}, tasks: 2 + random.IntN(60), takes: beat << random.IntN(6), hopeless: true}
+		w := newWorld(random, []recipe{r}, slices.Repeat([]int{1 + random.IntN(3)}, 1+random.IntN(12)))
+		// Benches must not keep the one peer that can try them idle.
+		limit := time.Minute + time.Duration(4*r.tasks)*(r.takes+4*beat)
+		if err := errors.Join(w.runUntil(limit), w.check()); err != nil {
+			t.Errorf("seed %d, %+v: %v", seed, r, err)
+		}
+	}
+}
+
 func TestStrictSandboxesCostNoTask(t *testing.T) {
 	for seed := range uint64(100) {
 		random := rand.New(rand.NewPCG(seed, 0))
@@ -173,6 +186,7 @@ func randomWorld(seed uint64) *world {
 		if seed%4 == 0 {
 			r.AtOnce = 1 + i%3
 		}
+		r.hopeless = i == len(recipes)-1 && seed%7 == 0
 		r.nests = (seed+uint64(i))%3 == 0
 		if r.saves = r.Verify == 0 && seed%2 == 1; r.saves {
 			r.takes, r.Retries, r.CheckpointEvery = 2*r.takes, int(seed%3), saveEvery
@@ -236,6 +250,7 @@ var faults = []struct {
 			p.tell(func(c *coordinator) { c.checkpointed(r) })
 		}
 	}},
+	{"hold", func(w *world, _ *worker, until time.Duration) { w.held = until }},
 	{"clock jump", func(w *world, _ *worker, _ time.Duration) {
 		w.lead.skew += time.Duration(w.random.NormFloat64() * float64(time.Hour))
 	}},
@@ -323,7 +338,7 @@ func (c *coordinator) problemWith(t *planned) string {
 	switch {
 	case doomed != t.skipped:
 		return fmt.Sprintf("lacks an input: %v, and was skipped: %v", doomed, t.skipped)
-	case doomed || r.broken && t.item == 0 && t.failed == Failing || t.failed == Deadly && t.lookedDeadly():
+	case doomed || r.dooms(t.item) && t.failed == Failing || t.failed == Deadly && t.lookedDeadly():
 		if t.accepted != nil {
 			return "has a result that it cannot have"
 		}

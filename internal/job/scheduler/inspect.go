@@ -66,9 +66,11 @@ func (s *Scheduler) Holders(id TaskID) []PeerID {
 	return ids
 }
 
-// Counts are a step's tasks. Running leaves out those that wait on a peer for a slot.
+// Counts are a step's tasks. Running are those that a peer says have started, which it does not for the shortest.
 type Counts struct {
 	Total, Queued, Running, Done, Failed, Skipped int
+	// Starting have a slot by all that is known, and may be fetching their inputs.
+	Starting int
 }
 
 // TimeLeft estimates, for each step, how long its open tasks would take by
@@ -107,8 +109,13 @@ func (s *Scheduler) Counts() []Counts {
 	for _, p := range s.live {
 		slots := p.Slots - p.others
 		for _, r := range p.runs {
-			if slots -= s.slotsOf(r); (slots >= 0 || r.started) && r == r.task.runs[0] {
-				counts[r.task.step].Running++
+			slots -= s.slotsOf(r)
+			switch t := r.task; {
+			case r != t.runs[0]:
+			case s.Phase(t.id) == Running:
+				counts[t.step].Running++
+			case slots >= 0:
+				counts[t.step].Starting++
 			}
 		}
 	}

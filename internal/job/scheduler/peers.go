@@ -44,6 +44,8 @@ type peer struct {
 	// quiet is set while it has missed heartbeats, and may be gone.
 	quiet   bool
 	touched bool
+	// offers counts those that it has made.
+	offers int
 	// livePlace is its index in Scheduler.live.
 	livePlace int
 
@@ -105,6 +107,7 @@ func (s *Scheduler) Join(id PeerID, offer Offer) {
 	p.Offer, p.presence, p.heard, p.busy, p.quiet = offer, present, s.now, false, false
 	p.livePlace, s.live = len(s.live), append(s.live, p)
 	s.slots += p.Slots
+	p.offers++
 	for _, t := range p.holds {
 		s.restore(t, p)
 	}

@@ -32,6 +32,8 @@ type pool struct {
 
 	queued, running, recalls, replicas int
 	runtime                            average
+	// triesAgain is set once a task has been on trial, for which a peer that has succeeded must be left.
+	triesAgain bool
 	// waiting counts its runs that have given up their slots.
 	waiting int
 	// wanting is set while it asks shared peers for turns, and inviting has the seats that have offered one.

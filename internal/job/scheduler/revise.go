@@ -19,6 +19,7 @@ func (s *Scheduler) Revise(id PeerID, offer Offer, meets map[int]int) {
 		p.speed = offer.Speed
 	}
 	s.slots += offer.Slots - p.Slots
+	p.offers++
 	offer.Rates = p.Rates
 	p.Offer, p.near = offer, fifo[entry]{}
 	p.seats = slices.DeleteFunc(p.seats, func(st *seat) bool {

@@ -17,7 +17,7 @@ func (s *Scheduler) excuseHindrance(t *task) {
 
 // canMoveTo leaves out a peer whose owner is using it, since that may last for hours.
 func (t *task) canMoveTo(p *peer) bool {
-	return p.FullSandbox && p.willing() && !p.busy && (t.ballot == nil || !t.heardFrom(p.Invite))
+	return p.FullSandbox && p.willing() && !p.busy && !t.tooLargeFor(p) && (t.ballot == nil || !t.heardFrom(p.Invite))
 }
 
 // triedOn notes a run that went wrong.

@@ -177,6 +177,7 @@ type Scheduler struct {
 	// limited are the steps that have a cap or a halt, or are crowded.
 	limited []*step
 	halted  Halt
+	paused  bool
 
 	actions fifo[Action]
 	ready   fifo[*task]
@@ -244,7 +245,7 @@ func (s *Scheduler) Next() (Action, bool) {
 		if s.admit() {
 			continue
 		}
-		if len(s.touchedPeers)+len(s.touchedPools) == 0 {
+		if s.paused || len(s.touchedPeers)+len(s.touchedPools) == 0 {
 			return Action{}, false
 		}
 		s.place()
@@ -271,8 +272,10 @@ func (s *Scheduler) Tick() {
 	for _, pl := range s.pools {
 		pl.forgetGone()
 		s.touchPool(pl)
-		s.reviewTurns(pl)
-		s.chaseStragglers(pl)
+		if !s.paused {
+			s.reviewTurns(pl)
+			s.chaseStragglers(pl)
+		}
 	}
 }
 

@@ -24,12 +24,12 @@ var update = flag.Bool("update", false, "rewrite the traces in testdata")
 //	journal TASK DIGEST PEER [wanted=1]                 Prepare will reuse this receipt
 //	join PEER [slots=N] [site=S] [invite=I] [submitter=1] [running=T] [speed=N] [stay=D] [most=N] [far=BYTES/S] [full=1]
 //	ok PEER TASK [DIGEST] [wanted=1] [inline=1] [took=D]
-//	start|yield|resume|final|return|fail|hinder|fault|copied|uncopied PEER TASK, missing PEER TASK PRODUCERS
+//	start|yield|resume|final|return|fail|hinder|fault|unfit|small|copied|uncopied PEER TASK, missing PEER TASK PRODUCERS
 //	save PEER TASK CHECKPOINT WORKED [inline=1], recover TASK CHECKPOINT WORKED MAKER HOLDER
 //	held|refused PEER TASK CHECKPOINT, stored|unstored TASK CHECKPOINT, lacks|timeout|suspend PEER TASK
 //	collected|uncollected TASK, gone|leave|silence|speak|busy|idle PEER
 //	load PEER SLOTS [room=N], invite PEER               what other jobs take of it, and a turn, for need 0
-//	wait DURATION, jump DURATION, expect true|false, status, left
+//	wait DURATION, jump DURATION, expect|pause true|false, status, left
 func TestScripts(t *testing.T) {
 	paths, err := filepath.Glob("testdata/*.txt")
 	if err != nil || len(paths) == 0 {
@@ -159,7 +159,7 @@ func (s *script) run(line string) {
 
 func (s *script) event() {
 	runEvents := map[string]func(PeerID, TaskID){
-		"start": s.Started, "return": s.Returned, "fail": s.Failed, "hinder": s.Hindered, "fault": s.Faulted, "unfit": s.Unfit,
+		"start": s.Started, "return": s.Returned, "fail": s.Failed, "hinder": s.Hindered, "fault": s.Faulted, "unfit": s.Unfit, "small": s.TooSmall,
 		"yield": s.Waiting, "resume": s.Resumed, "final": s.Final,
 		"lacks": s.CheckpointMissing, "timeout": s.TimedOut, "suspend": s.Suspended,
 		"save": func(p PeerID, t TaskID) {
@@ -213,6 +213,8 @@ func (s *script) event() {
 		s.SetLoad(s.peerAt(1), s.number(s.words[2]), rooms)
 	case "invite":
 		s.Invited(s.peerAt(1), 0)
+	case "pause":
+		s.Pause(s.words[1] == "true")
 	case "expect":
 		s.Expect(s.words[1] == "true")
 	case "jump":

@@ -36,7 +36,7 @@ func (s *Scheduler) chaseStragglers(pl *pool) {
 		for _, r := range st.peer.runs {
 			switch t := r.task; {
 			case !r.started && !r.replica && r.peer.others > 0 && st.excess() > 0: // rebalance sees to it
-			case s.poolOf(t) != pl, t.nests():
+			case s.poolOf(t) != pl, t.nests(), t.onLastRuns():
 			case r.replica:
 				if s.straggles(r) {
 					s.callForSpareReplica(t)

@@ -71,7 +71,7 @@ func (s *Scheduler) callForSpareReplica(t *task) {
 
 // lacking is how many more replicas the task needs if all of them agree.
 func (s *Scheduler) lacking(t *task) int {
-	if t.ballot == nil || t.state != queued && t.state != running {
+	if t.ballot == nil || t.onLastRuns() || t.state != queued && t.state != running {
 		return 0
 	}
 	lacking := s.stepOf(t).Verify - t.ballot.mostAlike() - len(t.runs)
@@ -144,7 +144,7 @@ func (s *Scheduler) draw(t *task) *peer {
 	for _, allowShunned := range []bool{false, true} {
 		for _, st := range s.poolOf(t).seats {
 			p := st.peer
-			if st.vacated || !p.takes() || t.heardFrom(p.Invite) || t.shuns(p) && !allowShunned || onlyFull && !p.FullSandbox {
+			if st.vacated || !p.takes() || t.heardFrom(p.Invite) || s.rulesOut(t, p) || t.shuns(p) && !allowShunned || onlyFull && !p.FullSandbox {
 				continue
 			}
 			if peers[p.Invite] == nil {

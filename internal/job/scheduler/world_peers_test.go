@@ -250,7 +250,7 @@ func (p *worker) assign(s spec, sources map[Digest][]PeerID, resume func(*worker
 func (p *worker) finish(j *job) {
 	p.jobs = without(p.jobs, j)
 	recipe := p.recipes[j.step]
-	if p.fails || recipe.broken && j.item == 0 || p.strict && recipe.refused && j.item%3 == 1 {
+	if p.fails || recipe.dooms(j.item) || p.strict && recipe.refused && j.item%3 == 1 {
 		if recipe.nests && !p.fails {
 			p.report(j.key, func(c *coordinator, t *planned) { c.Final(p.id, t.id) })
 		}

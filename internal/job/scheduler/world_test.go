@@ -30,11 +30,15 @@ type recipe struct {
 	gated, random, inline, wanted bool
 	// broken makes the step's first task fail everywhere.
 	broken bool
+	// hopeless makes all of its tasks but the first fail everywhere.
+	hopeless bool
 	// nests makes its tasks give up their slots now and then.
 	nests bool
 	// saves makes its tasks take checkpoints.
 	saves bool
 }
+
+func (r recipe) dooms(item int) bool { return r.broken && item == 0 || r.hopeless && item > 0 }
 
 // name is the same for every coordinator, which a task's number is not.
 type name struct{ step, item int }
@@ -72,9 +76,9 @@ type world struct {
 	met map[string]int
 	// honest has the key of every output that a run truly gave.
 	honest map[Digest]Digest
-	// deaf loses announcements until then.
-	deaf time.Duration
-	log  func(format string, args ...any)
+	// deaf loses announcements until then, and held keeps tasks from starting.
+	deaf, held time.Duration
+	log        func(format string, args ...any)
 }
 
 func digestOf(parts ...any) Digest { return sha256.Sum256(fmt.Append(nil, parts...)) }
@@ -120,6 +124,8 @@ type planned struct {
 	skipped  bool
 	// sentOn has the stream of each peer that was given the task.
 	sentOn []*link
+	// raced is set once it has had several runs at once.
+	raced bool
 	// collection numbers the latest fetch.
 	collection int
 	accounts   []*account
@@ -181,6 +187,7 @@ func (c *coordinator) plan(first int, opened *planned) {
 
 func (c *coordinator) step() {
 	c.Advance(c.world.now + c.skew)
+	c.Pause(c.world.now < c.held)
 	c.drain()
 	for _, p := range c.workers {
 		l := c.links[p.id]
@@ -255,11 +262,14 @@ func (c *coordinator) act(action Action, t *planned) {
 	case Prepare:
 		c.prepare(t)
 	case Assign:
+		if c.paused {
+			panic("a task was sent while the job is held")
+		}
 		s, sources := t.spec, map[Digest][]PeerID{}
 		for _, from := range c.reads[t.name] {
 			sources[c.byName[from].accepted.output] = c.Holders(c.byName[from].id)
 		}
-		t.sentOn = with(t.sentOn, c.links[to])
+		t.sentOn, t.raced = with(t.sentOn, c.links[to]), t.raced || len(c.Runners(t.id)) > 1
 		resume := c.startingPoint(t, action.Checkpoint)
 		c.send(to, func(p *worker) { p.assign(s, sources, resume) })
 	case Recall:
@@ -272,6 +282,7 @@ func (c *coordinator) act(action Action, t *planned) {
 		c.journal = append(c.journal, journalLine{receipt: accepted, holders: []PeerID{to}})
 	case Fail:
 		t.accepted, t.offered, t.failed = nil, nil, action.Cause
+		c.checkFailures(t)
 	case Skip:
 		t.skipped = true
 	case Void:
@@ -286,6 +297,25 @@ func (c *coordinator) act(action Action, t *planned) {
 		c.send(to, func(p *worker) { p.release(output) })
 	case CopyCheckpoint, CollectCheckpoint, ReleaseCheckpoint, Discard:
 		c.actOnCheckpoint(action, t)
+	}
+}
+
+// checkFailures holds a task to its retries and one trial. Only a strict sandbox, or a peer
+// that has failed what another could do, gains it more. Replicas and copies may fail side by side.
+func (c *coordinator) checkFailures(t *planned) {
+	r, tr := c.recipes[t.step], c.tasks[t.id].trouble
+	if tr == nil {
+		return
+	}
+	count, most := len(tr.failedOn)-len(tr.excused), r.Retries+2
+	if t.raced {
+		most += maxRuns - 1
+	}
+	if slices.ContainsFunc(tr.failedOn, func(p *peer) bool { return c.workers[p.id].fails || c.workers[p.id].strict && r.refused }) {
+		most += maxExcused
+	}
+	if count > most {
+		panic(fmt.Sprintf("task %d has failed %d times, with %d retries", t.id, count, r.Retries))
 	}
 }
 
