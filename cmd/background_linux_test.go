@@ -1,6 +1,7 @@
 package cmd_test
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -24,6 +25,8 @@ type process struct {
 	stdout, stderr transcript
 	ended          chan struct{}
 	err            error
+	// terminal is the far end of its pseudo-terminal.
+	terminal *os.File
 }
 
 // transcript can be read while it is written.
@@ -94,10 +97,15 @@ func screen(ts *testscript.TestScript, args []string) {
 	outside, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
 	ts.Check(err)
 	ts.Defer(func() { outside.Close() })
-	fd := int(outside.Fd())
-	ts.Check(unix.IoctlSetPointerInt(fd, unix.TIOCSPTLCK, 0))
-	ts.Check(unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Row: 24, Col: 100}))
-	number, err := unix.IoctlGetUint32(fd, unix.TIOCGPTN)
+	// Fd would make reads block, and so keep Close from hanging up.
+	raw, err := outside.SyscallConn()
+	ts.Check(err)
+	var number uint32
+	ts.Check(raw.Control(func(fd uintptr) {
+		number, err = unix.IoctlGetUint32(int(fd), unix.TIOCGPTN)
+		err = errors.Join(err, unix.IoctlSetPointerInt(int(fd), unix.TIOCSPTLCK, 0),
+			unix.IoctlSetWinsize(int(fd), unix.TIOCSWINSZ, &unix.Winsize{Row: 24, Col: 100}))
+	}))
 	ts.Check(err)
 	inside, err := os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
 	ts.Check(err)
@@ -105,8 +113,13 @@ func screen(ts *testscript.TestScript, args []string) {
 
 	p := newProcess(ts, args[1:])
 	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = inside, inside, inside
+	p.terminal, p.cmd.SysProcAttr = outside, &syscall.SysProcAttr{Setsid: true, Setctty: true}
 	// Reading fails once the other end is closed.
 	p.launch(ts, args[0], func() { _, _ = io.Copy(&p.stdout, outside) })
+}
+
+func hangUp(ts *testscript.TestScript, args []string) {
+	ts.Check(processOf(ts, args[0]).terminal.Close())
 }
 
 func says(ts *testscript.TestScript, args []string) {

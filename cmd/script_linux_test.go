@@ -8,6 +8,7 @@
 //	up NAME [FLAGS]            start a daemon in $HOMES/NAME; a new one joins "me" first
 //	start NAME PROGRAM ARGS    run it in the background
 //	screen NAME PROGRAM ARGS   the same, on a pseudo-terminal, which then counts as its stdout
+//	hangup NAME                close that terminal
 //	says NAME REGEXP           wait until it has printed that
 //	signal NAME INT|TERM|KILL  send it a signal
 //	ends NAME STATUS           wait for it, and take its stdout and stderr
@@ -69,6 +70,7 @@ func TestScripts(t *testing.T) {
 			"up":       plain(up),
 			"start":    plain(start),
 			"screen":   plain(screen),
+			"hangup":   plain(hangUp),
 			"says":     plain(says),
 			"signal":   plain(signal),
 			"ends":     plain(ends),

@@ -24,6 +24,8 @@ type Job struct {
 	// TimeZone is the one that tasks see unless their step sets TZ, written as a value
 	// of that variable. Empty means that of the submitting peer's process.
 	TimeZone string `cbor:"8,keyasint,omitzero"`
+	// Priority orders the job among its submitter's others. Higher goes first.
+	Priority int `cbor:"9,keyasint,omitzero"`
 }
 
 // Step is one command, run once or once for each item. Exactly one of Run,

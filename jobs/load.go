@@ -21,7 +21,7 @@ import (
 
 // A test holds the schemas to these.
 var (
-	jobKeys  = []string{"name", "vars", "scorer", "steps"}
+	jobKeys  = []string{"name", "vars", "scorer", "priority", "steps"}
 	stepKeys = []string{"name", "run", "call", "with", "wasm", "args", "in", "out", "each", "keep", "env",
 		"needs", "uses", "where", "network", "cpus", "memory", "timeout", "retries", "allow_failure", "copies", "verify",
 		"to", "from", "spawn", "gpus", "at_once", "software", "image", "checkpoint", "checkpoint_every"}
@@ -126,6 +126,11 @@ func (r *jobReader) read(root *yamlfile.Node, set map[string]string) {
 		case "scorer":
 			r.job.Scorer = r.Text(f.Value, f.Key)
 			r.check(f.Value.At, checkWord("scorer", r.job.Scorer))
+		case "priority":
+			var err error
+			if r.job.Priority, err = strconv.Atoi(strings.TrimSpace(r.Text(f.Value, f.Key))); err != nil {
+				r.Fail(f.Value.At, fmt.Sprintf("priority is %q", f.Value.Text), "give a whole number, such as 10 or -1")
+			}
 		case "steps":
 			steps = f.Value.Entries()
 		}

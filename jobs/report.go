@@ -87,6 +87,12 @@ type Summary struct {
 	Images map[string]string `json:"images,omitempty"`
 	// CancelledBy names the founder or admin that cancelled the job. It is empty if its submitter did.
 	CancelledBy string `json:"cancelled_by,omitempty"`
+	// Priority is [Job.Priority], or what it has been changed to.
+	Priority int `json:"priority,omitempty"`
+	// Held jobs start no more tasks.
+	Held bool `json:"held,omitempty"`
+	// Error says why the job failed, if no task's own failure is the cause. It may quote other machines.
+	Error string `json:"error,omitempty"`
 }
 
 // Report describes a job, running or ended.

@@ -29,6 +29,7 @@ paths:
         - {name: wait_for_peers, in: query, schema: {type: boolean}}
         - {name: keep_order, in: query, schema: {type: boolean}}
         - {name: tag, in: query, schema: {type: boolean}}
+        - {name: priority, in: query, schema: {type: integer}}
       requestBody: &job {$ref: "#/components/requestBodies/Job"}
       responses:
         "200": {description: The job., content: {application/json: {schema: {$ref: "#/components/schemas/Summary"}}}}
@@ -68,6 +69,23 @@ paths:
     post: {summary: Lets an open job end once its tasks have., parameters: [*id], responses: *done}
   /v1/jobs/{id}/cancel:
     post: {summary: Stops a job on every peer., x-page: true, parameters: [*id], responses: *done}
+  /v1/jobs/{id}/hold:
+    post:
+      summary: Has a job start no more tasks. Those that run go on.
+      x-page: true
+      parameters: [*id]
+      responses: &steered
+        "200": {description: The job., content: {application/json: {schema: {$ref: "#/components/schemas/Steered"}}}}
+        default: *error
+  /v1/jobs/{id}/release:
+    post: {summary: Lets a held job go on., x-page: true, parameters: [*id], responses: *steered}
+  /v1/jobs/{id}/priority:
+    post:
+      summary: Orders a job among the others from this home. Higher goes first.
+      x-page: true
+      parameters: [*id]
+      requestBody: {content: {application/json: {schema: {type: object, required: [priority], properties: {priority: {type: integer}}}}}}
+      responses: *steered
   /v1/jobs/{id}/why:
     get:
       summary: Explains why tasks wait.
@@ -329,6 +347,14 @@ components:
         keepers: &texts {type: array, items: {type: string}}
         images: {description: "The digest of each image, by the name that steps give it.", type: object, additionalProperties: {type: string}}
         cancelled_by: {type: string, description: "The founder or admin that cancelled it, if its submitter did not."}
+        priority: {type: integer}
+        held: {type: boolean, description: "It starts no more tasks. Its state is running while some still do, and then waiting."}
+        error: {type: string, description: "Why it failed, if no task's own failure is the cause."}
+    Steered:
+      allOf: [{$ref: "#/components/schemas/Summary"}]
+      type: object
+      properties:
+        untold: {type: array, items: {type: string}, description: The keepers that could not be told.}
     JobStatus:
       allOf: [{$ref: "#/components/schemas/Summary"}]
       type: object
@@ -337,7 +363,6 @@ components:
         coordinator: {type: string}
         steps: {type: array, items: {$ref: "#/components/schemas/StepProgress"}}
         after: {type: object, additionalProperties: *texts, description: The steps that each step follows.}
-        error: {type: string, description: Why the job ended before its tasks did.}
         open: {type: boolean}
         delivered: {type: boolean}
         cancelled: {type: integer, description: How many tasks were given up.}

@@ -58,7 +58,8 @@ func listAllJobs(ctx context.Context, env *session.Env, conn *session.Session, a
 	}
 	rows := [][]string{{"ID", "NAME", "SUBMITTER", "STATE", "TASKS"}}
 	for _, j := range list {
-		rows = append(rows, []string{j.ID, j.Name, j.Submitter, string(j.State), j.tasks()})
+		state := stateOf(jobs.Summary{State: j.State, Held: j.Summary != nil && j.Held})
+		rows = append(rows, []string{j.ID, j.Name, j.Submitter, state, j.tasks()})
 	}
 	return env.Table(rows)
 }

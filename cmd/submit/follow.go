@@ -9,6 +9,7 @@ import (
 
 	"github.com/moyai-net/moyai/internal/api/server"
 	"github.com/moyai-net/moyai/internal/cli/session"
+	"github.com/moyai-net/moyai/internal/cli/terminal"
 	"github.com/moyai-net/moyai/internal/job/registry"
 	"github.com/moyai-net/moyai/jobs"
 	"github.com/moyai-net/moyai/node"
@@ -35,7 +36,16 @@ type follower struct {
 func (f *follower) follow(ctx context.Context, conn *session.Session, id string) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	stdout := &haltingWriter{w: f.env.Terminal, halt: stop}
+	// Leaving ends the following and not the job, whose output then stays for submit wait.
+	staying, leave := context.WithCancel(context.WithoutCancel(ctx))
+	defer leave()
+	stdout := &haltingWriter{w: f.env.Terminal, halt: func() {
+		if f.owner && f.env.HungUp() {
+			leave()
+		} else {
+			stop()
+		}
+	}}
 	progress := f.env.Progress()
 	voice := voice{env: f.env, job: id, spec: f.spec, throwAway: f.throwAway}
 	following := registry.Following{Deliver: true, Quiet: f.ended == nil, Watcher: jobs.Watcher{
@@ -50,7 +60,7 @@ func (f *follower) follow(ctx context.Context, conn *session.Session, id string)
 	wait := conn.Follow
 	if f.owner {
 		wait = func(ctx context.Context, id string, following registry.Following) (*registry.Status, error) {
-			return waitOrCancel(ctx, f.env, conn, id, following)
+			return waitOrCancel(ctx, staying, f.env, conn, id, following)
 		}
 	}
 	status, err := wait(ctx, id, following)
@@ -62,7 +72,13 @@ func (f *follower) follow(ctx context.Context, conn *session.Session, id string)
 	if status != nil {
 		reportErr = f.report.write(ctx, conn, status)
 	}
+	if errors.Is(stdout.err, terminal.ErrStalled) {
+		f.env.Warn("stdout is not being read, so the rest of it is left out")
+		stdout.err = nil
+	}
 	switch {
+	case stdout.err != nil && f.env.HungUp():
+		return fmt.Errorf("%w, and the job is not cancelled; return to it with: submit wait %s", session.ErrHungUp, id)
 	case stdout.err != nil:
 		return stdout.err
 	case errors.Is(err, server.ErrStopped), errors.Is(err, node.ErrClosed):
@@ -77,10 +93,10 @@ func (f *follower) follow(ctx context.Context, conn *session.Session, id string)
 	return errors.Join(withAdvice(f.spec, err), reportErr)
 }
 
-// waitOrCancel cancels the job when ctx ends, and still waits for it, so that
+// waitOrCancel cancels the job when ctx ends, and waits for it while staying lasts, so that
 // its finished results are written.
-func waitOrCancel(ctx context.Context, env *session.Env, conn *session.Session, id string, following registry.Following) (*registry.Status, error) {
-	waiting, stopWaiting := context.WithCancel(context.WithoutCancel(ctx))
+func waitOrCancel(ctx, staying context.Context, env *session.Env, conn *session.Session, id string, following registry.Following) (*registry.Status, error) {
+	waiting, stopWaiting := context.WithCancel(staying)
 	var cancelling sync.WaitGroup
 	defer cancelling.Wait()
 	defer stopWaiting()

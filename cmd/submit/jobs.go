@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/moyai-net/moyai/internal/api/client"
 	"github.com/moyai-net/moyai/internal/cli/session"
 	"github.com/moyai-net/moyai/internal/cli/terminal"
+	"github.com/moyai-net/moyai/jobs"
 )
 
 func jobsCommand(env *session.Env) *cobra.Command {
@@ -48,9 +50,31 @@ func listJobs(ctx context.Context, env *session.Env, conn *session.Session, asJS
 	}
 	rows := [][]string{{"ID", "NAME", "STATE", "SUBMITTED", "TIME", "FOLDER"}}
 	for _, job := range list {
-		rows = append(rows, []string{job.ID, job.Name, string(job.State), terminal.Time(job.Submitted), terminal.Duration(elapsed(job)), job.Dir})
+		row := []string{job.ID, job.Name, stateOf(job), terminal.Time(job.Submitted), terminal.Duration(elapsed(job)), job.Dir}
+		if note := noteOn(job); note != "" {
+			row, rows[0] = append(row, note), append(rows[0][:len(row)], "NOTE")
+		} else {
+			row = append(row, "")
+		}
+		rows = append(rows, row)
 	}
 	return env.Table(rows)
+}
+
+// noteOn gives a job's priority, and the start of why it failed.
+func noteOn(job jobs.Summary) string {
+	var notes []string
+	if job.Priority != 0 {
+		notes = append(notes, fmt.Sprintf("priority %d", job.Priority))
+	}
+	for line := range strings.Lines(job.Error) {
+		notes = append(notes, strings.TrimSpace(line))
+	}
+	const most = 4
+	if len(notes) > most {
+		notes = append(notes[:most], "...")
+	}
+	return strings.Join(notes, "; ")
 }
 
 // aboutJob makes a subcommand take a job as its first argument, and gives it a session. Its Use may name more.

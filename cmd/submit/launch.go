@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
+	"strconv"
 
 	"github.com/spf13/cobra"
 
@@ -23,12 +24,13 @@ const maxLocalPeers = 64
 // launch holds the flags that run, each and call share.
 type launch struct {
 	follower
-	options registry.Options
-	vars    map[string]string
-	scorer  string
-	dryRun  bool
-	local   int
-	offers  []string
+	options  registry.Options
+	vars     map[string]string
+	scorer   string
+	priority *int
+	dryRun   bool
+	local    int
+	offers   []string
 }
 
 func newLaunch(env *session.Env) *launch { return &launch{follower: follower{env: env, owner: true}} }
@@ -48,6 +50,13 @@ func (l *launch) addFlags(cmd *cobra.Command, resultsByDefault string) {
 	f.BoolVar(&l.options.Detach, "detach", false, "hand the job to other members, print its ID and exit (default: wait)")
 	f.BoolVar(&l.options.WaitForPeers, "wait-for-peers", false, "wait even if no known peer could run a step (default: exit 3)")
 	f.StringVar(&l.scorer, "scorer", "", "the `NAME` by which peers score themselves: soonest, steadiest or roomiest (default: as the job has it, or soonest)")
+	f.Var(flagvalue.Func("N", func(text string) error {
+		priority, err := strconv.Atoi(text)
+		if l.priority = &priority; err != nil {
+			return errors.New("give a whole number, such as 10 or -1")
+		}
+		return nil
+	}), "priority", "among your own jobs, the higher goes first (default: as the job has it, or 0)")
 	f.BoolVar(&l.dryRun, "dry-run", false, "print the plan, with --resume also what is cached, and run nothing (default: run)")
 	f.Var(flagvalue.Count(&l.local, 1, maxLocalPeers), "local", "run on this many throw-away peers on this machine (default: the home's network)")
 	f.Var(flagvalue.Func("FILE_OR_DIR", func(path string) error {
@@ -87,6 +96,7 @@ func (l *launch) start(ctx context.Context, job *jobs.Job) (err error) {
 		return err
 	}
 	job.Scorer, job.SearchPaths, job.TimeZone = cmp.Or(l.scorer, job.Scorer), searchPaths(), zone.Setting()
+	job.Priority = *cmp.Or(l.priority, &job.Priority)
 	if err := job.Validate(); err != nil {
 		return err
 	}
@@ -109,6 +119,9 @@ func (l *launch) start(ctx context.Context, job *jobs.Job) (err error) {
 		return withAdvice(job, l.detach(ctx, conn, job))
 	case conn.Alone:
 		l.env.Say("no network of other peers yet: running on this machine")
+	}
+	if !conn.ShortLived {
+		l.env.OutliveTerminal()
 	}
 	submitted, err := l.submit(ctx, conn, job)
 	if err != nil {

@@ -23,6 +23,6 @@ peer can run the job, and 130 if interrupted.`,
   submit run pipeline.yaml --local 3`,
 	},
 		runCommand, eachCommand, callCommand, functionsCommand, putCommand, getCommand, unpinCommand,
-		jobsCommand, statusCommand, logsCommand, debugCommand, whyCommand, waitCommand, cancelCommand,
+		jobsCommand, statusCommand, logsCommand, debugCommand, whyCommand, waitCommand, cancelCommand, priorityCommand, holdCommand, releaseCommand,
 	))
 }

@@ -45,6 +45,12 @@ func statusCommand(env *session.Env) *cobra.Command {
 }
 
 func showJob(env *session.Env, status *registry.Status, text string) error {
+	if status.Error != "" {
+		text += "\n" + terminal.Indent("  ", status.Error)
+	}
+	if !status.Ended.IsZero() && !status.Delivered && status.Dir != "" && totalOf(status).Done > 0 {
+		text += "\n  its results are not all written yet; collect them with: submit wait " + status.ID
+	}
 	if len(status.Keepers) > 0 {
 		text += "\n  coordinated by " + terminal.Clean(status.Coordinator) + ", held by " + terminal.Few(status.Keepers, shortList)
 	}

@@ -101,7 +101,7 @@ func totalOf(s *registry.Status) jobs.StepProgress {
 }
 
 func headline(s *registry.Status) string {
-	state := string(s.State)
+	state := stateOf(s.Summary)
 	if s.State == jobs.Cancelled && s.CancelledBy != "" {
 		state += " by " + terminal.Clean(s.CancelledBy)
 	}
@@ -112,7 +112,17 @@ func headline(s *registry.Status) string {
 	if len(s.Peers) > 0 {
 		text += ", on " + terminal.Few(s.Peers, shortList)
 	}
+	if s.Priority != 0 {
+		text += fmt.Sprintf("; priority %d", s.Priority)
+	}
 	return text
+}
+
+func stateOf(job jobs.Summary) string {
+	if job.Held && (job.State == jobs.Waiting || job.State == jobs.Running) {
+		return "held"
+	}
+	return string(job.State)
 }
 
 // took leaves out the time that a detached job's results waited to be collected.

@@ -27,6 +27,9 @@ status is the job's. Ctrl-C ends only the waiting.`,
 		if err != nil {
 			return err
 		}
+		if status.Held && conn.ShortLived {
+			env.Warn("no daemon runs here, so end this command with Ctrl-C before you release the job")
+		}
 		return f.follow(ctx, conn, status.ID)
 	})
 	f.report.addFlag(cmd.Flags())

@@ -27,10 +27,19 @@ func whyCommand(env *session.Env) *cobra.Command {
 			return err
 		case asJSON:
 			return terminal.JSONList(env.Terminal, holds)
-		case len(holds) == 0:
-			return env.Println("no task is waiting")
 		}
-		return env.Table(holdRows(holds))
+		status, err := conn.Status(ctx, job)
+		if err != nil {
+			return err
+		}
+		var rows [][]string
+		if status.Held || status.Priority != 0 && status.Ended.IsZero() {
+			rows = append(rows, []string{fmt.Sprintf("the job is %s, and has priority %d", stateOf(status.Summary), status.Priority)})
+		}
+		if len(holds) == 0 {
+			rows = append(rows, []string{"no task is waiting"})
+		}
+		return env.Table(append(rows, holdRows(holds)...))
 	})
 	session.JSONFlag(cmd, &asJSON)
 	return cmd

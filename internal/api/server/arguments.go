@@ -139,9 +139,12 @@ func readJob(body []byte, mediaType string) (job *jobs.Job, err error) {
 			return err
 		}
 		// An open job may start with no steps, and Parse reads no further then.
-		var head struct{ Name, Scorer string }
+		var head struct {
+			Name, Scorer string
+			Priority     int
+		}
 		err = yaml.Unmarshal(text, &head)
-		job.Name, job.Scorer = head.Name, head.Scorer
+		job.Name, job.Scorer, job.Priority = head.Name, head.Scorer, head.Priority
 		return err
 	}
 	switch {

@@ -26,6 +26,8 @@ type (
 		WaitForPeers bool     `json:"wait_for_peers"`
 		KeepOrder    bool     `json:"keep_order"`
 		Tag          bool     `json:"tag"`
+		// Priority takes the place of the job's own.
+		Priority *int `json:"priority"`
 	}
 	Addition struct {
 		Ref
@@ -136,7 +138,9 @@ func submitTo[Out any](ctx context.Context, take func(context.Context, *jobs.Job
 	if err := cmp.Or(absolute("dir", s.Dir), absolute("results_dir", cmp.Or(s.ResultsDir, s.Dir))); err != nil {
 		return out, err
 	}
-	s.Job.Dir = s.Dir
+	if s.Job.Dir = s.Dir; s.Priority != nil {
+		s.Job.Priority = *s.Priority
+	}
 	return take(ctx, s.Job, registry.Options{Redo: s.Redo, Open: s.Open, Options: jobs.Options{Dir: s.ResultsDir, KeepAll: s.KeepAll,
 		Resume: s.Resume, Detach: s.Detach, WaitForPeers: s.WaitForPeers, KeepOrder: s.KeepOrder, Tag: s.Tag}})
 }

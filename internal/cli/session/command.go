@@ -21,14 +21,18 @@ import (
 	"github.com/moyai-net/moyai/node"
 )
 
-// Exit statuses. The last two are those that a shell reports for SIGINT and SIGPIPE.
+// Exit statuses. The last three are those that a shell reports for SIGHUP, SIGINT and SIGPIPE.
 const (
 	exitFailed      = 1
 	exitUsage       = 2
 	exitNoPeer      = 3
+	exitHungUp      = 129
 	exitInterrupted = 130
 	exitClosedPipe  = 141
 )
+
+// ErrHungUp means that a command has stopped following a job, since its output has nowhere to go.
+var ErrHungUp = errors.New("the terminal has gone")
 
 // UsageError is a mistake in what the user typed.
 type UsageError struct{ error }
@@ -62,7 +66,7 @@ func Main(root *cobra.Command, subcommands ...func(*Env) *cobra.Command) int {
 	parsed := false
 	root.PersistentPreRun = func(*cobra.Command, []string) { parsed = true }
 
-	ctx := interruptible()
+	ctx := env.interruptible()
 	cmd, err := root.ExecuteContextC(ctx)
 	if err != nil && !parsed {
 		err = Usage("%w\n  see %s --help", err, cmd.CommandPath())
@@ -87,6 +91,8 @@ func exitStatus(err error) int {
 	switch {
 	case err == nil:
 		return 0
+	case errors.Is(err, ErrHungUp):
+		return exitHungUp
 	case terminal.IsClosedPipe(err):
 		return exitClosedPipe
 	case errors.Is(err, context.Canceled), errors.Is(err, jobs.ErrCancelled):
@@ -101,7 +107,7 @@ func exitStatus(err error) int {
 	return exitFailed
 }
 
-func interruptible() context.Context {
+func (e *Env) interruptible() context.Context {
 	// With SIGPIPE caught, a write to a closed stdout fails instead of ending
 	// the process, which must first cancel its job.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
@@ -112,8 +118,11 @@ func interruptible() context.Context {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	go func() {
-		<-signals
+		for <-signals == syscall.SIGHUP && e.outlives.Load() {
+			e.hungUp.Store(true)
+		}
 		cancel()
+		e.Interrupt()
 		// A closing terminal and its shell each send a hang-up.
 		for <-signals == syscall.SIGHUP {
 		}
@@ -121,6 +130,12 @@ func interruptible() context.Context {
 	}()
 	return ctx
 }
+
+// OutliveTerminal makes a hang-up no interruption.
+func (e *Env) OutliveTerminal() { e.outlives.Store(true) }
+
+// HungUp reports whether the command has outlived its terminal. A write can fail before the signal has come.
+func (e *Env) HungUp() bool { return e.outlives.Load() && (e.hungUp.Load() || e.Gone()) }
 
 // Args accepts the arguments that a command's usage line names, and says which is missing.
 func Args(required ...string) cobra.PositionalArgs {

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -34,7 +35,8 @@ const (
 // Env is what a subcommand runs in: a terminal and a home.
 type Env struct {
 	*terminal.Terminal
-	homeFlag string
+	homeFlag         string
+	outlives, hungUp atomic.Bool
 }
 
 func (e *Env) addFlags(flags *pflag.FlagSet) {

@@ -73,7 +73,9 @@ func (b *bars) show(steps []jobs.StepProgress) {
 	for _, step := range steps {
 		bar, ok := b.byStep[step.Name]
 		if !ok {
-			bar = b.add(step)
+			if bar = b.add(step); bar == nil {
+				return
+			}
 		}
 		bar.step.Store(&step)
 		bar.SetTotal(int64(step.Total), false)
@@ -81,12 +83,16 @@ func (b *bars) show(steps []jobs.StepProgress) {
 	}
 }
 
+// add returns nil once the terminal has gone.
 func (b *bars) add(step jobs.StepProgress) *bar {
 	added := new(bar)
 	added.step.Store(&step)
-	added.Bar = b.container.AddBar(0, mpb.BarWidth(barWidth),
+	drawn, err := b.container.Add(0, mpb.BarStyle().Build(), mpb.BarWidth(barWidth),
 		mpb.PrependDecorators(decor.Name(Clean(step.Name), decor.WCSyncWidthR)),
 		mpb.AppendDecorators(decor.Any(func(decor.Statistics) string { return Counts(*added.step.Load()) })))
-	b.byStep[step.Name] = added
+	if err != nil {
+		return nil
+	}
+	added.Bar, b.byStep[step.Name] = drawn, added
 	return added
 }

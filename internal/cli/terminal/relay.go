@@ -12,7 +12,7 @@ type Relay struct {
 
 // Relay must not be used while progress is shown.
 func (t *Terminal) Relay() *Relay {
-	r := &Relay{w: t.stderr, clean: cleanWriter{w: t.stderr}}
+	r := &Relay{w: t.err, clean: cleanWriter{w: t.stderr}}
 	if IsTerminal(t.stderr) {
 		r.w = &r.clean
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"text/tabwriter"
@@ -17,6 +18,11 @@ import (
 // Terminal is a command's stdout and stderr. It is safe for concurrent use.
 type Terminal struct {
 	stdout, stderr *os.File
+	// out and err lead to the two files, and give up on a stalled pipe once interrupted is closed.
+	out, err    io.Writer
+	interrupted chan struct{}
+	// screens are those of the two that were a terminal at the start.
+	screens []*os.File
 	// stdoutIsScreen is false when a file or a program gets stdout, byte for byte.
 	stdoutIsScreen bool
 	// canDraw is true when progress bars can have the bottom of the screen.
@@ -33,7 +39,8 @@ type Terminal struct {
 
 // New looks at where the two files lead.
 func New(stdout, stderr *os.File) *Terminal {
-	smart := IsTerminal(stderr) && os.Getenv("TERM") != "dumb"
+	stderrIsScreen := IsTerminal(stderr)
+	smart := stderrIsScreen && os.Getenv("TERM") != "dumb"
 	t := &Terminal{
 		stdout: stdout, stderr: stderr,
 		stdoutIsScreen: IsTerminal(stdout),
@@ -41,8 +48,20 @@ func New(stdout, stderr *os.File) *Terminal {
 		canDraw: smart && !isPipe(stdout),
 		colour:  smart && os.Getenv("NO_COLOR") == "" && enableColour(stderr),
 	}
-	t.cleanOut.w = stdout
+	t.cleanOut.w, t.interrupted = stdout, make(chan struct{})
+	t.out, t.err = unlessStalled(stdout, t.interrupted), unlessStalled(stderr, t.interrupted)
+	if t.stdoutIsScreen {
+		t.screens = append(t.screens, stdout)
+	}
+	if stderrIsScreen {
+		t.screens = append(t.screens, stderr)
+	}
 	return t
+}
+
+// Gone reports whether the user's terminal has been closed.
+func (t *Terminal) Gone() bool {
+	return slices.ContainsFunc(t.screens, func(f *os.File) bool { return !IsTerminal(f) })
 }
 
 // IsTerminal reports whether a person is at the other end of a file.
@@ -56,7 +75,7 @@ func isPipe(f *os.File) bool {
 // Write writes to stdout.
 func (t *Terminal) Write(p []byte) (int, error) {
 	if !t.stdoutIsScreen {
-		return t.stdout.Write(p)
+		return t.out.Write(p)
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -131,7 +150,7 @@ func (t *Terminal) message(colour, text string) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	var w io.Writer = t.stderr
+	w := t.err
 	if t.bars != nil {
 		w = t.bars.container
 	} else if t.midLine {

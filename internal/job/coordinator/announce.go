@@ -41,8 +41,11 @@ const (
 type search struct {
 	task.Announcement
 	functions []string
-	// takers has, for each need, the invites of all peers that have met it.
-	takers []map[string]struct{}
+	// takers has, for each need, all peers that have met it.
+	takers []map[*executor]struct{}
+	// outvoted is set once a peer has been, and turnedDown has the open tasks that one could not run.
+	outvoted   bool
+	turnedDown []*taskState
 
 	next, nextSolicit time.Time
 	// answered is set once the first offers are in.
@@ -57,7 +60,7 @@ func (s *search) add(need task.Need) {
 	if !slices.Contains(s.functions, need.Function) {
 		s.functions = append(s.functions, need.Function)
 	}
-	s.takers = append(s.takers, map[string]struct{}{})
+	s.takers = append(s.takers, map[*executor]struct{}{})
 	s.soon()
 }
 
@@ -97,7 +100,7 @@ func (c *Coordinator) announce() {
 	}
 	waiting := !c.search.viable()
 	for _, counts := range c.scheduler.Counts() {
-		waiting = waiting || counts.Queued > 0
+		waiting = waiting || counts.Queued > 0 && !c.job.Steering.Held
 	}
 	switch {
 	case !c.search.answered:
@@ -172,7 +175,7 @@ func (c *Coordinator) reviewOffers() {
 		c.addFirstNodes()
 		c.noteFewCopies()
 	}
-	c.search.unserved = slices.DeleteFunc(c.search.unserved, func(step int) bool { return c.shortage(step) == "" })
+	c.search.unserved = slices.DeleteFunc(c.search.unserved, func(step int) bool { return c.shortage(step, nil) == "" })
 	if c.search.viable() {
 		select {
 		case <-c.viable:
@@ -221,16 +224,4 @@ func (c *Coordinator) served(need int) bool {
 		}
 	}
 	return false
-}
-
-// shortage says which peers a step has never had, or is empty.
-func (c *Coordinator) shortage(index int) string {
-	step, takers := c.steps[index], len(c.search.takers[c.plan.NeedOf(index)])
-	switch {
-	case takers == 0:
-		return "has no peer that can run it"
-	case takers < step.Verify:
-		return fmt.Sprintf("has verify: %d, and needs that many peers that joined with different invites; it has %d", step.Verify, takers)
-	}
-	return ""
 }

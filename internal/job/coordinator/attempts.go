@@ -23,6 +23,8 @@ import (
 type run struct {
 	// started is zero until the executor has said so.
 	started time.Time
+	// suspended is set while the owner of its peer keeps it stopped.
+	suspended bool
 	// from is the checkpoint that it was sent, and resumed the work in that.
 	from    *checkpoint
 	resumed time.Duration
@@ -169,6 +171,9 @@ func (c *Coordinator) receiveFailure(t *taskState, e *executor, r *run, a *attem
 	if r != nil && r.from != nil {
 		from, t.saves.failedOn = r.from, r.from
 	}
+	if failure.Fault == task.PeerFault || failure.Fault == task.UnfitFault {
+		c.noteUnable(t, e, failure.Reason)
+	}
 	switch failure.Fault {
 	case task.TaskFault:
 		switch {
@@ -186,7 +191,11 @@ func (c *Coordinator) receiveFailure(t *taskState, e *executor, r *run, a *attem
 			c.scheduler.Missing(e.number, t.id, producers)
 		}
 	case task.UnfitFault:
-		c.scheduler.Unfit(e.number, t.id)
+		if failure.TooSmall {
+			c.scheduler.TooSmall(e.number, t.id)
+		} else {
+			c.scheduler.Unfit(e.number, t.id)
+		}
 	default:
 		c.scheduler.Faulted(e.number, t.id)
 	}
@@ -238,6 +247,33 @@ func bulkOf(receipt task.Receipt) []task.File {
 		bulk = append(bulk, receipt.Stdout)
 	}
 	return bulk
+}
+
+func (c *Coordinator) takeSuspended(e *executor, keys []task.Key) {
+	for _, r := range e.runs {
+		r.suspended = false
+	}
+	for _, key := range keys {
+		if r := e.runs[c.keys.tasks[key]]; r != nil {
+			r.suspended = e.busy != ""
+		}
+	}
+}
+
+// suspendedOn returns the first peer of a task that has started, if it runs on none of them just now.
+func (c *Coordinator) suspendedOn(t *taskState) (first *executor) {
+	if c.scheduler.Phase(t.id) != scheduler.Running {
+		return nil
+	}
+	for _, number := range c.scheduler.Runners(t.id) {
+		e := c.executors.byNumber[number]
+		if r := e.runs[t]; r != nil && r.suspended {
+			first = cmp.Or(first, e)
+		} else if r != nil && !r.started.IsZero() {
+			return nil
+		}
+	}
+	return first
 }
 
 func (c *Coordinator) endRuns(e *executor, how string) {

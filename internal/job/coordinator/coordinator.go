@@ -56,8 +56,8 @@ type Job struct {
 	// Scorer is empty for the default.
 	Scorer string
 	Zone   zone.Zone
-	// Priority is the first value for [Coordinator.SetPriority].
-	Priority int
+	// Steering is the first value for [Coordinator.Steer].
+	Steering journal.Steering
 	// Continued is set if an earlier coordinator may have left tasks running.
 	Continued bool
 	// Patient waits even if no peer could ever run a step.
@@ -127,6 +127,7 @@ type Coordinator struct {
 	learning  int
 	heartbeat time.Time
 	stall     stall
+	pace      pace
 	// builds is by need.
 	builds  map[int]*builds
 	caveats []string
@@ -245,6 +246,9 @@ func (c *Coordinator) run() {
 	defer ticker.Stop()
 
 	c.scheduler.Expect(true)
+	if c.job.Steering.Held && !c.job.Finished {
+		c.applyHold()
+	}
 	if c.job.Continued {
 		c.addFirstNodes()
 	} else if !c.job.Receipts.resuming() {
@@ -285,6 +289,7 @@ func (c *Coordinator) tick() {
 		c.renewLeases()
 		c.scheduler.Tick()
 		c.reviewOffers()
+		c.refuseStranded()
 		c.announce()
 		c.peek()
 		c.tellOfShipments()

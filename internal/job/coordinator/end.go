@@ -59,6 +59,9 @@ func (c *Coordinator) conclude() {
 			if state == jobs.Failed && outcome.State == jobs.Done && c.scheduler.Halted().Succeeded == 0 {
 				outcome.State = jobs.Failed
 			}
+			if t.noPeer && outcome.State == jobs.Failed && outcome.Reason == "" {
+				outcome.NoPeer, outcome.Reason = true, t.problem
+			}
 		}
 		if a := c.outcomeOf(t); a != nil && t.printedHere && c.stepOf(t).To == "" && !a.receipt.Stdout.Inline() {
 			c.yield = append(c.yield, a.receipt.Stdout.Entry)

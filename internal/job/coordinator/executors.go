@@ -163,7 +163,7 @@ func (c *Coordinator) join(id peer.ID, offer task.Offer, s *session) *executor {
 	if c.job.Zone.Name != "" && e.features.Has(task.FeatureZone) {
 		e.send(task.Down{Zone: &c.job.Zone})
 	}
-	if priority := c.job.Priority; priority != 0 {
+	if priority := c.job.Steering.Priority; priority != 0 {
 		e.send(task.Down{Priority: &priority})
 	}
 	if rest := c.plan.Needs()[len(c.search.Needs):]; len(rest) > 0 {
@@ -218,7 +218,7 @@ func (c *Coordinator) takeVerdicts(e *executor, verdicts []task.Verdict) {
 	for need := first; need < len(e.verdicts); need++ {
 		if e.meets(need) {
 			c.scheduler.MeetsUpTo(e.number, need, e.verdicts[need].AtOnce)
-			c.search.takers[need][e.invite] = struct{}{}
+			c.search.takers[need][e] = struct{}{}
 		}
 	}
 	c.takeLoad(e, e.load)
@@ -232,6 +232,7 @@ func (c *Coordinator) hear(e *executor, s *session, message task.Up) {
 	c.scheduler.Heard(e.number)
 	if message.Busy != nil {
 		e.busy = remark(*message.Busy)
+		c.takeSuspended(e, message.Suspended)
 		c.scheduler.SetBusy(e.number, e.busy != "")
 	}
 	if len(message.Verdicts) > 0 {

@@ -36,6 +36,8 @@ type View struct {
 	Ended    []Ended
 	Notices  []string
 	Progress []jobs.StepProgress
+	// Running is false while the job waits.
+	Running bool
 	// Steps are the names that [journal.Place.Step] indexes.
 	Steps []string
 	// Outcome is set once the job has ended. Closed is set once nothing more
@@ -96,9 +98,9 @@ func (f *Feed) notice(text string) {
 	})
 }
 
-func (f *Feed) setProgress(progress []jobs.StepProgress) {
-	if view, _ := f.View(); !slices.Equal(view.Progress, progress) {
-		f.update(func(v *View) { v.Progress = progress })
+func (f *Feed) setProgress(progress []jobs.StepProgress, running bool) {
+	if view, _ := f.View(); view.Running != running || !slices.Equal(view.Progress, progress) {
+		f.update(func(v *View) { v.Progress, v.Running = progress, running })
 	}
 }
 

@@ -12,18 +12,6 @@ import (
 // maxOthers bounds what a peer may claim that other jobs ask of it.
 const maxOthers = 1 << 20
 
-const onItsWay = "is on a peer, fetching its inputs or waiting for a slot"
-
-// SetPriority orders the job among its submitter's other jobs, on every peer. Higher goes first, and no running task is stopped.
-func (c *Coordinator) SetPriority(priority int) {
-	c.post(func() {
-		c.job.Priority = priority
-		for e := range c.executors.connected {
-			e.send(task.Down{Priority: &priority})
-		}
-	})
-}
-
 // takeLoad follows the executor's verdicts too, since the scheduler drops what it hears of a need that is not yet met.
 func (c *Coordinator) takeLoad(e *executor, load task.Load) {
 	load.Slots, load.Short = min(max(load.Slots, 0), maxOthers), slices.Clone(load.Short[:min(len(load.Short), task.MaxShortages)])
@@ -76,14 +64,15 @@ func (c *Coordinator) lackOf(e *executor, need int) string {
 	return lack
 }
 
-// waitOnPeer says why a task that was sent has not started.
-func (c *Coordinator) waitOnPeer(t *taskState) string {
-	if runners := c.scheduler.Runners(t.id); len(runners) > 0 {
-		if e := c.executors.byNumber[runners[0]]; e.load.Slots > 0 || len(e.load.Short) > 0 {
-			if lack := c.lackOf(e, c.plan.NeedOf(t.step)); lack != "" {
-				return fmt.Sprintf("waits on %s, which %s", e.name, lack)
-			}
-		}
+// waitOnPeer says why a task that was sent has not started, and whether another job is in its way.
+func (c *Coordinator) waitOnPeer(t *taskState) (reason string, behindOthers bool) {
+	runners := c.scheduler.Runners(t.id)
+	if len(runners) == 0 {
+		return "waits for a peer", false
 	}
-	return onItsWay
+	e := c.executors.byNumber[runners[0]]
+	if lack := c.lackOf(e, c.plan.NeedOf(t.step)); lack != "" {
+		return fmt.Sprintf("waits on %s, which %s", e.name, lack), e.load.Slots > 0 || len(e.load.Short) > 0
+	}
+	return fmt.Sprintf("is on %s, fetching its inputs or about to start", e.name), false
 }

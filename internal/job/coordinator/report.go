@@ -67,9 +67,9 @@ func (c *Coordinator) status() *journal.Outcome {
 			report.Started, report.Seconds = a.started, a.receipt.Wall.Seconds()
 		}
 		outcome.Totals.Add(report)
-		if phase := c.scheduler.Phase(t.id); phase == scheduler.Sent || phase == scheduler.Running || phase == scheduler.Copying {
-			outcome.State = jobs.Running
-		}
+	}
+	if c.runsTasks(outcome.Steps) {
+		outcome.State = jobs.Running
 	}
 	return outcome
 }
@@ -108,7 +108,7 @@ func (c *Coordinator) stateOf(t *taskState) jobs.State {
 		return jobs.Skipped
 	case c.ending != nil:
 		return jobs.Cancelled
-	case phase == scheduler.Running:
+	case phase == scheduler.Running && c.suspendedOn(t) == nil:
 		return jobs.Running
 	}
 	return jobs.Waiting
@@ -199,11 +199,39 @@ func (c *Coordinator) progress() []jobs.StepProgress {
 		row.Bytes += step.bytes
 		row.SecondsLeft = max(row.SecondsLeft, int(left[i].Round(time.Second).Seconds()))
 	}
+	for e := range c.executors.connected {
+		if e.busy == "" {
+			continue
+		}
+		for t := range e.runs {
+			if c.suspendedOn(t) == e {
+				progress[c.stepOf(t).row].Running--
+			}
+		}
+	}
 	return progress
 }
 
 func (c *Coordinator) publishProgress() {
 	progress := c.progress()
-	c.feed.setProgress(progress)
-	c.noteStall(progress)
+	c.feed.setProgress(progress, c.runsTasks(progress))
+	c.noteStall()
+}
+
+// pace is when the count of the tasks that have run was last seen to change.
+type pace struct {
+	ran int
+	at  time.Time
+}
+
+// runsTasks reports whether a task runs, or has just ended: peers do not tell of the start of a very short one.
+func (c *Coordinator) runsTasks(progress []jobs.StepProgress) bool {
+	ran, running := 0, 0
+	for _, step := range progress {
+		ran, running = ran+step.Done-step.Cached+step.Failed, running+step.Running
+	}
+	if ran != c.pace.ran {
+		c.pace = pace{ran, time.Now()}
+	}
+	return running > 0 || time.Since(c.pace.at) < time.Second
 }

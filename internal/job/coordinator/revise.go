@@ -13,7 +13,7 @@ func (c *Coordinator) revise(e *executor, offer task.Offer) {
 	meets := map[int]int{}
 	for need, verdict := range e.verdicts {
 		if e.meets(need) {
-			meets[need], c.search.takers[need][e.invite] = verdict.AtOnce, struct{}{}
+			meets[need], c.search.takers[need][e] = verdict.AtOnce, struct{}{}
 		}
 	}
 	c.scheduler.Revise(e.number, c.offerOf(e, offer, member), meets)

@@ -52,6 +52,8 @@ type taskState struct {
 	// problem says why the task failed, if no receipt does.
 	problem string
 	noPeer  bool
+	// unable has what peers said when they could not run it.
+	unable map[*executor]string
 
 	// lastResults turned out to be results only when the job was over.
 	lastResults []task.File

@@ -28,7 +28,7 @@ func (c *Coordinator) holds() []jobs.Hold {
 	steps := c.steps
 	byStep, places := make([][]jobs.Hold, len(steps)), map[group]int{}
 	for _, t := range c.tasks {
-		reason := c.reasonFor(t)
+		reason, lacksPeer := c.reasonFor(t)
 		if reason == "" {
 			continue
 		}
@@ -37,8 +37,8 @@ func (c *Coordinator) holds() []jobs.Hold {
 			place = len(byStep[t.step])
 			places[group{t.step, reason}] = place
 			hold := jobs.Hold{Step: steps[t.step].Name, Reason: reason}
-			if phase := c.scheduler.Phase(t.id); phase == scheduler.Queued || phase == scheduler.Sent && reason != onItsWay {
-				hold.Peers = c.peerReasons(c.plan.NeedOf(t.step))
+			if lacksPeer {
+				hold.Peers = c.peerReasons(c.plan.NeedOf(t.step), t)
 			}
 			byStep[t.step] = append(byStep[t.step], hold)
 		}
@@ -56,49 +56,58 @@ func (c *Coordinator) holds() []jobs.Hold {
 	return slices.Concat(byStep...)
 }
 
-func (c *Coordinator) reasonFor(t *taskState) string {
-	if t.gate {
-		return ""
-	}
-	switch c.scheduler.Phase(t.id) {
-	case scheduler.Blocked:
-		return "waits for the tasks that write its inputs"
-	case scheduler.Parked:
-		return "waits for a lost input to be made again"
-	case scheduler.Held:
-		if c.scheduler.Halted() != (scheduler.Halt{}) {
-			return "will not run, since the job halts"
+// reasonFor is empty for a task that does not wait. lacksPeer says that the peers have more to tell.
+func (c *Coordinator) reasonFor(t *taskState) (reason string, lacksPeer bool) {
+	switch phase := c.scheduler.Phase(t.id); {
+	case t.gate:
+	case phase == scheduler.Blocked:
+		return "waits for the tasks that write its inputs", false
+	case phase == scheduler.Parked:
+		return "waits for a lost input to be made again", false
+	case phase == scheduler.Copying:
+		return "has run, and waits for the copies of its outputs", false
+	case phase > scheduler.Sent:
+		if e := c.suspendedOn(t); e != nil {
+			return fmt.Sprintf("is suspended on %s, which is busy: %s", e.name, e.busy), false
 		}
-		return fmt.Sprintf("waits its turn: the step runs at most %d at once", c.stepOf(t).AtOnce)
-	case scheduler.Sent:
+	case phase == scheduler.Held && c.scheduler.Halted() != (scheduler.Halt{}):
+		return "will not run, since the job halts", false
+	case c.job.Steering.Held:
+		return "waits while the job is held, until: submit release " + c.job.ID, false
+	case phase == scheduler.Held:
+		return fmt.Sprintf("waits its turn: the step runs at most %d at once", c.stepOf(t).AtOnce), false
+	case phase == scheduler.Sent:
 		return c.waitOnPeer(t)
-	case scheduler.Copying:
-		return "has run, and waits for the copies of its outputs"
-	case scheduler.Queued:
-		if verify := c.stepOf(t).Verify; verify > 1 {
-			return fmt.Sprintf("waits for peers: %d that joined with different invites must agree", verify)
-		}
-		if t.failure != nil {
-			return fmt.Sprintf("failed on %s, and waits for another try, on another peer if there is one", t.failure.peerName)
-		}
-		return "waits for a peer"
+	case c.stepOf(t).Verify > 1:
+		return fmt.Sprintf("waits for peers: %d that joined with different invites must agree", c.stepOf(t).Verify), true
+	case t.failure != nil && t.failure.receipt.Failure.TooSmall:
+		return "waits for a peer with more disk", true
+	case t.failure != nil:
+		return fmt.Sprintf("failed on %s, and waits for another try, on another peer if there is one", t.failure.peerName), true
+	default:
+		return "waits for a peer", true
 	}
-	return ""
+	return "", false
 }
 
-func (c *Coordinator) peerReasons(need int) []jobs.PeerReason {
+// peerReasons takes a task of the need, or nil.
+func (c *Coordinator) peerReasons(need int, t *taskState) []jobs.PeerReason {
 	var reasons []jobs.PeerReason
 	for _, member := range c.Network.Members() {
-		reasons = append(reasons, jobs.PeerReason{Peer: member.Name, Reason: c.peerReason(member, need)})
+		reasons = append(reasons, jobs.PeerReason{Peer: member.Name, Reason: c.peerReason(member, need, t)})
 	}
 	return reasons
 }
 
-func (c *Coordinator) peerReason(member network.Member, need int) string {
+func (c *Coordinator) peerReason(member network.Member, need int, t *taskState) string {
 	e := c.executors.byID[member.ID]
 	switch {
 	case e != nil && need < len(e.verdicts) && !e.meets(need):
 		return e.verdicts[need].Lacks
+	case e != nil && c.scheduler.Standing(e.number).Benched == scheduler.Outvoted:
+		return "is benched: " + benchReasons[scheduler.Outvoted]
+	case e != nil && t != nil && c.scheduler.IsTooSmall(e.number, t.id):
+		return t.unable[e]
 	case e != nil && e.present():
 	case member.ID == c.self || slices.Contains(c.Network.Connected(), member.ID):
 		return "has not answered"
@@ -114,6 +123,9 @@ func (c *Coordinator) peerReason(member network.Member, need int) string {
 	case e.busy != "":
 		return "is busy: " + e.busy
 	}
+	if t != nil && t.unable[e] != "" {
+		return "could not run it when it last tried: " + t.unable[e]
+	}
 	return cmp.Or(c.lackOf(e, need), "can run it")
 }
 
@@ -123,6 +135,7 @@ var benchReasons = map[scheduler.Cause]string{
 }
 
 func (c *Coordinator) noteBench(e *executor, cause scheduler.Cause) {
+	c.search.outvoted = c.search.outvoted || cause == scheduler.Outvoted
 	// Until a task of the step has succeeded, its command is the likelier culprit.
 	if e.noted != cause && (cause == scheduler.Outvoted || c.scheduler.Counts()[e.failedStep].Done > 0) {
 		e.noted = cause
@@ -136,9 +149,10 @@ type stall struct {
 	told  string
 }
 
-func (c *Coordinator) noteStall(progress []jobs.StepProgress) {
-	stalled := slices.IndexFunc(c.scheduler.Counts(), func(counts scheduler.Counts) bool { return counts.Queued > 0 })
-	if stalled < 0 || slices.ContainsFunc(progress, func(step jobs.StepProgress) bool { return step.Running > 0 }) {
+func (c *Coordinator) noteStall() {
+	steps := c.scheduler.Counts()
+	stalled := slices.IndexFunc(steps, func(counts scheduler.Counts) bool { return counts.Queued > 0 })
+	if stalled < 0 || c.job.Steering.Held || slices.ContainsFunc(steps, func(step scheduler.Counts) bool { return step.Running+step.Starting > 0 }) {
 		c.stall = stall{}
 		return
 	}
@@ -149,8 +163,9 @@ func (c *Coordinator) noteStall(progress []jobs.StepProgress) {
 	if time.Since(c.stall.since) < stallAfter || !c.search.viable() && !c.job.Patient {
 		return
 	}
+	first := slices.IndexFunc(c.tasks, func(t *taskState) bool { return t.step == stalled && c.scheduler.Phase(t.id) == scheduler.Queued })
 	text := strings.Join(append([]string{fmt.Sprintf("step %q waits for a peer", c.steps[stalled].Name)},
-		c.peerLines(stalled)...), "\n")
+		c.peerLines(stalled, c.tasks[first])...), "\n")
 	if c.stall.since = time.Now(); text != c.stall.told {
 		c.stall.told = text
 		c.feed.notice(text)
@@ -158,11 +173,11 @@ func (c *Coordinator) noteStall(progress []jobs.StepProgress) {
 }
 
 // peerLines says why the peers do not take a step's tasks, a line for each reason.
-func (c *Coordinator) peerLines(step int) []string {
+func (c *Coordinator) peerLines(step int, t *taskState) []string {
 	const mostReasons, mostNames = 8, 4
 	var reasons, lines []string
 	names := map[string][]string{}
-	for _, pr := range c.peerReasons(c.plan.NeedOf(step)) {
+	for _, pr := range c.peerReasons(c.plan.NeedOf(step), t) {
 		if names[pr.Reason] == nil {
 			reasons = append(reasons, pr.Reason)
 		}
@@ -184,8 +199,7 @@ func (c *Coordinator) describeUnserved(steps []int) string {
 	const mostSteps = 5
 	var lines []string
 	for _, step := range steps[:min(len(steps), mostSteps)] {
-		lines = append(lines, fmt.Sprintf("step %q %s", c.steps[step].Name, c.shortage(step)))
-		lines = append(lines, c.peerLines(step)...)
+		lines = append(lines, c.describeShortage(step, nil))
 	}
 	return strings.Join(lines, "\n")
 }

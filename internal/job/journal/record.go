@@ -49,6 +49,8 @@ type Header struct {
 	Calls bool `cbor:"19,keyasint,omitzero"`
 	// RealDir is the summary's Dir with no symlink in it, as is Source. The first release had both only as they were typed.
 	RealDir string `cbor:"20,keyasint,omitzero"`
+	// Steered is the version of the summary's Priority and Held.
+	Steered uint64 `cbor:"21,keyasint,omitzero"`
 }
 
 // Ending says why a job is over.

@@ -86,7 +86,7 @@ func (j *job) offer(ctx context.Context, to peer.ID) bool {
 	if rank < 1 || len(header.Line) == 0 || err != nil {
 		return false
 	}
-	e := &entrust{Charter: entries[0], Bundle: entries[1], Keepers: header.Keepers, Warrant: &header.Line[rank-1], Line: header.Line}
+	e := &entrust{Charter: entries[0], Bundle: entries[1], Keepers: header.Keepers, Warrant: &header.Line[rank-1], Line: header.Line, Steering: header.Steering()}
 	if !slices.Contains(e.Keepers, to) {
 		e.Keepers = []peer.ID{to}
 	}

@@ -16,6 +16,9 @@ func TestGolden(t *testing.T) {
 	golden.Message[request](t, "request")
 	golden.Message[reply](t, "reply")
 	golden.Text(t, "keys of an order", fmt.Sprintf("%x %x", wire.Marshal(request{Order: &wire.Signed[order]{}}), wire.Marshal(reply{Order: &wire.Signed[order]{}, Obeyed: &obeyed{}})))
+	steering := journal.Steering{Version: 1, Priority: -2, Held: true}
+	golden.Text(t, "keys of steering", fmt.Sprintf("%x %x %x", wire.Marshal(request{Steering: &steering}), wire.Marshal(standing{Steering: steering, Waiting: true}),
+		wire.Marshal(entrust{Steering: steering})))
 	golden.Message[obeyed](t, "obeyed")
 	golden.Signed[order](t, "order")
 	golden.Text(t, "reply with Saved", fmt.Sprintf("%x", wire.Marshal(reply{Saved: []journal.Saved{{Version: 1}}})))

@@ -62,8 +62,11 @@ func (r *Registry) Jobs(ctx context.Context) ([]jobs.Summary, error) {
 func (j *job) locate(ctx context.Context) (where peer.ID, state jobs.State, err error) {
 	err = j.await(ctx, func() bool {
 		where, state = "", jobs.Waiting
-		if j.coordinator != nil || !j.header.Summary.Ended.IsZero() {
+		if !j.header.Summary.Ended.IsZero() {
 			where, state = j.r.self, j.header.Summary.State
+			return true
+		} else if j.coordinator != nil {
+			where, state = j.r.self, j.leaderState()
 			return true
 		}
 		for id, other := range j.others {
@@ -71,7 +74,9 @@ func (j *job) locate(ctx context.Context) (where peer.ID, state jobs.State, err 
 			if s := other.standing; s.Ended != "" && (s.Finished || where == "") {
 				where, state = id, s.Ended
 			} else if s.Leading && !j.others[where].hasResults() {
-				where, state = id, jobs.Running
+				if where, state = id, jobs.Running; s.Waiting {
+					state = jobs.Waiting
+				}
 			}
 		}
 		// With any other duty, a coordinator is about to start here.
@@ -105,6 +110,8 @@ func (j *job) inquire(ctx context.Context, q question) (answer reply, where peer
 func (j *job) whyDormant() string {
 	if j.snapshot().Finished {
 		return awaitedNotice
+	} else if j.snapshot().Summary.Held {
+		return "the job is held, and no online peer is coordinating it; go on with: submit release " + j.id + ", and submit wait " + j.id
 	}
 	return "no online peer is coordinating this job; take it up with: submit wait " + j.id
 }

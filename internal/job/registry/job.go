@@ -150,6 +150,14 @@ func (j *job) leader() *coordinator.Coordinator {
 	return locked(j, func() *coordinator.Coordinator { return j.coordinator })
 }
 
+// leaderState says whether the coordinator on this peer runs tasks. It needs the lock.
+func (j *job) leaderState() jobs.State {
+	if view, _ := j.coordinator.Feed().View(); view.Running {
+		return jobs.Running
+	}
+	return jobs.Waiting
+}
+
 // definitionEntries lists the charter, the bundle and the inputs, if they are loaded. It needs the lock.
 func (j *job) definitionEntries() []blocks.Entry {
 	if j.definition == nil {
@@ -170,6 +178,7 @@ func (j *job) conclude(outcome *journal.Outcome) {
 	j.amend(func(h *journal.Header) {
 		if h.Summary.Ended.IsZero() && !j.forgotten {
 			h.Summary.State, h.Summary.Ended, h.Open = outcome.State, time.Now().Round(0), false
+			h.Summary.Held, h.Summary.Error = false, outcome.Reason
 			h.Finished = h.Finished || outcome.State != jobs.Cancelled && outcome.Reason == ""
 			j.r.Journal.SetOutcome(j.id, outcome)
 		}

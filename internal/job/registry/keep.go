@@ -29,6 +29,7 @@ func (r *Registry) keep(from peer.ID, id string, e entrust) error {
 		Summary: jobs.Summary{ID: id, State: jobs.Running, Submitted: time.Now().Round(0)}, Job: e.Charter.CID, Bundle: e.Bundle.CID,
 		Submitter: e.Warrant.Signer, Keepers: e.Keepers, Line: e.Line, Warrant: e.Warrant, Unattended: true, Detached: len(e.Line) > 0,
 	}
+	header.Steer(e.Steering)
 	if err := r.checkEntrust(from, header, e); err != nil {
 		return err
 	}
@@ -39,6 +40,7 @@ func (r *Registry) keep(from peer.ID, id string, e entrust) error {
 		if from == j.submitter {
 			j.amend(func(h *journal.Header) { h.Keepers, h.Line = e.Keepers, e.Line })
 		}
+		j.learnSteering(e.Steering)
 		return r.Journal.Flush()
 	}
 	arrived, err := r.expect(header.Submitter)

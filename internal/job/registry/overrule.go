@@ -38,7 +38,7 @@ func (r *Registry) Live() (live []pool.LiveJob) {
 			one.Counts.Done += step.Done
 			one.Counts.Failed += step.Failed
 		}
-		if one.Counts.Running > 0 {
+		if view.Running {
 			one.State = jobs.Running
 		}
 		live = append(live, one)

@@ -46,6 +46,8 @@ type request struct {
 	Line []wire.Signed[task.Warrant] `cbor:"9,keyasint,omitempty"`
 	// Order may go to any member, and come from any.
 	Order *wire.Signed[order] `cbor:"10,keyasint,omitzero"`
+	// Steering is from the submitter, when it has changed.
+	Steering *journal.Steering `cbor:"11,keyasint,omitzero"`
 }
 
 // entrust asks a member to keep a job. It comes again when the line changes.
@@ -56,7 +58,8 @@ type entrust struct {
 	// Warrant is for the member that is asked.
 	Warrant *wire.Signed[task.Warrant] `cbor:"4,keyasint"`
 	// Line is [journal.Header.Line]. Whoever is in it may entrust the job to another who is.
-	Line []wire.Signed[task.Warrant] `cbor:"5,keyasint,omitempty"`
+	Line     []wire.Signed[task.Warrant] `cbor:"5,keyasint,omitempty"`
+	Steering journal.Steering            `cbor:"6,keyasint,omitzero"`
 }
 
 type reply struct {
@@ -84,8 +87,11 @@ type standing struct {
 	Leading bool       `cbor:"2,keyasint,omitzero"`
 	Ended   jobs.State `cbor:"3,keyasint,omitzero"`
 	// These are as in [failover.Standing]. The first release sends neither.
-	Finished bool `cbor:"4,keyasint,omitzero"`
-	Full     bool `cbor:"5,keyasint,omitzero"`
+	Finished bool             `cbor:"4,keyasint,omitzero"`
+	Full     bool             `cbor:"5,keyasint,omitzero"`
+	Steering journal.Steering `cbor:"6,keyasint,omitzero"`
+	// Waiting says that it leads, and no task runs.
+	Waiting bool `cbor:"7,keyasint,omitzero"`
 }
 
 var errNotHeld = errors.New("it does not hold the job")
@@ -172,6 +178,9 @@ func (r *Registry) serveHolder(stream p2p.Stream) {
 		if answer.Unknown = true; req.Submitter != "" {
 			answer.Closure = r.closureOf(req.Submitter, req.Job)
 		}
+	case req.Steering != nil:
+		j.learnSteering(*req.Steering)
+		err = r.Journal.Flush()
 	case req.Follow != nil:
 		j.poke(from)
 		j.serveFollower(stream, uint64(max(*req.Follow, 0)))

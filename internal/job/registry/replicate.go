@@ -141,6 +141,7 @@ func (t *tender) hear(other *holder, s standing, tell func(rank int)) {
 func (t *tender) heard(other *holder, round failover.Round, s standing) {
 	// The first release does not say whether a failure was the tasks' or the keeper's own.
 	s.Finished = s.Finished || s.Ended == jobs.Done
+	t.learnSteering(s.Steering)
 	h := t.snapshot()
 	if s.Finished && !h.Finished {
 		t.amend(func(h *journal.Header) { h.Finished = true })
@@ -259,7 +260,8 @@ func (j *job) standing() (_ standing, changed <-chan struct{}, gone bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	s := j.machine.Standing()
-	now := standing{Willing: s.Willing, Leading: s.Leading, Finished: s.Finished, Full: s.Full}
+	now := standing{Willing: s.Willing, Leading: s.Leading, Finished: s.Finished, Full: s.Full,
+		Steering: j.header.Steering(), Waiting: j.coordinator != nil && j.leaderState() == jobs.Waiting}
 	if s.Ended {
 		now.Ended = j.header.Summary.State
 	}

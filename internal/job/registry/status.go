@@ -23,10 +23,8 @@ type Status struct {
 	Coordinator string              `json:"coordinator"`
 	Steps       []jobs.StepProgress `json:"steps"`
 	After       map[string][]string `json:"after,omitempty"`
-	// Error says why the job ended before its tasks did.
-	Error     string `json:"error,omitempty"`
-	Open      bool   `json:"open"`
-	Delivered bool   `json:"delivered"`
+	Open        bool                `json:"open"`
+	Delivered   bool                `json:"delivered"`
 	// Cancelled counts the tasks that were given up, and Peers ran those that were not cached.
 	Cancelled   int      `json:"cancelled"`
 	Peers       []string `json:"peers"`
@@ -79,10 +77,10 @@ func (r *Registry) Status(ctx context.Context, name string) (status *Status, err
 // statusOf takes the results that have been written, if those may not be all.
 func (j *job) statusOf(outcome *journal.Outcome, written *journal.Sample) (*Status, error) {
 	header, totals := j.snapshot(), outcome.Totals
-	s := &Status{Summary: header.Summary, Coordinator: outcome.Coordinator, Steps: outcome.Steps, After: outcome.After, Error: outcome.Reason,
+	s := &Status{Summary: header.Summary, Coordinator: outcome.Coordinator, Steps: outcome.Steps, After: outcome.After,
 		Open: header.Open, Delivered: header.Delivered && !header.Calls, Cancelled: totals.Cancelled, Peers: append([]string{}, totals.Peers...),
 		StdoutBytes: totals.StdoutBytes, LastEnded: totals.LastEnded, Checkpoints: totals.Checkpoints, Files: []File{}, FileCounts: map[Fate]int{}}
-	if s.State = outcome.State; header.Delivered {
+	if s.State, s.Error = outcome.State, outcome.Reason; header.Delivered {
 		written = &totals.Results
 	}
 	for _, list := range []struct {

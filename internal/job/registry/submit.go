@@ -68,7 +68,7 @@ func (r *Registry) Submit(ctx context.Context, spec *jobs.Job, options Options) 
 func (r *Registry) headerOf(spec *jobs.Job, options Options) journal.Header {
 	dir := cmp.Or(options.Dir, spec.Dir)
 	return journal.Header{
-		Summary:   jobs.Summary{ID: newID(), Name: spec.Name, State: jobs.Running, Submitted: r.nextSubmitted(), Dir: dir},
+		Summary:   jobs.Summary{ID: newID(), Name: spec.Name, State: jobs.Running, Submitted: r.nextSubmitted(), Dir: dir, Priority: spec.Priority},
 		Submitter: r.self, Source: realPath(spec.Dir), RealDir: realPath(dir), Recipe: recipeOf(spec), Unattended: options.Detach || !r.Visitor,
 		KeepOrder: options.KeepOrder, Tag: options.Tag, Open: options.Open,
 	}

@@ -129,6 +129,7 @@ func (t *tender) startCoordinator(duty failover.Duty) {
 		t.r.Logger.Info("taking a job up from its journal", "job", t.id, "to", duty)
 		t.update(func() { t.coordinator, t.feed = c, c.Feed() })
 		c.Start()
+		t.steerLeader() // it may have changed since the header was read
 		return
 	}
 	t.stopped(err)
@@ -171,7 +172,7 @@ func (j *job) runOf(p *definition) (coordinator.Job, error) {
 	log, err := j.log()
 	return coordinator.Job{ID: j.id, Name: p.bundle.Job.Name, CID: p.entries[0].CID, Submitter: j.submitter, Secret: p.entries[1].CID.Bytes(),
 		Scorer: p.bundle.Job.Scorer, Zone: p.bundle.Zone, KeepAll: p.charter.KeepAll, Unsigned: p.bundle.Open, Log: log, Receipts: &coordinator.Receipts{},
-		Refers: j.refer, Pin: j.pin, Results: j.folder().Collect(j.r.Exchange, j.pin, j.r.Home)}, err
+		Steering: j.snapshot().Steering(), Refers: j.refer, Pin: j.pin, Results: j.folder().Collect(j.r.Exchange, j.pin, j.r.Home)}, err
 }
 
 // stopCoordinator records the outcome, if there is one. Unless it cancels, running tasks go on for the next coordinator.

@@ -24,6 +24,7 @@ func TestGolden(t *testing.T) {
 	golden.Message[Failure](t, "Failure with StrictSandbox")
 	golden.Message[Down](t, "Down")
 	golden.Message[Up](t, "Up with Load")
+	golden.Message[Up](t, "Up with Suspended")
 	golden.Message[Down](t, "Down with Want")
 	golden.Message[zone.Zone](t, "Zone")
 	golden.Message[Verdict](t, "Verdict with Builds")
@@ -34,6 +35,7 @@ func TestGolden(t *testing.T) {
 	golden.Message[Up](t, "Up with Checkpoint")
 	golden.Message[Down](t, "Down with Resume and Yield")
 	golden.Message[Failure](t, "Failure with TimedOut")
+	golden.Message[Failure](t, "Failure with TooSmall")
 	golden.Text(t, "times file", hex.EncodeToString(EncodeTimes([]Time{{}, {Kind: Exact, Nanos: -1}, {Kind: Written, Nanos: 1}})))
 	golden.Signed[Warrant](t, "Warrant")
 }

@@ -149,6 +149,8 @@ type Up struct {
 	Load *Load `cbor:"21,keyasint,omitzero"`
 	// Invited has a need for each slot that the peer now keeps for the job, in answer to a [Want].
 	Invited []int `cbor:"22,keyasint,omitempty"`
+	// Suspended goes with Busy, and has the started tasks that are stopped in place until the next Busy.
+	Suspended []Key `cbor:"23,keyasint,omitempty"`
 }
 
 // Down is a message to the executor. The zero value is a heartbeat.

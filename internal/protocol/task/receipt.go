@@ -90,4 +90,6 @@ type Failure struct {
 	StrictSandbox bool `cbor:"8,keyasint,omitzero"`
 	// TimedOut says that it ran past [Spec.Timeout]. A peer without [FeatureCheckpoint] does not tell.
 	TimedOut bool `cbor:"9,keyasint,omitzero"`
+	// TooSmall goes with [UnfitFault], if the task's inputs are more than all the disk that the peer gives.
+	TooSmall bool `cbor:"10,keyasint,omitzero"`
 }

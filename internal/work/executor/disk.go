@@ -4,16 +4,20 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
 	"time"
 
+	"github.com/ipfs/go-cid"
 	"github.com/shirou/gopsutil/v4/disk"
 
 	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/machine/sparse"
+	"github.com/moyai-net/moyai/internal/protocol/task"
+	"github.com/moyai-net/moyai/internal/syntax/units"
 	"github.com/moyai-net/moyai/internal/work/runner"
 )
 
@@ -56,6 +60,28 @@ func leastSpace(r *run) int64 {
 		}
 	}
 	return largest + r.copied
+}
+
+// tooSmall is the failure of a task that has found no space, and would not on an empty disk either. Otherwise it is nil.
+func (e *Executor) tooSmall(r *run, err error) *task.Failure {
+	if !errors.Is(err, blocks.ErrNoSpace) {
+		return nil
+	}
+	needed, seen := r.copied, cid.NewSet()
+	for _, input := range r.spec.Inputs {
+		if seen.Visit(input.Entry.CID) {
+			needed = min(needed+min(input.Entry.Size, unlimited), unlimited)
+		}
+	}
+	failure := &task.Failure{Fault: task.UnfitFault, TooSmall: true}
+	if limit := e.config.Store.Usage().Limit; limit > 0 && needed > limit {
+		failure.Reason = fmt.Sprintf("has too little disk: its max-disk is %s, for a task that needs at least %s", units.FormatSize(limit), units.FormatSize(needed))
+	} else if usage, err := disk.Usage(e.config.Home); err == nil && usage.Total > 0 && uint64(needed) > usage.Total {
+		failure.Reason = "has too little disk, for a task that needs at least " + units.FormatSize(needed)
+	} else {
+		return nil
+	}
+	return failure
 }
 
 func (r *run) releaseSpace() {

@@ -60,7 +60,13 @@ func (e *Executor) tellBusy(s *session) {
 	if s.onHold {
 		reason = cmp.Or(reason, changingLimits)
 	}
-	s.send(task.Up{Busy: &reason})
+	message := task.Up{Busy: &reason}
+	for key, r := range s.runs {
+		if e.busy != "" && r.state == running && !r.need.inGo() {
+			message.Suspended = append(message.Suspended, key)
+		}
+	}
+	s.send(message)
 }
 
 // Drainage says how far a drain has come.

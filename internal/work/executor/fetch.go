@@ -71,7 +71,7 @@ func (e *Executor) prefetch(r *run, sources task.Sources) {
 	}
 	var receipt signedReceipt
 	if err != nil && r.ctx.Err() == nil {
-		receipt.signed = e.sign(r, task.Receipt{Key: r.key, Failure: inputFailure(err)})
+		receipt.signed = e.sign(r, task.Receipt{Key: r.key, Failure: cmp.Or(e.tooSmall(r, err), inputFailure(err))})
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
