@@ -129,6 +129,10 @@ func TestEveryRouteAnswersAsDescribed(t *testing.T) {
 		"POST /v1/peer/resume", "POST /v1/peer/clean", "POST /v1/peer/page"} {
 		c.ok(call, "")
 	}
+	c.ok("GET /v1/pool?fresh=true", "", `"peers":[{`)
+	c.ok("POST /v1/pool/jobs/0123456789abcdef/cancel", "", `"told":false`)
+	c.ok("POST /v1/peer/withdraw", fmt.Sprintf(`{"invite": %q}`, valueOf("token", c.ok("POST /v1/peer/invite", `{"seconds": 600}`))))
+	c.ok("GET /v1/peer/invites", "")
 	other := newCaller(t)
 	other.unused = c.unused
 	other.ok("POST /v1/peer/leave", "")

@@ -42,7 +42,7 @@ type trouble struct {
 	hindered, wantsFullSandbox bool
 	excused                    []int
 	// onTrial is set once it has been given its one run beyond its retries. spent is how long its failed runs took.
-	onTrial  bool
+	onTrial bool
 	// lastRuns is set while it is out of retries, and only runs that were under way by then are left.
 	lastRuns bool
 	spent    time.Duration
