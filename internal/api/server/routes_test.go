@@ -130,13 +130,14 @@ func TestEveryRouteAnswersAsDescribed(t *testing.T) {
 		c.ok(call, "")
 	}
 	c.ok("GET /v1/pool?fresh=true", "", `"peers":[{`)
-	c.ok("POST /v1/pool/jobs/0123456789abcdef/cancel", "", `"told":false`)
 	c.ok("POST /v1/peer/withdraw", fmt.Sprintf(`{"invite": %q}`, valueOf("token", c.ok("POST /v1/peer/invite", `{"seconds": 600}`))))
 	c.ok("GET /v1/peer/invites", "")
 	other := newCaller(t)
 	other.unused = c.unused
 	other.ok("POST /v1/peer/leave", "")
 	other.ok("POST /v1/peer/join", fmt.Sprintf(`{"token": %q}`, valueOf("token", c.ok("POST /v1/peer/invite", `{"seconds": 600}`))))
+	theirs := valueOf("id", other.ok("POST /v1/jobs"+in+"&open=true", `{"steps": []}`))
+	c.ok("POST /v1/pool/jobs/"+theirs+"/cancel", "", `"told":true`)
 	c.ok("POST /v1/peer/revoke", fmt.Sprintf(`{"name": %q}`, valueOf("id", other.ok("GET /v1/peer", ""))))
 	c.ok("POST /v1/peer/settings", `{"set": ["slots=3", "name=new"]}`, `"source":"file","stored":["3"],"pending":false,"live":true,"number":3`, `"stored":["new"],"pending":true`)
 	c.ok("POST /v1/peer/stop", "")

@@ -59,7 +59,15 @@ func TestASuspendedTaskIsQueuedUntilItsPeerIsFree(t *testing.T) {
 			t.Errorf("%d tasks run, want %d", status.Steps[0].Running, want)
 		}
 	}
+	runs(0)
 	executor.say(task.Up{Started: []task.Key{key}})
+	executor.say(task.Up{Busy: new("it is drained")})
+	runs(1)
+	executor.say(task.Up{Busy: new("its owner is back"), Suspended: []task.Key{key}})
+	runs(0)
+	if holds, err := c.Why(t.Context()); err != nil || len(holds) != 1 || !strings.Contains(holds[0].Reason, "is suspended on ") {
+		t.Errorf("it waits for %+v: %v", holds, err)
+	}
 	executor.say(task.Up{Busy: new("its owner is back"), Parked: []task.Key{key}})
 	runs(0)
 	executor.say(task.Up{Busy: new("")})

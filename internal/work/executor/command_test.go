@@ -144,6 +144,18 @@ func TestSuspendedTimeIsNotCounted(t *testing.T) {
 	failed(t, c.receipt(), task.TaskFault, "timeout")
 }
 
+func TestTheCoordinatorIsToldWhichTasksAreSuspended(t *testing.T) {
+	r := newRig(t, nil)
+	c := r.open(alice, "j", runNeed)
+	key := c.assign(script("sleep 600"))
+	c.awaitStart(key)
+	r.Suspend("paused")
+	told := c.await("that it is busy", func(message task.Up) bool { return message.Busy != nil })
+	if len(told.Suspended) != 1 || told.Suspended[0] != key {
+		t.Errorf("the suspended tasks are %v", told.Suspended)
+	}
+}
+
 func TestFullDiskIsThePeersFault(t *testing.T) {
 	r := newRig(t, func(r *rig, _ *Config) { r.maxDisk = 1 << 20 })
 	c := r.open(alice, "j", runNeed)
