@@ -55,10 +55,11 @@ func Run(ctx context.Context, w *scenario.World, policy outcome.Policy) (*outcom
 			return nil, err
 		}
 		m.advance()()
-		for i := 0; i < len(m.woken); i++ {
-			m.woken[i].settle()
+		for len(m.woken) > 0 {
+			j := m.woken[len(m.woken)-1]
+			m.woken = m.woken[:len(m.woken)-1]
+			j.settle()
 		}
-		m.woken = m.woken[:0]
 	}
 	for _, p := range m.peers {
 		for p.leaving = true; len(p.runs) > 0; {

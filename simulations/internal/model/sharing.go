@@ -117,7 +117,7 @@ type demand struct{ slots, waiting int }
 // track says whether a task has yet to give a result, and that a run of it has started or stopped.
 func (j *job) track(t *taskState, due bool, started int) {
 	j.measure()
-	d := &j.demand[j.Job.Submitter]
+	d := &j.demand[j.submitter.id]
 	if t.due && t.started == 0 {
 		d.waiting--
 	}
