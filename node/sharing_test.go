@@ -3,9 +3,11 @@ package node_test
 import (
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
+	"github.com/moyai-net/moyai/internal/protocol/task"
 	. "github.com/moyai-net/moyai/internal/testing/nodetest"
 	"github.com/moyai-net/moyai/jobs"
 	"github.com/moyai-net/moyai/node"
@@ -99,5 +101,23 @@ func TestTheOwnersJobGoesFirstOnTheirOwnMachine(t *testing.T) {
 		owner.submit(sleeps("own", 20, "5s", ""), jobs.Options{})
 		owner.wait()
 		within(t, "the owner's job", began, 56*time.Second)
+	})
+}
+
+func TestJobsBeyondWhatAPeerServesWaitAndAreNotRefused(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		me := w.add("me", 0)
+		w.add("w", task.MaxSessions)
+		w.settle()
+		var all sync.WaitGroup
+		for i := range task.MaxSessions + 3 {
+			job := Job(t, sleeps(fmt.Sprint("job", i, "-"), 1, "9s", ""))
+			all.Go(func() {
+				if _, _, err := Run(t, me.Node, job, jobs.Options{}); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		all.Wait()
 	})
 }

@@ -47,7 +47,9 @@ type search struct {
 	outvoted   bool
 	turnedDown []*taskState
 
-	next, nextSolicit time.Time
+	last, next, nextSolicit time.Time
+	// crowded is when a member that has not answered was last seen to serve very many of this peer's jobs.
+	crowded time.Time
 	// answered is set once the first offers are in.
 	answered bool
 	// unserved are the steps that have not yet had their peers.
@@ -98,13 +100,18 @@ func (c *Coordinator) announce() {
 	if now.Before(c.search.next) || c.replaying() {
 		return
 	}
+	if c.needlessToAnnounce(now) {
+		c.search.next = now.Add(announceEvery)
+		return
+	}
+	c.search.last = now
 	waiting := !c.search.viable()
 	for _, counts := range c.scheduler.Counts() {
 		waiting = waiting || counts.Queued > 0 && !c.job.Steering.Held
 	}
 	switch {
 	case !c.search.answered:
-		c.search.next = now
+		c.search.next = now.Add(now.Sub(c.began) / 2)
 	case waiting:
 		c.search.next = now.Add(announceEvery - tickEvery/2)
 	default:
@@ -112,7 +119,7 @@ func (c *Coordinator) announce() {
 	}
 	a, routes := c.announcement(), c.Network.Discovery()
 	c.publish(a, routes.Announce)
-	if waiting && now.After(c.search.nextSolicit) {
+	if waiting && now.After(c.search.nextSolicit) && !c.crowdedOut() {
 		c.search.nextSolicit = now.Add(solicitEvery)
 		if !c.search.viable() {
 			c.search.nextSolicit = now.Add(offersWithin)
@@ -184,7 +191,7 @@ func (c *Coordinator) reviewOffers() {
 		}
 		return
 	}
-	if c.job.Patient || time.Since(c.steps[c.search.unserved[0]].added) < refusedByAll {
+	if c.job.Patient || time.Since(c.steps[c.search.unserved[0]].added) < refusedByAll || c.crowdedOut() {
 		return
 	}
 	patience, counts := c.timeToRefuse(), c.scheduler.Counts()

@@ -15,9 +15,8 @@ import (
 )
 
 const (
-	// maxJobs bounds the jobs that a peer serves or waits for, and maxSessions
-	// the streams to one coordinating peer.
-	maxJobs, maxSessions = 1024, 256
+	// maxJobs bounds the jobs that a peer serves or waits for.
+	maxJobs = 1024
 	// maxCoordinators bounds the streams of one job.
 	maxCoordinators = 8
 	// maxJobID bounds a job's ID, in bytes.
@@ -79,7 +78,7 @@ func (e *Executor) Hear(from peer.ID, announcement task.Announcement) {
 		}
 	}
 	_, known := e.jobs[id]
-	if announcement.Enough && !known || e.sessionsOf[from] >= maxSessions {
+	if announcement.Enough && !known || from != e.self && e.sessionsOf[from] >= task.MaxSessions {
 		return
 	}
 	j := e.jobFor(id, clip(announcement.Name), submitterName)

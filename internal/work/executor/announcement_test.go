@@ -120,12 +120,12 @@ func TestWaitingJobFindsAFunctionThatCameLater(t *testing.T) {
 
 func TestOnePeerCannotTakeEveryStream(t *testing.T) {
 	virtual(t, nil, func(t *testing.T, r *rig) {
-		for i := range maxSessions + 10 {
+		for i := range task.MaxSessions + 10 {
 			r.Hear(bob, r.newAnnouncement(bob, strconv.Itoa(i), needOf(nap)))
 		}
 		synctest.Wait()
-		equal(t, "offers", len(r.dialed), maxSessions)
-		for range maxSessions {
+		equal(t, "offers", len(r.dialed), task.MaxSessions)
+		for range task.MaxSessions {
 			<-r.dialed
 		}
 		r.open(alice, "j", needOf(nap)).succeed(napFor(0, ""))

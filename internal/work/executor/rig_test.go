@@ -85,7 +85,7 @@ func (p pipe) Reset() error { return p.Close() }
 
 // newRig starts an executor with one slot, changed as adjust likes.
 func newRig(t testing.TB, adjust func(*rig, *Config)) *rig {
-	r := &rig{t: t, dialed: make(chan net.Conn, 2*maxSessions)}
+	r := &rig{t: t, dialed: make(chan net.Conn, 2*task.MaxSessions)}
 	network := mocknet.New()
 	t.Cleanup(func() { network.Close() })
 	addPeer := func(home string, maxDisk int64) (host.Host, *blocks.Store, *blocks.Exchange) {
