@@ -82,8 +82,11 @@ func awaitedBy(state server.Drainage) string {
 		lines = append(lines, terminal.Clean(fmt.Sprintf("  %s of %s, for %s, since %s",
 			strings.TrimSpace(t.Step+" "+t.Item), t.JobName, t.Submitter, terminal.Time(t.Since))))
 	}
+	if len(state.Tasks) > 0 && state.Suspended != "" {
+		lines = append(lines, "a suspended task can wait for hours to go on; to end it now, and lose what it has not saved: peer stop")
+	}
 	for _, j := range state.Uncollected[:min(len(state.Uncollected), mostNamed)] {
-		lines = append(lines, terminal.Clean(fmt.Sprintf("waiting up to 30 minutes for %s to come back for the results of %s", j.Submitter, j.JobName)))
+		lines = append(lines, terminal.Clean(fmt.Sprintf("waiting to hear from %s, for up to 30 minutes, since results of %s are here", j.Submitter, j.JobName)))
 	}
 	return strings.Join(lines, "\n")
 }

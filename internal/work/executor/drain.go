@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/moyai-net/moyai/internal/protocol/task"
 )
@@ -22,7 +23,7 @@ type Drainage struct {
 	Tasks []Running `json:"tasks,omitempty"`
 	// Suspended says why those stand still, if they do.
 	Suspended string `json:"suspended,omitempty"`
-	// Uncollected are jobs that have results here, and no coordinator to have them moved.
+	// Uncollected are jobs that have results here, and no coordinator that is known to be there to have them moved.
 	Uncollected []Uncollected `json:"uncollected,omitempty"`
 }
 
@@ -37,7 +38,7 @@ type Uncollected struct {
 func (e *Executor) SetDraining(on bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.draining == on {
+	if e.drainAsked = time.Now(); e.draining == on {
 		return
 	}
 	e.draining = on
@@ -78,10 +79,28 @@ func (e *Executor) Drainage() Drainage {
 		d.Tasks = append(d.Tasks, r.describe())
 	}
 	for _, j := range e.jobs {
-		if len(j.held)+len(j.resultOf) > 0 && !slices.ContainsFunc(j.sessions, func(s *session) bool { return s.outbox != nil }) {
+		if e.isUncollected(j) {
 			d.Uncollected = append(d.Uncollected, Uncollected{j.id, j.name, j.submitterName})
 		}
 	}
 	slices.SortFunc(d.Uncollected, func(a, b Uncollected) int { return cmp.Compare(a.Job, b.Job) })
 	return d
+}
+
+// isUncollected does not take an open stream for a coordinator, since that may have gone silent within its lease.
+// It must have been heard since the drain was asked for, and since the job's last result.
+func (e *Executor) isUncollected(j *job) bool {
+	holds, since := len(j.held)+len(j.resultOf) > 0, e.drainAsked
+	for _, res := range j.resultOf {
+		if res.sent.After(since) {
+			since = res.sent
+		}
+	}
+	for _, s := range j.sessions {
+		if s.outbox != nil && (s.from == e.self || s.lastRead().After(since)) {
+			return false
+		}
+		holds = holds || len(s.held) > 0
+	}
+	return holds
 }

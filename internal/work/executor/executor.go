@@ -123,7 +123,10 @@ type Executor struct {
 	// leaving is set from when all tasks are given up, and stopping if that is for good.
 	leaving, stopping bool
 	// draining refuses new tasks, and lets the running ones go on.
-	draining bool
+	draining   bool
+	drainAsked time.Time
+	// earlierDisks counts the replaced limits on disk that still hold for running tasks.
+	earlierDisks atomic.Int32
 
 	running []*run
 	idle    []*slot

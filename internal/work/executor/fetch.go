@@ -111,6 +111,9 @@ func (e *Executor) gatherInputs(r *run) error {
 	if len(r.spec.Outputs) > 0 {
 		dated = append(slices.Clip(r.spec.Inputs), r.resumed()...)
 	}
+	if err := e.checkNewDisk(wanted); err != nil {
+		return err
+	}
 	began, times := time.Now(), timesFiles(dated)
 	if err := e.fetch(r.ctx, r.inputs, append(times, wanted...), r.sources); err != nil {
 		return err
@@ -182,7 +185,10 @@ func (e *Executor) holdCopy(s *session, request *task.Copy, size int) {
 	e.backlog += weight
 	e.work.Go(func() {
 		e.copying <- struct{}{}
-		err := e.fetch(s.ctx, copies.pin, request.Files, request.Sources)
+		err := e.checkNewDisk(request.Files)
+		if err == nil {
+			err = e.fetch(s.ctx, copies.pin, request.Files, request.Sources)
+		}
 		<-e.copying
 
 		e.mu.Lock()

@@ -3,10 +3,13 @@ package executor
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
+	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/protocol/task"
+	"github.com/moyai-net/moyai/internal/syntax/units"
 )
 
 const (
@@ -76,8 +79,8 @@ func (e *Executor) outgrown(n *need) bool {
 	return e.checkSize(&now) != "" || now.reserved != n.reserved || now.limit != n.limit
 }
 
-// AfterRunning calls do once the tasks that are running now have ended.
-func (e *Executor) AfterRunning(do func()) {
+// AfterRunning takes what ends an earlier limit on disk, and calls it once the tasks that are running now have ended.
+func (e *Executor) AfterRunning(enforce func()) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	var tasks []context.Context
@@ -85,15 +88,34 @@ func (e *Executor) AfterRunning(do func()) {
 		tasks = append(tasks, r.ctx)
 	}
 	if len(tasks) == 0 || e.leaving {
-		do()
+		enforce()
 		return
 	}
+	e.earlierDisks.Add(1)
 	e.work.Go(func() {
+		defer e.earlierDisks.Add(-1)
 		for _, ctx := range tasks {
 			<-ctx.Done()
 		}
-		do()
+		enforce()
 	})
+}
+
+// checkNewDisk holds new tasks and copies to the present limit, while the store still allows an earlier one.
+func (e *Executor) checkNewDisk(files []task.File) error {
+	if e.earlierDisks.Load() == 0 {
+		return nil
+	}
+	store, lacking := e.config.Store, int64(0)
+	for _, file := range files {
+		if !file.Inline() && !store.Has(file.Entry) {
+			lacking = min(lacking+min(file.Entry.Size, unlimited), unlimited)
+		}
+	}
+	if usage := store.Usage(); usage.Limit > 0 && lacking > max(usage.Limit-usage.Pinned-usage.Reserved, 0) {
+		return fmt.Errorf("%w: this peer's limit is now %s", blocks.ErrNoSpace, units.FormatSize(usage.Limit))
+	}
+	return nil
 }
 
 // revise judges a session's needs by the present limits, and tells its coordinator.

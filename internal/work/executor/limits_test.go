@@ -73,6 +73,44 @@ func TestAfterRunningWaitsOnlyForEarlierTasks(t *testing.T) {
 	})
 }
 
+func TestAnEarlierDiskLimitIsOnlyForRunningTasks(t *testing.T) {
+	virtual(t, nil, func(t *testing.T, r *rig) {
+		c := r.open(alice, "j", needOf(nap))
+		c.awaitStart(c.assign(napFor(time.Hour, "earlier")))
+		r.AfterRunning(r.config.Store.SetMaxBytes(fillSize * 3 / 2))
+		askForCopy := func(name byte) string {
+			files := []task.File{r.remote("file", name, fillSize)}
+			c.send(task.Down{Copy: &task.Copy{Key: task.Key{name}, Files: files, Sources: r.sources(files)}})
+			return c.await("an answer", func(m task.Up) bool { return m.Copied != nil }).Copied.Error
+		}
+		equal(t, "a copy that fits", askForCopy('a'), "")
+		contains(t, "one that does not", askForCopy('b'), "limit is now")
+
+		later := napFor(0, "later")
+		later.Inputs = append(later.Inputs, r.remote("input", 'c', fillSize))
+		c.assign(later)
+		sleep(time.Minute)
+		equal(t, "pinned", r.pinned(), fillSize)
+	})
+}
+
+func TestADrainWaitsForACoordinatorThatHasJustGoneSilent(t *testing.T) {
+	virtual(t, nil, func(t *testing.T, r *rig) {
+		c := r.open(alice, "j", needOf(nap))
+		key := c.assign(napFor(3*time.Second, "a"))
+		c.awaitStart(key)
+		r.SetDraining(true)
+		sleep(2 * time.Second)
+		c.silent.Store(true)
+		c.success(key)
+		sleep(time.Second)
+		equal(t, "jobs that it waits for", len(r.Drainage().Uncollected), 1)
+		c.silent.Store(false)
+		sleep(2 * task.Heartbeat)
+		equal(t, "jobs that it waits for after a heartbeat", len(r.Drainage().Uncollected), 0)
+	})
+}
+
 func withMembers(_ *rig, c *Config) {
 	c.Members = func() map[peer.ID]string {
 		return map[peer.ID]string{alice: "alice", bob: "twin", standby: "twin", volunteer: c.Name}
