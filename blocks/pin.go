@@ -90,6 +90,21 @@ func (p *Pin) release() {
 	p.cids = nil
 }
 
+// Discard removes the entries' content from the cache. What is pinned stays.
+func (s *Store) Discard(entries ...Entry) {
+	pin := s.NewPin()
+	pin.Add(entries...)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	cids := pin.cids
+	pin.release()
+	for c := range cids {
+		if o := s.objects[c]; o != nil && o.place != nil {
+			s.drop(o)
+		}
+	}
+}
+
 // keptRecord is the file of one lasting pin.
 type keptRecord struct {
 	Name string    `cbor:"1,keyasint"`

@@ -10,3 +10,6 @@ func (c Config) WithRoutes(gossip, dht bool) Config {
 func (n *Node) Reserved() int64 { return n.store.Usage().Reserved }
 
 func (n *Node) Pinned() int64 { return n.store.Usage().Pinned }
+
+// Stored includes the cache.
+func (n *Node) Stored() int64 { return n.store.Usage().Bytes }

@@ -272,12 +272,16 @@ func TestCheckpointsAreFreedWhenTheirTaskEnds(t *testing.T) {
 			if pinned := p.Pinned(); pinned < 2*20_000 || pinned > 3*25_000 {
 				t.Errorf("%s has %d bytes pinned, for two checkpoints", p.config.Name, pinned)
 			}
+			if cached := p.Stored() - p.Pinned(); cached > 25_000 {
+				t.Errorf("%s has %d bytes of old checkpoints in its cache", p.config.Name, cached)
+			}
 		}
 		time.Sleep(100 * time.Second)
 		m.awaitRun("x", 1)
 		m.settle()
 		for _, p := range m.peers[1:] {
 			equal(t, "pinned on "+p.config.Name, p.Pinned(), 0)
+			equal(t, "cached on "+p.config.Name, p.Stored(), 0)
 		}
 	})
 }

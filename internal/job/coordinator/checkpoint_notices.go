@@ -19,6 +19,8 @@ const (
 	toldUnsaved
 	toldResumed
 	toldPassedOver
+	toldLeftOut
+	toldIncomplete
 )
 
 func (s *stepState) once(notice told) bool {
@@ -63,10 +65,42 @@ func (c *Coordinator) noteResumption(t *taskState, e *executor, r *run) {
 	}
 }
 
-// noteResumed counts a success, and warns of what cannot be told: whether a program prints again what it printed after it saved.
+func (c *Coordinator) noteUnsaved(t *taskState, e *executor, reason string) {
+	if step := c.stepOf(t); step.once(toldUnsaved) {
+		c.feed.notice(fmt.Sprintf("a checkpoint of step %q on %s could not be saved: %s\n  the task goes on, but may have to start again", step.Name, e.name, reason))
+	}
+}
+
+// noteLeftOut warns of an output that is not in a checkpoint, while no harm has come of that.
+func (c *Coordinator) noteLeftOut(t *taskState, output string) {
+	if step := c.stepOf(t); output != "" && step.once(toldLeftOut) {
+		c.feed.notice(fmt.Sprintf("step %q has written to %.200q, which is not in its checkpoint, so a task that is resumed will not find it\n  %s",
+			step.Name, output, step.howToKeep()))
+	}
+}
+
+func (s *stepState) howToKeep() string {
+	if len(s.Checkpoint) == 0 {
+		return "unless the function writes all of it again, keep it in the state, or write it at the end"
+	}
+	return "unless the program writes all of it again, name it under checkpoint too, and append to it"
+}
+
+// noteResumed counts a success.
 func (c *Coordinator) noteResumed(t *taskState, a *attempt) {
+	c.stepOf(t).worked += max(a.receipt.Wall, 0)
+	c.warnOfResumption(t, a)
+}
+
+// warnOfResumption says what may be wrong with a result that went on from a checkpoint. It goes by
+// the journal alone, so that a later coordinator, or a job that reuses the result, says so too.
+func (c *Coordinator) warnOfResumption(t *taskState, a *attempt) {
 	step := c.stepOf(t)
-	if step.worked += max(a.receipt.Wall, 0); a.resumed > 0 && a.stdoutBytes > 0 {
+	if a.resumed > 0 && a.stdoutBytes > 0 {
 		c.caveat(fmt.Sprintf("step %q went on from a checkpoint, so its stdout may repeat or lack what was printed around that time", step.Name))
+	}
+	if output := a.receipt.LeftOut; output != "" && step.once(toldIncomplete) {
+		c.caveat(fmt.Sprintf("step %q went on from a checkpoint that lacked %.200q, so that output may be incomplete or missing\n  %s",
+			step.Name, output, step.howToKeep()))
 	}
 }

@@ -3,7 +3,6 @@ package coordinator
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -31,6 +30,8 @@ type checkpoint struct {
 	cached bool
 	// unpin ends this peer's fetch of it, or its hold on it.
 	unpin func()
+	// cachedBy are the peers that have been told to release it, or have started from it.
+	cachedBy []*executor
 }
 
 // saves is what the coordinator knows of a task that has made a checkpoint.
@@ -89,6 +90,7 @@ func (c *Coordinator) receiveCheckpoint(e *executor, state task.Checkpoint, tick
 			made.Tools = e.verdicts[need].Tools
 		}
 		cp = c.addCheckpoint(t, made)
+		c.noteLeftOut(t, state.LeftOut)
 	}
 	c.scheduler.Checkpointed(e.number, t.id, cp.forScheduler())
 	c.changed(cp.of)
@@ -99,6 +101,7 @@ func slim(state *task.Checkpoint) error {
 	if err := planner.CheckFiles(state.Files); err != nil {
 		return err
 	}
+	state.LeftOut = remark(state.LeftOut)
 	for i := range state.Files {
 		if state.Files[i].Contents = nil; !state.Files[i].Entry.CID.Defined() {
 			state.Files[i].Times = nil
@@ -159,9 +162,11 @@ func (c *Coordinator) actOnCheckpoint(action scheduler.Action, e *executor) {
 	case scheduler.CollectCheckpoint:
 		c.collectCheckpoint(cp)
 	case scheduler.ReleaseCheckpoint:
+		cp.noteCachedBy(e)
 		e.send(task.Down{Release: []task.Key{cp.key}})
 	case scheduler.Discard:
 		cp.unpin()
+		c.discardFiles(cp)
 		delete(c.saved.byID, cp.id)
 		delete(c.saved.byKey, cp.key)
 		// A task's last may go because it is voided, and its number then stands for another key.
@@ -170,6 +175,40 @@ func (c *Coordinator) actOnCheckpoint(action scheduler.Action, e *executor) {
 			c.job.Log.Save(journal.Saved{Task: cp.of.Task})
 		} else {
 			c.changed(cp.of)
+		}
+	}
+}
+
+func (cp *checkpoint) noteCachedBy(e *executor) {
+	if !slices.Contains(cp.cachedBy, e) {
+		cp.cachedBy = append(cp.cachedBy, e)
+	}
+}
+
+// discardFiles deletes a checkpoint wherever it is cached. Each is a whole copy of
+// its files, so those of one long task would otherwise crowd out all that is worth caching.
+func (c *Coordinator) discardFiles(cp *checkpoint) {
+	t, bulk := cp.of.task, cp.bulk()
+	if len(bulk) == 0 {
+		return
+	}
+	spec, _, _ := c.plan.Resolve(t.id)
+	useful := slices.Clone(spec.Inputs)
+	if t.accepted != nil {
+		useful = append(useful, bulkOf(t.accepted.receipt)...)
+	}
+	for _, kept := range c.scheduler.Checkpoints(t.id) {
+		useful = append(useful, c.saved.byID[kept.ID].State.Files...)
+	}
+	spared := cid.NewSet()
+	for _, file := range useful {
+		spared.Add(file.Entry.CID)
+	}
+	entries := task.Entries(slices.DeleteFunc(bulk, func(file task.File) bool { return spared.Has(file.Entry.CID) }))
+	c.Store.Discard(entries...)
+	for _, e := range cp.cachedBy {
+		if len(entries) > 0 && e.features.Has(task.FeatureCheckpoint) {
+			e.send(task.Down{Discard: entries})
 		}
 	}
 }
@@ -268,6 +307,7 @@ func (c *Coordinator) resume(t *taskState, e *executor, id scheduler.CheckpointI
 	r, cp := e.runs[t], c.saved.byID[id]
 	if cp != nil && e.features.Has(task.FeatureCheckpoint) {
 		assign.Resume, r.from, r.resumed = &cp.State, cp, cp.State.Worked
+		cp.noteCachedBy(e)
 		c.addSource(&assign.Sources, e, cp, c.whereIsCheckpoint(cp, true))
 	}
 	t.saves.Runner, t.saves.Resumed = e.id, r.resumed
@@ -296,10 +336,4 @@ func (c *Coordinator) newestCheckpoint(t *taskState) *checkpoint {
 		return c.saved.byID[all[len(all)-1].ID]
 	}
 	return nil
-}
-
-func (c *Coordinator) noteUnsaved(t *taskState, e *executor, reason string) {
-	if step := c.stepOf(t); step.once(toldUnsaved) {
-		c.feed.notice(fmt.Sprintf("a checkpoint of step %q on %s could not be saved: %s\n  the task goes on, but may have to start again", step.Name, e.name, reason))
-	}
 }

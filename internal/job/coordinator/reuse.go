@@ -39,6 +39,7 @@ func (c *Coordinator) reuse(t *taskState, inputs []scheduler.Input) bool {
 	c.compareBuilds(t, a.peerName, task.Verdict{Tools: a.receipt.Tools})
 	c.setAccepted(t, a)
 	c.succeed(t, a.receipt)
+	c.warnOfResumption(t, a)
 	holders := []scheduler.PeerID{c.executors.get(a.signer).number}
 	for _, id := range a.holders {
 		holders = append(holders, c.executors.get(id).number)

@@ -24,6 +24,8 @@ type Checkpoint struct {
 	Files []File `cbor:"2,keyasint"`
 	// Worked is the running time that led to it, over all the runs that it goes back through.
 	Worked time.Duration `cbor:"3,keyasint,omitzero"`
+	// LeftOut is one of the outputs that those runs had written to, and that are not in Files.
+	LeftOut string `cbor:"4,keyasint,omitzero"`
 }
 
 // Key is the name under which peers copy, hold and release the files, as they do a task's outputs.

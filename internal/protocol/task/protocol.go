@@ -7,6 +7,7 @@ import (
 	"github.com/ipfs/go-cid"
 	"github.com/libp2p/go-libp2p/core/peer"
 
+	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/machine/zone"
 	"github.com/moyai-net/moyai/internal/protocol/wire"
 )
@@ -174,7 +175,9 @@ type Down struct {
 	Zone *zone.Zone `cbor:"10,keyasint,omitzero"`
 	// Yield asks for tasks back. Those that save get [SaveWithin] for a last checkpoint first.
 	Yield []Key `cbor:"11,keyasint,omitempty"`
-	Want  *Want `cbor:"20,keyasint,omitzero"`
+	// Discard names the files of a checkpoint that is of no more use. They leave the cache, unless something pins them.
+	Discard []blocks.Entry `cbor:"15,keyasint,omitempty"`
+	Want    *Want          `cbor:"20,keyasint,omitzero"`
 	// Priority orders the job among its submitter's other jobs. Higher goes first, and it starts as 0.
 	Priority *int `cbor:"21,keyasint,omitzero"`
 }

@@ -43,6 +43,8 @@ type Receipt struct {
 	// StderrBytes is how much the task wrote there. It is 0 from a peer without [FeatureRecords].
 	StderrBytes int64 `cbor:"14,keyasint,omitzero"`
 	PeakMemory  int64 `cbor:"15,keyasint,omitzero"`
+	// LeftOut is that of the [Checkpoint] that the run started from.
+	LeftOut string `cbor:"16,keyasint,omitzero"`
 }
 
 // Spawned are the steps that a task adds to its job.

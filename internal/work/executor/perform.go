@@ -61,7 +61,7 @@ func (e *Executor) perform(r *run) signedReceipt {
 	// What the task wrote is about to be counted again, in the store.
 	r.releaseSpace()
 	receipt := task.Receipt{Key: r.key, Failure: failure, Tools: r.need.verdict.Tools, Read: read, Fetched: r.fetched, Fetching: r.fetching,
-		Stderr: lastBytes(result.Stderr, task.MaxStderr), Wall: result.Wall, CPU: result.CPU}
+		Stderr: lastBytes(result.Stderr, task.MaxStderr), Wall: result.Wall, CPU: result.CPU, LeftOut: r.leftOut()}
 	if r.ctx.Err() == nil {
 		e.collect(r, pin, result, &receipt)
 	}

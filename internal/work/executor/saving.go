@@ -179,7 +179,10 @@ func (e *Executor) save(r *run, v *saver, wall time.Duration, store func(*blocks
 	if v.last = stateOf(files); r.resume != nil {
 		wall += r.resume.Worked
 	}
-	checkpoint := &task.Checkpoint{Task: r.key, Files: files, Worked: wall}
+	checkpoint := &task.Checkpoint{Task: r.key, Files: files, Worked: wall, LeftOut: r.leftOut()}
+	if checkpoint.LeftOut == "" {
+		checkpoint.LeftOut = r.findLeftOut(files)
+	}
 	made := generation{checkpoint.Key(), &holding{pin: pin, refs: 1}}
 	e.mu.Lock()
 	defer e.mu.Unlock()

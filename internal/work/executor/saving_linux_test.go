@@ -85,6 +85,34 @@ func TestATaskGoesOnFromItsCheckpoint(t *testing.T) {
 	equal(t, "the outputs", paths(receipt.Outputs), []string{"frame-1", "frame-2"})
 }
 
+func TestACheckpointNamesAnOutputThatItLacks(t *testing.T) {
+	t.Parallel()
+	c := newRig(t, nil).saving(alice, runNeed)
+	for writes, want := range map[string]string{
+		"echo 1 >> log":                   "log",
+		"echo 1 > frame-1":                "frame-1",
+		"mkdir dir; echo 1 > dir/part":    "dir/part",
+		"sleep 0.1; echo 1 >> updated":    "updated",
+		"touch log; echo 1 > scratch":     "",
+		"echo 1 > named":                  "",
+		"mkdir dir; echo 1 > dir/a.state": "",
+	} {
+		spec := withState(script(writes+"; echo 1 > state; echo ready; sleep 600", "log", "dir", "updated", "named"), time.Hour, "state", "named", "dir/*.state")
+		spec.Inputs, spec.Outputs = []task.File{inline("updated", "0\n")}, append(spec.Outputs, task.Output{Path: "frame-*", Glob: true})
+		key := c.assign(spec)
+		c.awaitStdout(key)
+		c.send(task.Down{Yield: []task.Key{key}})
+		saved := c.checkpoint()
+		equal(t, "what is left out after "+writes, saved.LeftOut, want)
+		c.awaitReturn(key)
+
+		// It is remembered, though the next run writes no output.
+		spec.Command.Script, spec.Outputs = "echo 2 > state; false", nil
+		c.resume(spec, saved)
+		equal(t, "what the receipt says", c.receipt().LeftOut, want)
+	}
+}
+
 func TestOnlyNewStateIsSentAndLittleIsHeld(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, nil)

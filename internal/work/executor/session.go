@@ -232,6 +232,9 @@ func (e *Executor) obey(s *session, message task.Down, size int) error {
 		}
 		e.mu.Unlock()
 	}
+	if len(message.Discard) > 0 {
+		e.config.Store.Discard(message.Discard...)
+	}
 	if len(message.Yield) > 0 {
 		e.yield(s, message.Yield)
 	}
