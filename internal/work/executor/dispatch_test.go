@@ -162,10 +162,10 @@ func TestTasksTakeTurnsOnASmallDisk(t *testing.T) {
 		first := c.assign(read('a', 200_000))
 		c.awaitStart(first)
 		second := c.assign(read('b', 200_000))
-		failed(t, c.run(read('c', 600_000)), task.PeerFault, "--max-disk")
+		failed(t, c.run(read('c', 600_000)), task.UnfitFault, "too little disk")
 		c.success(first)
 		c.success(second)
 		// It fits in the store, but not together with its copy.
-		failed(t, c.run(read('d', 300_000)), task.PeerFault, "--max-disk")
+		failed(t, c.run(read('d', 300_000)), task.UnfitFault, "too little disk")
 	})
 }
