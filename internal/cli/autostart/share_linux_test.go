@@ -16,6 +16,7 @@ import (
 // BenchmarkOwnersShare keeps every slot busy with another peer's tasks, and measures what they take from the owner's busy loops.
 func BenchmarkOwnersShare(b *testing.B) {
 	const settle, measure = 3 * time.Second, 10 * time.Second
+	const ownersLoops = `-f '^(/usr/bin/)?sh -c while.* owner'`
 	l := logIn(b)
 	if !l.has("cpu") {
 		skip.OutsideCI(b, "the kernel gives version 2 of cgroups no cpu controller; run this under .ci/vm")
@@ -29,8 +30,8 @@ func BenchmarkOwnersShare(b *testing.B) {
 	tasks := l.run(listTasks)
 
 	for _, place := range []struct{ name, start, cgroup string }{
-		{"app.slice", "systemd-run --user --scope --slice app.slice", manager + "/app.slice/run-*"},
-		{"session.slice", "systemd-run --user --scope --slice session.slice", manager + "/session.slice/run-*"},
+		{"app.slice", "systemd-run --user --slice app.slice", manager + "/app.slice/run-*"},
+		{"session.slice", "systemd-run --user --slice session.slice", manager + "/session.slice/run-*"},
 		{"login-session", "", "/sys/fs/cgroup/session-1.scope"},
 	} {
 		for _, loops := range []int{cores, 1} {
@@ -38,7 +39,8 @@ func BenchmarkOwnersShare(b *testing.B) {
 				l := *l
 				l.tb = b
 				l.run(fmt.Sprintf(`for _ in $(seq %d); do %s sh -c 'while :; do :; done' owner &>/dev/null & done`, loops, place.start))
-				defer l.run(`kill $(pgrep -f '^(/usr/bin/)?sh -c while.* owner')`)
+				defer l.run("kill $(pgrep " + ownersLoops + ")")
+				l.until("pgrep -c "+ownersLoops, fmt.Sprintf("^%d$", loops))
 				time.Sleep(settle)
 				began, owner, taken := time.Now(), l.cpuTime(place.cgroup), l.cpuTime(tasksCgroup)
 				time.Sleep(measure)

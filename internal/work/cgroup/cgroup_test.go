@@ -17,13 +17,14 @@ func TestQuota(t *testing.T) {
 		used usage
 		want float64
 	}{
-		"only tasks":                  {usage{busy: 8 * s, niced: 7 * s, near: 8 * s, tasks: 7 * s}, 8},
-		"programs that weights cover": {usage{busy: 8 * s, niced: s, near: 8 * s, tasks: s}, 8},
-		"a flicker":                   {usage{busy: 8 * s, niced: 7 * s, near: 7950 * time.Millisecond, tasks: 7 * s}, 8},
-		"another user's tasks":        {usage{busy: 8 * s, niced: 8 * s, near: 4 * s, tasks: 4 * s}, 8},
-		"one busy core":               {usage{busy: 8 * s, niced: 7 * s, near: 7 * s, tasks: 7 * s}, 6.75},
-		"an even split":               {usage{busy: 8 * s, niced: 4 * s, near: 4 * s, tasks: 4 * s}, 3},
-		"all cores":                   {usage{busy: 8 * s}, 0},
+		"only tasks":                  {usage{niced: 7 * s, near: 8 * s, tasks: 7 * s}, 8},
+		"programs that weights cover": {usage{niced: s, near: 8 * s, tasks: s}, 8},
+		"nothing":                     {usage{unused: 6 * s, niced: 2 * s, near: 2 * s, tasks: 2 * s}, 8},
+		"a flicker":                   {usage{niced: 7 * s, near: 7950 * time.Millisecond, tasks: 7 * s}, 8},
+		"another user's tasks":        {usage{niced: 8 * s, near: 4 * s, tasks: 4 * s}, 8},
+		"one busy core":               {usage{niced: 7 * s, near: 7 * s, tasks: 7 * s}, 6.75},
+		"an even split":               {usage{niced: 4 * s, near: 4 * s, tasks: 4 * s}, 3},
+		"all cores":                   {usage{}, 0},
 	} {
 		before := usage{at: time.Now()}
 		c.used.at, c.used.cores = before.at.Add(s), 8

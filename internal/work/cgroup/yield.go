@@ -30,8 +30,10 @@ const (
 type usage struct {
 	at    time.Time
 	cores int
-	// busy is the machine's, and niced the part of it that programs with a lowered priority spent outside the kernel.
-	busy, niced time.Duration
+	// unused is what no process had. Unlike the busy times, which are sampled, the kernel measures idle time exactly.
+	unused time.Duration
+	// niced is what programs with a lowered priority spent outside the kernel.
+	niced time.Duration
 	// near is that of the cgroups against which the tasks' weight counts, with their own.
 	near time.Duration
 	// tasks is their part of niced.
@@ -42,7 +44,8 @@ type usage struct {
 // Others that have lowered their priority, such as another user's tasks, get no preference.
 func quota(before, now usage) float64 {
 	othersNiced := max(0, now.niced-before.niced-(now.tasks-before.tasks))
-	others := (now.busy - before.busy - (now.near - before.near) - othersNiced).Seconds() / now.at.Sub(before.at).Seconds()
+	explained := now.unused - before.unused + now.near - before.near + othersNiced
+	others := float64(now.cores) - explained.Seconds()/now.at.Sub(before.at).Seconds()
 	if others < quiet {
 		return float64(now.cores)
 	}
@@ -102,11 +105,11 @@ func (t *Tree) usage() usage {
 		if !strings.HasPrefix(line, "cpu") {
 			break
 		}
-		var user, nice, system time.Duration
-		if _, err := fmt.Sscanf(line, "cpu %d %d %d", &user, &nice, &system); err == nil && strings.HasPrefix(line, "cpu ") {
-			u.busy, u.niced = (user+nice+system)*clockTick, nice*clockTick
-		} else {
+		var user, nice, system, idle, waiting, irq, softIRQ, stolen time.Duration
+		if !strings.HasPrefix(line, "cpu ") {
 			u.cores++
+		} else if _, err := fmt.Sscan(line[len("cpu"):], &user, &nice, &system, &idle, &waiting, &irq, &softIRQ, &stolen); err == nil {
+			u.unused, u.niced = (idle+waiting+irq+softIRQ+stolen)*clockTick, nice*clockTick
 		}
 	}
 	return u
