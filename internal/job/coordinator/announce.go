@@ -50,6 +50,7 @@ type search struct {
 	last, next, nextSolicit time.Time
 	// crowded is when a member that has not answered was last seen to serve very many of this peer's jobs.
 	crowded time.Time
+	hearing hearing
 	// answered is set once the first offers are in.
 	answered bool
 	// unserved are the steps that have not yet had their peers.
@@ -176,6 +177,7 @@ func (c *Coordinator) timeToChoose() time.Duration {
 // reviewOffers notes when the first offers are in, and ends a job that no peer could ever run.
 func (c *Coordinator) reviewOffers() {
 	age := time.Since(c.began)
+	c.search.hearing.note(age)
 	if !c.search.answered && (age > offersWithin || c.connectedHaveAnswered()) {
 		c.search.answered = true
 		c.scheduler.Expect(false)
@@ -195,6 +197,9 @@ func (c *Coordinator) reviewOffers() {
 		return
 	}
 	patience, counts := c.timeToRefuse(), c.scheduler.Counts()
+	if patience == refusedBySilence && c.search.hearing.listened < patience {
+		return
+	}
 	refused := slices.DeleteFunc(slices.Clone(c.search.unserved), func(step int) bool {
 		// A step whose receipts are all reused needs no peer, and nor does one of an open job that has no task waiting.
 		return time.Since(c.steps[step].added) < patience || (c.job.Receipts.resuming() || c.plan.IsOpen()) && counts[step].Queued == 0

@@ -38,3 +38,11 @@ func (c *Coordinator) crowdedOut() bool {
 	}
 	return time.Since(c.search.crowded) < refusedBySilence
 }
+
+// hearing adds up how long the coordinator has listened for offers. On a machine
+// that is so busy that it does not get to run, the silence is not its members'.
+type hearing struct{ listened, age time.Duration }
+
+func (h *hearing) note(age time.Duration) {
+	h.listened, h.age = h.listened+min(age-h.age, 2*tickEvery), age
+}
