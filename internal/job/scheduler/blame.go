@@ -43,7 +43,7 @@ type trouble struct {
 	excused                    []int
 	// onTrial is set once it has been given its one run beyond its retries. spent is how long its failed runs took.
 	onTrial bool
-	// lastRuns is set while it is out of retries, and only runs that were under way by then are left.
+	// lastRuns is set while it is out of retries, and so gets no run beside those that are under way.
 	lastRuns bool
 	spent    time.Duration
 	refusals []refusal
@@ -223,11 +223,11 @@ func (s *Scheduler) judge(t *task) {
 	switch tr.lastRuns = false; {
 	case mayBePeers && charged <= retries:
 		s.retry(t)
-	case mayBePeers && !tr.onTrial && (suspect || hurried && tr.spent < cheapTry && t.failedOnlyOn() != nil && s.hasAlternative(t)):
-		tr.onTrial, pl.triesAgain = true, true
-		s.retry(t)
 	case len(t.runs) > 0:
 		tr.lastRuns = true
+	case mayBePeers && !tr.onTrial && (suspect || hurried && tr.spent < cheapTry && t.failedOnlyOn() != nil && s.hasAlternative(t)):
+		tr.onTrial, tr.lastRuns, pl.triesAgain = true, true, true
+		s.retry(t)
 	case tr.hindered && s.expecting,
 		mayBePeers && unproven && !hurried && others > 0 && s.hasAlternative(t) && (s.now < t.until || pl.has((*peer).untried)):
 		if t.state != doubted {
