@@ -67,6 +67,9 @@ func (e *Executor) restore(r *run) error {
 	if r.resume == nil || r.need.inGo() {
 		return nil
 	}
+	if err := r.clearState(); err != nil {
+		return err
+	}
 	files := r.resume.Files
 	if _, err := e.config.Store.Stage(r.ctx, r.slot.dir, task.Entries(files), blocks.StageOptions{Inline: inlineData(files)}); err != nil {
 		return err

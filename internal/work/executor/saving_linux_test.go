@@ -85,6 +85,22 @@ func TestATaskGoesOnFromItsCheckpoint(t *testing.T) {
 	equal(t, "the outputs", paths(receipt.Outputs), []string{"frame-1", "frame-2"})
 }
 
+func TestAResumedTaskFindsItsStateAsItLeftIt(t *testing.T) {
+	t.Parallel()
+	c := newRig(t, nil).saving(alice, runNeed)
+	spec := withState(script(`if [ ! -e saved ]; then
+		rm todo-1 queue/a; mkdir models; echo weights > models/3; ln -s 3 models/best; ln -s models/best saved; echo ready; exec sleep 600
+	fi
+	echo todo-* queue/* other $(cat saved other)`), time.Hour, "todo-*", "queue", "saved")
+	spec.Inputs = []task.File{inline("other", "kept"), inline("queue/a", "a"), inline("queue/b", "b"), inline("todo-1", "1"), inline("todo-2", "2")}
+	key := c.assign(spec)
+	c.awaitStdout(key)
+	c.send(task.Down{Yield: []task.Key{key}})
+	c.awaitReturn(key)
+	equal(t, "complaints", slices.IndexFunc(c.ahead, func(m task.Up) bool { return m.Unsaved != nil }), -1)
+	equal(t, "stdout", string(c.success(c.resume(spec, c.earlierCheckpoint())).Stdout.Data), "ready\ntodo-2 queue/b other weights kept\n")
+}
+
 func TestACheckpointNamesAnOutputThatItLacks(t *testing.T) {
 	t.Parallel()
 	c := newRig(t, nil).saving(alice, runNeed)

@@ -54,16 +54,39 @@ func statePatterns(spec task.Spec) runner.Outputs {
 	return runner.Outputs{Globs: spec.Checkpoint.Paths}
 }
 
-// findState lists what the patterns match, and what the symlinks among that lead to.
-func findState(root *os.Root, patterns []string) (names []string) {
+func matchState(root *os.Root, patterns []string) (names []string) {
 	for _, pattern := range patterns {
 		names = append(names, glob(root, pattern, maxStateEntries-len(names))...)
 	}
+	return names
+}
+
+// clearState removes the inputs that count as state. The checkpoint has those that the task had not deleted.
+func (r *run) clearState() error {
+	if r.spec.Checkpoint == nil {
+		return nil
+	}
+	root, err := os.OpenRoot(r.slot.dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	for _, name := range matchState(root, r.spec.Checkpoint.Paths) {
+		if err := root.RemoveAll(name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// findState lists what the patterns match, and what the symlinks among that lead to.
+func findState(root *os.Root, patterns []string) []string {
+	names, linked := matchState(root, patterns), map[string]bool{}
 	for i := 0; i < len(names) && i < maxStateEntries; i++ {
 		if target, err := root.Readlink(names[i]); err == nil && !filepath.IsAbs(target) {
 			name := path.Join(path.Dir(names[i]), filepath.ToSlash(target))
-			if _, err := root.Lstat(name); err == nil && isInside(name) && !slices.Contains(names, name) {
-				names = append(names, name)
+			if _, err := root.Lstat(name); err == nil && isInside(name) && !linked[name] {
+				names, linked[name] = append(names, name), true
 			}
 		}
 	}
