@@ -83,7 +83,7 @@ func (s *stepState) howToKeep() string {
 	if len(s.Checkpoint) == 0 {
 		return "unless the function writes all of it again, keep it in the state, or write it at the end"
 	}
-	return "unless the program writes all of it again, name it under checkpoint too, and append to it"
+	return "unless the program writes all of it again, name it under checkpoint, and append to it (>>, not >)"
 }
 
 // noteResumed counts a success.
@@ -100,7 +100,7 @@ func (c *Coordinator) warnOfResumption(t *taskState, a *attempt) {
 		c.caveat(fmt.Sprintf("step %q went on from a checkpoint, so its stdout may repeat or lack what was printed around that time", step.Name))
 	}
 	if output := a.receipt.LeftOut; output != "" && step.once(toldIncomplete) {
-		c.caveat(fmt.Sprintf("step %q went on from a checkpoint that lacked %.200q, so that output may be incomplete or missing\n  %s",
+		c.caveat(fmt.Sprintf("step %q went on from a checkpoint, and its output %.200q may lack what was written before that\n  %s",
 			step.Name, output, step.howToKeep()))
 	}
 }

@@ -43,7 +43,7 @@ type Receipt struct {
 	// StderrBytes is how much the task wrote there. It is 0 from a peer without [FeatureRecords].
 	StderrBytes int64 `cbor:"14,keyasint,omitzero"`
 	PeakMemory  int64 `cbor:"15,keyasint,omitzero"`
-	// LeftOut is that of the [Checkpoint] that the run started from.
+	// LeftOut is an output that may lack what was written to it before the [Checkpoint] that the run started from.
 	LeftOut string `cbor:"16,keyasint,omitzero"`
 }
 

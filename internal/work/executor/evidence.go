@@ -117,7 +117,7 @@ func (e *Executor) findWritten(r *run, root *os.Root) (written []writtenFile) {
 				todo = append(todo, name+"/"+child.Name())
 			}
 		case info.Mode().IsRegular():
-			if input, staged := inputs[name]; !staged || input.Size != info.Size() || !hasContent(root, name, input.CID) {
+			if input, staged := inputs[name]; !staged || input.Size != info.Size() || !hasContent(root, name, input.Size, input.CID) {
 				written = append(written, writtenFile{name, info})
 			}
 		}

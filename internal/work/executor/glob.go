@@ -138,17 +138,18 @@ func (old stagedFile) untouched(root *os.Root, name string, info fs.FileInfo) bo
 	if !info.ModTime().Equal(old.info.ModTime()) || info.Size() != old.info.Size() || (info.Mode()^old.info.Mode())&0o100 != 0 {
 		return false
 	}
-	return hasContent(root, name, old.cid)
+	return hasContent(root, name, info.Size(), old.cid)
 }
 
-func hasContent(root *os.Root, name string, content cid.Cid) bool {
+// hasContent looks only at the first size bytes.
+func hasContent(root *os.Root, name string, size int64, content cid.Cid) bool {
 	file, err := root.Open(name)
 	if err != nil {
 		return false
 	}
 	defer file.Close()
 	var hasher blocks.Hasher
-	_, err = io.Copy(&hasher, file)
+	_, err = io.CopyN(&hasher, file, size)
 	return err == nil && hasher.Entry().CID == content
 }
 

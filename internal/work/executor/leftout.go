@@ -3,8 +3,11 @@ package executor
 import (
 	"maps"
 	"os"
+	"regexp"
 	"slices"
+	"strings"
 
+	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/protocol/task"
 	"github.com/moyai-net/moyai/internal/work/runner"
 )
@@ -48,6 +51,41 @@ func (r *run) findLeftOut(saved []task.File) string {
 		}
 	}
 	return ""
+}
+
+// lostStart is for [task.Receipt.LeftOut], and comes before the outputs are stored. An output that
+// came back with the checkpoint loses its start too, if the command redirects to it and so empties it.
+func (r *run) lostStart() string {
+	if r.resume == nil || r.resume.LeftOut != "" {
+		return r.leftOut()
+	}
+	written := writtenBy(r.spec)
+	for _, file := range r.resume.Files {
+		was := file.Entry
+		if was.Kind == blocks.File && was.Size > 0 && written.Covers(was.Path) && r.empties(was.Path) && !startsWith(r.slot.dir, was) {
+			return clip(was.Path)
+		}
+	}
+	return ""
+}
+
+var withoutQuotes = strings.NewReplacer(`"`, "", "'", "", `\`, "")
+
+// empties reports whether the task's command has "> name" or "tee name" in it.
+func (r *run) empties(name string) bool {
+	redirect, err := regexp.Compile(`((^|[^>])>\|?|\btee\s)\s*(\./)?` + regexp.QuoteMeta(withoutQuotes.Replace(name)) + `($|[\s;&|)])`)
+	return r.spec.Command.Stdout == name || err == nil && redirect.MatchString(withoutQuotes.Replace(r.script))
+}
+
+// startsWith reports whether a file still begins with the content that it once had.
+func startsWith(dir string, was blocks.Entry) bool {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return false
+	}
+	defer root.Close()
+	info, err := root.Stat(was.Path)
+	return err == nil && info.Mode().IsRegular() && hasContent(root, was.Path, was.Size, was.CID)
 }
 
 func pathsOf(files []task.File) runner.Outputs {

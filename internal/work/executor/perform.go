@@ -61,7 +61,10 @@ func (e *Executor) perform(r *run) signedReceipt {
 	// What the task wrote is about to be counted again, in the store.
 	r.releaseSpace()
 	receipt := task.Receipt{Key: r.key, Failure: failure, Tools: r.need.verdict.Tools, Read: read, Fetched: r.fetched, Fetching: r.fetching,
-		Stderr: lastBytes(result.Stderr, task.MaxStderr), Wall: result.Wall, CPU: result.CPU, LeftOut: r.leftOut()}
+		Stderr: lastBytes(result.Stderr, task.MaxStderr), Wall: result.Wall, CPU: result.CPU}
+	if failure == nil {
+		receipt.LeftOut = r.lostStart()
+	}
 	if r.ctx.Err() == nil {
 		e.collect(r, pin, result, &receipt)
 	}

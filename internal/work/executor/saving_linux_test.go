@@ -123,9 +123,27 @@ func TestACheckpointNamesAnOutputThatItLacks(t *testing.T) {
 		c.awaitReturn(key)
 
 		// It is remembered, though the next run writes no output.
-		spec.Command.Script, spec.Outputs = "echo 2 > state; false", nil
+		spec.Command.Script, spec.Outputs = "echo 2 > state", nil
 		c.resume(spec, saved)
 		equal(t, "what the receipt says", c.receipt().LeftOut, want)
+	}
+}
+
+func TestARedirectionThatEmptiesASavedOutputIsNoticed(t *testing.T) {
+	t.Parallel()
+	c := newRig(t, nil).saving(alice, runNeed)
+	for command, want := range map[string]string{
+		"echo 2 > log":                     "log",
+		"echo 2 >'./log'; true":            "log",
+		"echo 2 | tee log":                 "log",
+		"echo 2 >> log":                    "",
+		"echo 2 | tee -a log":              "",
+		"seq 2 > log":                      "",
+		"echo 2 > log.new; mv log.new log": "",
+	} {
+		spec := withState(script(command, "log"), time.Hour, "log")
+		key := c.resume(spec, task.Checkpoint{Task: task.KeyOf(spec, runNeed), Files: []task.File{inline("log", "1\n")}, Worked: time.Minute})
+		equal(t, "what has lost its start after "+command, c.success(key).LeftOut, want)
 	}
 }
 
