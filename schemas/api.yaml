@@ -257,11 +257,11 @@ paths:
     post: {summary: Leaves the network., responses: *done}
   /v1/peer/page:
     post:
-      summary: Serves the web page on a loopback port.
-      requestBody: {content: {application/json: {schema: {type: object, properties: {port: {type: integer}}}}}}
+      summary: Serves the web page on a loopback port. A new key ends all earlier links.
+      requestBody: {content: {application/json: {schema: {type: object, properties: {port: {type: integer}, new_key: {type: boolean}}}}}}
       responses:
         "200":
-          description: A link that works until the daemon stops, and one that works once.
+          description: A link that works until the daemon stops or, with lasting-link, after that too; and one that works once.
           content: {application/json: {schema: {type: object, required: [lasting, once], properties: {lasting: {type: string}, once: {type: string}}}}}
         default: *error
   /v1/peer/stop:
@@ -365,6 +365,8 @@ components:
         after: {type: object, additionalProperties: *texts, description: The steps that each step follows.}
         open: {type: boolean}
         delivered: {type: boolean}
+        unwritten: {type: integer, description: The results that wait to be delivered.}
+        write_error: {type: string, description: Why the last try at that failed.}
         cancelled: {type: integer, description: How many tasks were given up.}
         peers: *texts
         stdout_bytes: {type: integer}

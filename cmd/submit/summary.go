@@ -105,7 +105,7 @@ func headline(s *registry.Status) string {
 	if s.State == jobs.Cancelled && s.CancelledBy != "" {
 		state += " by " + terminal.Clean(s.CancelledBy)
 	}
-	text := fmt.Sprintf("job %s (%s) %s after %s: %s", s.ID, terminal.Clean(s.Name), state, terminal.Duration(took(s)), terminal.Counts(totalOf(s)))
+	text := fmt.Sprintf("job %s (%s) %s after %s: %s", s.ID, terminal.Clean(s.Name), state, terminal.Duration(s.Took(time.Now())), terminal.Counts(totalOf(s)))
 	if s.Cancelled > 0 && s.State != jobs.Cancelled {
 		text += ", " + terminal.Count(s.Cancelled, "task") + " given up"
 	}
@@ -123,14 +123,6 @@ func stateOf(job jobs.Summary) string {
 		return "held"
 	}
 	return string(job.State)
-}
-
-// took leaves out the time that a detached job's results waited to be collected.
-func took(s *registry.Status) time.Duration {
-	if len(s.Keepers) > 0 && s.State == jobs.Done && s.LastEnded.After(s.Submitted) {
-		return min(s.LastEnded.Sub(s.Submitted), elapsed(s.Summary))
-	}
-	return elapsed(s.Summary)
 }
 
 func elapsed(job jobs.Summary) time.Duration {

@@ -43,7 +43,7 @@ func (c *Coordinator) Rows(ctx context.Context, page int) ([]journal.Row, error)
 			rows = []journal.Row{}
 			for _, t := range rest[:min(len(rest), journal.PageRows)] {
 				if c.listed(t) {
-					rows = append(rows, c.rowOf(t))
+					rows = append(rows, c.liveRowOf(t))
 				}
 			}
 		}
@@ -132,12 +132,28 @@ func (c *Coordinator) rowOf(t *taskState) journal.Row {
 	if row.State == jobs.Failed && t.problem != "" {
 		row.Unrecorded = &journal.Unrecorded{Error: t.problem}
 	} else if row.State == jobs.Running {
-		e := c.executors.byNumber[c.scheduler.Runners(t.id)[0]]
-		row.Unrecorded = &journal.Unrecorded{Peer: e.name, Started: cmp.Or(e.runs[t], &run{}).started, Resumed: t.resumedFrom(e)}
+		row.Unrecorded = runOn(t, c.executors.byNumber[c.scheduler.Runners(t.id)[0]])
+	} else if e := c.suspendedOn(t); e != nil && row.State == jobs.Waiting {
+		row.Unrecorded = runOn(t, e)
 	}
 	if cp := c.newestCheckpoint(t); cp != nil && row.State != jobs.Done {
 		row.Unrecorded = cmp.Or(row.Unrecorded, &journal.Unrecorded{})
 		row.Unrecorded.Saved, row.Unrecorded.Worked = cp.Taken, cp.State.Worked
+	}
+	return row
+}
+
+func runOn(t *taskState, e *executor) *journal.Unrecorded {
+	return &journal.Unrecorded{Peer: e.name, Started: cmp.Or(e.runs[t], &run{}).started, Resumed: t.resumedFrom(e)}
+}
+
+// liveRowOf also shows that a task whose outputs were lost is no longer done, though it keeps its receipt until it has a new one.
+func (c *Coordinator) liveRowOf(t *taskState) journal.Row {
+	row, phase := c.rowOf(t), c.scheduler.Phase(t.id)
+	if t.accepted != nil && phase <= scheduler.Running {
+		if row.Lost, row.Record, row.State = row.Record, 0, jobs.Waiting; phase == scheduler.Running {
+			row.State, row.Unrecorded = jobs.Running, runOn(t, c.executors.byNumber[c.scheduler.Runners(t.id)[0]])
+		}
 	}
 	return row
 }

@@ -174,7 +174,7 @@ func (c *Coordinator) accept(t *taskState, e *executor) {
 		c.note(t, journal.Superseded, other.peerName, other.started, other.resumed, other.receipt)
 	}
 	if old := t.accepted; old != nil {
-		t.earlier = append(t.earlier, old.ref.Number)
+		c.note(t, journal.Lost, old.peerName, old.started, old.resumed, old.receipt) // or it would not have run again
 		t.reported = t.reported && Digest(old.receipt, false) == Digest(a.receipt, false)
 	}
 	c.setAccepted(t, a)

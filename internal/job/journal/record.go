@@ -51,6 +51,8 @@ type Header struct {
 	RealDir string `cbor:"20,keyasint,omitzero"`
 	// Steered is the version of the summary's Priority and Held.
 	Steered uint64 `cbor:"21,keyasint,omitzero"`
+	// WriteError says why the last delivery failed.
+	WriteError string `cbor:"22,keyasint,omitzero"`
 }
 
 // Ending says why a job is over.

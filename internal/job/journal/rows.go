@@ -46,6 +46,8 @@ type Row struct {
 	Quiet bool `cbor:"10,keyasint,omitzero"`
 	// Unrecorded is set if there is more to say than its record does.
 	Unrecorded *Unrecorded `cbor:"11,keyasint,omitzero"`
+	// Lost is the record of a success whose outputs are being made again. No stored row has one.
+	Lost uint64 `cbor:"-"`
 }
 
 // Unrecorded is where a task runs, why it failed though no attempt did, and how far it has been saved.
@@ -149,8 +151,8 @@ func checkLists(tx *bolt.Tx, job string, outcome *Outcome) error {
 func (l *Log) Join(rows []Row, steps []string) ([]Task, error) {
 	var numbers []uint64
 	for _, row := range rows {
-		if numbers = append(numbers, row.Earlier...); row.Record != 0 {
-			numbers = append(numbers, row.Record)
+		if numbers = append(numbers, row.Earlier...); row.Record != 0 || row.Lost != 0 {
+			numbers = append(numbers, cmp.Or(row.Record, row.Lost))
 		}
 	}
 	records, err := l.Get(numbers...)
@@ -184,6 +186,11 @@ func join(row Row, step string, records map[uint64]Record) Task {
 		report.ResumedSeconds, report.Checkpointed, report.CheckpointSeconds = cmp.Or(u.Resumed, last.Resumed).Seconds(), u.Saved, u.Worked.Seconds()
 	}
 	var earlier []jobs.Attempt
+	if row.Lost != 0 {
+		lost := records[row.Lost]
+		lost.Ended = Lost
+		records[row.Lost], row.Earlier = lost, append(row.Earlier, row.Lost)
+	}
 	for _, number := range row.Earlier {
 		// A failure is journaled when it happens, and again if it turns out to be the last.
 		if r := records[number]; r.PeerName != last.PeerName || !r.Started.Equal(last.Started) {

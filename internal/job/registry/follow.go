@@ -48,7 +48,9 @@ func (r *Registry) Follow(ctx context.Context, name string, f Following) (status
 		problem, written := out.finish(), &journal.Sample{}
 		if delivery != nil {
 			if err = j.deliver(ctx, delivery, outcome, written, problem == nil); err != nil {
-				err = fmt.Errorf("%w\n  to try again: submit wait %s", err, j.id)
+				if err = fmt.Errorf("%w\n  to try again: submit wait %s", err, j.id); ctx.Err() == nil {
+					j.amend(func(h *journal.Header) { h.WriteError = err.Error() })
+				}
 			}
 		}
 		var unread error

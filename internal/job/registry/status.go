@@ -25,6 +25,9 @@ type Status struct {
 	After       map[string][]string `json:"after,omitempty"`
 	Open        bool                `json:"open"`
 	Delivered   bool                `json:"delivered"`
+	// Unwritten counts the results that wait to be delivered, and WriteError says why the last try at that failed.
+	Unwritten  int    `json:"unwritten,omitzero"`
+	WriteError string `json:"write_error,omitempty"`
 	// Cancelled counts the tasks that were given up, and Peers ran those that were not cached.
 	Cancelled   int      `json:"cancelled"`
 	Peers       []string `json:"peers"`
@@ -36,6 +39,15 @@ type Status struct {
 	// Files has the first few of each fate.
 	Files      []File       `json:"files"`
 	FileCounts map[Fate]int `json:"file_counts"`
+}
+
+// Took is the job's time so far. It leaves out the time that a detached job's outcome waited for its submitter.
+func (s *Status) Took(now time.Time) time.Duration {
+	took := max(cmp.Or(s.Ended, now).Sub(s.Submitted), 0)
+	if len(s.Keepers) > 0 && (s.State == jobs.Done || s.State == jobs.Failed) && s.LastEnded.After(s.Submitted) {
+		return min(s.LastEnded.Sub(s.Submitted), took)
+	}
+	return took
 }
 
 // Paged reports whether [Registry.Files] lists a fate. It lacks what a failed delivery wrote, and what only a keeper knows.
@@ -82,6 +94,8 @@ func (j *job) statusOf(outcome *journal.Outcome, written *journal.Sample) (*Stat
 		StdoutBytes: totals.StdoutBytes, LastEnded: totals.LastEnded, Checkpoints: totals.Checkpoints, Files: []File{}, FileCounts: map[Fate]int{}}
 	if s.State, s.Error = outcome.State, outcome.Reason; header.Delivered {
 		written = &totals.Results
+	} else {
+		s.Unwritten, s.WriteError = totals.Results.Count, header.WriteError
 	}
 	for _, list := range []struct {
 		fate   Fate
