@@ -34,6 +34,7 @@ nfpms:
     scripts: {postinstall: packaging/postinst, postremove: packaging/postrm}
     contents:
       - {src: packaging/apparmor-profile, dst: /usr/share/moyai/apparmor-profile}
+      - {src: packaging/moyai.desktop, dst: /usr/share/applications/moyai.desktop}
       - {src: LICENSE, dst: /usr/share/doc/moyai/copyright}
       - {src: README.md, dst: /usr/share/doc/moyai/README.md}
       - {src: docs, dst: /usr/share/doc/moyai/docs, type: tree}

@@ -75,9 +75,15 @@ func run(ctx context.Context, env *session.Env, settings *config.Settings) error
 	defer runtime.KeepAlive(make([]byte, heapFloor))
 	live := settings.Live(n)
 	page := web.New(n, live)
+	if settings.LastingLink {
+		if err := page.Last(c.Logger); err != nil {
+			env.Warn("the link to the web page will not last: %v", err)
+		}
+	}
 	if settings.Metrics != "" {
 		addr, err := page.Metrics(settings.Metrics)
 		if err != nil {
+			page.Close()
 			return errors.Join(err, n.Close())
 		}
 		env.Say("metrics are at http://%s/metrics", addr)

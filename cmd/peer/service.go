@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -27,6 +28,7 @@ func serviceCommand(env *session.Env) *cobra.Command {
 		Short: "Have the daemon start when you log in, or no longer",
 		Long: `Have the daemon of this home start when you log in: as a systemd user unit, a
 launchd agent, or from the Startup folder on Windows. None needs an administrator.
+An entry in the desktop's menu opens its web page, and the link to that lasts.
 
 Its settings come from ` + config.FileName + ` in the home. It also keeps the PATH, and any
 MOYAI_ settings, that "install" ran with. Install it again to take up a change.
@@ -72,6 +74,9 @@ func install(ctx context.Context, env *session.Env) (err error) {
 	for _, name := range kept {
 		d.Env = append(d.Env, name+"="+os.Getenv(name))
 	}
+	if slices.ContainsFunc(settings.List(), func(s config.Setting) bool { return s.Key == "lasting-link" && s.Source == config.ByDefault }) {
+		d.Env = append(d.Env, config.Variable("lasting-link")+"=true")
+	}
 	s, err := autostart.For(runtime.GOOS, d)
 	if err != nil {
 		return err
@@ -82,6 +87,7 @@ func install(ctx context.Context, env *session.Env) (err error) {
 		return err
 	}
 	env.Say("wrote %s, which keeps your %s\n%s", s.Path, strings.Join(kept, ", "), s.Installed)
+	env.Say("Moyai in the desktop's menu opens its web page")
 	if byHand && absent != nil {
 		env.Warn("a daemon already runs in this home: stop it, so that the service can take its place")
 	}

@@ -55,8 +55,8 @@ func (c *Client) Doctor(ctx context.Context) ([]node.Finding, error) {
 }
 
 // OpenPage has the daemon serve its web page.
-func (c *Client) OpenPage(ctx context.Context, port int) (server.Links, error) {
-	return call(ctx, c, server.OpenPage, server.Port{Port: port})
+func (c *Client) OpenPage(ctx context.Context, o server.Opening) (server.Links, error) {
+	return call(ctx, c, server.OpenPage, o)
 }
 
 func (c *Client) Functions(ctx context.Context, name string) ([]node.Offered, error) {

@@ -24,7 +24,7 @@ const (
 type daemon struct {
 	serving  context.Context
 	stop     func()
-	openPage func(port int) (Links, error)
+	openPage func(Opening) (Links, error)
 }
 
 // explain tells a call that the daemon's stopping has ended from one that its client has.
@@ -36,7 +36,7 @@ func (d *daemon) explain(err error) error {
 }
 
 // Serve answers calls on a node until ctx ends or a client says stop, and returns when the last call has ended.
-func (c *Claim) Serve(ctx context.Context, n *node.Node, settings *config.Live, openPage func(port int) (Links, error)) error {
+func (c *Claim) Serve(ctx context.Context, n *node.Node, settings *config.Live, openPage func(Opening) (Links, error)) error {
 	l, err := c.listen()
 	if err != nil {
 		return fmt.Errorf("open the daemon's socket: %w", err)

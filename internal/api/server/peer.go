@@ -36,12 +36,14 @@ type (
 	Cleaned struct {
 		FreedBytes int64 `json:"freed_bytes"`
 	}
-	Port struct {
+	Opening struct {
 		Port int `json:"port,omitempty"`
+		// NewKey ends all earlier links.
+		NewKey bool `json:"new_key,omitempty"`
 	}
 	// Links lead to the web page. Their secret is in the fragment, which a browser sends to no server.
 	Links struct {
-		// Lasting works until the daemon stops.
+		// Lasting works until the daemon stops, and with the setting lasting-link also after that.
 		Lasting string `json:"lasting"`
 		// Once is for a browser's command line, which other users of the machine can read.
 		Once string `json:"once"`
@@ -110,11 +112,11 @@ var (
 	Revoke = route("POST /v1/peer/revoke", Owner, func(ctx context.Context, c Call, p Named) ([]node.Peer, error) { return c.Revoke(ctx, p.Name) })
 	Leave  = route("POST /v1/peer/leave", Owner, func(ctx context.Context, c Call, _ None) (None, error) { return None{}, c.Leave(ctx) })
 
-	OpenPage = route("POST /v1/peer/page", Owner, func(_ context.Context, c Call, p Port) (Links, error) {
+	OpenPage = route("POST /v1/peer/page", Owner, func(_ context.Context, c Call, o Opening) (Links, error) {
 		if c.daemon == nil {
 			return Links{}, errNotADaemon
 		}
-		return c.daemon.openPage(p.Port)
+		return c.daemon.openPage(o)
 	})
 	Stop = route("POST /v1/peer/stop", Owner, func(_ context.Context, c Call, _ None) (None, error) {
 		if c.daemon == nil {

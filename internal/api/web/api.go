@@ -4,60 +4,82 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"iter"
 	"net/http"
-	"slices"
 	"time"
 
-	"github.com/moyai-net/moyai/internal/api/client"
 	"github.com/moyai-net/moyai/internal/api/server"
 	"github.com/moyai-net/moyai/internal/job/registry"
-	"github.com/moyai-net/moyai/jobs"
 	"github.com/moyai-net/moyai/node"
 )
 
-const (
-	shownJobs = 100
-	// surveyEvery paces the list of functions, for which every connected peer is asked.
-	surveyEvery = 30 * time.Second
-)
+// surveyEvery paces the list of functions, for which every connected peer is asked.
+const surveyEvery = 30 * time.Second
 
-// api answers the page's own routes, which are views of the local API's, and the part of that API that its key allows.
-func (s *Server) api() http.Handler {
-	mux := http.NewServeMux()
-	mux.Handle("/v1/", server.Handler(s.node, s.settings, server.Page))
-	mux.Handle("GET /api/self", read(s, 0, s.self))
-	mux.Handle("GET /api/given", read(s, 0, s.given))
-	mux.Handle("GET /api/jobs", read(s, 0, s.latestJobs))
-	mux.Handle("GET /api/jobs/{job}", read(s, 0, s.job))
-	mux.Handle("GET /api/peers", read(s, 0, func(r *http.Request) ([]node.Peer, error) {
-		return server.Peers.Run(r.Context(), s.call(), server.None{})
+// addRoutes adds the page's own routes, which are views of the local API's, and the part of that API that its key allows.
+func (s *Server) addRoutes(mux *http.ServeMux) {
+	api := http.NewServeMux()
+	mux.Handle("/api/", s.guard(bookmarkAccess, api))
+	mux.Handle("/v1/", s.guard(fullAccess, server.Handler(s.node, s.settings, server.Page)))
+
+	api.Handle("GET /api/self", read(s, 0, s.self))
+	api.Handle("GET /api/given", read(s, 0, s.given))
+	api.Handle("GET /api/limits", read(s, 0, s.limits))
+	api.Handle("GET /api/jobs", read(s, 0, s.latestJobs))
+	api.Handle("GET /api/jobs/{job}", read(s, 0, s.job))
+	api.Handle("GET /api/jobs/{job}/task", read(s, 0, s.task))
+	api.Handle("GET /api/pool", read(s, 0, func(r *http.Request) (server.PoolView, error) {
+		return server.Pool.Run(r.Context(), s.call(), server.PoolQuery{})
 	}))
-	mux.Handle("GET /api/functions", read(s, surveyEvery, func(r *http.Request) ([]node.Offered, error) {
+	api.Handle("GET /api/functions", read(s, surveyEvery, func(r *http.Request) ([]node.Offered, error) {
 		return server.Functions.Run(r.Context(), s.call(), server.Named{})
 	}))
 
-	mux.Handle("POST /api/token", act(s, func(context.Context, server.Call, server.None) (string, error) { return s.token, nil }))
-	mux.Handle("POST /api/pause", act(s, func(ctx context.Context, c server.Call, args struct{ Minutes uint16 }) (server.None, error) {
+	api.HandleFunc("POST /api/token", func(w http.ResponseWriter, r *http.Request) {
+		s.mu.Lock()
+		body, err := json.Marshal(s.keyFor(r.Context().Value(accessKey{}).(access)))
+		s.mu.Unlock()
+		respond(w, body, err)
+	})
+	api.Handle("POST /api/pause", act(s, func(ctx context.Context, c server.Call, args struct{ Minutes uint16 }) (server.None, error) {
 		return server.Pause.Run(ctx, c, server.Pausing{Seconds: server.Seconds(args.Minutes) * 60})
 	}))
-	mux.Handle("POST /api/resume", act(s, server.Resume.Run))
-	mux.Handle("POST /api/cancel", act(s, func(ctx context.Context, c server.Call, args struct{ Job string }) (server.None, error) {
-		if args.Job == "" {
-			return server.None{}, errors.New("name the job to cancel")
-		}
-		return server.Cancel.Run(ctx, c, server.Ref{ID: args.Job})
+	api.Handle("POST /api/resume", act(s, server.Resume.Run))
+	api.Handle("POST /api/limits", act(s, s.setLimits))
+	api.Handle("POST /api/cancel", act(s, onJob(server.Cancel)))
+	api.Handle("POST /api/hold", act(s, onJob(server.Hold)))
+	api.Handle("POST /api/release", act(s, onJob(server.Release)))
+	api.Handle("POST /api/priority", act(s, func(ctx context.Context, c server.Call, args jobArgs) (registry.Steered, error) {
+		return server.Priority.Run(ctx, c, server.Prioritizing{Ref: server.Ref{ID: args.Job}, Priority: &args.Priority})
 	}))
-	mux.Handle("POST /api/invite", act(s, invite))
-	return mux
+
+	mux.Handle("POST /api/overrule", s.guard(fullAccess, act(s, onJob(server.Overrule))))
+	mux.Handle("POST /api/invite", s.guard(fullAccess, act(s, invite)))
+	mux.Handle("POST /api/rekey", s.guard(fullAccess, act(s, func(context.Context, server.Call, server.None) (string, error) {
+		links, err := s.Open(server.Opening{NewKey: true})
+		return links.Once, err
+	})))
+}
+
+type jobArgs struct {
+	Job      string
+	Priority int
+}
+
+func onJob[R any](route server.Route[server.Ref, R]) func(context.Context, server.Call, jobArgs) (R, error) {
+	return func(ctx context.Context, c server.Call, args jobArgs) (none R, _ error) {
+		if args.Job == "" {
+			return none, errors.New("name the job")
+		}
+		return route.Run(ctx, c, server.Ref{ID: args.Job})
+	}
 }
 
 func (s *Server) call() server.Call { return server.Call{Node: s.node} }
 
-// read answers with what look returns, or lately returned for the same path.
+// read answers with what look returns, or lately returned for the same address.
 func read[R any](s *Server, keep time.Duration, look func(*http.Request) (R, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		body, err := s.recent.get(r.URL.Path, keep, func() ([]byte, error) { return encode(look(r)) })
+		body, err := s.recent.get(r.URL.RequestURI(), keep, func() ([]byte, error) { return encode(look(r)) })
 		respond(w, body, err)
 	}
 }
@@ -93,29 +115,6 @@ func respond(w http.ResponseWriter, body []byte, err error) {
 		w.Header().Set("Content-Type", "application/json")
 		_, _ = w.Write(body)
 	}
-}
-
-func (s *Server) latestJobs(r *http.Request) ([]jobs.Summary, error) {
-	all, err := server.Jobs.Run(r.Context(), s.call(), server.None{})
-	slices.Reverse(all)
-	return all[:min(len(all), shownJobs)], err
-}
-
-func (s *Server) job(r *http.Request) (jobView, error) {
-	ctx, held := r.Context(), s.call().Registry()
-	status, err := held.Status(ctx, r.PathValue("job"))
-	if err != nil {
-		return jobView{}, err
-	}
-	view, err := viewOf(status, time.Now(), func(q registry.Query) iter.Seq2[jobs.TaskReport, error] {
-		return client.Pages(func(cursor string) ([]jobs.TaskReport, string, error) { return held.Tasks(ctx, status.ID, q, cursor) })
-	})
-	// Asking why holds up the coordinator, and matters only while nothing runs.
-	if err == nil && !view.Over && view.Total.Running == 0 {
-		view.Holds, err = held.Why(ctx, status.ID)
-		view.Holds = view.Holds[:min(len(view.Holds), shownHolds)]
-	}
-	return view, err
 }
 
 type inviteArgs struct {

@@ -2,6 +2,7 @@ package web
 
 import (
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/moyai-net/moyai/internal/job/registry"
@@ -10,24 +11,44 @@ import (
 
 // What a page shows of a job is bounded, whatever the job's size.
 const (
-	shownSteps    = 100
-	shownFailures = 50
-	shownResults  = 12
-	shownHolds    = 10
+	shownSteps   = 100
+	shownResults = 12
+	// shownFailures bounds the first failures, the steps' first, and the latest, each.
+	shownFailures = 25
+	shownTasks    = 10
 )
 
-type jobView struct {
+// jobLine is a job in the list.
+type jobLine struct {
 	jobs.Summary
-	Over        bool              `json:"over"`
+	Over bool `json:"over"`
+	// Unwritten and WriteError are as in [registry.Status].
+	Unwritten  int    `json:"unwritten,omitempty"`
+	WriteError string `json:"write_error,omitempty"`
+	// Settled jobs change no more.
+	Settled bool `json:"settled"`
+}
+
+func lineOf(r *registry.Status) jobLine {
+	return jobLine{Summary: r.Summary, Over: r.State != jobs.Waiting && r.State != jobs.Running,
+		Unwritten: r.Unwritten, WriteError: r.WriteError, Settled: !r.Ended.IsZero() && r.Unwritten == 0 && r.WriteError == ""}
+}
+
+type jobView struct {
+	jobLine
 	Seconds     float64           `json:"seconds"`
 	Coordinator string            `json:"coordinator"`
 	Total       jobs.StepProgress `json:"total"`
+	Cancelled   int               `json:"cancelled"`
 	Steps       []stepView        `json:"steps"`
 	StepCount   int               `json:"step_count"`
 	Timeline    timeline          `json:"timeline"`
 	Failures    []jobs.TaskReport `json:"failures,omitempty"`
+	// Finished are the first tasks that are done.
+	Finished    []jobs.TaskReport `json:"finished,omitempty"`
 	Checkpoints registry.Savings  `json:"checkpoints,omitzero"`
-	Holds       []jobs.Hold       `json:"holds,omitempty"`
+	Holds       []holdView        `json:"holds,omitempty"`
+	HoldCount   int               `json:"hold_count"`
 	Results     []string          `json:"results,omitempty"`
 	ResultCount int               `json:"result_count"`
 }
@@ -42,12 +63,8 @@ type stepView struct {
 type Tasks func(registry.Query) iter.Seq2[jobs.TaskReport, error]
 
 func viewOf(r *registry.Status, now time.Time, tasks Tasks) (jobView, error) {
-	if !r.Ended.IsZero() {
-		now = r.Ended
-	}
 	view := jobView{
-		Summary: r.Summary, Over: r.State != jobs.Waiting && r.State != jobs.Running, Coordinator: r.Coordinator,
-		Seconds: max(0, now.Sub(r.Submitted).Seconds()), Total: jobs.StepProgress{Planned: true},
+		jobLine: lineOf(r), Coordinator: r.Coordinator, Seconds: r.Took(now).Seconds(), Total: jobs.StepProgress{Planned: true}, Cancelled: r.Cancelled,
 		Steps: []stepView{}, StepCount: len(r.Steps), ResultCount: r.FileCounts[registry.Result],
 	}
 	for _, file := range r.Files {
@@ -78,23 +95,44 @@ func viewOf(r *registry.Status, now time.Time, tasks Tasks) (jobView, error) {
 		view.Steps = append(view.Steps, shown)
 	}
 	if view.Total.Failed > 0 {
-		for task, err := range tasks(registry.Query{State: jobs.Failed}) {
-			if err != nil {
-				return view, err
-			}
-			if view.Failures = append(view.Failures, task); len(view.Failures) == shownFailures {
-				break
-			}
+		var err error
+		if view.Failures, err = pickFailures(tasks(registry.Query{State: jobs.Failed})); err != nil {
+			return view, err
 		}
 	}
-	sketch := sketch{steps: places, now: now, byPeer: map[string][]bar{}}
+	sketch := sketch{steps: places, now: now, byPeer: map[string][]bar{}, lost: map[string]int{}}
 	for task, err := range tasks(registry.Query{Brief: true}) {
 		if err != nil {
 			return view, err
+		}
+		if task.State == jobs.Done && len(view.Finished) < shownTasks {
+			view.Finished = append(view.Finished, task)
 		}
 		sketch.add(task)
 		view.Checkpoints.Add(task, now)
 	}
 	view.Timeline = sketch.timeline()
 	return view, nil
+}
+
+// pickFailures returns the latest first. Among many it keeps the first ones, each step's
+// first, and the latest, since the failure that halts a job is among its last.
+func pickFailures(failed iter.Seq2[jobs.TaskReport, error]) ([]jobs.TaskReport, error) {
+	ended := func(t jobs.TaskReport) time.Time {
+		return t.Started.Add(time.Duration(t.Seconds * float64(time.Second)))
+	}
+	latestFirst := func(a, b jobs.TaskReport) int { return ended(b).Compare(ended(a)) }
+	var first, latest []jobs.TaskReport
+	for task, err := range failed {
+		switch n := len(first); {
+		case err != nil:
+			return nil, err
+		case n < shownFailures, n < 2*shownFailures && first[n-1].Step != task.Step:
+			first = append(first, task)
+		default:
+			at, _ := slices.BinarySearchFunc(latest, task, latestFirst)
+			latest = slices.Insert(latest, at, task)[:min(len(latest)+1, shownFailures)]
+		}
+	}
+	return slices.SortedStableFunc(slices.Values(append(first, latest...)), latestFirst), nil
 }

@@ -59,7 +59,7 @@ func TestTimelineCountsEveryTaskInFewBars(t *testing.T) {
 			}
 			for _, row := range l.Rows {
 				for _, b := range row {
-					bars, tasks, failed = bars+1, tasks+b.Tasks, failed+b.Failed
+					bars, tasks, failed = bars+1, tasks+b.Runs, failed+b.Unfinished["failed"]
 					if b.Start < 0 || b.End <= b.Start || b.End > line.Seconds {
 						t.Fatalf("%v: %+v does not lie within %v s", c, b, line.Seconds)
 					}
@@ -75,6 +75,37 @@ func TestTimelineCountsEveryTaskInFewBars(t *testing.T) {
 func TestShortTasksThatWereHeardOfTogetherShareARow(t *testing.T) {
 	if rows := stack(slices.Repeat([]bar{{Start: 1, End: 1.002}}, 12)); len(rows) != 1 {
 		t.Errorf("they take %d rows", len(rows))
+	}
+}
+
+func TestManyFailuresHideNeitherTheLastNorAStep(t *testing.T) {
+	report := madeUp(20_000, 2, 2)
+	report.Tasks[97*100].Started, report.Tasks[97*100].Item = report.Submitted.Add(1000*time.Hour), "fatal"
+	report.Tasks = append(report.Tasks, jobs.TaskReport{Step: "other", State: jobs.Failed, Started: report.Submitted})
+	status, rows := asRows(report)
+	view, err := viewOf(status, time.Now(), rows)
+	nodetest.Must(t, err)
+	if shown := view.Failures; len(shown) != 2*shownFailures+1 || shown[0].Item != "fatal" || !slices.ContainsFunc(shown, func(t jobs.TaskReport) bool { return t.Step == "other" }) {
+		t.Errorf("the page has %+v", shown)
+	}
+}
+
+func TestNoCrowdHidesThePeerThatDiffers(t *testing.T) {
+	holds := slices.Repeat([]jobs.Hold{{Reason: "waits for its inputs"}}, 2*shownHolds)
+	peers := slices.Repeat([]jobs.PeerReason{{Peer: "idle", Reason: "has no slots"}}, 500)
+	got := viewHolds(append(holds, jobs.Hold{Peers: append(peers, jobs.PeerReason{Peer: "worker", Reason: "is paused"})}))[0].Peers
+	if len(got) != 2 || got[0].Names[0] != "worker" || got[1].Count != 500 || len(got[1].Names) != shownNames {
+		t.Errorf("the first reason has the peers %+v", got)
+	}
+}
+
+func TestADetachedJobTookOnlyAsLongAsItsTasks(t *testing.T) {
+	status, rows := asRows(madeUp(1, 1, 1))
+	status.Keepers, status.LastEnded = []string{"keeper"}, status.Submitted.Add(time.Minute)
+	for _, status.Ended = range []time.Time{{}, status.Submitted.Add(time.Hour)} {
+		if view, err := viewOf(status, time.Now(), rows); err != nil || view.Seconds != 60 {
+			t.Errorf("it took %v s: %v", view.Seconds, err)
+		}
 	}
 }
 

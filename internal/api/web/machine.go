@@ -1,14 +1,15 @@
 package web
 
 import (
-	"cmp"
+	"context"
+	"fmt"
 	"maps"
 	"net/http"
 	"slices"
-	"strconv"
-	"strings"
 
-	"github.com/moyai-net/moyai/internal/syntax/units"
+	"github.com/moyai-net/moyai/internal/api/server"
+	"github.com/moyai-net/moyai/internal/cli/config"
+	"github.com/moyai-net/moyai/internal/work/executor"
 	"github.com/moyai-net/moyai/node"
 )
 
@@ -16,39 +17,50 @@ const shownLogEntries = 12
 
 type selfView struct {
 	node.Status
-	Limits []limit `json:"limits"`
-}
-
-// limit is one of the owner's settings, with an argument of "peer set" that would change it.
-type limit struct {
-	Title   string `json:"title"`
-	Value   string `json:"value"`
-	Example string `json:"example"`
+	// Members includes this peer.
+	Members int `json:"members"`
+	// CoresHeld are those of its tasks, which may be Suspended.
+	CoresHeld int  `json:"cores_held"`
+	Suspended bool `json:"suspended"`
+	LinkLasts bool `json:"link_lasts"`
 }
 
 func (s *Server) self(*http.Request) (selfView, error) {
-	c, status := s.settings.Config(), s.node.Status()
-	size := func(bytes int64, suffix, otherwise string) string {
-		return either(bytes > 0, units.FormatSize(bytes)+suffix, otherwise)
-	}
-	return selfView{Status: status, Limits: []limit{
-		{"Cores", strconv.Itoa(c.Slots), "slots=4"},
-		{"When", either(status.When == "idle", "while idle", "idle or not"), "when=idle"},
-		{"Hours", cmp.Or(c.Hours, "any"), "hours=19-7"},
-		{"Memory", size(c.MaxMemory, "", "the machine's"), "max-memory=8G"},
-		{"Disk", size(c.MaxDisk, "", "what is free"), "max-disk=50G"},
-		{"Upload", size(c.MaxUpload, "/s", "no limit"), "max-upload=5M"},
-		{"Download", size(c.MaxDownload, "/s", "no limit"), "max-download=20M"},
-		{"Network for tasks", either(c.AllowNetwork, "if they ask", "no"), "allow-network=no"},
-		{"Shared folders", cmp.Or(strings.Join(slices.Sorted(maps.Keys(c.Shares)), ", "), "none"), "share=ref=/data"},
-	}}, nil
+	view := selfView{Status: s.node.Status(), Members: len(s.node.Peers())}
+	view.CoresHeld, view.Suspended = executor.Of(s.node).Cores()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	view.LinkLasts = s.lasts
+	return view, nil
 }
 
-func either(condition bool, yes, no string) string {
-	if condition {
-		return yes
+// limitsView has the settings that the page can change, and two that it only shows.
+type limitsView struct {
+	Settings     []config.Setting `json:"settings"`
+	AllowNetwork bool             `json:"allow_network"`
+	Shares       []string         `json:"shares,omitempty"`
+}
+
+func (s *Server) limits(*http.Request) (limitsView, error) {
+	c := s.settings.Config()
+	live := slices.DeleteFunc(s.settings.List(), func(setting config.Setting) bool { return !setting.Live })
+	return limitsView{live, c.AllowNetwork, slices.Sorted(maps.Keys(c.Shares))}, nil
+}
+
+// setLimits takes values by key, and an empty one for the default.
+func (s *Server) setLimits(_ context.Context, _ server.Call, values map[string]string) (server.None, error) {
+	var pairs []string
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		if !config.IsLimit(key) {
+			return server.None{}, fmt.Errorf("the page changes only limits, and not %q", key)
+		}
+		pairs = append(pairs, key+"="+values[key])
 	}
-	return no
+	changes, err := config.ParseChanges(pairs, s.settings.Config().Home)
+	if err != nil {
+		return server.None{}, err
+	}
+	return server.None{}, s.settings.Set(changes)
 }
 
 // givenView is the end of the log of tasks, newest first. The totals are in the peer's status.

@@ -32,7 +32,7 @@ func Report(r *registry.Status, tasks Tasks) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	style, script := inline("style.css"), inline("dom.js", "graph.js", "job.js", "report.js")
+	style, script := inline("style.css"), inline("dom.js", "graph.js", "timeline.js", "job.js", "report.js")
 	return fmt.Appendf(nil, reportFormat, basePolicy, digest(style), digest(script), html.EscapeString(r.Name), style, view, script), nil
 }
 

@@ -5,16 +5,14 @@ package web
 import (
 	"context"
 	"crypto/rand"
-	"crypto/subtle"
 	"embed"
-	"fmt"
 	"io/fs"
+	mathrand "math/rand/v2"
 	"net"
 	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -35,13 +33,14 @@ const (
 const (
 	requestTimeout = 30 * time.Second
 	maxBody        = 1 << 10
+	// A lasting port lies below those that systems hand out, so that no connection takes it by chance.
+	firstPort, portCount, portTries = 20000, 12000, 20
 )
 
 // Server serves a node's page and metrics. It listens nowhere until it is asked to.
 type Server struct {
 	node     *node.Node
 	settings *config.Live
-	token    string
 	recent   cache
 
 	ctx     context.Context
@@ -49,10 +48,15 @@ type Server struct {
 	running sync.WaitGroup
 
 	mu sync.Mutex
-	// ports are those of the page.
-	ports []int
-	// ticket can be traded for the token once.
-	ticket string
+	// listening has the ports that the page has had in this run, and link those that lead to it now.
+	listening []int
+	link      lastingLink
+	// lasts is set if the link is stored. Only then has it a key.
+	lasts bool
+	// settled has the listed jobs that need not be looked up again.
+	settled map[string]jobLine
+	// token is the key of this run, and ticket can be traded for it once.
+	token, ticket string
 }
 
 // New returns the server of a node and its settings. Close it before the node.
@@ -68,24 +72,24 @@ func (s *Server) Close() {
 	s.running.Wait()
 }
 
-// Open serves the page on a loopback port. Zero is the one that it has already, or else any.
-func (s *Server) Open(port int) (server.Links, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if port == 0 && len(s.ports) > 0 {
-		port = s.ports[0]
+// listen serves the page on a port, or on any for zero. It needs the lock.
+func (s *Server) listen(port int) (int, error) {
+	if slices.Contains(s.listening, port) {
+		return port, nil
 	}
-	if !slices.Contains(s.ports, port) {
-		addr, err := s.serve(net.JoinHostPort("127.0.0.1", strconv.Itoa(port)), s.page())
-		if err != nil {
-			return server.Links{}, fmt.Errorf("serve the page: %w\n  choose another --port, or leave it out", err)
+	ports := []int{port}
+	for port == 0 && s.lasts && len(ports) < portTries {
+		ports = slices.Insert(ports, 0, firstPort+mathrand.IntN(portCount))
+	}
+	var err error
+	for _, port := range ports {
+		var addr *net.TCPAddr
+		if addr, err = s.serve(net.JoinHostPort("127.0.0.1", strconv.Itoa(port)), s.page()); err == nil {
+			s.listening = append(s.listening, addr.Port)
+			return addr.Port, nil
 		}
-		port = addr.Port
-		s.ports = append(s.ports, port)
 	}
-	s.ticket = rand.Text()
-	base := fmt.Sprintf("http://127.0.0.1:%d/#key=", port)
-	return server.Links{Lasting: base + s.token, Once: base + s.ticket}, nil
+	return 0, err
 }
 
 func (s *Server) serve(address string, handler http.Handler) (*net.TCPAddr, error) {
@@ -104,17 +108,9 @@ func (s *Server) serve(address string, handler http.Handler) (*net.TCPAddr, erro
 // page needs no token for its files, which are the same on every machine.
 func (s *Server) page() http.Handler {
 	static, _ := fs.Sub(files, "page")
-	mux, api := http.NewServeMux(), s.api()
+	mux := http.NewServeMux()
 	mux.Handle("/", http.FileServerFS(static))
-	guarded := func(w http.ResponseWriter, r *http.Request) {
-		if !s.admits(r) {
-			http.Error(w, "this link no longer works; get another with: peer ui", http.StatusUnauthorized)
-			return
-		}
-		api.ServeHTTP(w, r)
-	}
-	mux.HandleFunc("/api/", guarded)
-	mux.HandleFunc("/v1/", guarded)
+	s.addRoutes(mux)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Security-Policy", pagePolicy)
 		w.Header().Set("X-Content-Type-Options", "nosniff")
@@ -133,17 +129,4 @@ func (s *Server) page() http.Handler {
 func isLocal(r *http.Request) bool {
 	host, origin := (&url.URL{Host: r.Host}).Hostname(), r.Header.Get("Origin")
 	return slices.Contains([]string{"127.0.0.1", "localhost", "::1"}, host) && (origin == "" || origin == "http://"+r.Host)
-}
-
-// admits looks at a header, because a cookie would go to every other port of this machine too.
-func (s *Server) admits(r *http.Request) bool {
-	key := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
-	is := func(secret string) bool { return subtle.ConstantTimeCompare([]byte(key), []byte(secret)) == 1 }
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.ticket != "" && is(s.ticket) {
-		s.ticket = ""
-		return true
-	}
-	return is(s.token)
 }

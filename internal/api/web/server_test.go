@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/moyai-net/moyai/internal/api/server"
 	"github.com/moyai-net/moyai/internal/cli/config"
 	"github.com/moyai-net/moyai/internal/testing/nodetest"
 	"github.com/moyai-net/moyai/jobs"
@@ -30,7 +31,7 @@ func serving(t *testing.T, slots int) (*node.Node, *Server, visitor) {
 	n := nodetest.Start(t, settings.Node)
 	s := New(n, settings.Live(n))
 	t.Cleanup(s.Close)
-	links, err := s.Open(0)
+	links, err := s.Open(server.Opening{})
 	nodetest.Must(t, err)
 	return n, s, follow(t, links.Lasting)
 }
@@ -43,7 +44,11 @@ func follow(t *testing.T, link string) visitor {
 // ask posts if there is a body. Headers come as pairs of name and value.
 func (v visitor) ask(path, body string, headers ...string) (int, string) {
 	v.Helper()
-	r, err := http.NewRequestWithContext(v.Context(), either(body == "", http.MethodGet, http.MethodPost), v.base+path, strings.NewReader(body))
+	method := http.MethodPost
+	if body == "" {
+		method = http.MethodGet
+	}
+	r, err := http.NewRequestWithContext(v.Context(), method, v.base+path, strings.NewReader(body))
 	nodetest.Must(v.T, err)
 	r.Header.Set("Authorization", "Bearer "+v.key)
 	for pair := range slices.Chunk(headers, 2) {
@@ -123,7 +128,7 @@ func TestThePagesKeyReachesOnlyTheLimits(t *testing.T) {
 
 func TestTheBrowsersLinkWorksOnce(t *testing.T) {
 	_, s, lasting := serving(t, 0)
-	links, err := s.Open(0)
+	links, err := s.Open(server.Opening{})
 	nodetest.Must(t, err)
 	once := follow(t, links.Once)
 	if _, token := once.ask("api/token", "{}"); token != strconv.Quote(lasting.key) || once.base != lasting.base {
@@ -141,12 +146,12 @@ func TestPorts(t *testing.T) {
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
 	nodetest.Must(t, err)
 	defer taken.Close()
-	if _, err := s.Open(taken.Addr().(*net.TCPAddr).Port); err == nil || !strings.Contains(err.Error(), "--port") {
+	if _, err := s.Open(server.Opening{Port: taken.Addr().(*net.TCPAddr).Port}); err == nil || !strings.Contains(err.Error(), "--port") {
 		t.Errorf("a port in use gives: %v", err)
 	}
 	address, _ := url.Parse(v.base)
 	port, _ := strconv.Atoi(address.Port())
-	if links, err := s.Open(port); err != nil || follow(t, links.Lasting) != v {
+	if links, err := s.Open(server.Opening{Port: port}); err != nil || follow(t, links.Lasting) != v {
 		t.Errorf("asking for the page's own port gives %v, %v", links, err)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/moyai-net/moyai/internal/job/journal"
 	"github.com/moyai-net/moyai/jobs"
 )
 
@@ -25,24 +26,33 @@ type timeline struct {
 	// Lanes are those of the peers that ran the most tasks, by name.
 	Lanes     []lane `json:"lanes"`
 	PeerCount int    `json:"peer_count"`
+	// Losses has the peers with which work was lost, whether they have a lane or not.
+	Losses []loss `json:"losses,omitempty"`
 }
 
 // lane has a row for each task that a peer ran at one time.
 type lane struct {
-	Peer  string  `json:"peer"`
-	Tasks int     `json:"tasks"`
-	Rows  [][]bar `json:"rows"`
+	Peer string  `json:"peer"`
+	Runs int     `json:"runs"`
+	Rows [][]bar `json:"rows"`
 }
 
-// bar is a task, or in a large job the tasks that started at about one time. Step and Item are then the first one's.
+// bar is one run of a task, or in a large job those that started at about one time. It then names the first one's task.
 type bar struct {
-	Start   float64 `json:"start"`
-	End     float64 `json:"end"`
-	Step    int     `json:"step"`
-	Item    string  `json:"item,omitempty"`
-	Tasks   int     `json:"tasks"`
-	Failed  int     `json:"failed,omitempty"`
-	Running bool    `json:"running,omitempty"`
+	Start  float64 `json:"start"`
+	End    float64 `json:"end"`
+	Step   int     `json:"step"`
+	Item   string  `json:"item,omitempty"`
+	Number int     `json:"number"`
+	Runs   int     `json:"runs"`
+	// Unfinished counts the runs that gave no result, by the task's state or by [jobs.Attempt.Ended].
+	Unfinished map[string]int `json:"unfinished,omitempty"`
+}
+
+// loss is the work that went with a peer.
+type loss struct {
+	Peer string `json:"peer"`
+	Runs int    `json:"runs"`
 }
 
 // sketch gathers a timeline from tasks in any order. Its times are seconds from now, until it is finished.
@@ -50,27 +60,43 @@ type sketch struct {
 	steps  map[string]int
 	now    time.Time
 	byPeer map[string][]bar
+	lost   map[string]int
 	// from is the first start, and to the last end.
 	from, to float64
 }
 
 func (s *sketch) add(t jobs.TaskReport) {
-	if t.Peer == "" || t.Started.IsZero() || t.Cached {
+	if t.Cached {
 		return
 	}
-	b := bar{Start: t.Started.Sub(s.now).Seconds(), Step: s.steps[t.Step], Item: t.Item, Tasks: 1, Running: t.State == jobs.Running}
-	b.End = b.Start + t.Seconds
-	switch t.State {
-	case jobs.Running, jobs.Cancelled:
-		b.End = max(b.Start, 0)
-	case jobs.Failed:
-		b.Failed = 1
+	if t.EarlierAttempts != nil {
+		for _, a := range *t.EarlierAttempts {
+			s.addRun(t, a)
+		}
+	}
+	last := jobs.Attempt{Peer: t.Peer, Started: t.Started, Seconds: t.Seconds, Ended: string(t.State)}
+	if t.State == jobs.Running || t.State == jobs.Waiting {
+		last.Seconds = max(s.now.Sub(t.Started).Seconds(), 0)
+	}
+	s.addRun(t, last)
+}
+
+func (s *sketch) addRun(t jobs.TaskReport, run jobs.Attempt) {
+	if run.Peer == "" || run.Started.IsZero() {
+		return
+	}
+	b := bar{Start: run.Started.Sub(s.now).Seconds(), Step: s.steps[t.Step], Item: t.Item, Number: t.Number, Runs: 1}
+	if b.End = b.Start + run.Seconds; run.Ended != string(jobs.Done) {
+		b.Unfinished = map[string]int{run.Ended: 1}
+	}
+	if run.Ended == journal.Lost {
+		s.lost[run.Peer]++
 	}
 	if len(s.byPeer) == 0 {
 		s.from, s.to = b.Start, b.End
 	}
 	s.from, s.to = min(s.from, b.Start), max(s.to, b.End)
-	s.byPeer[t.Peer] = append(s.byPeer[t.Peer], b)
+	s.byPeer[run.Peer] = append(s.byPeer[run.Peer], b)
 }
 
 func (s *sketch) timeline() timeline {
@@ -80,13 +106,16 @@ func (s *sketch) timeline() timeline {
 			bars[i].Start, bars[i].End = bars[i].Start-s.from, bars[i].End-s.from
 		}
 	}
+	for _, peer := range slices.Sorted(maps.Keys(s.lost)) {
+		line.Losses = append(line.Losses, loss{peer, s.lost[peer]})
+	}
 	peers := slices.SortedFunc(maps.Keys(s.byPeer), func(a, b string) int { return cmp.Or(len(s.byPeer[b])-len(s.byPeer[a]), cmp.Compare(a, b)) })
 	line.PeerCount, peers = len(peers), peers[:min(len(peers), maxLanes)]
 	slices.Sort(peers)
 	bars, rows := 0, 0
 	for _, peer := range peers {
-		l := lane{Peer: peer, Tasks: len(s.byPeer[peer]), Rows: stack(s.byPeer[peer])}
-		line.Lanes, bars, rows = append(line.Lanes, l), bars+l.Tasks, rows+len(l.Rows)
+		l := lane{Peer: peer, Runs: len(s.byPeer[peer]), Rows: stack(s.byPeer[peer])}
+		line.Lanes, bars, rows = append(line.Lanes, l), bars+l.Runs, rows+len(l.Rows)
 	}
 	if bars > maxBars {
 		for _, l := range line.Lanes {
@@ -127,8 +156,14 @@ func merge(row []bar, cells int, span float64) (merged []bar) {
 			continue
 		}
 		last := &merged[len(merged)-1]
-		last.End, last.Running = max(last.End, b.End), last.Running || b.Running
-		last.Tasks, last.Failed = last.Tasks+b.Tasks, last.Failed+b.Failed
+		last.End, last.Runs = max(last.End, b.End), last.Runs+b.Runs
+		if last.Unfinished == nil {
+			last.Unfinished = b.Unfinished
+			continue
+		}
+		for how, runs := range b.Unfinished {
+			last.Unfinished[how] += runs
+		}
 	}
 	return merged
 }

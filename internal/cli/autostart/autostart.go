@@ -33,12 +33,21 @@ type Service struct {
 	text string
 	// companion is a second file, which Path names.
 	companion *file
+	// menu is the entry in the desktop's menu.
+	menu file
 	// reset may fail, since it stops what may not be running.
 	reset       []string
 	start, stop [][]string
 }
 
 type file struct{ path, text string }
+
+func (f file) mode() os.FileMode {
+	if strings.HasPrefix(f.text, "#!") {
+		return 0o755
+	}
+	return 0o644
+}
 
 // stopSeconds is how long the daemon may take to stop: its tasks save for 20 s, and it hands over for 60 s.
 const stopSeconds = "120"
@@ -86,31 +95,36 @@ func launchd(d Daemon, userDir string) Service {
   <key>ExitTimeOut</key><integer>` + stopSeconds + `</integer>
 </dict></plist>
 `,
+		menu:  appBundle(d, userDir),
 		reset: unload, start: [][]string{{"launchctl", "bootstrap", domain, path}}, stop: [][]string{unload},
 	}
 }
 
 func logon(d Daemon, appData string) Service {
-	// Within quotes only % means anything to cmd.exe. No path holds a quote.
-	quote := func(text string) string { return `"` + strings.NewReplacer("%", "%%", `"`, "").Replace(text) + `"` }
 	lines := []string{"@echo off", "chcp 65001 >nul"}
 	for _, pair := range d.Env {
-		lines = append(lines, "set "+quote(pair))
+		lines = append(lines, "set "+quoteForCmd(pair))
 	}
-	lines = append(lines, `start "Moyai" /min `+quote(d.Program)+" run --home "+quote(d.Home), "")
+	lines = append(lines, `start "Moyai" /min `+quoteForCmd(d.Program)+" run --home "+quoteForCmd(d.Home), "")
 	return Service{
 		Path:        filepath.Join(appData, "Microsoft", "Windows", "Start Menu", "Programs", "Startup", d.Name+".cmd"),
 		Installed:   "it will start at each logon, in a minimized window; to start it now, open that file",
 		Uninstalled: "if it runs, press Ctrl-C in its window",
 		text:        strings.Join(lines, "\r\n"),
+		menu:        startMenuEntry(d, appData),
 	}
+}
+
+// quoteForCmd relies on only % meaning anything to cmd.exe within quotes. No path holds a quote.
+func quoteForCmd(text string) string {
+	return `"` + strings.NewReplacer("%", "%%", `"`, "").Replace(text) + `"`
 }
 
 func (s Service) files() []file {
 	if s.companion == nil {
-		return []file{{s.Path, s.text}}
+		return []file{s.menu, {s.Path, s.text}}
 	}
-	return []file{*s.companion, {s.Path, s.text}}
+	return []file{s.menu, *s.companion, {s.Path, s.text}}
 }
 
 // Install writes the files and starts the daemon. If that fails, the files are as they were.
@@ -145,11 +159,11 @@ func (s Service) Install(ctx context.Context) error {
 }
 
 func (s Service) write() error {
-	if err := os.MkdirAll(filepath.Dir(s.Path), 0o755); err != nil {
-		return err
-	}
 	for _, f := range s.files() {
-		if err := os.WriteFile(f.path, []byte(f.text), 0o644); err != nil {
+		if err := os.MkdirAll(filepath.Dir(f.path), 0o755); err != nil {
+			return err
+		}
+		if err := os.WriteFile(f.path, []byte(f.text), f.mode()); err != nil {
 			return err
 		}
 	}
@@ -180,8 +194,12 @@ func (s Service) Uninstall(ctx context.Context) error {
 }
 
 func removeIfThere(path string) error {
-	if err := os.Remove(path); !errors.Is(err, os.ErrNotExist) {
+	if err := os.Remove(path); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return err
+	}
+	// The empty folders of a bundle would still show as an application.
+	for dir := filepath.Dir(path); strings.HasSuffix(filepath.Dir(path), bundleInside) && filepath.Base(dir) != "Applications" && os.Remove(dir) == nil; {
+		dir = filepath.Dir(dir)
 	}
 	return nil
 }

@@ -11,8 +11,11 @@ var awkward = Daemon{Name: "moyai", Program: "/my apps/peer", Home: "/é & <50%>
 
 func TestPathsStayText(t *testing.T) {
 	for text, want := range map[string]string{
-		systemd(awkward, "").text: `ExecStart="/my apps/peer" run --home "/é & <50%%> $$x"` + "\n" + `Environment="MOYAI_NAME=a%%b&c"` + "\n",
-		logon(awkward, "").text:   `set "MOYAI_NAME=a%%b&c"` + "\r\n" + `start "Moyai" /min "/my apps/peer" run --home "/é & <50%%> $x"` + "\r\n",
+		systemd(awkward, "").text:      `ExecStart="/my apps/peer" run --home "/é & <50%%> $$x"` + "\n" + `Environment="MOYAI_NAME=a%%b&c"` + "\n",
+		logon(awkward, "").text:        `set "MOYAI_NAME=a%%b&c"` + "\r\n" + `start "Moyai" /min "/my apps/peer" run --home "/é & <50%%> $x"` + "\r\n",
+		systemd(awkward, "").menu.text: `Exec="/my apps/peer" ui --open --home "/é & <50%%> \\$x"` + "\n",
+		launchd(awkward, "").menu.text: `exec '/my apps/peer' ui --open --home '/é & <50%> $x'` + "\n",
+		logon(awkward, "").menu.text:   `"/my apps/peer" ui --open --home "/é & <50%%> $x"` + "\r\n",
 	} {
 		if !strings.Contains(text, want) {
 			t.Errorf("got %s\nwant it to hold %s", text, want)

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/adrg/xdg"
+
 	"github.com/moyai-net/moyai/internal/work/cgroup"
 )
 
@@ -74,6 +76,7 @@ KillMode=mixed
 		Uninstalled: "it has stopped",
 		text:        daemon,
 		companion:   &file{filepath.Join(dir, taskUnit), tasks},
+		menu:        desktopEntry(d, xdg.DataHome),
 		start:       [][]string{systemctl("daemon-reload"), systemctl("enable", unit), systemctl("restart", unit)},
 		stop:        [][]string{systemctl("disable", "--now", unit)},
 	}

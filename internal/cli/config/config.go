@@ -33,6 +33,8 @@ type Settings struct {
 	LogLevel slog.Leveler
 	// Metrics is the host and port at which the daemon serves them. Empty is nowhere.
 	Metrics string
+	// LastingLink keeps the web page's link working across restarts.
+	LastingLink bool
 
 	flags *pflag.FlagSet
 	// repeats names the flags that may be given several times.
@@ -79,6 +81,7 @@ func New() *Settings {
 	f.BoolVar(&c.AllowNetwork, "allow-network", false, "let steps that ask for it use the network (default: no)")
 	f.BoolVar(&c.TrustMembers, "trust-members", false, "run members' commands even where there is no sandbox (default: no)")
 	f.Var(flagvalue.Choice(&c.Sandbox, "namespaces", "landlock", "none"), "sandbox", "insist on one sandbox (default: the strongest that works)")
+	f.BoolVar(&s.LastingLink, "lasting-link", false, "keep the link to the web page working after a restart (default: only for the installed service)")
 	f.Var(flagvalue.Func("[HOST:]PORT", s.setMetrics), "metrics", "serve Prometheus metrics; a port alone is on loopback (default: none)")
 	f.Var(flagvalue.Func("LEVEL", s.setLogLevel), "log-level", "debug, info, warn or error (default: info)")
 	f.VisitAll(func(flag *pflag.Flag) { flag.Value = noted{flag.Value, s, flag.Name} })

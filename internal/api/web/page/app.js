@@ -1,32 +1,40 @@
 // Asks the daemon for what the chosen tab shows, and passes the user's actions on.
 'use strict';
 
-const refreshEvery = 1000;
+// The daemon always answers about itself at once, so a short wait for that shows that it hangs.
+const refreshEvery = 1000, selfPatience = 5000, patience = 60000;
 const tabs = {machine: 'This machine', jobs: 'Jobs', network: 'Network'};
 
 // answers holds the daemon's latest for each path, and problems why there is no newer one.
 const answers = new Map(), problems = new Map(), asking = new Set();
-const choices = {search: '', invitation: null, cancelling: null};
+const choices = {search: ''};
 
 async function call(path, args, key = localStorage.token) {
-  const response = await fetch(`api/${path}`, {method: args ? 'POST' : 'GET', body: JSON.stringify(args), headers: {Authorization: `Bearer ${key}`}})
-    .catch(() => Promise.reject(new Error('the daemon does not answer; once it runs again, get a new link with: peer ui')));
-  if (!response.ok) throw new Error((await response.text()).trim());
-  return response.json();
+  let response, text;
+  try {
+    response = await fetch(`api/${path}`, {method: args ? 'POST' : 'GET', body: JSON.stringify(args), headers: {Authorization: `Bearer ${key}`},
+      signal: AbortSignal.timeout(path === 'self' ? selfPatience : patience)});
+    text = await response.text();
+  } catch {
+    throw new Error(answers.get('self')?.link_lasts ? 'the daemon does not answer; this page goes on when it does'
+      : 'the daemon does not answer; if it has stopped, start it and get a new link with: peer ui');
+  }
+  if (!response.ok) throw new Error(text.trim());
+  return JSON.parse(text);
 }
 
 function route() {
-  const [tab, job] = location.hash.slice(1).split('/'), latest = answers.get('jobs')?.[0];
-  return {tab: Object.hasOwn(tabs, tab) ? tab : 'machine', job: job || latest?.id};
+  const [tab, job] = location.hash.slice(1).split('/');
+  return {tab: Object.hasOwn(tabs, tab) ? tab : 'machine', job};
 }
 
 function wanted() {
-  const {tab, job} = route();
-  return ['self', ...{machine: ['given'], jobs: job ? ['jobs', `jobs/${job}`] : ['jobs'], network: ['peers', 'functions']}[tab]];
+  const {tab, job} = route(), opened = [...document.querySelectorAll('details[open][data-path]')].map(task => task.dataset.path);
+  return ['self', ...{machine: ['given', 'limits'], jobs: job ? ['jobs', `jobs/${job}`, ...opened] : ['jobs'], network: ['pool', 'functions']}[tab]];
 }
 
-// An ended job changes no more, once its results have had time to be written.
-const isFinal = answer => answer?.over && secondsSince(answer.ended ?? Date.now()) > 10;
+// A settled job changes no more, nor does a task that has ended.
+const isFinal = answer => answer?.settled || (answer?.step && !answer.problem);
 
 async function ask(path) {
   if (asking.has(path) || isFinal(answers.get(path))) return;
@@ -38,11 +46,17 @@ async function ask(path) {
     problems.set(path, error.message);
   }
   asking.delete(path);
-  wanted().filter(other => !answers.has(other) && !problems.has(other)).forEach(ask);
   drawSoon();
 }
 
 const refresh = () => document.hidden || wanted().forEach(ask);
+
+function jobButtons({id: job, over, held, priority = 0}) {
+  const cancel = confirmed(choices, 'Cancel job', 'Cancel on every peer', 'cancel', {job});
+  return !over && [!Array.isArray(cancel) && [
+    html('form.priority', {'data-form': 'priority'}, field('Priority', html('input', {name: 'priority', type: 'number', value: priority, required: true})), html('button', 'Set')),
+    held ? button('primary', 'Release', 'release', {job}) : button('plain', 'Hold', 'hold', {job})], cancel];
+}
 
 function jobsView(jobs, id) {
   if (!jobs.length) {
@@ -50,13 +64,13 @@ function jobsView(jobs, id) {
   }
   const job = answers.get(`jobs/${id}`), list = document.querySelector('.jobs + *');
   if (!list) drawSoon(); // The room beside the list is known once that is drawn.
-  const buttons = job && !job.over && (choices.cancelling === job.id
-    ? [button('plain', 'Keep it', 'confirm'), button('danger', 'Cancel on every peer', 'cancel', {job: job.id})]
-    : button('plain', 'Cancel job', 'confirm', {job: job.id}));
-  return html('.split',
-    html('nav.jobs', {'aria-label': 'Jobs'}, jobs.map(({id: other, name, state, submitted}) =>
-      html('a', {href: `#jobs/${other}`, 'aria-current': other === id}, html(`i.dot.${state}`), html('b', name), html('span.dim', phrases(state, moment(submitted)))))),
-    html('div', job && list && jobView(job, roomIn('.jobs + *'), buttons)));
+  const entry = listed => {
+    const [style, word] = jobStanding(listed);
+    return html('a', {href: `#jobs/${listed.id}`, 'aria-current': listed.id === id, 'data-key': listed.id},
+      html(`i.dot.${style}`), html('b', listed.name), html('span.dim', phrases(word, moment(listed.submitted))));
+  };
+  return html('.split', html('nav.jobs', {'aria-label': 'Jobs'}, jobs.map(entry)),
+    html('div', job && list && jobView(job, roomIn('.jobs + *'), {buttons: jobButtons(job), answers, picked: choices.picked})));
 }
 
 let frame;
@@ -66,27 +80,58 @@ function drawSoon() {
 }
 
 function draw() {
-  const {tab, job} = route(), self = answers.get('self');
+  // The latest job goes into the address, so that a later one does not take its place.
+  const latest = answers.get('jobs')?.[0];
+  if (latest && location.hash === '#jobs') history.replaceState(null, '', `#jobs/${latest.id}`);
+  // What a daemon said before it stopped answering may no longer be so.
+  const {tab, job} = route(), lost = problems.get('self'), self = !lost && answers.get('self');
   const problem = ['action', ...wanted()].map(path => problems.get(path)).find(Boolean);
   Object.assign(document.getElementById('alert'), {hidden: !problem, textContent: problem ?? ''});
-  const [style, word] = !self || problems.has('self') ? ['failed', 'out of touch'] : standing(self);
-  document.title = phrases(self?.name, word, 'Moyai');
+  const [style, word, headline, explanation] = self ? standing(self) : lost ? ['failed', 'out of touch'] : [];
+  document.title = phrases(answers.get('self')?.name, word, 'Moyai');
   show('header', html('.brand', html('img', {src: 'icon.svg', alt: ''}), 'Moyai'),
     html('nav', Object.entries(tabs).map(([name, title]) => html('a', {href: `#${name}`, 'aria-current': name === tab}, title))),
-    html('.self', html('b', self?.name), (self || problem) && badge(style, word)));
-  show('main', html('div', {'data-key': tab}, self && {
-    machine: () => machineView(self, answers.get('given')),
+    html('.self', html('b', answers.get('self')?.name), word && badge(style, word)));
+  show('main', html('.stack', {'data-key': tab}, self && [!self.network && tab !== 'machine' && card(headline, '', note(explanation)), {
+    machine: () => machineView(self, answers.get('given'), answers.get('limits'), choices),
     jobs: () => answers.has('jobs') && jobsView(answers.get('jobs'), job),
-    network: () => answers.has('peers') && networkView(self, answers.get('peers') ?? [], answers.get('functions'), choices),
-  }[tab]()));
+    network: () => self.network && answers.has('pool') && networkView(self, answers.get('pool'), answers.get('functions'), choices),
+  }[tab]()]));
+  wanted().filter(path => !answers.has(path) && !problems.has(path)).forEach(ask);
 }
 
+// Actions that are not here go to the daemon as they are.
 const actions = {
-  pause: args => call('pause', args),
-  resume: args => call('resume', args),
-  cancel: args => call('cancel', args),
-  confirm: ({job}) => (choices.cancelling = job),
-  invite: async args => (choices.invitation = await call('invite', args)),
+  confirm: ({subject}) => (choices.confirming = subject),
+  relent() {},
+  pick: task => (choices.picked = task),
+  priority: form => call('priority', {job: route().job, priority: +form.priority.value}),
+  async overrule(args) {
+    const {submitter, late, told} = await call('overrule', args);
+    choices.overruled = late ? 'The job had ended by itself.' : `The job is cancelled, and ${submitter} ${told ? 'has been told' : 'will be told when next on'}.`;
+  },
+  async limits(form) {
+    const changed = [...form.querySelectorAll('[data-saved]')].filter(input => input.value !== input.dataset.saved);
+    try {
+      await call('limits', Object.fromEntries(changed.map(input => [input.name, input.value.trim()])));
+    } catch (error) {
+      return (choices.saved = {failed: true, text: error.message});
+    }
+    answers.set('limits', await call('limits'));
+    choices.saved = {text: 'Saved, and in force.'};
+    draw();
+    form.reset();
+  },
+  async invite(form) {
+    const {role, uses, days} = Object.fromEntries(new FormData(form)), args = {role, uses: +uses, days: +days};
+    choices.invitation = {...await call('invite', args), ...args, until: Date.now() + days * 86400e3};
+  },
+  hide: () => delete choices.invitation,
+  async rekey() {
+    const link = await call('rekey', {});
+    delete localStorage.token;
+    location.replace(link);
+  },
   async copy() {
     await navigator.clipboard.writeText(`peer join ${choices.invitation.token}`);
     choices.invitation.copied = true;
@@ -98,13 +143,18 @@ const actions = {
   },
 };
 
+let acting = false;
 async function perform(action, args) {
-  problems.clear();
+  if (acting) return;
+  acting = true;
+  problems.delete('action');
+  delete choices.confirming;
   try {
-    await actions[action](args);
+    await (action in actions ? actions[action](args) : call(action, args));
   } catch (error) {
     problems.set('action', error.message);
   }
+  acting = false;
   drawSoon();
   refresh();
 }
@@ -113,25 +163,32 @@ async function navigate() {
   const key = location.hash.match(/^#key=(\w+)/)?.[1];
   if (key) return perform('enter', key);
   problems.delete('action');
+  ['confirming', 'picked', 'saved', 'overruled'].forEach(choice => delete choices[choice]);
   drawSoon();
   refresh();
 }
 
+// The second click of a double click, or a key that is held down, would land on the button that has replaced the first.
 addEventListener('click', event => {
   const {action, args} = event.target.closest('[data-action]')?.dataset ?? {};
-  if (action) perform(action, JSON.parse(args));
+  if (event.detail > 1 && event.target.closest('button')) event.preventDefault();
+  else if (action) perform(action, JSON.parse(args));
 });
+addEventListener('keydown', event => event.repeat && event.key === 'Enter' && event.preventDefault());
 addEventListener('submit', event => {
   event.preventDefault();
-  const {role, uses, days} = Object.fromEntries(new FormData(event.target));
-  perform('invite', {role, uses: +uses, days: +days});
+  perform(event.target.dataset.form, event.target);
 });
 addEventListener('input', event => {
-  if (event.target.type !== 'search') return;
-  choices.search = event.target.value;
+  if (event.target.type === 'search') choices.search = event.target.value;
+  delete choices.saved;
   drawSoon();
 });
+addEventListener('toggle', drawSoon, true);
 addEventListener('hashchange', navigate);
 addEventListener('resize', drawSoon);
-addEventListener('visibilitychange', refresh);
+addEventListener('visibilitychange', () => {
+  if (document.hidden) document.title = phrases(answers.get('self')?.name, 'Moyai'); // A hidden page asks nothing, so it knows no state.
+  refresh();
+});
 navigate().then(() => setInterval(refresh, refreshEvery));

@@ -21,24 +21,50 @@ const svg = maker(tag => document.createElementNS('http://www.w3.org/2000/svg', 
 // update gives an element new children, and keeps those that are alike, so that
 // focus, selection, scrolling and half-filled forms outlast a refresh.
 function update(element, children) {
-  const old = [...element.childNodes];
-  children.forEach((fresh, i) => {
-    const node = old[i];
-    if (!node) return element.append(fresh);
-    if (node.nodeName !== fresh.nodeName || node.dataset?.key !== fresh.dataset?.key) return node.replaceWith(fresh);
-    if (node.nodeType === Node.TEXT_NODE) return node.data === fresh.data || (node.data = fresh.data);
-    for (const name of new Set([...node.getAttributeNames(), ...fresh.getAttributeNames()])) {
-      const value = fresh.getAttribute(name);
-      if (name === 'open' || value === node.getAttribute(name)) continue;
-      if (value === null) node.removeAttribute(name);
-      else node.setAttribute(name, value);
+  const alike = (a, b) => a.nodeName === b.nodeName && a.dataset?.key === b.dataset?.key;
+  let next = element.firstChild;
+  const dropUntil = kept => {
+    while (next !== kept) {
+      const dropped = next;
+      next = next.nextSibling;
+      dropped.remove();
     }
-    update(node, [...fresh.childNodes]);
-  });
-  old.slice(children.length).forEach(node => node.remove());
+  };
+  for (const fresh of children) {
+    let node = next;
+    while (node && !alike(node, fresh)) node = node.nextSibling;
+    if (!node) {
+      element.insertBefore(fresh, next);
+      continue;
+    }
+    dropUntil(node);
+    next = node.nextSibling;
+    if (node.nodeType !== Node.TEXT_NODE) renew(node, fresh);
+    else if (node.data !== fresh.data) node.data = fresh.data;
+  }
+  dropUntil(null);
 }
 
-const show = (selector, ...children) => update(document.querySelector(selector), [...html('div', children).childNodes]);
+function renew(node, fresh) {
+  for (const name of new Set([...node.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    const value = fresh.getAttribute(name);
+    if (name === 'open' || name === 'tabindex' || value === node.getAttribute(name)) continue;
+    if (value === null) node.removeAttribute(name);
+    else node.setAttribute(name, value);
+  }
+  update(node, [...fresh.childNodes]);
+}
+
+// If the focus goes with an element, it passes to the last button that has taken its place, or to what is left around it.
+function show(selector, ...children) {
+  const around = [];
+  for (let element = document.activeElement; element; element = element.parentElement) around.push(element);
+  update(document.querySelector(selector), [...html('div', children).childNodes]);
+  const left = around.find((element, i) => element.isConnected && (i === 0 || element.hasChildNodes()));
+  if (left === around[0]) return;
+  const heir = (left.matches('.buttons') && left.querySelector('button:last-of-type')) || fill(left, {tabindex: -1}, []);
+  heir.focus({preventScroll: true});
+}
 
 const number = n => n.toLocaleString('en');
 const count = (n, thing) => `${number(n)} ${thing}${n === 1 ? '' : 's'}`;
@@ -46,7 +72,7 @@ const percent = share => `${(100 * share).toFixed(3)}%`;
 const phrases = (...parts) => parts.filter(Boolean).join(' · ');
 const secondsSince = time => Math.max(0, (Date.now() - new Date(time)) / 1000);
 const moment = time => new Date(time).toLocaleString([], {month: 'short', day: 'numeric', hour: '2-digit', minute: '2-digit'});
-const few = (names, limit) => names.slice(0, limit).join(', ') + (names.length > limit ? ` and ${names.length - limit} more` : '');
+const few = (names, limit, all = names.length) => names.slice(0, limit).join(', ') + (all > limit ? ` and ${number(all - limit)} more` : '');
 
 function bytes(n) {
   const power = Math.min(4, Math.floor(Math.log2(Math.max(n, 1)) / 10)), value = n / 1024 ** power;
@@ -66,14 +92,23 @@ const card = (title, aside, ...body) => html('section.card', {'data-key': title}
 const note = (...text) => html('p.dim', text);
 const badge = (state, text = state) => html(`span.badge.${state}`, text);
 const figures = (...pairs) => html('dl.figures', pairs.map(([name, value]) => html('div', html('dt', name), html('dd', value))));
-const button = (style, text, action, args = {}) => html(`button.${style}`, {'data-action': action, 'data-args': JSON.stringify(args)}, text);
+const button = (style, text, action, args = {}) =>
+  html(`button.${style}`, {type: 'button', 'data-key': action, 'data-action': action, 'data-args': JSON.stringify(args)}, text);
+const warning = (...text) => html('p.warning', text);
+const field = (title, control) => html('label', html('span.dim', title), control);
 
-// table leaves out the columns whose headings end in "?" on a narrow screen.
-function table(headings, rows) {
+// confirmed is a button that asks first. The way back comes last, and so gets the focus and lies under the pointer.
+function confirmed(choices, text, earnest, action, args = {}) {
+  const subject = phrases(action, args.job);
+  return choices.confirming === subject ? [button('danger', earnest, action, args), button('plain', 'Keep it', 'relent')] : button('plain', text, 'confirm', {subject});
+}
+
+// table leaves out the columns whose headings end in "?" on a narrow screen. Rows with buttons need keys.
+function table(headings, rows, keys = []) {
   const cell = (tag, content, i) => html(headings[i].endsWith('?') ? `${tag}.optional` : tag, content);
   return html('table',
     html('thead', html('tr', headings.map((heading, i) => cell('th', heading.replace('?', ''), i)))),
-    html('tbody', rows.map(row => html('tr', row.map((content, i) => cell('td', content, i))))));
+    html('tbody', rows.map((row, at) => html('tr', {'data-key': keys[at]}, row.map((content, i) => cell('td', content, i))))));
 }
 
 // meter draws [class, amount] pairs side by side, as shares of a total.

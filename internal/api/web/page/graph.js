@@ -4,12 +4,12 @@
 const colourOf = step => `step${step % 7}`;
 
 const progressParts = (step, colour) =>
-  [[colour, step.done], [`${colour}.running`, step.running], ['failed', step.failed], ['skipped', step.skipped]];
+  [[colour, step.done], [`${colour}.running`, step.running], ['failed', step.failed], ['skipped', step.skipped + (step.cancelled ?? 0)]];
 
 function progressText(step) {
   if (!step.planned && !step.total) return 'not yet planned';
   return phrases(`${number(step.done)}/${number(step.total)}${step.planned ? '' : '+'}`,
-    ...['failed', 'running', 'skipped', 'cached'].map(state => step[state] && `${number(step[state])} ${state}`));
+    ...['failed', 'running', 'skipped', 'cancelled', 'cached'].map(state => step[state] && `${number(step[state])} ${state}`));
 }
 
 // rank gives each step a level below all that it follows. It drops the arrows

@@ -1,73 +1,76 @@
 // Shows one job, on the page and in a report.
 'use strict';
 
-function timeline({lanes, seconds}, steps, room) {
-  const span = seconds || 1;
-  const rough = span / (room > 500 ? 7 : 3), power = 10 ** Math.floor(Math.log10(rough));
-  const intervals = rough < 10 ? [1, 2, 5, 10].map(n => n * power) : [15, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200];
-  const interval = intervals.find(n => n >= rough) ?? Math.ceil(rough / 86400) * 86400;
-  const ticks = Array.from({length: Math.ceil(0.94 * span / interval)}, (_, i) => i * interval);
-
-  const describe = bar => {
-    const first = phrases(steps[bar.step]?.name, bar.item), took = duration(bar.end - bar.start);
-    if (bar.tasks > 1) return `${count(bar.tasks, 'task')}, from ${first}\n${phrases(took, bar.failed && `${number(bar.failed)} failed`)}`;
-    return `${first}\n${bar.failed ? 'failed after' : bar.running ? 'running for' : 'ran for'} ${took}`;
-  };
-  const lane = ({peer, tasks, rows}) => {
-    const pitch = Math.max(6, Math.min(20, Math.floor(64 / rows.length)));
-    return [
-      html('.who', {title: peer}, html('b', peer), html('span.dim.optional', number(tasks))),
-      svg('svg.lane', {height: rows.length * pitch + 10, role: 'img', 'aria-label': `${count(tasks, 'task')} on ${peer}`},
-        ticks.map(tick => svg('line', {x1: percent(tick / span), x2: percent(tick / span), y2: '100%'})),
-        rows.map((row, i) => row.map(bar => svg(`rect.bar.${bar.failed ? 'failed' : colourOf(bar.step)}.${bar.running ? 'running' : ''}.${bar.end - bar.start < span / 200 ? 'thin' : ''}`, {
-          x: percent(Math.min(bar.start / span, 0.996)), width: percent(Math.max((bar.end - bar.start) / span, 0.004)),
-          y: 6 + i * pitch, height: pitch - 2, rx: bar.tasks > 1 ? 0 : 3, 'data-tip': describe(bar),
-        })))),
-    ];
-  };
-  return html('.timeline', lanes.map(lane), html('div'),
-    svg('svg.axis', {height: 20}, ticks.map(tick => svg('text', {x: percent(tick / span), y: 16}, duration(tick)))));
+// jobStanding gives a job's state as a style and a word. A job is not plainly done until its results are written.
+function jobStanding({state, over, held, unwritten, write_error: problem, cancelled_by: admin}) {
+  if (problem) return ['failed', `${state}, results not written`];
+  if (state === 'done' && unwritten) return ['paused', 'done, results not collected'];
+  if (held && !over) return ['held', 'held'];
+  return [state, admin ? `${state} by ${admin}` : state];
 }
 
-function failure(task, i) {
+// printed shows the end of what a task printed.
+function printed(name, text = '', size) {
+  const plain = text.replace(/\x1b\[[\d;]*[A-Za-z]/g, '').trimEnd(), cut = size > new TextEncoder().encode(text).length;
+  return plain && html(`.${name}`, {'data-key': name}, html('h3', name, cut && html('span.dim', ' (its end; submit logs prints all, with --step and --item)')), html('pre.end', html('span', plain)));
+}
+
+// taskView adds what the daemon says when the task is opened. A report has no answers.
+function taskView(job, listed, open, answers) {
+  const path = `jobs/${job.id}/task?${new URLSearchParams({step: listed.step, item: listed.item, number: listed.number})}`;
+  const more = answers?.get(path) ?? {}, task = more.step ? more : listed;
   const exit = task.exit && !task.error?.includes(`status ${task.exit}`) && `exit status ${task.exit}`;
-  const stderr = task.stderr?.replace(/\x1b\[[\d;]*[A-Za-z]/g, '').trimEnd();
-  const cut = task.stderr_bytes > new TextEncoder().encode(task.stderr).length;
-  return html('details.failure', {open: i < 3, 'data-key': `${task.step} ${task.item}`},
+  return html(task.state === 'failed' ? 'details.task.failure' : 'details.task', {open, 'data-key': path, 'data-path': path},
     html('summary', html('b', phrases(task.step, task.item)), ' ',
       html('span.dim', phrases(task.peer && `on ${task.peer}`, exit, task.error, task.attempts > 1 && `tried ${task.attempts} times`))),
-    cut && note('Earlier stderr is cut. All of it is printed by submit logs, with --step and --item.'),
-    !stderr && note(task.log ? `It wrote nothing to stderr, and ${task.log_path} ends:` : 'It wrote nothing to stderr.'),
-    (stderr || task.log) && html('pre', stderr || task.log));
+    printed('command', more.command), printed('stdout', more.stdout, task.stdout_bytes), printed('stderr', task.stderr, task.stderr_bytes),
+    task.log && [note(`It wrote nothing to stderr, and ${task.log_path} ends:`), html('pre.end', html('span', task.log))],
+    task.state === 'failed' && !task.stderr && !task.log && note('It wrote nothing to stderr.'),
+    more.problem ? warning(more.problem) : answers?.has(path) && !more.step && note('What it prints is shown once it is done or has failed.'),
+    task.earlier_attempts?.map(({peer, ended, seconds, error}) => note(`Earlier, on ${peer}: ${phrases(endings[ended] ?? ended, duration(seconds), error)}`)));
 }
 
-const hold = ({step, tasks, reason, peers = []}) => html('.hold',
-  html('p', step && html('b', step, tasks > 1 && ` (${count(tasks, 'task')})`, ': '), reason),
-  peers.slice(0, 8).map(({peer, reason}) => note(`${peer}: ${reason}`)));
+function hold({step, tasks, items, reason, peers = [], peer_count: all}) {
+  const unnamed = all - peers.reduce((sum, group) => sum + group.count, 0);
+  return html('.hold',
+    html('p', step && html('b', step), items ? ` (${few(items, items.length, tasks)})` : tasks > 1 && ` (${count(tasks, 'task')})`, step && ': ', reason),
+    peers.map(group => note(`${few(group.names, group.names.length, group.count)}: ${group.reason}`)),
+    unnamed > 0 && note(`${count(unnamed, 'more peer')}: submit why lists them`));
+}
 
 const checkpoints = tasks => table(['Task', 'State?', 'Last checkpoint', 'Resumed'], tasks.map(task => [
   phrases(task.step, task.item), task.state, task.seconds ? `${duration(task.age)} old, at ${duration(task.seconds)}` : 'none',
   (task.resumptions ?? []).map(({peer, seconds}) => `at ${duration(seconds)} on ${peer}`).join(', ')]));
 
-// jobView takes the width that the job's cards have inside, and any buttons for its heading.
-function jobView(job, room, buttons) {
-  const {total, timeline: {lanes, peer_count: peers}} = job;
+// jobView takes the width that the job's cards have inside, and what only the page has.
+function jobView(job, room, {buttons, answers, picked} = {}) {
+  const {total, timeline: {lanes, peer_count: peers, losses}} = job;
   const part = (shown, all, what) => shown < all && `${what} ${number(shown)} of ${number(all)}`;
+  const steps = job.steps.map(step => ({...step, cancelled: job.cancelled && step.total - step.done - step.failed - step.skipped}));
+  const counts = Object.entries({Failed: total.failed, Cancelled: job.cancelled}).filter(([, n]) => n);
   return html('.stack', {'data-key': job.id},
     html('section.card',
-      html('.heading', html('h1', job.name), badge(job.state), html('.buttons', buttons)),
-      note(phrases(job.id, `submitted ${moment(job.submitted)}`, job.coordinator && `coordinated by ${job.coordinator}`,
-        job.cancelled_by && `cancelled by ${job.cancelled_by}`)),
-      meter(total.total, progressParts(total, 'done')),
+      html('.heading', html('h1', job.name), badge(...jobStanding(job)), html('.buttons', buttons)),
+      note(phrases(job.id, `submitted ${moment(job.submitted)}`, job.coordinator && `coordinated by ${job.coordinator}`)),
+      job.error && html('pre.cause', job.error),
+      job.write_error ? html('pre.cause', job.write_error)
+        : job.unwritten > 0 && warning(`To write its ${count(job.unwritten, 'result')} to ${job.dir}, run: `, html('code', `submit wait ${job.id}`)),
+      meter(total.total, progressParts({...total, cancelled: job.cancelled}, 'done')),
       figures(['Tasks done', [number(total.done), ' ', html('span.dim', `of ${number(total.total)}${total.planned ? '' : '+'}`)]],
-        job.over ? ['Cached', number(total.cached)] : ['Running', number(total.running)], ['Failed', number(total.failed)],
-        [job.over ? 'Took' : 'So far', duration(job.seconds)], ['Peers', number(peers)], ['Written', bytes(total.bytes)])),
-    job.steps.length > 0 && card('Steps', part(job.steps.length, job.step_count, 'the first'), graph(job.steps, room)),
-    card('Timeline', part(lanes.length, peers, 'the busiest peers:') || 'tasks by peer',
-      lanes.length ? timeline(job.timeline, job.steps, room) : note(total.cached ? 'Earlier results were reused.' : 'No task has run.')),
+        job.over ? ['Cached', number(total.cached)] : ['Running', number(total.running)], ...counts.map(([name, n]) => [name, number(n)]),
+        [job.over ? 'Took' : 'So far', duration(job.seconds)], ['Peers', number(peers)], ['Output', bytes(total.bytes)]),
+      losses && html('p.warning.losses', 'Work was lost with ', few(losses.map(({peer, runs}) => `${peer} (${count(runs, 'run')})`), 20),
+        '. Tasks that a lost peer was running, or whose outputs only it held, must run again, so “done” can fall.')),
+    steps.length > 0 && card('Steps', part(steps.length, job.step_count, 'the first'), graph(steps, room)),
+    card('Timeline', part(lanes.length, peers, 'the busiest peers:') || 'every run, by peer',
+      lanes.length ? timeline(job.timeline, steps, room) : note(total.cached ? 'Earlier results were reused.' : 'No task has run.'),
+      picked && taskView(job, picked, true, answers)),
+    job.holds && card('Why it waits', part(job.holds.length, job.hold_count, 'submit why has all; here'), job.holds.map(hold)),
     job.checkpoints && card('Checkpoints', part(job.checkpoints.first.length, job.checkpoints.count, 'the first'), checkpoints(job.checkpoints.first)),
-    job.holds && card('Why it waits', '', job.holds.map(hold)),
-    job.failures && card('Failures', part(job.failures.length, total.failed, 'the first'), job.failures.map(failure)),
+    job.failures && card('Failures', part(job.failures.length, total.failed, 'the latest and the first:') || 'the latest first',
+      job.failures.map((task, i) => taskView(job, task, i < 3, answers))),
+    answers && job.finished && card('Commands and output', part(job.finished.length, total.done, 'click a bar for any task; here'),
+      job.finished.map(task => taskView(job, task, false, answers))),
     job.results && card('Results', `in ${job.dir}`, html('p.chips', job.results.map(path => html('code', path)),
       job.result_count > job.results.length && html('span.dim', `and ${number(job.result_count - job.results.length)} more`))));
 }
