@@ -64,7 +64,7 @@ give them to the command. Everything after ::: is an item.`,
 	}), "in", "a file, folder or glob that the command reads (repeats; default: only the item)")
 	f.StringArrayVar(&o.step.Out, "out", nil, "a `PATH` or glob that the command writes, to bring back (repeats; default: none)")
 	f.BoolVarP(&o.null, "null", "0", false, "items from stdin or a file end with NUL (default: with a newline)")
-	f.StringVar(&o.name, "name", "", "the job's `NAME`, which all members see (default: the command's program)")
+	f.StringVar(&o.name, "name", "", "the job's `NAME`, which all members see (default: the command's first word, of which they see only the program)")
 	f.StringSliceVar(&o.step.Needs, "needs", nil, "a `PROGRAM` that the peer must have (repeats; default: read from the command)")
 	f.BoolVar(&o.step.AllowFailure, "allow-failure", false, "as in a job file; the other items run either way (default: no)")
 	addSoftwareFlags(f, &o.step)
@@ -189,4 +189,10 @@ func (o *eachOptions) commands(script string, list items) func(int) string {
 		text, _ := compiled.Text(placeholder.Values{Item: strings.Join(row, " "), Number: number, CPUs: o.step.CPUs, Named: slices.Concat(row, vars)})
 		return cmp.Or(text, script)
 	}
+}
+
+func defaultName(script string) string {
+	const longest = 40
+	word := []rune(strings.Fields(script)[0])
+	return string(word[:min(len(word), longest)])
 }

@@ -45,8 +45,8 @@ type job struct {
 	definition *definition
 	// surveys counts the looks at the results folder since this peer started: at submission, and for each addition.
 	surveys int
-	// fresh is set for a job that was submitted since this peer started.
-	fresh bool
+	// fresh is set for a job that was submitted since this peer started, and cancelling once this peer has been asked to cancel it.
+	fresh, cancelling bool
 	// forgotten jobs are written to the journal no more, and nothing more will be done for a retired one.
 	forgotten, retired bool
 }
@@ -89,8 +89,11 @@ func (j *job) update(change func()) {
 		j.holders = holders
 		m.Line(slices.Index(holders, j.r.self), was)
 	}
-	m.Set(failover.Facts{Wanted: j.fresh || j.watchers > 0 || h.Unattended && !j.r.Visitor, Detached: h.Detached,
-		Cancelled: h.Cancelled, Finished: h.Finished, Ended: !h.Summary.Ended.IsZero()})
+	wanted := j.fresh || j.watchers > 0 || h.Unattended && !j.r.Visitor
+	// A command that only looks must not act on an admin's order: it would release the keepers, and be gone before it had the results.
+	onlyLooks := j.r.Visitor && !wanted && !j.cancelling && h.Summary.CancelledBy != ""
+	m.Set(failover.Facts{Wanted: wanted, Detached: h.Detached,
+		Cancelled: h.Cancelled && !onlyLooks, Finished: h.Finished, Ended: !h.Summary.Ended.IsZero()})
 	close(j.changed)
 	j.changed = make(chan struct{})
 }

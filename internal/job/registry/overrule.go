@@ -12,47 +12,10 @@ import (
 
 	"github.com/moyai-net/moyai/internal/p2p/pool"
 	"github.com/moyai-net/moyai/internal/protocol/wire"
-	"github.com/moyai-net/moyai/jobs"
 )
 
 // shortestPrefix keeps a slip of the finger from cancelling another member's job.
 const shortestPrefix = 4
-
-// Live lists the jobs that this peer coordinates, as other members may see them.
-func (r *Registry) Live() (live []pool.LiveJob) {
-	all := r.all()
-	slices.SortFunc(all, func(a, b *job) int { return a.submitted.Compare(b.submitted) })
-	for _, j := range all {
-		c := j.leader()
-		if c == nil || !j.live() {
-			continue
-		}
-		one := pool.LiveJob{ID: j.id, State: jobs.Waiting, Name: locked(j, j.name)}
-		if !j.own {
-			one.Submitter = j.submitter
-		}
-		view, _ := c.Feed().View()
-		for _, step := range view.Progress {
-			one.Counts.Total += step.Total
-			one.Counts.Running += step.Running
-			one.Counts.Done += step.Done
-			one.Counts.Failed += step.Failed
-		}
-		if view.Running {
-			one.State = jobs.Running
-		}
-		live = append(live, one)
-	}
-	return live
-}
-
-// name needs the lock. A keeper has it only in the job's definition.
-func (j *job) name() string {
-	if j.definition == nil {
-		return j.header.Summary.Name
-	}
-	return j.definition.bundle.Job.Name
-}
 
 // Overruling is what came of cancelling another member's job.
 type Overruling struct {

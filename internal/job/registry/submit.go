@@ -242,7 +242,7 @@ func (r *Registry) Cancel(ctx context.Context, name string) error {
 
 func (j *job) cancel(ctx context.Context) error {
 	if !j.ended() {
-		j.amend(func(h *journal.Header) { h.Cancelled = true })
+		j.amend(func(h *journal.Header) { h.Cancelled, j.cancelling = true, true })
 	}
 	return j.await(ctx, func() bool { return j.retired })
 }

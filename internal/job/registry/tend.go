@@ -170,7 +170,7 @@ func (t *tender) restart(duty failover.Duty) (*coordinator.Coordinator, error) {
 
 func (j *job) runOf(p *definition) (coordinator.Job, error) {
 	log, err := j.log()
-	return coordinator.Job{ID: j.id, Name: p.bundle.Job.Name, CID: p.entries[0].CID, Submitter: j.submitter, Secret: p.entries[1].CID.Bytes(),
+	return coordinator.Job{ID: j.id, Name: publicName(&p.bundle.Job), CID: p.entries[0].CID, Submitter: j.submitter, Secret: p.entries[1].CID.Bytes(),
 		Scorer: p.bundle.Job.Scorer, Zone: p.bundle.Zone, KeepAll: p.charter.KeepAll, Unsigned: p.bundle.Open, Log: log, Receipts: &coordinator.Receipts{},
 		Steering: j.snapshot().Steering(), Refers: j.refer, Pin: j.pin, Results: j.folder().Collect(j.r.Exchange, j.pin, j.r.Home)}, err
 }
