@@ -49,7 +49,7 @@ func (c *Coordinator) offerOf(e *executor, offer task.Offer, member network.Memb
 	rates, _ := c.Experience.Rates.Get(e.id)
 	placed := scheduler.Offer{Slots: e.slots, Score: float32(within(offer.Score, 0, 1)), RTT: member.RTT, Rates: rates,
 		Relayed: member.Path == relay.Relayed, Site: member.Site, Invite: member.Invite, Submitter: e.id == c.self,
-		FullSandbox: offer.FullSandbox}
+		FullSandbox: offer.FullSandbox, HidesLoad: !e.features.Has(task.FeatureLoad)}
 	if offer.Speed != 0 {
 		placed.Speed = within(min(offer.Speed, fastest), slowest, fastest)
 	}

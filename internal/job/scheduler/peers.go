@@ -24,6 +24,8 @@ type Offer struct {
 	Submitter bool
 	// FullSandbox says that commands run there as they would at home.
 	FullSandbox bool
+	// HidesLoad says that it tells nothing of other jobs, as in the first release.
+	HidesLoad bool
 }
 
 type presence uint8

@@ -259,7 +259,7 @@ func (s *script) join() {
 	id := s.peerAt(1)
 	s.silent[id] = false
 	s.Join(id, Offer{Slots: s.option("slots", 1), Site: s.options["site"], FullSandbox: s.option("full", 0) == 1,
-		Invite: cmp.Or(s.options["invite"], s.words[1]), Submitter: s.option("submitter", 0) == 1,
+		Invite: cmp.Or(s.options["invite"], s.words[1]), Submitter: s.option("submitter", 0) == 1, HidesLoad: s.option("old", 0) == 1,
 		Score: 1, Speed: float64(s.option("speed", 1)), Stay: s.duration(cmp.Or(s.options["stay"], "0s")), Rates: Rates{Far: float64(s.option("far", 0))}})
 	for _, running := range s.list(s.options["running"]) {
 		s.trace = append(s.trace, fmt.Sprintf("  adopted %d: %v", running, s.Adopt(id, running)))

@@ -59,7 +59,7 @@ func (s *Scheduler) chaseStragglers(pl *pool) {
 		r, t := next.item, next.item.task
 		outrun := pl.fresh.len() == 0 && s.outruns(idle.peer, r, next.rank)
 		switch {
-		case len(t.runs) == 1 && r.recallable() && (outrun || s.stuck(r) && !s.betterStaying(r, idle.peer)) && pl.recalls < pl.idle.len():
+		case len(t.runs) == 1 && r.recallable() && (outrun || (s.stuck(r) || s.queuedUnseen(r, idle.peer)) && !s.betterStaying(r, idle.peer)) && pl.recalls < pl.idle.len():
 			if s.suitable(t, freeSlot) != nil {
 				t.shun(r.peer)
 				s.recall(r)
@@ -150,6 +150,13 @@ func (s *Scheduler) stuck(r *run) bool {
 	// Each move doubles the patience, so that a task settles when every peer is busy with other jobs.
 	patience := minStuck << min(r.task.shunCount(), 10)
 	return (s.now - r.since - patience).Seconds() > max(float64(fetched)/slowRate, float64(r.task.bytes)/siteRate)
+}
+
+// queuedUnseen reports whether a run has probably long had its inputs, and waits behind jobs that its peer does not tell of.
+// It is only for an idle peer that does tell, so a wrong guess does not pass the task round.
+func (s *Scheduler) queuedUnseen(r *run, idle *peer) bool {
+	return s.shared && r.peer.HidesLoad && !idle.HidesLoad &&
+		(s.now-r.since-minStuck).Seconds() > stragglerFactor*s.transfer(r.task, r.peer)+s.transfer(r.task, idle)
 }
 
 func (s *Scheduler) straggles(r *run) bool {
