@@ -41,7 +41,7 @@ func Spawn(ctx context.Context, steps ...jobs.Step) error {
 	if t == nil || !t.call.MaySpawn {
 		return errors.New("only a function that is registered with Spawns set may spawn steps")
 	}
-	t.call.Spawned = append(t.call.Spawned, steps...)
+	t.call.Spawn(steps)
 	return nil
 }
 

@@ -113,6 +113,11 @@ func (in *Invocation) storeState() {
 	if wall == 0 {
 		return
 	}
+	if in.spawned.Load() {
+		f.saver.leftOut = "spawned steps"
+	} else if in.printed.Load() {
+		f.saver.leftOut = "stdout"
+	}
 	e.complain(r, f.saver, e.save(r, f.saver, wall, func(pin *blocks.Pin) (_ []task.File, err error) {
 		var file task.File
 		if len(data) <= task.MaxInline {

@@ -49,6 +49,14 @@ type Invocation struct {
 	// ctx is the function's own.
 	ctx   context.Context
 	state functionState
+	// printed and spawned are set once it has done so. No checkpoint holds either.
+	printed, spawned atomic.Bool
+}
+
+// Spawn adds to [Invocation.Spawned].
+func (in *Invocation) Spawn(steps []jobs.Step) {
+	in.Spawned = append(in.Spawned, steps...)
+	in.spawned.Store(len(in.Spawned) > 0)
 }
 
 // Register offers a Go function. It runs in this process with no sandbox, and
@@ -88,7 +96,7 @@ func (e *Executor) callGo(ctx context.Context, r *run, p pipes) (result runner.R
 		ctx, cancel = context.WithTimeoutCause(ctx, r.spec.Timeout, errTimeout)
 		defer cancel()
 	}
-	stdout, stderr := &spool{path: r.slot.stdoutFile(), room: r.room, stream: p.stdout}, e.stderrOfFunction(r)
+	stdout, stderr := &spool{path: r.slot.stdoutFile(), room: r.room, stream: p.stdout, used: &in.printed}, e.stderrOfFunction(r)
 	if in.Stdout, in.Stderr = stdout, stderr; p.stdin != nil {
 		defer context.AfterFunc(ctx, func() { p.stdin.Close() })()
 	}
@@ -150,6 +158,8 @@ type spool struct {
 	room *blocks.Room
 	// stream, if set, takes everything instead.
 	stream io.Writer
+	// used is set by the first write, and can be read while a write is blocked.
+	used *atomic.Bool
 
 	mu   sync.Mutex
 	data []byte
@@ -158,6 +168,7 @@ type spool struct {
 }
 
 func (s *spool) Write(p []byte) (int, error) {
+	s.used.Store(true)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.err != nil {

@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,13 +26,15 @@ const (
 
 // saver makes the checkpoints of one run.
 type saver struct {
-	// storing is held while one is being made, and guards the three fields after it.
+	// storing is held while one is being made, and guards the four fields after it.
 	storing sync.Mutex
 	// last is the state in the latest checkpoint, which may be the one that the run resumed.
 	last []blocks.Entry
 	// settled is how the files of last looked, if any change to them would show in that.
 	settled    []stateEntry
 	complaints []string
+	// leftOut is what the run is known to have written that no checkpoint holds.
+	leftOut string
 
 	// The rest is guarded by Executor.mu. stop tells the task to save and end, and is nil unless it is running.
 	stop func()
@@ -182,7 +185,7 @@ func (e *Executor) save(r *run, v *saver, wall time.Duration, store func(*blocks
 	if v.last = stateOf(files); r.resume != nil {
 		wall += r.resume.Worked
 	}
-	checkpoint := &task.Checkpoint{Task: r.key, Files: files, Worked: wall, LeftOut: r.leftOut()}
+	checkpoint := &task.Checkpoint{Task: r.key, Files: files, Worked: wall, LeftOut: cmp.Or(r.leftOut(), v.leftOut)}
 	if checkpoint.LeftOut == "" {
 		checkpoint.LeftOut = r.findLeftOut(files)
 	}

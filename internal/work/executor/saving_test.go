@@ -93,6 +93,29 @@ func TestAGoFunctionSavesAndLoads(t *testing.T) {
 	})
 }
 
+func TestWhatAGoFunctionCannotSaveIsKnownToBeLeftOut(t *testing.T) {
+	for want, do := range map[string]func(*Invocation){
+		"":              func(*Invocation) {},
+		"stdout":        func(in *Invocation) { _, _ = in.Stdout.Write([]byte("the first half\n")) },
+		"spawned steps": func(in *Invocation) { in.Spawn([]jobs.Step{{Run: "true"}}) },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			r, halves := newGoRig(t, nil), jobs.Function{Name: "halves"}
+			r.register(halves, func(_ context.Context, in *Invocation) error {
+				if _, resumed, err := in.Load(); resumed {
+					return err
+				}
+				do(in)
+				in.Save([]byte("half"))
+				return errors.New("enough")
+			})
+			c, spec := r.saving(alice, needOf(halves)), task.Spec{Step: "halves"}
+			failed(t, c.run(spec), task.TaskFault, "enough")
+			equal(t, "what the result lacks", c.success(c.resume(spec, c.earlierCheckpoint())).LeftOut, want)
+		})
+	}
+}
+
 func TestWhatIsWorthParking(t *testing.T) {
 	const gib, hour = 1 << 30, time.Hour
 	for name, c := range map[string]struct {
