@@ -1,0 +1,116 @@
+"""Describes the job whose one step is a warm interpreter like the caller's."""
+
+import base64
+import datetime
+import functools
+import glob
+import importlib.resources
+import importlib.util
+import io
+import json
+import os
+import sys
+import zipfile
+from typing import Any
+
+from moyai import _modules
+
+_JOB_KEYS = ("name", "priority", "scorer")
+_STEP_KEYS = (
+    "cpus",
+    "gpus",
+    "memory",
+    "timeout",
+    "retries",
+    "where",
+    "uses",
+    "network",
+    "verify",
+    "in",
+    "env",
+    "software",
+    "image",
+)
+
+# This must run on any Python 3, to say that it is the wrong one. Bytecode from another version can crash it.
+_START = """\
+import base64, importlib.util, os, sys, tempfile
+if importlib.util.MAGIC_NUMBER != {magic!r}:
+    sys.exit("moyai: the caller has Python {version}, and this peer ran Python %d.%d (%s). "
+             "Send the caller's environment, or name one with the same Python"
+             % (sys.version_info[0], sys.version_info[1], sys.executable))
+with tempfile.NamedTemporaryFile(suffix=".zip", delete=False) as archive:
+    archive.write(base64.b64decode(os.environ.pop("MOYAI_PYTHON_WORKER")))
+del os.environ["MOYAI_PYTHON_START"]
+sys.path.insert(0, archive.name)
+from moyai._worker import serve
+serve()
+"""
+
+
+def describe_job(keys: dict[str, Any]) -> bytes:
+    step = {name.removesuffix("_"): value for name, value in keys.items() if value is not None}
+    if unknown := sorted(step.keys() - {*_JOB_KEYS, *_STEP_KEYS}):
+        raise TypeError(f"moyai takes no key {unknown[0]!r}; it takes trust, {', '.join(_JOB_KEYS + _STEP_KEYS)}")
+    job = {"name": _program_name()} | {name: step.pop(name) for name in _JOB_KEYS if name in step}
+
+    python, software = "python3", _as_list(step.pop("software", None))
+    if not ("image" in step or keys.get("software") in ([], ()) or any(map(_has_python, software))):
+        python, software = os.path.basename(sys.executable), [_modules.environment() or sys.executable, *software]
+    if software:
+        step["software"] = software
+    if "in" in step:
+        step["in"] = _as_list(step["in"])
+
+    start = _START.format(magic=importlib.util.MAGIC_NUMBER, version="{}.{}".format(*sys.version_info))
+    # Replicas agree only if sets come out in the same order.
+    hashing = {"PYTHONHASHSEED": "0"} if "verify" in step else {}
+    step["env"] = hashing | _variables(step.get("env", {}))
+    step["env"] |= {"MOYAI_PYTHON_START": start, "MOYAI_PYTHON_WORKER": _worker_archive()}
+    step |= {"name": "python", "run": f'exec {python} -c "$MOYAI_PYTHON_START"'}
+    return json.dumps(job | {"steps": [step]}, default=_as_text).encode()
+
+
+def _program_name() -> str:
+    return os.path.basename(getattr(sys.modules.get("__main__"), "__file__", None) or "python")
+
+
+def _as_list(value: Any) -> list[Any]:
+    return [value] if isinstance(value, str | os.PathLike | dict) else list(value or ())
+
+
+def _as_text(value: Any) -> Any:
+    if isinstance(value, datetime.timedelta):
+        return value.total_seconds()
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    raise TypeError(f"a step's key cannot hold {value!r}")
+
+
+def _has_python(software: Any) -> bool:
+    path = os.path.expanduser(software)
+    return os.path.basename(path) == "python3" or bool(glob.glob(glob.escape(path) + "/bin/python3"))
+
+
+def _variables(env: Any) -> dict[str, Any]:
+    if isinstance(env, dict):
+        return env
+    variables = {}
+    for entry in _as_list(env):
+        name, has_value, value = entry.partition("=")
+        if not has_value and name not in os.environ:
+            raise ValueError(f"env names {name}, which is not set")
+        variables[name] = value if has_value else os.environ[name]
+    return variables
+
+
+@functools.cache
+def _worker_archive() -> str:
+    """This package and cloudpickle, so that a worker needs neither, and has the caller's versions."""
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for package in ("moyai", "cloudpickle"):
+            for file in sorted(importlib.resources.files(package).iterdir(), key=lambda file: file.name):
+                if file.name.endswith(".py"):
+                    archive.writestr(zipfile.ZipInfo(f"{package}/{file.name}"), file.read_bytes(), zipfile.ZIP_DEFLATED)
+    return base64.b64encode(content.getvalue()).decode()
