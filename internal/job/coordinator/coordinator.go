@@ -39,6 +39,7 @@ type Services struct {
 	Journal    *journal.Journal
 	Logger     *slog.Logger
 	Experience *estimates.Experience
+	Pulse      *task.Pulse
 	// FindFunction looks up what a spawned step calls.
 	FindFunction func(ctx context.Context, name string, patient bool) (jobs.Function, error)
 }

@@ -56,7 +56,8 @@ type session struct {
 	outbox *wire.Outbox[task.Down]
 	// closed is closed when the stream has nothing more to read.
 	closed chan struct{}
-	heard  time.Time
+	// heard is when the peer last sent a byte, and beat when the stream last had a heartbeat.
+	heard, beat time.Time
 	// told has when the stream last carried each holder's addresses.
 	told map[peer.ID]time.Time
 }
@@ -312,7 +313,9 @@ func (c *Coordinator) renewLeases() {
 	}
 	c.heartbeat = time.Now()
 	for e := range c.executors.connected {
-		e.send(task.Down{})
+		if e.id == c.self || c.Pulse.Due(e.id, &e.session.beat) {
+			e.send(task.Down{})
+		}
 		if heard := c.Network.LastHeard(e.id); heard.After(e.session.heard) {
 			e.session.heard = heard
 			c.scheduler.Heard(e.number)

@@ -25,7 +25,7 @@ const (
 	// MaxQueued bounds the unfinished tasks of one job on a peer, for each of its slots.
 	MaxQueued = 64
 
-	// Heartbeat is how often each side sends an empty message.
+	// Heartbeat is how often each side sends an empty message, unless a [Pulse] spares it.
 	Heartbeat = time.Second
 	// Lease is how long a side may be silent before the other gives it up.
 	Lease = 8 * time.Second

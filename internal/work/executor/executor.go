@@ -106,6 +106,7 @@ type Executor struct {
 	disk          freeDisk
 	log           *taskLog
 	ledger        ledger
+	pulse         task.Pulse
 	// limits has config.Slots, config.MaxMemory and memory for those who do not hold the mutex, which guards these three.
 	limits  atomic.Pointer[limits]
 	closing chan struct{}

@@ -294,6 +294,7 @@ func (e *Executor) watch(s *session, stream task.Stream) {
 	defer e.overlap(s)
 	ticker := time.NewTicker(task.Heartbeat)
 	defer ticker.Stop()
+	var beat time.Time
 	for last := time.Now(); ; {
 		select {
 		case <-s.ctx.Done():
@@ -313,7 +314,10 @@ func (e *Executor) watch(s *session, stream task.Stream) {
 		case lost, s.isBystander() && now.Sub(s.began) >= rejudgeAfter:
 			e.lose(s)
 		case !s.over:
-			s.send(task.Up{Load: e.newLoad(s)})
+			if load := e.newLoad(s); load != nil || s.from == e.self || e.pulse.Due(s.from, &beat) {
+				s.pending = append(s.pending, task.Up{Load: load})
+			}
+			s.flush()
 			e.reviewQueue()
 			e.dropDelivered(s.job)
 			e.reviewParked()

@@ -120,18 +120,21 @@ func (r *run) hungry() bool {
 
 // relieveSlots gives back a reader that may be waiting for the very task that waits for its slot.
 func (e *Executor) relieveSlots() {
-	waiting := len(e.resuming) > 0
-	for _, j := range e.jobs {
-		waiting = waiting || j.share.Ready() > 0
-	}
 	at := slices.IndexFunc(e.running, func(r *run) bool {
-		if !waiting || r.merge == nil || r.aborted {
+		if r.merge == nil || r.aborted {
 			return false
 		}
 		_, starved := r.merge.Hungry()
 		return starved > starveFor<<min(max(r.attempt-1, 0), 8)+time.Since(r.since)-starved
 	})
-	if at >= 0 {
+	if at < 0 {
+		return
+	}
+	waiting := len(e.resuming) > 0
+	for _, j := range e.jobs {
+		waiting = waiting || j.share.Ready() > 0
+	}
+	if waiting {
 		starved := e.running[at]
 		e.giveBack(errStarved, func(r *run) bool { return r == starved })
 	}
