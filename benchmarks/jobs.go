@@ -10,8 +10,8 @@ import (
 // manyJobs starts all its submit processes at once, so their own cost counts too.
 func manyJobs(p *pool) ([]figure, error) {
 	const jobs, command = 500, "sleep 1 # {}"
-	// With a and b that makes 20 slots.
-	for name, slots := range map[string]int{"c": 6, "d": 6, "e": 6, "you": 0, "they": 0} {
+	more := p.slots - 2 // beside a and b
+	for name, slots := range map[string]int{"c": more / 3, "d": (more + 1) / 3, "e": (more + 2) / 3, "you": 0, "they": 0} {
 		if err := p.add(name, slots); err != nil {
 			return nil, err
 		}
@@ -27,5 +27,5 @@ func manyJobs(p *pool) ([]figure, error) {
 		}
 		return all.Wait()
 	}), timed(p.shell(fmt.Sprintf("seq %d | submit each '%s'", jobs, command))))
-	return []figure{f.named("500 one-task jobs of 1 s, 3 submitters, 20 slots", "one job")}, err
+	return []figure{f.named(fmt.Sprintf("500 one-task jobs of 1 s, 3 submitters, %d slots", p.slots), "one job")}, err
 }

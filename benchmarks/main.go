@@ -1,7 +1,7 @@
 // Command benchmarks times the built commands on this machine, each workload
 // beside the least that the same work can cost. Its peers use only loopback.
 //
-//	go run ./benchmarks [-rounds N] [-user NAME] [-env DIR] [-fits N] [WORKLOAD...]
+//	go run ./benchmarks [-rounds N] [-user NAME] [-env DIR] [-fits N] [-slots N] [WORKLOAD...]
 package main
 
 import (
@@ -22,8 +22,8 @@ type figure struct {
 }
 
 type options struct {
-	rounds, fits int
-	user, env    string
+	rounds, fits, slots int
+	user, env           string
 }
 
 func main() {
@@ -32,8 +32,9 @@ func main() {
 	flag.StringVar(&o.user, "user", "", "an account to run the daemons, submit and the floors as; needs root and setpriv")
 	flag.StringVar(&o.env, "env", "", "a conda environment with scikit-learn, for sweep (default: make one with micromamba)")
 	flag.IntVar(&o.fits, "fits", 60, "how many tasks sweep has")
+	flag.IntVar(&o.slots, "slots", 20, "how many slots jobs has, from 2")
 	flag.Parse()
-	o.rounds, o.fits = max(o.rounds, 1), max(o.fits, 1)
+	o.rounds, o.fits, o.slots = max(o.rounds, 1), max(o.fits, 1), max(o.slots, 2)
 	if err := run(o, flag.Args()); err != nil {
 		fmt.Fprintln(os.Stderr, "benchmarks:", err)
 		os.Exit(1)

@@ -3,6 +3,8 @@ package main
 
 import (
 	"os"
+	"runtime"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -10,6 +12,7 @@ import (
 )
 
 func main() {
+	delayFirstCollection()
 	os.Exit(session.Main(&cobra.Command{
 		Use:   "submit",
 		Short: "Run jobs on a Moyai network",
@@ -25,4 +28,10 @@ peer can run the job, and 130 if interrupted.`,
 		runCommand, eachCommand, callCommand, functionsCommand, putCommand, getCommand, unpinCommand,
 		jobsCommand, statusCommand, logsCommand, debugCommand, whyCommand, waitCommand, cancelCommand, priorityCommand, holdCommand, releaseCommand,
 	))
+}
+
+// delayFirstCollection spares a short command the garbage collector, which would take a fifth of its CPU time.
+func delayFirstCollection() {
+	const firstAt32MiB = 800
+	runtime.AddCleanup(new([32]byte), func(usual int) { debug.SetGCPercent(usual) }, debug.SetGCPercent(firstAt32MiB))
 }
