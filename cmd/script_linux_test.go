@@ -26,6 +26,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	signals "os/signal"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -47,6 +48,10 @@ import (
 const patience = time.Minute
 
 func TestScripts(t *testing.T) {
+	// Under nohup the commands would inherit SIGHUP as ignored, unless this process handles it.
+	hangups := make(chan os.Signal, 1)
+	signals.Notify(hangups, syscall.SIGHUP)
+	t.Cleanup(func() { signals.Stop(hangups) })
 	bin := filepath.Dir(testbin.Path(t, "peer"))
 	testscript.Run(t, testscript.Params{
 		Dir:                "testdata",
