@@ -30,7 +30,7 @@ func main() {
 	var o options
 	flag.IntVar(&o.rounds, "rounds", 3, "how often each workload and its floor take turns")
 	flag.StringVar(&o.user, "user", "", "an account to run the daemons, submit and the floors as; needs root and setpriv")
-	flag.StringVar(&o.env, "env", "", "a conda environment with scikit-learn, for sweep (default: make one with micromamba)")
+	flag.StringVar(&o.env, "env", "", "a conda environment with scikit-learn and cloudpickle, for sweep and python (default: make one with micromamba)")
 	flag.IntVar(&o.fits, "fits", 60, "how many tasks sweep has")
 	flag.IntVar(&o.slots, "slots", 20, "how many slots jobs has, from 2")
 	flag.Parse()

@@ -66,6 +66,6 @@ func (p *pool) environment() (string, error) {
 	if p.env != "" {
 		return filepath.Abs(p.env)
 	}
-	_, err := output(exec.Command("micromamba", "create", "-y", "-q", "-p", p.path("env"), "-c", "conda-forge", "python=3.12", "scikit-learn"))
+	_, err := output(exec.Command("micromamba", "create", "-y", "-q", "-p", p.path("env"), "-c", "conda-forge", "python=3.12", "scikit-learn", "cloudpickle"))
 	return p.path("env"), err
 }

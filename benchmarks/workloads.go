@@ -27,7 +27,7 @@ var workloads = []workload{
 	{"tasks", manyTasks, false}, {"chain", chain, false}, {"one", oneTask, false}, {"handoff", handoff, false}, {"line", loneLine, false},
 	{"idle", idle, false}, {"chatty", chatty(4000), false}, {"chattier", chatty(200_000), true},
 	{"scale", scale, true}, {"files", manyFiles, true}, {"huge", hugeFile, true}, {"sweep", sweep, true},
-	{"jobs", manyJobs, true},
+	{"jobs", manyJobs, true}, {"python", pythonCalls, true},
 }
 
 func (p *pool) trivialTasks(count int) timer {

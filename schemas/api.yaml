@@ -65,6 +65,19 @@ paths:
       responses: &done
         "200": {description: Done., content: {application/json: {schema: {type: object}}}}
         default: *error
+  /v1/calls:
+    post:
+      summary: Takes a job with one step, which starts a resident program, and turns the connection into one for its calls.
+      description: docs/api.md describes the frames that follow the answer. The job ends with the connection.
+      parameters:
+        - {name: dir, in: query, required: true, schema: {type: string}, description: The absolute folder that the step's paths start from.}
+        - {name: path, in: query, schema: {type: string}, description: "The PATH on which the step's software is looked for, if not the daemon's."}
+        - {name: time_zone, in: query, schema: {type: string}, description: "The TZ of the program, if not the daemon's."}
+        - {name: Upgrade, in: header, required: true, schema: {type: string, enum: [moyai-calls/1]}}
+      requestBody: *job
+      responses:
+        "101": {description: Frames follow.}
+        default: *error
   /v1/jobs/{id}/finish:
     post: {summary: Lets an open job end once its tasks have., parameters: [*id], responses: *done}
   /v1/jobs/{id}/cancel:

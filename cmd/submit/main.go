@@ -27,6 +27,7 @@ peer can run the job, and 130 if interrupted.`,
 	},
 		runCommand, eachCommand, callCommand, functionsCommand, putCommand, getCommand, unpinCommand,
 		jobsCommand, statusCommand, logsCommand, debugCommand, whyCommand, waitCommand, cancelCommand, priorityCommand, holdCommand, releaseCommand,
+		serveCommand,
 	))
 }
 

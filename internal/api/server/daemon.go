@@ -47,6 +47,8 @@ func (c *Claim) Serve(ctx context.Context, n *node.Node, settings *config.Live, 
 	var running sync.WaitGroup
 	server := NewHTTPServer(ctx, &running, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+l.token)) == 1 {
+			running.Add(1) // a connection that is hijacked counts no longer
+			defer running.Done()
 			api.ServeHTTP(w, r)
 			return
 		}
@@ -77,7 +79,7 @@ func NewHTTPServer(ctx context.Context, running *sync.WaitGroup, handler http.Ha
 			switch state {
 			case http.StateNew:
 				running.Add(1)
-			case http.StateClosed:
+			case http.StateClosed, http.StateHijacked:
 				running.Done()
 			}
 		},

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/moyai-net/moyai/internal/job/registry"
 	"github.com/moyai-net/moyai/jobs"
 	"github.com/moyai-net/moyai/node"
 )
@@ -37,6 +38,8 @@ var kinds = []struct {
 	{"cancelled", jobs.ErrCancelled, http.StatusConflict},
 	{"no_peer", jobs.ErrNoPeer, http.StatusConflict},
 	{"task_failed", jobs.ErrTaskFailed, http.StatusConflict},
+	{"dependency", registry.ErrDependency, http.StatusConflict},
+	{"invalid", registry.ErrInvalidCall, http.StatusBadRequest},
 	{"unknown_job", node.ErrUnknownJob, http.StatusNotFound},
 	{"unknown_route", errUnknownRoute, http.StatusNotFound},
 	{"unauthorized", errUnauthorized, http.StatusUnauthorized},

@@ -46,6 +46,9 @@ type eventWriter struct {
 	started bool
 	// prompt sends each event at once.
 	prompt bool
+	// upgrade is the protocol that the client asks for, and hijacked says that it has got the connection.
+	upgrade  string
+	hijacked bool
 }
 
 func (w *eventWriter) start() {

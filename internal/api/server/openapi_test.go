@@ -84,7 +84,9 @@ func TestOpenAPIHasEveryRouteAndField(t *testing.T) {
 			body = object{"type": "object", "properties": query}
 		}
 		api.compare(pattern+", arguments", route.In, body, false)
-		api.compare(pattern+", answer", route.Out, api.at(operation, "responses", "200", "content", mediaType(route), "schema"), true)
+		if api.at(operation, "responses", "101") == nil {
+			api.compare(pattern+", answer", route.Out, api.at(operation, "responses", "200", "content", mediaType(route), "schema"), true)
+		}
 		api.compare(pattern+", error", reflect.TypeFor[server.Error](), api.at(operation, "responses", "default", "content", "application/json", "schema"), true)
 	}
 }

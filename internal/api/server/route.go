@@ -81,9 +81,10 @@ func handler(n *node.Node, settings *config.Live, audience Audience, d *daemon) 
 				return
 			}
 			w.Header().Set("Content-Type", "application/json")
-			if out, err := e.run(Call{n, d, &eventWriter{w: w}, settings, audience}, r); err != nil {
+			events := &eventWriter{w: w, upgrade: r.Header.Get("Upgrade")}
+			if out, err := e.run(Call{n, d, events, settings, audience}, r); err != nil {
 				refuse(w, d.explain(err))
-			} else {
+			} else if !events.hijacked {
 				writeLine(w, out)
 			}
 		})

@@ -94,6 +94,8 @@ func TestEveryRouteAnswersAsDescribed(t *testing.T) {
 	nodetest.Write(t, filepath.Join(dir, "in.txt"), "hello\n")
 
 	c.ok("POST /v1/plan"+in, "steps: [{run: cat in.txt, in: [in.txt]}]", `"inputs":["in.txt"]`)
+	c.call(http.StatusBadRequest, "POST /v1/calls"+in, "steps: [{run: cat}]", server.CallsProtocol)
+	delete(c.unused, "POST /v1/calls") // package registry tests its frames
 	c.ok("GET /v1/packings", "", "[]")
 	job := "/v1/jobs/" + valueOf("id", c.ok("POST /v1/jobs"+in+"&open=true&priority=4", `{"name": "mine", "steps": []}`, `"name":"mine"`, `"priority":4`))
 	c.ok("POST "+job+"/steps", `{"steps": [{"run": "tr a-z A-Z < in.txt > mid", "in": ["in.txt"], "out": ["mid"]}]}`)

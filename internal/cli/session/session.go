@@ -20,7 +20,9 @@ type Session struct {
 	// ShortLived is true when the node ends with the session.
 	ShortLived bool
 	// Alone is true when the node is in no network but its own.
-	Alone   bool
+	Alone bool
+	// node is nil for a daemon's.
+	node    *node.Node
 	cleanup []func() error
 }
 
@@ -89,7 +91,7 @@ func start(ctx context.Context, c node.Config) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Session{Client: client.InProcess(n), ShortLived: true, Alone: c.Private, cleanup: []func() error{n.Close}}, nil
+	return &Session{Client: client.InProcess(n), ShortLived: true, Alone: c.Private, node: n, cleanup: []func() error{n.Close}}, nil
 }
 
 // Visitor is a stand-in that is a member of the home's network and takes no tasks.

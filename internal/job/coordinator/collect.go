@@ -51,7 +51,7 @@ func (c *Coordinator) outOfRoom(err error) {
 func (c *Coordinator) resultsOf(t *taskState) []task.File {
 	var results []task.File
 	for _, output := range t.accepted.receipt.Outputs {
-		if c.plan.Fate(t.id, output.Entry.Path, c.job.KeepAll) == planner.Result {
+		if c.bringing[t.id] != nil || c.plan.Fate(t.id, output.Entry.Path, c.job.KeepAll) == planner.Result {
 			results = append(results, output)
 		}
 	}
@@ -88,8 +88,11 @@ func (c *Coordinator) collect(t *taskState) {
 		return
 	}
 	collection, a, results, printed, holders := t.collection, t.accepted, c.wanted(t), c.printed(t, t.accepted), c.whereIs(t.id)
+	pin := c.bringing[t.id]
 	c.offLoop(func() error {
-		c.fetchStderr(a, holders)
+		if c.fetchStderr(a, holders); pin != nil {
+			return c.bring(pin, results, printed, holders)
+		}
 		return c.fetch(c.ctx, results, printed, holders)
 	}, func(err error) {
 		if errors.Is(err, blocks.ErrNoSpace) {
@@ -103,6 +106,7 @@ func (c *Coordinator) collect(t *taskState) {
 			c.shortfall = err
 		} else {
 			c.noteCollected(t, results, t.accepted == a)
+			t.reported = t.reported && pin == nil
 		}
 		c.scheduler.Collected(t.id, c.collected(t))
 		c.settle(t)

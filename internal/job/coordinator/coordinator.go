@@ -117,6 +117,8 @@ type Coordinator struct {
 	shipments map[cid.Cid]*shipment
 	blobs     map[cid.Cid]scheduler.Blob
 	stored    map[cid.Cid]bool
+	// bringing has the pins of [Coordinator.Bring].
+	bringing map[planner.ID]*blocks.Pin
 	// timesFiles are keyed by the start of their lists.
 	timesFiles map[*task.Time]blocks.Entry
 	steps      []*stepState
@@ -151,7 +153,7 @@ func New(services Services, job Job, plan *planner.Plan, nodes []planner.Node) *
 			ByScore: job.Scorer != "" && job.Scorer != "soonest"}),
 		keys: newKeys(), executors: newExecutors(), rows: map[string]int{}, builds: map[int]*builds{},
 		spread: map[cid.Cid]*spread{}, blobs: map[cid.Cid]scheduler.Blob{}, stored: map[cid.Cid]bool{},
-		timesFiles: map[*task.Time]blocks.Entry{}, shipments: map[cid.Cid]*shipment{},
+		timesFiles: map[*task.Time]blocks.Entry{}, shipments: map[cid.Cid]*shipment{}, bringing: map[planner.ID]*blocks.Pin{},
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.addSteps()

@@ -248,6 +248,9 @@ func (c *Coordinator) hear(e *executor, s *session, message task.Up) {
 			c.scheduler.Started(e.number, t.id)
 			c.noteArrived(t, e)
 			c.connectStreams(t, e)
+			if t.retained {
+				c.glimpse(e, task.Glimpse{Key: key}) // an empty one tells its caller that it has started
+			}
 		} else if t != nil && t.accepted == nil {
 			// The answer to a cancelled run was taken for the end of the next on the same peer.
 			e.send(task.Down{Cancel: []task.Key{key}})

@@ -51,6 +51,8 @@ type Ended struct {
 	journal.Row
 	ID     planner.ID
 	NoPeer bool
+	// Brought answers [Coordinator.Bring].
+	Brought bool
 	// Results may be written at once, without waiting for the job's end.
 	Results []results.Result
 }

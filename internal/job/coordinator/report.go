@@ -169,7 +169,7 @@ func (c *Coordinator) report(t *taskState) {
 		return
 	}
 	t.reported = true
-	ended := Ended{Row: c.rowOf(t), ID: t.id, NoPeer: t.noPeer}
+	ended := Ended{Row: c.rowOf(t), ID: t.id, NoPeer: t.noPeer, Brought: c.bringing[t.id] != nil && t.accepted != nil && len(c.wanted(t)) == 0}
 	if t.accepted != nil && (t.independent || c.plan.IsOpen()) && c.ending == nil {
 		for _, output := range c.resultsOf(t) {
 			if c.plan.DeclaredByJob(output.Entry.Path) {

@@ -78,9 +78,11 @@ func (c *Coordinator) addNodes(nodes []planner.Node) {
 			c.steps[node.Step].follow(c.stepOf(c.tasks[dep.On]))
 			redo = redo || c.tasks[dep.On].redo
 		}
-		c.tasks = append(c.tasks, &taskState{standing: standing{id: node.ID, step: node.Step, gate: node.Gate, independent: len(deps) == 0, redo: redo}})
+		c.tasks = append(c.tasks, &taskState{standing: standing{id: node.ID, step: node.Step, gate: node.Gate, independent: len(deps) == 0, redo: redo, retained: node.Retained}})
 		c.steps[node.Step].tasks++
-		c.scheduler.Add(node.Step, node.Gate, deps)
+		if c.scheduler.Add(node.Step, node.Gate, deps); node.Retained {
+			c.scheduler.Retain(node.ID)
+		}
 	}
 }
 

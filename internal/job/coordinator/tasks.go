@@ -32,6 +32,8 @@ type standing struct {
 	readers int32
 	// redo stops it from reusing an earlier job's receipt.
 	redo bool
+	// retained is [planner.Node.Retained], until [Coordinator.LetGo].
+	retained bool
 	// earlier are the records of its attempts that are not its outcome.
 	earlier []uint64
 }

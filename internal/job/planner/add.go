@@ -13,6 +13,8 @@ type Addition struct {
 	Steps *Bundle
 	// Calls may take each other's outputs.
 	Calls []Call
+	// Requests are for a plan from [Resident.Plan].
+	Requests []Request
 }
 
 // section is the job's first file or an addition, as its steps and those that they spawn
@@ -38,6 +40,8 @@ func (p *Plan) Add(a Addition) (nodes []Node, err error) {
 	switch {
 	case !p.open:
 		return nil, errors.New("the job takes no more additions")
+	case a.Requests != nil:
+		return p.addRequests(a.Requests), nil
 	case (a.Steps == nil) == (a.Calls == nil):
 		return nil, errors.New("an addition needs either steps or calls")
 	case a.Steps == nil:

@@ -32,6 +32,9 @@ func (p *Plan) end() view { return p.actual(int32(len(p.steps))) }
 // Fate says what becomes of one output of a task that succeeded.
 func (p *Plan) Fate(id ID, name string, keepAll bool) Fate {
 	s := p.stepOf(id)
+	if s.resident != nil {
+		return Intermediate
+	}
 	if s.isRoutine() {
 		return s.calls[p.nodes[id].task].fate(name)
 	}

@@ -19,6 +19,9 @@ func (p *Plan) Check(id ID, outputs []task.File) error {
 	if err := checkOutputs(outputs); err != nil {
 		return fmt.Errorf("returned a bad output: %w", err)
 	}
+	if s.resident != nil {
+		return checkAnswer(outputs)
+	}
 	if s.isRoutine() {
 		return s.calls[i].check(outputs)
 	}

@@ -48,6 +48,8 @@ type Node struct {
 	// Step numbers the job's steps from 0, and then spawned and added ones as they come.
 	Step int
 	Gate bool
+	// Retained says that a later addition may read its outputs, until the caller lets go of them.
+	Retained bool
 	// Deps name only earlier IDs, each once. Nodes may share the slice.
 	Deps []Dep
 }

@@ -28,6 +28,10 @@ func (p *Plan) Resolve(id ID) (spec task.Spec, producers []ID, err error) {
 	if err != nil {
 		return task.Spec{}, nil, err
 	}
+	if s.resident != nil {
+		spec, producers = p.resolveRequest(s.resident, s.requests[i])
+		return spec, producers, nil
+	}
 	if s.isRoutine() {
 		spec, producers = p.resolveCall(&s.calls[i])
 		return spec, producers, nil

@@ -50,6 +50,9 @@ type step struct {
 
 	// calls are its tasks if it stands for a [Routine]. Such a step has no place in the job's order.
 	calls []callNode
+	// requests are its tasks instead if it stands for a resident.
+	resident *Resident
+	requests []Request
 
 	progress
 }

@@ -109,9 +109,7 @@ func (r *Registry) startCallJob(first *batch) (err error) {
 	if err != nil {
 		return err
 	}
-	header := r.headerOf(&d.bundle.Job, Options{Open: true})
-	header.Calls, header.Unattended, header.Delivered = true, false, true
-	j := r.newJob(header)
+	j := r.newCallJob(&d.bundle.Job)
 	stopWatching := j.watch()
 	router := &callRouter{job: j, idle: time.NewTimer(openFor), batches: map[*batch]bool{}, awaited: map[planner.ID]*batch{}}
 	if router.coordinator, err = j.begin(d, Options{}); err != nil {
@@ -126,6 +124,13 @@ func (r *Registry) startCallJob(first *batch) (err error) {
 		router.run()
 	})
 	return nil
+}
+
+// newCallJob makes a job that has nothing to deliver, and ends with its caller.
+func (r *Registry) newCallJob(spec *jobs.Job) *job {
+	header := r.headerOf(spec, Options{Open: true})
+	header.Calls, header.Unattended, header.Delivered = true, false, true
+	return r.newJob(header)
 }
 
 func (s *callRouter) take(b *batch) bool {
@@ -188,11 +193,7 @@ func (s *callRouter) close(forced bool) []*batch {
 
 // answer passes over a call that ends again because its outputs had to be made again.
 func (s *callRouter) answer(log *journal.Log, ended []coordinator.Ended, steps []string) error {
-	rows := make([]journal.Row, len(ended))
-	for i := range ended {
-		rows[i] = ended[i].Row
-	}
-	tasks, err := log.Join(rows, steps)
+	tasks, err := log.Join(rowsOf(ended), steps)
 	for i, t := range tasks {
 		s.mu.Lock()
 		b := s.awaited[ended[i].ID]
@@ -209,6 +210,14 @@ func (s *callRouter) answer(log *journal.Log, ended []coordinator.Ended, steps [
 		}
 	}
 	return err
+}
+
+func rowsOf(ended []coordinator.Ended) []journal.Row {
+	rows := make([]journal.Row, len(ended))
+	for i := range ended {
+		rows[i] = ended[i].Row
+	}
+	return rows
 }
 
 func (b *batch) hear(call int, answer Answer) {

@@ -14,3 +14,9 @@ func (r *Registry) CarryOrder(ctx context.Context, signer, to *Registry, signedF
 	}
 	return err
 }
+
+// ShortenRounds has a session begin a new job after so many calls, until undo is called.
+func ShortenRounds(calls int64) (undo func()) {
+	roundWeight = calls * callWeight
+	return func() { roundWeight = maxWeight }
+}

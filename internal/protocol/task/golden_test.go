@@ -40,6 +40,8 @@ func TestGolden(t *testing.T) {
 	golden.Message[Down](t, "Down with Discard")
 	golden.Message[Failure](t, "Failure with TooSmall")
 	golden.Text(t, "times file", hex.EncodeToString(EncodeTimes([]Time{{}, {Kind: Exact, Nanos: -1}, {Kind: Written, Nanos: 1}})))
+	golden.Message[Program](t, "Program")
+	golden.Text(t, "call", string(FeatureResident), ValueFolder, CallNote, CallResult)
 	golden.Signed[Warrant](t, "Warrant")
 }
 

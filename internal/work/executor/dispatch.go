@@ -68,6 +68,7 @@ func (e *Executor) startNext() *run {
 	e.takeGPUs(r)
 	r.state, r.since, e.handedOver, e.running = running, now, now, append(e.running, r)
 	r.slot = e.takeSlot(r)
+	e.makeRoomFor(r)
 	for _, s := range r.claims {
 		s.noteStart(r.key)
 	}
@@ -83,6 +84,7 @@ func (e *Executor) reviewQueue() {
 	e.reviewed = now
 	e.queue.Expire(now)
 	e.askToYield(now)
+	e.reviewResidents()
 	e.dispatch()
 }
 
@@ -124,7 +126,7 @@ func (e *Executor) returnGPUs(r *run) {
 func (e *Executor) serve(r *run) {
 	for r != nil {
 		receipt := e.perform(r)
-		wipe := func() bool { return r.direct && !r.slot.spilled || r.slot.wipe() }
+		wipe := func() bool { return r.direct && r.need.inGo() && !r.slot.spilled || r.slot.wipe() }
 		// The coordinator need not wait for the wiping, unless what follows the task may need its space.
 		wipeFirst := e.disk.tight()
 		reusable := wipeFirst && wipe()

@@ -44,7 +44,7 @@ func mayBeLayer(input task.File) bool {
 // planLayers lists the layers that a task could have, the lowest first.
 func (e *Executor) planLayers(r *run) (layers []layer) {
 	inputs := r.spec.Inputs
-	if r.need.inGo() || r.need.Function == task.FunctionWasm || r.need.copies.Load() || !e.runner.CanOverlay() || !slices.ContainsFunc(inputs, mayBeLayer) {
+	if r.need.inGo() || r.need.resident() || r.need.Function == task.FunctionWasm || r.need.copies.Load() || !e.runner.CanOverlay() || !slices.ContainsFunc(inputs, mayBeLayer) {
 		return nil
 	}
 	claimed := writtenBy(r.spec)
@@ -256,6 +256,10 @@ func (r *run) layered() map[int]*layer {
 
 // copiedInputs are those that are in no layer.
 func (r *run) copiedInputs() (inputs []task.File) {
+	if r.warm {
+		_, values := task.SplitValues(r.spec.Inputs)
+		return values[1:]
+	}
 	layered := r.layered()
 	if len(layered) == 0 {
 		return r.spec.Inputs

@@ -27,7 +27,7 @@ const (
 	maxNeedNames = 1024
 )
 
-// need is a step's need as this peer judged it. Only copies changes afterwards.
+// need is a step's need as this peer judged it. Only copies and warm change afterwards.
 type need struct {
 	task.Need
 	verdict task.Verdict
@@ -45,6 +45,8 @@ type need struct {
 	reserved, limit int64
 	// copies is set once one of its tasks could not do with layers.
 	copies atomic.Bool
+	// warm is the software of the last of its calls that started a resident or had to get it.
+	warm atomic.Pointer[software.Set]
 }
 
 func (n *need) inGo() bool { return n.function != nil && n.function.call != nil }
@@ -108,7 +110,7 @@ func (e *Executor) judge(n *need) string {
 	if len(n.Programs)+len(n.Uses) > maxNeedNames {
 		return fmt.Sprintf("takes no step that names more than %d programs and shares", maxNeedNames)
 	}
-	for _, check := range []func(*need) string{e.checkLabels, e.checkFunction, e.checkSoftware, e.checkSize, e.checkGPUs, e.checkView, e.checkTools} {
+	for _, check := range []func(*need) string{e.checkLabels, e.checkFunction, e.checkResident, e.checkSoftware, e.checkSize, e.checkGPUs, e.checkView, e.checkTools} {
 		if lacks := check(n); lacks != "" {
 			return lacks
 		}
@@ -187,7 +189,7 @@ func (e *Executor) checkView(n *need) string {
 			n.view.Path = append(n.view.Path, bin)
 		}
 	}
-	n.viewKey = fmt.Sprintf("%t %t %q", n.inGo(), n.Network, n.Uses)
+	n.viewKey = fmt.Sprintf("%t %t %t %q", n.inGo(), n.resident(), n.Network, n.Uses)
 	return ""
 }
 

@@ -40,7 +40,9 @@ func (e *Executor) setBusy(reason string) {
 	if e.busy == reason {
 		return
 	}
-	e.busy = reason
+	if e.busy = reason; reason != "" {
+		e.endResidents(func(*slot) bool { return true })
+	}
 	for _, r := range e.running {
 		if reason == "" {
 			r.suspension = suspension{}

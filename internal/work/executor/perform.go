@@ -93,6 +93,9 @@ func (e *Executor) execute(ctx context.Context, r *run, p pipes) (runner.Result,
 	if err := e.openSlot(r); err != nil {
 		return runner.Result{}, peerFault("could not make its folder: %v", err)
 	}
+	if r.need.resident() {
+		return e.callResident(ctx, r)
+	}
 	if r.began = time.Now(); r.direct {
 		return e.callGo(ctx, r, p)
 	}
@@ -196,9 +199,16 @@ func (r *run) command() string {
 			words = append(words, arg.Name+"="+clip(arg.Value+arg.Path))
 		}
 		return shell.Join(words)
+	case r.slot != nil && r.slot.resident != nil:
+		return r.slot.resident.label
 	case r.need.Function == task.FunctionWasm:
 		return "wasm " + shell.Join(c.Argv)
-	case len(c.Argv) == 0:
+	}
+	return typed(c)
+}
+
+func typed(c task.Command) string {
+	if len(c.Argv) == 0 {
 		return strings.TrimSpace(c.Script)
 	}
 	line := shell.Join(c.Argv)

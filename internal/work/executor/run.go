@@ -76,7 +76,9 @@ type run struct {
 	fetched  int64
 	fetching time.Duration
 	// direct says that it is in memory, and values are then its outputs.
-	direct  bool
+	direct bool
+	// warm says that it is a call whose program has run here, so that only its values are fetched ahead.
+	warm    bool
 	values  []task.File
 	outputs *blocks.Pin
 	// staged is what its output globs matched before it ran.
@@ -127,7 +129,7 @@ func (e *Executor) assign(s *session, a *task.Assign, size int) error {
 	}
 	e.learn(a.Sources.Peers)
 	refusal := checkSpec(n, a.Spec, r.resumed())
-	r.direct = refusal == nil && r.inMemory()
+	r.direct = refusal == nil && (n.resident() || r.inMemory())
 	if a.Spec.From != "" {
 		if a.Writers < 0 || a.Writers > stream.MaxWriters {
 			return fmt.Errorf("it assigned a task that reads %d writers, and the limit is %d", a.Writers, stream.MaxWriters)
@@ -135,8 +137,9 @@ func (e *Executor) assign(s *session, a *task.Assign, size int) error {
 		r.merge, r.weight = e.config.Streams.NewMerge(a.Writers, e.fetchParts), r.weight+fileWeight*a.Writers
 	}
 	// A task with nothing to fetch is queued from here, which spares it a goroutine.
-	ready := refusal == nil && len(n.Software) == 0 && a.Resume == nil && !slices.ContainsFunc(a.Spec.Inputs, func(f task.File) bool { return !f.Inline() }) &&
-		e.reserve(r) == nil
+	r.warm, r.sources = refusal == nil && n.warm.Load() != nil, a.Sources
+	ready := refusal == nil && a.Resume == nil && (r.warm && e.holdWarm(r) ||
+		len(n.Software) == 0 && !slices.ContainsFunc(a.Spec.Inputs, func(f task.File) bool { return !f.Inline() })) && e.reserve(r) == nil
 
 	e.mu.Lock()
 	defer e.mu.Unlock()

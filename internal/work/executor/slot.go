@@ -5,7 +5,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
+	"github.com/moyai-net/moyai/internal/machine/gpu"
 	"github.com/moyai-net/moyai/internal/work/runner"
 )
 
@@ -23,6 +25,10 @@ type slot struct {
 	spilled bool
 	// activated says that its software's variables are set, and spoilt that only some may be.
 	activated, spoilt bool
+	// resident is set once such a program has been started in it. It may hold memory on the gpus.
+	resident  *resident
+	gpus      []gpu.GPU
+	idleSince time.Time
 }
 
 func (e *Executor) takeSlot(r *run) *slot {
@@ -34,16 +40,17 @@ func (e *Executor) takeSlot(r *run) *slot {
 			return s
 		}
 	}
-	return &slot{job: r.job, viewKey: viewKey, need: r.need}
+	return &slot{job: r.job, viewKey: viewKey, need: r.need, gpus: r.gpus}
 }
 
 // returnSlot retains enough idle slots that two jobs can take turns and start no new helper.
 func (e *Executor) returnSlot(s *slot, reusable bool) {
-	if !reusable || len(s.job.sessions) == 0 {
+	if !reusable || len(s.job.sessions) == 0 || s.resident != nil && e.busy != "" {
 		e.prepareSpare(s)
 		e.closeSlot(s)
 		return
 	}
+	s.idleSince = time.Now()
 	if e.idle = append(e.idle, s); len(e.idle) > 2*e.config.Slots {
 		e.closeSlot(e.idle[0])
 		e.idle = slices.Delete(e.idle, 0, 1)

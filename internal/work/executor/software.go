@@ -30,6 +30,7 @@ func (e *Executor) holdSoftware(r *run, sources task.Sources) error {
 	if len(r.need.Software) == 0 {
 		return nil
 	}
+	r.software.Release()
 	set, err := e.installer.Get(r.ctx, r.need.Software, func(pin *blocks.Pin, folder blocks.Entry) error {
 		had, began := e.config.Store.Has(folder), time.Now()
 		err := e.fetch(r.ctx, pin, []task.File{{Entry: folder}}, sources)
@@ -41,7 +42,9 @@ func (e *Executor) holdSoftware(r *run, sources task.Sources) error {
 	if err != nil {
 		return fmt.Errorf("%w %w", errSoftware, err)
 	}
-	r.software = *set
+	if r.software = *set; r.need.warm.Load() != nil {
+		r.need.warm.Store(set)
+	}
 	return nil
 }
 

@@ -2,6 +2,7 @@ package executor
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 	"strings"
 
@@ -55,6 +56,9 @@ func checkSpec(n *need, spec task.Spec, resumed []task.File) *task.Failure {
 		if strings.Index(pair, "=") < 1 || strings.ContainsRune(pair, 0) {
 			return taskFault("cannot set the variable %.200q", pair)
 		}
+	}
+	if n.resident() {
+		return cmp.Or(checkCall(spec), checkCommand(n, spec.Command))
 	}
 	return checkCommand(n, spec.Command)
 }

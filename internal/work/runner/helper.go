@@ -34,9 +34,10 @@ type helper struct {
 	reached bool
 }
 
-func startHelper(setup setup) (*helper, error) {
+func startHelper(setup setup, pipes []*os.File) (*helper, error) {
+	setup.Resident = len(pipes) > 0
 	h := &helper{}
-	if err := h.start(setup.Plan); err != nil {
+	if err := h.start(setup.Plan, pipes); err != nil {
 		return nil, errors.Join(err, h.close())
 	}
 	if _, err := h.await(wire.Write(h.requests, setup), Command{}); err != nil {
@@ -46,7 +47,7 @@ func startHelper(setup setup) (*helper, error) {
 	return h, nil
 }
 
-func (h *helper) start(plan sandbox.Plan) error {
+func (h *helper) start(plan sandbox.Plan, pipes []*os.File) error {
 	backend, err := sandbox.New(plan.Mode)
 	if err != nil {
 		return err
@@ -77,6 +78,7 @@ func (h *helper) start(plan sandbox.Plan) error {
 	if err := detach(process, orders); err != nil {
 		return err
 	}
+	process.ExtraFiles = append(process.ExtraFiles, pipes...)
 	if err := backend.Start(process, plan); err != nil {
 		return err
 	}

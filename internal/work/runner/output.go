@@ -74,6 +74,16 @@ func (o *output) create(name string) (file *os.File, err error) {
 	return file, err
 }
 
+// saveStderr takes [Command.SaveStderr].
+func (o *output) saveStderr(limit int64) {
+	if limit > 0 {
+		o.stderr.Create = func() (*os.File, int64, error) {
+			file, err := o.create(stderrFile)
+			return file, limit, err
+		}
+	}
+}
+
 // printed is the length of stdout.
 func (o *output) printed() int64 {
 	o.mu.Lock()
@@ -90,7 +100,7 @@ func (o *output) remark(text string) {
 }
 
 // peek sends the tails, less what the last ones held unless all is set. A live stdout has none.
-func (o *output) peek(all bool) {
+func (o *output) peek(all bool, send func(stdout, stderr Tail)) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if all {
@@ -112,7 +122,7 @@ func (o *output) peek(all bool) {
 	for i, t := range tails {
 		tails[i].Data, o.peeked[i] = t.Data[len(t.Data)-int(min(t.End-o.peeked[i], MaxStderr)):], t.End
 	}
-	_ = wire.Write(os.Stdout, reply{Tails: &tails}) // if the peer has gone, so have its orders
+	send(tails[0], tails[1])
 }
 
 func (o *output) finish(result *Result) error {

@@ -44,6 +44,9 @@ func (l *launcher) start(what launch) (*process, error) {
 			files[i] = redirected.Fd()
 		}
 	}
+	for i, pipe := range what.pipes {
+		files = append(files[:1+i], pipe.Fd())
+	}
 	attributes := &syscall.SysProcAttr{Setpgid: true, PidFD: &p.pidfd}
 	if !l.private {
 		attributes.Pdeathsig = syscall.SIGKILL

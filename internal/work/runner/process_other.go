@@ -67,6 +67,9 @@ func (l *launcher) start(what launch) (*process, error) {
 	if what.stdout != nil {
 		p.command.Stdout = what.stdout
 	}
+	if len(what.pipes) > 0 {
+		p.command.Stdout, p.command.Stderr, p.command.ExtraFiles = what.pipes[stdoutPipe], what.pipes[stderrPipe], what.pipes[callPipe:]
+	}
 	return p, p.startIn(p.command, l.keepPriority)
 }
 

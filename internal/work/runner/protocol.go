@@ -36,6 +36,8 @@ type setup struct {
 	_            struct{} `cbor:",toarray"`
 	Plan         sandbox.Plan
 	KeepPriority bool
+	// Resident says that the pipes of a resident program follow the orders. It is the helper's only task.
+	Resident bool
 }
 
 type request struct {

@@ -51,6 +51,8 @@ type server struct {
 	task, temp string
 	// started wakes the watchdog.
 	started chan struct{}
+	// pipes are set if the task is a resident program.
+	pipes []*os.File
 
 	// clearing guards scratch, since a shutdown may come as a task ends.
 	clearing sync.Mutex
@@ -73,6 +75,8 @@ type launch struct {
 	// stdin and stdout are nil unless redirected.
 	stdin, stdout *os.File
 	output        *output
+	// pipes, if set, are its descriptors from 1 on.
+	pipes []*os.File
 }
 
 // exit is how a task's first process ended, and what they all used.
@@ -127,7 +131,9 @@ func (s *server) peek(all bool) {
 	task := s.current
 	s.mu.Unlock()
 	if task != nil {
-		task.output.peek(all)
+		task.output.peek(all, func(stdout, stderr Tail) {
+			_ = wire.Write(os.Stdout, reply{Tails: &[2]Tail{stdout, stderr}}) // if the peer has gone, so have its orders
+		})
 	}
 }
 
@@ -138,6 +144,9 @@ func newServer(setup setup) (*server, error) {
 	}
 	layout := backend.Layout(setup.Plan.Dir)
 	s := &server{backend: backend, task: layout.Task, temp: layout.Temp, started: make(chan struct{}, 1)}
+	if setup.Resident {
+		s.pipes = inheritedPipes()
+	}
 	if s.slot, err = os.OpenRoot(setup.Plan.Dir); err != nil {
 		return nil, err
 	}
@@ -236,12 +245,7 @@ func (s *server) run(r request, stdin *os.File) (Result, error) {
 			return Result{}, err
 		}
 	}
-	if r.SaveStderr > 0 {
-		out.stderr.Create = func() (*os.File, int64, error) {
-			file, err := out.create(stderrFile)
-			return file, r.SaveStderr, err
-		}
-	}
+	out.saveStderr(r.SaveStderr)
 	if err := s.start(task, r, stdin, out); err != nil {
 		if refused, ok := errors.AsType[*refusal](err); ok {
 			result := Result{Reason: refused.reason, Exit: refused.exit}
@@ -277,7 +281,8 @@ func refuse(exit int, verb, name string, err error) error {
 }
 
 func (s *server) start(task *running, r request, stdin *os.File, out *output) (err error) {
-	l := launch{argv: r.Argv, env: r.Env, dir: s.task, stdin: stdin, output: out}
+	l := launch{argv: r.Argv, env: r.Env, dir: s.task, stdin: stdin, output: out, pipes: s.pipes}
+	defer closeAll(s.pipes) // so that the peer sees them close with the program
 	if r.Stdin != "" {
 		if l.stdin, err = s.redirect(r.Stdin, os.O_RDONLY); err != nil {
 			return refuse(1, "read", r.Stdin, err)

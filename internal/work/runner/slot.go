@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"github.com/moyai-net/moyai/internal/work/sandbox"
 )
@@ -39,6 +40,9 @@ type Slot struct {
 
 	mu                 sync.Mutex
 	suspended, stopped bool
+	// opened is moved on by each suspension, of which the latest began at suspendedAt.
+	opened, suspendedAt time.Time
+	resident            *resident
 	// Modules have a helper of their own, outside the sandbox, so that no
 	// command can ever write to the cache of compiled code.
 	commands, modules *helper
@@ -55,7 +59,7 @@ func (r *Runner) Open(view sandbox.View) (*Slot, error) {
 	if err != nil {
 		return nil, errors.Join(err, os.Remove(dir))
 	}
-	s := &Slot{runner: r, view: view, dir: dir, layout: r.backend.Layout(dir), root: root}
+	s := &Slot{runner: r, view: view, dir: dir, layout: r.backend.Layout(dir), root: root, opened: time.Now()}
 	s.task = scratch{root: root, name: sandbox.TaskDir, fixed: s.layout.Private}
 	s.env = s.baseEnv()
 	if err := errors.Join(root.Mkdir(sandbox.TaskDir, 0o700), root.Mkdir(sandbox.TempDir, 0o700), s.linkPrograms()); err != nil {
@@ -134,15 +138,47 @@ func (s *Slot) order(order byte) {
 	defer s.mu.Unlock()
 	switch order {
 	case orderSuspend, orderResume:
-		s.suspended = order == orderSuspend
+		if !s.setSuspended(order == orderSuspend) && order == orderResume {
+			return // waking the helper would cost as much as a call
+		}
 	case orderStop:
-		s.suspended, s.stopped = false, true
+		s.setSuspended(false)
+		s.stopped = true
+	case orderPeekNew, orderPeekAll:
+		if s.resident != nil {
+			s.resident.peek(order == orderPeekAll)
+			return
+		}
 	}
 	for _, h := range []*helper{s.commands, s.modules} {
 		if h != nil {
 			h.order(order)
 		}
 	}
+}
+
+// setSuspended needs s.mu, and reports whether anything has changed.
+func (s *Slot) setSuspended(suspended bool) bool {
+	switch {
+	case suspended == s.suspended:
+		return false
+	case suspended:
+		s.suspendedAt = time.Now()
+	default:
+		s.opened = s.opened.Add(time.Since(s.suspendedAt))
+	}
+	s.suspended = suspended
+	return true
+}
+
+// clock stands still while the slot is suspended.
+func (s *Slot) clock() time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.suspended {
+		return s.suspendedAt.Sub(s.opened)
+	}
+	return time.Since(s.opened)
 }
 
 // Peek has [Command.Peeked] called if the running task has printed anything
@@ -155,7 +191,7 @@ func (s *Slot) Peek(all bool) {
 	}
 }
 
-// Wipe removes all that the last task left. After an error, close the slot.
+// Wipe removes all that the last task left, but for a resident program and its files. After an error, close the slot.
 func (s *Slot) Wipe() error {
 	if err := s.unmountLayers(); err != nil {
 		return err
@@ -166,11 +202,16 @@ func (s *Slot) Wipe() error {
 		}
 		s.spilled = false
 	}
+	if s.Resides() {
+		return nil
+	}
+	s.endResident()
 	return s.task.empty()
 }
 
 // Close ends the slot's helpers and removes its folder. Run must have returned.
 func (s *Slot) Close() error {
+	s.endResident()
 	for _, h := range []*helper{s.commands, s.modules} {
 		if h != nil {
 			s.forget(h)
@@ -181,7 +222,7 @@ func (s *Slot) Close() error {
 	return errors.Join(empty(s.root, ".", nil), s.root.Close(), os.Remove(s.dir))
 }
 
-func (s *Slot) helperFor(wasm bool) (*helper, error) {
+func (s *Slot) helperFor(wasm bool, pipes ...*os.File) (*helper, error) {
 	place, mode := &s.commands, s.runner.mode
 	if wasm {
 		place, mode = &s.modules, sandbox.None
@@ -193,7 +234,7 @@ func (s *Slot) helperFor(wasm bool) (*helper, error) {
 	if err != nil {
 		return nil, err
 	}
-	h, err := startHelper(setup)
+	h, err := startHelper(setup, pipes)
 	if err == nil {
 		err = s.enterCgroup(h)
 	}

@@ -6,11 +6,16 @@ import "time"
 func (s *Slot) CPU() (used time.Duration) {
 	s.mu.Lock()
 	helpers := []*helper{s.commands, s.modules}
+	if r := s.resident; r != nil {
+		r.mu.Lock()
+		used = -r.credited
+		r.mu.Unlock()
+	}
 	s.mu.Unlock()
 	for _, h := range helpers {
 		if h != nil {
 			used += h.taskCPU()
 		}
 	}
-	return used
+	return max(used, 0)
 }

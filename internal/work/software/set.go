@@ -31,6 +31,20 @@ func (s *Set) Release() {
 	}
 }
 
+// Again holds the same packages once more, if that takes no work for the disk.
+func (s *Set) Again() (again Set, ok bool) {
+	again.sandbox = s.sandbox
+	for _, p := range s.packages {
+		held := *p
+		if held.tree, ok = p.tree.Again(); !ok {
+			again.Release()
+			return Set{}, false
+		}
+		again.packages = append(again.packages, &held)
+	}
+	return again, true
+}
+
 // Key is equal for sets that one slot can show. A package that was evicted and laid out again has another.
 func (s *Set) Key() (key string) {
 	for _, p := range s.packages {

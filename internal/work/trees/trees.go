@@ -57,10 +57,23 @@ type Tree struct {
 	// Dir must not be changed.
 	Dir     string
 	release func()
+	cache   *Cache
+	entry   *entry
 }
 
 // Release ends the hold. It may be called more than once.
 func (t *Tree) Release() { t.release() }
+
+// Again gives another hold, also after this one has ended. It never waits, and so fails if the tree is gone or is due to be checked.
+func (t *Tree) Again() (*Tree, bool) {
+	c, e := t.cache, t.entry
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.entries[e.key] != e || e.busy != nil || !time.Now().Before(e.nextLook) || !e.seal.trusted() || !c.take(e) {
+		return nil, false
+	}
+	return c.treeOf(e), true
+}
 
 // Open takes up the trees in dir, and removes those that were not finished. To
 // borrow files, dir must lie in the store's folder. logger may be nil.
@@ -211,7 +224,7 @@ func (c *Cache) take(e *entry) bool {
 }
 
 func (c *Cache) treeOf(e *entry) *Tree {
-	return &Tree{Dir: filepath.Join(e.dir, filesDir), release: sync.OnceFunc(func() { c.release(e) })}
+	return &Tree{Dir: filepath.Join(e.dir, filesDir), release: sync.OnceFunc(func() { c.release(e) }), cache: c, entry: e}
 }
 
 // settle ends a laying-out or a check. It returns the caller's hold if the tree is sound, and else gives it up.
