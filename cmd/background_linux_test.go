@@ -136,8 +136,7 @@ func says(ts *testscript.TestScript, args []string) {
 }
 
 func signal(ts *testscript.TestScript, args []string) {
-	signals := map[string]os.Signal{"INT": syscall.SIGINT, "TERM": syscall.SIGTERM, "KILL": syscall.SIGKILL}
-	ts.Check(processOf(ts, args[0]).cmd.Process.Signal(signals[args[1]]))
+	ts.Check(processOf(ts, args[0]).cmd.Process.Signal(unix.SignalNum("SIG" + args[1])))
 }
 
 func ends(ts *testscript.TestScript, args []string) {

@@ -46,7 +46,9 @@ type Watcher struct {
 // last 16 KiB of each are passed on, every 0.4 s.
 type Output struct {
 	Step, Item, Peer string
-	Stderr           bool
+	// Number is as in [TaskReport].
+	Number int
+	Stderr bool
 	// Skipped counts the bytes just before Data that were not passed on.
 	Skipped int64
 	Data    []byte
@@ -151,11 +153,15 @@ type TaskReport struct {
 	Exit     int    `json:"exit"`
 	Attempts int    `json:"attempts"`
 	Cached   bool   `json:"cached"`
+	// Signal names the one that ended the command, such as "SEGV". Exit is then 128 plus its number on that peer.
+	Signal string `json:"signal,omitempty"`
 	// Started is by the coordinator's clock.
 	Started     time.Time `json:"started,omitzero"`
 	Seconds     float64   `json:"seconds"`
 	Error       string    `json:"error,omitempty"`
 	StdoutBytes int64     `json:"stdout_bytes"`
+	// StdinBytes is how much the command of submit exec has read.
+	StdinBytes int64 `json:"stdin_bytes,omitempty"`
 	// Stderr is the end of the task's stderr.
 	Stderr string `json:"stderr,omitempty"`
 	// StderrBytes is the length of all of it.

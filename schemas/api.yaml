@@ -22,6 +22,8 @@ paths:
         - {name: dir, in: query, required: true, schema: {type: string}, description: The absolute folder that the job's paths start from.}
         - {name: results_dir, in: query, schema: {type: string}, description: "Where results go, if not to dir."}
         - {name: open, in: query, schema: {type: boolean}, description: "The job takes more steps until it is finished, and may start with none."}
+        - {name: live, in: query, schema: {type: boolean}, description: "The first wait with live gets all that tasks print, as they print it."}
+        - {name: attach, in: query, schema: {type: boolean}, description: "As live, for one command that also takes stdin and signals, and ends when that wait does."}
         - {name: keep_all, in: query, schema: {type: boolean}, description: This and the rest are the flags of submit.}
         - {name: resume, in: query, schema: {type: boolean}}
         - {name: redo, in: query, schema: {type: array, items: {type: string}}}
@@ -99,6 +101,28 @@ paths:
       parameters: [*id]
       requestBody: {content: {application/json: {schema: {type: object, required: [priority], properties: {priority: {type: integer}}}}}}
       responses: *steered
+  /v1/jobs/{id}/stdin:
+    post:
+      summary: Adds the body to the stdin of an attached job's command, and answers once there was room for it.
+      parameters: [*id]
+      requestBody: {content: {application/octet-stream: {}}}
+      responses:
+        "200": {description: Whether it takes more., content: {application/json: {schema: {type: object, required: [open], properties: {open: {type: boolean}}}}}}
+        default: *error
+  /v1/jobs/{id}/close:
+    post:
+      summary: Ends that command's stdin, or leaves its stdout or stderr with no reader.
+      parameters: [*id]
+      requestBody: {content: {application/json: {schema: {type: object, required: [pipe], properties: {pipe: {type: string, enum: [stdin, stdout, stderr]}}}}}}
+      responses: *done
+  /v1/jobs/{id}/signal:
+    post:
+      summary: Sends that command a signal.
+      parameters: [*id]
+      requestBody: {content: {application/json: {schema: {type: object, required: [signal], properties: {signal: {type: string, enum: [HUP, INT, QUIT, TERM, USR1, USR2]}}}}}}
+      responses:
+        "200": {description: Whether it was running., content: {application/json: {schema: {type: object, required: [sent], properties: {sent: {type: boolean}}}}}}
+        default: *error
   /v1/jobs/{id}/why:
     get:
       summary: Explains why tasks wait.
@@ -415,12 +439,14 @@ components:
         state: *state
         peer: {type: string}
         exit: {type: integer}
+        signal: {type: string, description: "The one that ended the command, such as SEGV."}
         attempts: {type: integer}
         cached: {type: boolean}
         started: *time
         seconds: {type: number}
         error: {type: string}
         stdout_bytes: {type: integer}
+        stdin_bytes: {type: integer, description: How much an attached command has read.}
         stderr: {type: string, description: Its last 16 KiB.}
         stderr_bytes: {type: integer}
         log: {type: string, description: "The end of the declared output log_path, if the task failed and wrote no stderr."}
@@ -470,8 +496,8 @@ components:
         task: {$ref: "#/components/schemas/Task"}
         live:
           type: object
-          required: [step, item, peer, stderr, skipped]
-          properties: {step: {type: string}, item: {type: string}, peer: {type: string}, stderr: {type: boolean}, skipped: {type: integer}, data: *bytes}
+          required: [step, item, peer, number, stderr, skipped]
+          properties: {step: {type: string}, item: {type: string}, peer: {type: string}, number: {type: integer}, stderr: {type: boolean}, skipped: {type: integer}, data: *bytes}
         progress: {type: array, items: {$ref: "#/components/schemas/StepProgress"}, description: The steps that are new or have changed.}
         notice: {type: string}
         cursor: {type: string}

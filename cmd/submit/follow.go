@@ -31,6 +31,8 @@ type follower struct {
 	ifNothing string
 	// ended, if set, is told of every task that ends.
 	ended func(jobs.TaskReport)
+	// output, if set, takes what tasks print. With [registry.Options.Live] that is all of it, as it is written.
+	output func(jobs.Output)
 }
 
 func (f *follower) follow(ctx context.Context, conn *session.Session, id string) error {
@@ -49,7 +51,7 @@ func (f *follower) follow(ctx context.Context, conn *session.Session, id string)
 	progress := f.env.Progress()
 	voice := voice{env: f.env, job: id, spec: f.spec, throwAway: f.throwAway}
 	following := registry.Following{Deliver: true, Quiet: f.ended == nil, Watcher: jobs.Watcher{
-		Stdout: stdout, Progress: progress.Update, Notice: voice.notice,
+		Stdout: stdout, Output: f.output, Progress: progress.Update, Notice: voice.notice,
 		Task: func(task jobs.TaskReport) {
 			if f.ended != nil {
 				f.ended(task)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"os"
 	"path/filepath"
 	"strconv"
 
@@ -31,6 +32,10 @@ type launch struct {
 	dryRun   bool
 	local    int
 	offers   []string
+	// hushed says nothing unless something is wrong, or a person is kept waiting.
+	hushed bool
+	// watch, if set, follows the job in place of the follower.
+	watch func(ctx context.Context, conn *session.Session, id string) error
 }
 
 func newLaunch(env *session.Env) *launch { return &launch{follower: follower{env: env, owner: true}} }
@@ -117,7 +122,7 @@ func (l *launch) start(ctx context.Context, job *jobs.Job) (err error) {
 		return showPlan(ctx, l.env, conn, job, l.options)
 	case l.options.Detach:
 		return withAdvice(job, l.detach(ctx, conn, job))
-	case conn.Alone:
+	case conn.Alone && !l.hushed:
 		l.env.Say("no network of other peers yet: running on this machine")
 	}
 	if !conn.ShortLived {
@@ -128,6 +133,9 @@ func (l *launch) start(ctx context.Context, job *jobs.Job) (err error) {
 		return err
 	}
 	l.throwAway = l.local > 0
+	if l.watch != nil {
+		return l.watch(ctx, conn, submitted.ID)
+	}
 	return l.follow(ctx, conn, submitted.ID)
 }
 
@@ -139,10 +147,14 @@ func (l *launch) open(ctx context.Context) (*session.Session, error) {
 }
 
 func (l *launch) submit(ctx context.Context, conn *session.Session, job *jobs.Job) (jobs.Summary, error) {
-	defer l.env.SayIfSlow("preparing the job and its inputs")()
-	defer showPacking(ctx, l.env, conn, job)()
+	if !l.hushed || terminal.IsTerminal(os.Stderr) {
+		defer l.env.SayIfSlow("preparing the job and its inputs")()
+		defer showPacking(ctx, l.env, conn, job)()
+	}
 	submitted, err := conn.Submit(ctx, job, l.options)
-	sayDigests(l.env, submitted)
+	if !l.hushed {
+		sayDigests(l.env, submitted)
+	}
 	return submitted, err
 }
 

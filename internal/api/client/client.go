@@ -9,6 +9,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"net/http"
+	"slices"
 	"sync"
 
 	"github.com/moyai-net/moyai/internal/api/server"
@@ -72,6 +73,10 @@ func stream[In any](ctx context.Context, c *Client, route server.Route[In, serve
 		// Stdout may be gigabytes, which package json would read ten times slower.
 		if data, ok := bytes.CutPrefix(line, []byte(`{"stdout":"`)); ok {
 			e.Stdout, err = base64.StdEncoding.AppendDecode(nil, bytes.TrimSuffix(data, []byte("\"}\n")))
+		} else if head, data, ok := bytes.Cut(line, []byte(`,"data":"`)); ok && bytes.HasPrefix(head, []byte(`{"live":`)) {
+			if err = server.Unmarshal(slices.Concat(head, []byte("}}")), &e); err == nil {
+				e.Live.Data, err = base64.StdEncoding.AppendDecode(nil, bytes.TrimSuffix(data, []byte("\"}}\n")))
+			}
 		} else {
 			err = server.Unmarshal(line, &e)
 		}

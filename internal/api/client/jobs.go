@@ -12,7 +12,7 @@ import (
 )
 
 func submission(job *jobs.Job, o registry.Options) server.Submission {
-	return server.Submission{Posted: server.Posted{Job: job}, Dir: job.Dir, ResultsDir: o.Dir, Open: o.Open, KeepAll: o.KeepAll,
+	return server.Submission{Posted: server.Posted{Job: job}, Dir: job.Dir, ResultsDir: o.Dir, Open: o.Open, Live: o.Live, Attach: o.Attach, KeepAll: o.KeepAll,
 		Resume: o.Resume, Redo: o.Redo, Detach: o.Detach, WaitForPeers: o.WaitForPeers, KeepOrder: o.KeepOrder, Tag: o.Tag}
 }
 

@@ -23,7 +23,7 @@ import (
 const loadedJob = "application/cbor"
 
 // A route's arguments are the fields of a struct. They travel in the body of a
-// POST, and otherwise in the query. These two are the exceptions.
+// POST, and otherwise in the query. These three are the exceptions.
 type (
 	// Ref is the {id} in a path.
 	Ref struct {
@@ -33,14 +33,20 @@ type (
 	Posted struct {
 		Job *jobs.Job `json:"-"`
 	}
+	// Raw is a body of any bytes.
+	Raw struct {
+		Data []byte `json:"-"`
+	}
 )
 
 func (r *Ref) ref() *Ref          { return r }
 func (p *Posted) posted() *Posted { return p }
+func (r *Raw) raw() *Raw          { return r }
 
 type (
 	hasRef interface{ ref() *Ref }
 	hasJob interface{ posted() *Posted }
+	hasRaw interface{ raw() *Raw }
 )
 
 // fieldsOf gives the other arguments by name.
@@ -64,6 +70,8 @@ func (r Route[In, Out]) Request(in In) (_ *http.Request, err error) {
 	fields := fieldsOf(&in)
 	if has, ok := any(&in).(hasJob); ok {
 		body, mediaType = wire.Marshal(has.posted().Job), loadedJob
+	} else if has, ok := any(&in).(hasRaw); ok {
+		body, mediaType = has.raw().Data, "application/octet-stream"
 	} else if r.Method == http.MethodPost {
 		if body, err = marshal(in); err != nil {
 			return nil, err
@@ -104,6 +112,8 @@ func readArguments(r *http.Request, in any) error {
 	if has, ok := in.(hasJob); ok && err == nil {
 		has.posted().Job, err = readJob(body, r.Header.Get("Content-Type"))
 		return err
+	} else if has, ok := in.(hasRaw); ok {
+		has.raw().Data = body
 	} else if len(body) > 0 && err == nil {
 		err = unmarshalStrictly(body, in)
 	}

@@ -29,6 +29,7 @@ type Live struct {
 	Step    string `json:"step"`
 	Item    string `json:"item"`
 	Peer    string `json:"peer"`
+	Number  int    `json:"number"`
 	Stderr  bool   `json:"stderr"`
 	Skipped int64  `json:"skipped"`
 	Data    []byte `json:"data,omitempty"`

@@ -19,6 +19,8 @@ type (
 		Dir          string   `json:"dir"`
 		ResultsDir   string   `json:"results_dir"`
 		Open         bool     `json:"open"`
+		Live         bool     `json:"live"`
+		Attach       bool     `json:"attach"`
 		KeepAll      bool     `json:"keep_all"`
 		Resume       bool     `json:"resume"`
 		Redo         []string `json:"redo"`
@@ -141,7 +143,7 @@ func submitTo[Out any](ctx context.Context, take func(context.Context, *jobs.Job
 	if s.Job.Dir = s.Dir; s.Priority != nil {
 		s.Job.Priority = *s.Priority
 	}
-	return take(ctx, s.Job, registry.Options{Redo: s.Redo, Open: s.Open, Options: jobs.Options{Dir: s.ResultsDir, KeepAll: s.KeepAll,
+	return take(ctx, s.Job, registry.Options{Redo: s.Redo, Open: s.Open, Live: s.Live, Attach: s.Attach, Options: jobs.Options{Dir: s.ResultsDir, KeepAll: s.KeepAll,
 		Resume: s.Resume, Detach: s.Detach, WaitForPeers: s.WaitForPeers, KeepOrder: s.KeepOrder, Tag: s.Tag}})
 }
 

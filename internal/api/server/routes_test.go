@@ -122,6 +122,18 @@ func TestEveryRouteAnswersAsDescribed(t *testing.T) {
 	c.ok("POST "+job+"/cancel", "")
 	c.ok("GET /v1/jobs", "", `"state":"failed"`)
 
+	c.call(http.StatusConflict, "POST "+job+"/stdin", "text", "is not attached")
+	c.call(http.StatusBadRequest, "POST /v1/jobs"+in+"&attach=true", "steps: [{each: 1..2, run: cat}]", "runs one command")
+	job = "/v1/jobs/" + valueOf("id", c.ok("POST /v1/jobs"+in+"&attach=true", "steps: [{run: tr a-z A-Z}]"))
+	c.ok("POST "+job+"/stdin", "hello\n", `"open":true`)
+	c.call(http.StatusBadRequest, "POST "+job+"/close", `{"pipe": "all"}`, "stdin, stdout or stderr")
+	c.ok("POST "+job+"/close", `{"pipe": "stdin"}`)
+	c.ok("POST "+job+"/stdin", "more", `"open":false`)
+	c.ok("POST "+job+"/wait", `{"live": true}`, `"data":"SEVMTE8K"`, `"stdin_bytes":6`)
+	c.call(http.StatusConflict, "POST "+job+"/wait", `{"live": true}`, "another client")
+	c.call(http.StatusBadRequest, "POST "+job+"/signal", `{"signal": "STOP"}`, "is one of")
+	c.ok("POST "+job+"/signal", `{"signal": "TERM"}`, `"sent":false`)
+
 	file := "/v1/files/" + valueOf("cid", c.ok("POST /v1/files", fmt.Sprintf(`{"path": "%s/in.txt"}`, dir)))
 	c.ok("POST "+file+"/get", fmt.Sprintf(`{"path": "%s/copy.txt"}`, dir))
 	c.ok("DELETE "+file, "")

@@ -72,8 +72,9 @@ func Main(root *cobra.Command, subcommands ...func(*Env) *cobra.Command) int {
 		err = Usage("%w\n  see %s --help", err, cmd.CommandPath())
 	}
 	status := exitStatus(err)
+	exit, exits := errors.AsType[exitError](err)
 	switch _, located := errors.AsType[*jobs.Error](err); {
-	case err == nil, status == exitClosedPipe:
+	case err == nil, status == exitClosedPipe, exits && exit.cause == nil:
 	case errors.Is(err, context.Canceled):
 		env.Fail("%s: interrupted", root.Name())
 	case located:
@@ -88,9 +89,11 @@ func Main(root *cobra.Command, subcommands ...func(*Env) *cobra.Command) int {
 func exitStatus(err error) int {
 	_, misused := errors.AsType[UsageError](err)
 	_, mistaken := errors.AsType[*jobs.Error](err)
-	switch {
+	switch exit, exits := errors.AsType[exitError](err); {
 	case err == nil:
 		return 0
+	case exits:
+		return exit.status
 	case errors.Is(err, ErrHungUp):
 		return exitHungUp
 	case terminal.IsClosedPipe(err):
@@ -112,6 +115,7 @@ func (e *Env) interruptible() context.Context {
 	// the process, which must first cancel its job.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	signals := make(chan os.Signal, 2)
+	e.signals = signals
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	if !signal.Ignored(syscall.SIGHUP) {
 		signal.Notify(signals, syscall.SIGHUP)

@@ -37,6 +37,8 @@ type Env struct {
 	*terminal.Terminal
 	homeFlag         string
 	outlives, hungUp atomic.Bool
+	// signals end the command's context.
+	signals chan os.Signal
 }
 
 func (e *Env) addFlags(flags *pflag.FlagSet) {

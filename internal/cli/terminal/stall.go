@@ -15,8 +15,8 @@ const stallLimit = time.Second
 // ErrStalled is the error of every write to a pipe whose reader has kept an interrupted command waiting.
 var ErrStalled = fmt.Errorf("the output is not being read: %w", context.Canceled)
 
-// Interrupt says that the user wants the command to end. Call it once.
-func (t *Terminal) Interrupt() { close(t.interrupted) }
+// Interrupt says that the user wants the command to end.
+func (t *Terminal) Interrupt() { t.interrupting.Do(func() { close(t.interrupted) }) }
 
 // pipe writes on a goroutine of its own, since a write to a blocking file cannot be called off.
 type pipe struct {

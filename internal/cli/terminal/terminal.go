@@ -19,8 +19,9 @@ import (
 type Terminal struct {
 	stdout, stderr *os.File
 	// out and err lead to the two files, and give up on a stalled pipe once interrupted is closed.
-	out, err    io.Writer
-	interrupted chan struct{}
+	out, err     io.Writer
+	interrupted  chan struct{}
+	interrupting sync.Once
 	// screens are those of the two that were a terminal at the start.
 	screens []*os.File
 	// stdoutIsScreen is false when a file or a program gets stdout, byte for byte.

@@ -28,6 +28,8 @@ type run struct {
 	// from is the checkpoint that it was sent, and resumed the work in that.
 	from    *checkpoint
 	resumed time.Duration
+	// tapped is set if it has a window.
+	tapped *tappedRun
 }
 
 // ticket shows that some coordinator of the job sent a task to an executor. Only the job's holders can make it.
@@ -59,6 +61,7 @@ func (c *Coordinator) endRun(t *taskState, e *executor, how string) {
 			c.noteLoss(t, time.Since(r.started))
 		}
 	}
+	c.tappedLost(e, r, how)
 }
 
 // note journals an attempt that is not, or not yet, its task's outcome.
@@ -115,6 +118,7 @@ func (c *Coordinator) receive(e *executor, message task.Up) error {
 	a := newAttempt(record, receipt)
 	a.record, a.signer = &record, e.id
 	switch phase := c.scheduler.Phase(t.id); {
+	case !c.tappedReceipt(t, e, r, a):
 	case receipt.Failure != nil:
 		c.receiveFailure(t, e, r, a)
 	case !c.readAll(t, receipt):
@@ -131,9 +135,10 @@ func (c *Coordinator) receive(e *executor, message task.Up) error {
 }
 
 func withinLimits(receipt task.Receipt) bool {
-	const mostPartial = 1000
+	const mostPartial, longestSignal = 1000, 16
 	failure := cmp.Or(receipt.Failure, &task.Failure{})
-	return len(receipt.Stderr) <= task.MaxStderr && len(failure.Log) <= task.MaxLog && len(failure.LogPath) <= task.MaxLog && len(failure.Partial) <= mostPartial
+	return len(receipt.Stderr) <= task.MaxStderr && len(failure.Log) <= task.MaxLog && len(failure.LogPath) <= task.MaxLog && len(failure.Partial) <= mostPartial &&
+		len(failure.Signal) <= longestSignal
 }
 
 func (c *Coordinator) check(t *taskState, receipt task.Receipt) error {
@@ -255,7 +260,9 @@ func (c *Coordinator) takeSuspended(e *executor, keys []task.Key) {
 	}
 	for _, key := range keys {
 		if r := e.runs[c.keys.tasks[key]]; r != nil {
-			r.suspended = e.busy != ""
+			if r.suspended = e.busy != ""; r.suspended && c.plan.Attached() {
+				c.feed.notice(e.name + " has suspended the command: " + e.busy)
+			}
 		}
 	}
 }

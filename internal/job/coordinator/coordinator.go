@@ -67,6 +67,8 @@ type Job struct {
 	Unsigned bool
 	// Finished says that the job has ended elsewhere. The coordinator then only replays it and fetches its results.
 	Finished bool
+	// Tap, if set, gets what tasks print while they run. Only a job's first coordinator has one.
+	Tap *Tap
 
 	Log      *journal.Log
 	Receipts *Receipts
@@ -134,6 +136,8 @@ type Coordinator struct {
 	// builds is by need.
 	builds  map[int]*builds
 	caveats []string
+	// These are for an attached job: a resumed run has followed one that printed, and the last run failed by itself.
+	stdoutInDoubt, retrying bool
 
 	// shortfall is the last failure to collect.
 	shortfall error
@@ -243,6 +247,7 @@ func (c *Coordinator) run() {
 	defer c.running.Wait()
 	defer c.feed.close()
 	defer c.hangUp()
+	defer c.closeConsole()
 	defer c.writeCheckpoints()
 	defer c.conclude()
 	ticker := time.NewTicker(tickEvery)
@@ -295,6 +300,7 @@ func (c *Coordinator) tick() {
 		c.refuseStranded()
 		c.announce()
 		c.peek()
+		c.watchTap()
 		c.tellOfShipments()
 	}
 	c.writeCheckpoints()
@@ -312,7 +318,7 @@ func (c *Coordinator) drain() {
 			return
 		case c.scheduler.Finished():
 			if !c.wantLastResults() {
-				c.end(journal.Ending{State: jobs.Done})
+				c.end(c.success())
 			}
 		case !c.job.Finished || c.learning > 0:
 			return

@@ -34,6 +34,7 @@ type rig struct {
 	Services
 	home *home.Home
 	zone zone.Zone
+	tap  *Tap
 }
 
 func newRig(t *testing.T) *rig {
@@ -60,9 +61,10 @@ func newRig(t *testing.T) *rig {
 func (r *rig) start(features ...task.Feature) (*Coordinator, task.Key) {
 	bundle, err := planner.Pack(r.Context(), &jobs.Job{Dir: r.TempDir(), Steps: []jobs.Step{{Name: "s", Argv: []string{"true"}}}}, planner.Sources{})
 	must(r.T, err)
+	bundle.Attached = r.tap != nil && r.tap.Console != nil
 	plan, nodes, err := planner.New(bundle)
 	must(r.T, err)
-	plan.Needs()[0].Features = features
+	plan.Needs()[0].Features = append(plan.Needs()[0].Features, features...)
 	spec, _, err := plan.Resolve(0)
 	must(r.T, err)
 	key := task.KeyOf(spec, plan.Needs()[0])
@@ -71,7 +73,7 @@ func (r *rig) start(features ...task.Feature) (*Coordinator, task.Key) {
 	pin, receipts := r.Store.NewPin(), &Receipts{}
 	must(r.T, log.Scan(0, receipts.AddOwn))
 	c := New(r.Services, Job{ID: "job", CID: blocks.Sum([]byte("job")), Submitter: r.Network.Host().ID(), Secret: []byte("secret"), Continued: true, Patient: true,
-		Zone: r.zone, Log: log, Receipts: receipts, Pin: pin, Results: results.Folder{Store: r.Store}.Collect(nil, pin, "")}, plan, nodes)
+		Zone: r.zone, Tap: r.tap, Log: log, Receipts: receipts, Pin: pin, Results: results.Folder{Store: r.Store}.Collect(nil, pin, "")}, plan, nodes)
 	c.Start()
 	r.Cleanup(c.Stop)
 	return c, key

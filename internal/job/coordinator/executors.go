@@ -248,6 +248,7 @@ func (c *Coordinator) hear(e *executor, s *session, message task.Up) {
 			c.scheduler.Started(e.number, t.id)
 			c.noteArrived(t, e)
 			c.connectStreams(t, e)
+			c.tappedStarted(e.runs[t])
 			if t.retained {
 				c.glimpse(e, task.Glimpse{Key: key}) // an empty one tells its caller that it has started
 			}

@@ -13,12 +13,17 @@ const (
 	maxGlimpses = 1024
 )
 
-// Glimpse is the end of what a running task has printed.
-type Glimpse struct {
+// Source is a run that has printed something.
+type Source struct {
 	journal.Place
 	StepName, Item, Peer string
 	Attempt              int
-	Stdout, Stderr       task.Tail
+}
+
+// Glimpse is the end of what a running task has printed.
+type Glimpse struct {
+	Source
+	Stdout, Stderr task.Tail
 }
 
 // Follow has executors send glimpses, until stop is called.
@@ -69,12 +74,15 @@ func (c *Coordinator) peek() {
 
 func (c *Coordinator) glimpse(e *executor, g task.Glimpse) {
 	t := c.keys.tasks[g.Key]
+	if r := e.runs[t]; r != nil && r.tapped != nil {
+		c.tappedGlimpse(e, r, g)
+		return
+	}
 	if t == nil || !c.runs(t, e) || !g.Stdout.Valid() || !g.Stderr.Valid() {
 		return
 	}
 	if c.stepOf(t).To != "" {
 		g.Stdout = task.Tail{}
 	}
-	row := c.rowOf(t)
-	c.feed.show(Glimpse{Place: row.Place, StepName: c.stepOf(t).Name, Item: row.Item, Peer: e.name, Attempt: g.Attempt, Stdout: g.Stdout, Stderr: g.Stderr})
+	c.feed.show(Glimpse{Source: c.sourceOf(t, e, g.Attempt), Stdout: g.Stdout, Stderr: g.Stderr})
 }

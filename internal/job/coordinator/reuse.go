@@ -14,7 +14,7 @@ import (
 func (c *Coordinator) reuse(t *taskState, inputs []scheduler.Input) bool {
 	a, own := c.job.Receipts.find(t.key)
 	switch {
-	case a == nil:
+	case a == nil, !own && c.plan.Attached(): // its stdin is in no key, and its stdout in no receipt
 		return false
 	case !own && t.redo:
 		// If this job fails or is cancelled, resuming it must not bring the old outputs back.

@@ -51,6 +51,7 @@ func (c *Coordinator) addSteps() {
 			rules.Retries = *step.Retries
 		}
 		rules.AtOnce, rules.Halt = step.AtOnce, scheduler.Halt(step.Halt)
+		rules.Alone = c.taps(step)
 		rules.CheckpointEvery = planner.CheckpointEvery(step)
 		rules.Model, _ = c.Experience.Models.Get(recipeOf(step))
 		c.scheduler.AddStep(rules)

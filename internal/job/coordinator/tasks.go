@@ -86,7 +86,7 @@ func (c *Coordinator) prepare(t *taskState) {
 	delete(c.job.Receipts.notes, t.key)
 	t.newestInput = newestOf(spec.Inputs)
 	inputs := c.weigh(t, spec, producers)
-	if !c.reuse(t, inputs) {
+	if !c.reuse(t, inputs) && c.mayRun("the command's run was lost") {
 		c.recoverCheckpoints(t, spec)
 		c.scheduler.Queue(t.id, inputs)
 	}
@@ -103,6 +103,9 @@ func (c *Coordinator) assign(t *taskState, e *executor, from scheduler.Checkpoin
 		c.end(journal.Ending{State: jobs.Failed, Reason: err.Error()})
 		return
 	}
+	if !c.mayRun("the command's run was lost") {
+		return
+	}
 	r, unstored := c.beginRun(t, e), c.lighten(t, spec.Inputs, producers)
 	c.noteShipped(t, e)
 	c.nameZone(t, e, &spec)
@@ -116,6 +119,7 @@ func (c *Coordinator) assign(t *taskState, e *executor, from scheduler.Checkpoin
 	if t.saves != nil {
 		c.resume(t, e, from, message.Assign)
 	}
+	c.tapRun(t, e, r, message.Assign)
 	if unstored = append(unstored, c.fileTimes(message.Assign)...); len(unstored) == 0 {
 		e.send(message)
 		return

@@ -173,13 +173,14 @@ func join(row Row, step string, records map[uint64]Record) Task {
 		Report: jobs.TaskReport{Step: step, Item: row.Item, Number: row.Number, State: row.State, Attempts: max(row.Attempts, last.Attempts),
 			Peer: last.PeerName, Cached: last.Cached, Started: last.Started, Seconds: receipt.Wall.Seconds(),
 			CPUSeconds: receipt.CPU.Seconds(), PeakMemoryBytes: receipt.PeakMemory, StdoutBytes: receipt.Stdout.Entry.Size,
-			ResumedSeconds: last.Resumed.Seconds(), Stderr: string(receipt.Stderr), StderrBytes: max(receipt.StderrBytes, int64(len(receipt.Stderr)))}}
+			StdinBytes: receipt.StdinBytes, ResumedSeconds: last.Resumed.Seconds(), Stderr: string(receipt.Stderr), StderrBytes: max(receipt.StderrBytes, int64(len(receipt.Stderr)))}}
 	report := &t.Report
 	if !row.Withheld {
 		t.Stdout = receipt.Stdout
 	}
 	if failure := receipt.Failure; failure != nil {
 		report.Exit, report.Error, report.Log, report.LogPath = failure.Exit, failure.Reason, string(failure.Log), failure.LogPath
+		report.Signal = failure.Signal
 	}
 	if u := row.Unrecorded; u != nil {
 		report.Peer, report.Started, report.Error = cmp.Or(u.Peer, report.Peer), cmp.Or(u.Started, report.Started), cmp.Or(u.Error, report.Error)

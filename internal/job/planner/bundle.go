@@ -42,6 +42,8 @@ type Bundle struct {
 	Images   map[string]Software `cbor:"10,keyasint,omitempty"`
 	// Zone is the submitter's time zone. A keeper of the first release drops it, and its records show that.
 	Zone zone.Zone `cbor:"11,keyasint,omitzero"`
+	// Attached says that its one task has [task.Spec.Attached]. Such a job never goes to other peers.
+	Attached bool `cbor:"30,keyasint,omitzero"`
 }
 
 // Files lists all the content that comes with the job: the local, the fetched, and the packages.

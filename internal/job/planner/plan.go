@@ -57,7 +57,7 @@ type Node struct {
 // Plan is a job's tasks, and what those that succeeded wrote.
 type Plan struct {
 	catalog
-	open bool
+	open, attached bool
 	// steps are in the job's order, and byID by their numbers. Only byID has those of routines.
 	steps, byID []*step
 	nodes       []node
@@ -124,6 +124,7 @@ func New(b *Bundle) (*Plan, []Node, error) {
 		return nil, nil, err
 	}
 	p := newPlan(b.Open)
+	p.attached = b.Attached
 	if _, err := p.extend(b, false); err != nil {
 		return nil, nil, err
 	}
@@ -147,7 +148,11 @@ func (p *Plan) insert(at int, steps []*step) {
 	p.steps = slices.Insert(p.steps, at, steps...)
 	p.renumber(at)
 	for _, s := range steps {
-		s.id, p.byID = p.add(s.Step, s.asks(), s.function.Cost), append(p.byID, s)
+		need := s.asks()
+		if p.attached {
+			need.Features = append(need.Features, task.FeatureAttach)
+		}
+		s.id, p.byID = p.add(s.Step, need, s.function.Cost), append(p.byID, s)
 		if s.globs() {
 			p.indexShapes(s)
 		}
@@ -171,6 +176,9 @@ func sortedVars(job *jobs.Job) (names, values []string) {
 	}
 	return names, values
 }
+
+// Attached is [Bundle.Attached].
+func (p *Plan) Attached() bool { return p.attached }
 
 // Planned reports whether a step's tasks exist, or it is no longer part of the job.
 func (p *Plan) Planned(step int) bool { return p.byID[step].planned || p.byID[step].gone }

@@ -37,7 +37,7 @@ func (p *Plan) Resolve(id ID) (spec task.Spec, producers []ID, err error) {
 		return spec, producers, nil
 	}
 	values := s.values(i)
-	spec = task.Spec{Step: s.Name, Item: s.label(i), Env: fillAll(s.env, values), Timeout: s.Timeout, From: s.From}
+	spec = task.Spec{Step: s.Name, Item: s.label(i), Env: fillAll(s.env, values), Timeout: s.Timeout, From: s.From, Attached: p.attached}
 	slices.Sort(spec.Env)
 	if spec.Command, err = s.command(values); err != nil {
 		return task.Spec{}, nil, err

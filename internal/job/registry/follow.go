@@ -36,6 +36,11 @@ func (r *Registry) Follow(ctx context.Context, name string, f Following) (status
 		if err != nil {
 			return err
 		}
+		release, err := out.claimTap(j)
+		if err != nil {
+			return err
+		}
+		defer release()
 		var delivery *results.Delivery
 		if f.Deliver && j.dir != "" {
 			delivery = j.folder().Deliver(j.snapshot().Delivered)
@@ -104,7 +109,10 @@ func (j *job) relay(ctx context.Context, out *printer, delivery *results.Deliver
 // relayFeed passes a feed on until it closes. The outcome is nil if the job goes on.
 func (j *job) relayFeed(ctx context.Context, feed *coordinator.Feed, out *printer, delivery *results.Delivery) (*journal.Outcome, error) {
 	var glimpses <-chan coordinator.Glimpse
-	if out.Output != nil {
+	var printed <-chan struct{}
+	if out.tap != nil {
+		printed = out.tap.Ready
+	} else if out.Output != nil {
 		var stop func()
 		glimpses, stop = feed.Follow()
 		defer stop()
@@ -112,6 +120,7 @@ func (j *job) relayFeed(ctx context.Context, feed *coordinator.Feed, out *printe
 	var seen coordinator.View
 	for {
 		view, changed := feed.View()
+		out.drain() // after the view, so that it has all of the tasks that have ended in that
 		out.progress(view.Progress, view.Steps)
 		for _, text := range view.Notices[len(seen.Notices):] {
 			out.notice(text)
@@ -137,6 +146,7 @@ func (j *job) relayFeed(ctx context.Context, feed *coordinator.Feed, out *printe
 		}
 		select {
 		case <-changed:
+		case <-printed:
 		case g := <-glimpses:
 			out.glimpse(g)
 		case <-ctx.Done():
@@ -149,6 +159,7 @@ func (j *job) relayStored(ctx context.Context, out *printer) (*journal.Outcome, 
 	if err != nil {
 		return nil, err
 	}
+	out.drain()
 	out.progress(outcome.Steps, namesOf(outcome.Steps)())
 	for _, text := range outcome.Caveats {
 		out.notice(text)

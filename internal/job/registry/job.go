@@ -27,6 +27,8 @@ type job struct {
 	submitted time.Time
 	// pin holds the inputs and results while this process lasts.
 	pin *blocks.Pin
+	// tap is set, before the job is listed, if it was submitted live or attached since this peer started.
+	tap *coordinator.Tap
 	// These are held across work for the disk: changing the lasting pin, writing results, and taking an addition.
 	pinning, delivering, adding turn
 

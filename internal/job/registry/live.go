@@ -21,7 +21,7 @@ type runID struct {
 type shown struct{ stdout, stderr task.Tail }
 
 func (p *printer) glimpse(g coordinator.Glimpse) {
-	at, run, about := g.Place, runID{g.Peer, g.Attempt}, jobs.TaskReport{Step: g.StepName, Item: g.Item, Peer: g.Peer}
+	at, run, about := g.Place, runID{g.Peer, g.Attempt}, jobs.TaskReport{Step: g.StepName, Item: g.Item, Number: g.Number, Peer: g.Peer}
 	if _, ended := p.told[at]; ended {
 		return
 	}
@@ -61,7 +61,7 @@ type output struct {
 }
 
 func (p *printer) outputOf(t jobs.TaskReport, stderr bool) output {
-	return output{jobs.Output{Step: t.Step, Item: t.Item, Peer: t.Peer, Stderr: stderr}, p.Output}
+	return output{jobs.Output{Step: t.Step, Item: t.Item, Number: t.Number, Peer: t.Peer, Stderr: stderr}, p.Output}
 }
 
 func (o output) Write(data []byte) (int, error) {

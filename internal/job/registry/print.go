@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/moyai-net/moyai/internal/job/coordinator"
 	"github.com/moyai-net/moyai/internal/job/journal"
 	"github.com/moyai-net/moyai/internal/protocol/task"
 	"github.com/moyai-net/moyai/jobs"
@@ -21,6 +22,8 @@ type printer struct {
 	r               *Registry
 	log             *journal.Log
 	ordered, tagged bool
+	// tap is set if this is the watcher that gets all output as it comes.
+	tap *coordinator.Tap
 	// The first skip tasks of the feed skipRun were told before the cursor.
 	skipRun string
 	skip    int
@@ -103,7 +106,7 @@ func (p *printer) advance() {
 
 func (p *printer) queue(row journal.Row) {
 	before := p.told[row.Place]
-	if p.told[row.Place] = row.State; before == row.State || row.Quiet && (p.Quiet || p.Task == nil) {
+	if p.told[row.Place] = row.State; before == row.State || row.Quiet && p.tap == nil && (p.Quiet || p.Task == nil) {
 		return
 	}
 	if p.ready = append(p.ready, telling{row, before != jobs.Done}); len(p.ready) == journal.PageRows {
@@ -154,7 +157,9 @@ func (p *printer) tell(t journal.Task, print bool) {
 
 // print writes a task's stdout, and leaves its stderr as the watcher is to get it.
 func (p *printer) print(t *journal.Task) error {
-	if p.Output != nil {
+	if p.tap != nil {
+		return p.tellUntapped(t)
+	} else if p.Output != nil {
 		return p.tellRest(t)
 	}
 	stdout := p.Stdout

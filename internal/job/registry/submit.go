@@ -29,6 +29,11 @@ type Options struct {
 	Redo []string
 	// Open jobs take additions until [Registry.Finish], and may start with no steps.
 	Open bool
+	// Live passes all that tasks print, as they print it, to the first follower that takes both output and results.
+	// Tasks wait for it, and get no spare copies.
+	Live bool
+	// Attach is Live for one command, which also gets stdin and signals. Its stdout is not kept, and it ends when that follower leaves.
+	Attach bool
 }
 
 func (o Options) resumes() bool { return o.Resume || len(o.Redo) > 0 }
@@ -131,7 +136,7 @@ func (j *job) draft(ctx context.Context, spec *jobs.Job, options Options, source
 	if options.Open && (options.Detach || options.resumes()) {
 		return nil, &jobs.Error{Message: "an open job can be neither detached nor resumed"}
 	}
-	if err := results.CheckDir(j.dir); err != nil {
+	if err := cmp.Or(checkLive(spec, options), results.CheckDir(j.dir)); err != nil {
 		return nil, err
 	}
 	d = &draft{receipts: &coordinator.Receipts{}, survey: &results.Survey{}, bundle: &planner.Bundle{Job: *spec}}
@@ -144,6 +149,7 @@ func (j *job) draft(ctx context.Context, spec *jobs.Job, options Options, source
 		}
 	}
 	d.bundle.Zone, d.bundle.Job.TimeZone = zone.Read(cmp.Or(spec.TimeZone, zone.Setting())), ""
+	d.bundle.Attached = options.Attach
 	if d.bundle.Open = options.Open; options.resumes() {
 		d.earlier = j.earlier(spec.Dir)
 		if err := j.resume(ctx, d, options.Redo, forReal); err != nil {
@@ -196,6 +202,10 @@ func (j *job) begin(d *draft, options Options) (*coordinator.Coordinator, error)
 		return nil, err
 	}
 	run.Patient, run.Receipts, run.Redo = options.WaitForPeers, d.receipts, d.redo
+	if options.Live || options.Attach {
+		j.tap = coordinator.NewTap(options.Attach)
+		run.Tap = j.tap
+	}
 	c := coordinator.New(j.r.Services, run, d.plan, d.nodes)
 	j.update(func() {
 		j.header.Job, j.header.Bundle = p.entries[0].CID, p.entries[1].CID

@@ -56,12 +56,16 @@ type Step struct {
 	Verify int
 	// AtOnce, unless 0, is the most tasks that are queued or run. They get no spare copies.
 	AtOnce int
-	Halt   Halt
+	// Alone keeps spare copies from its tasks too.
+	Alone bool
+	Halt  Halt
 	// CheckpointEvery is 0 unless its tasks are known to take checkpoints.
 	CheckpointEvery time.Duration
 	// Model is what earlier jobs have learned of the step.
 	Model Model
 }
+
+func (s Step) takesCopies() bool { return s.AtOnce == 0 && !s.Alone }
 
 // Kind says what the driver must do.
 type Kind uint8

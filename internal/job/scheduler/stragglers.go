@@ -64,7 +64,7 @@ func (s *Scheduler) chaseStragglers(pl *pool) {
 				t.shun(r.peer)
 				s.recall(r)
 			}
-		case r.started && pl.fresh.len() == 0 && s.stepOf(t).AtOnce == 0 && !s.barred(t) && (outrun || len(t.runs) == 1 && s.straggles(r)) && s.lostInput(t) == nil:
+		case r.started && pl.fresh.len() == 0 && s.stepOf(t).takesCopies() && !s.barred(t) && (outrun || len(t.runs) == 1 && s.straggles(r)) && s.lostInput(t) == nil:
 			if p := s.suitable(t, freeSlot); p != nil {
 				s.assign(t, p)
 			}

@@ -20,7 +20,7 @@ func (s *Scheduler) Suspended(id PeerID, taskID TaskID) {
 	case r == nil || !p.busy:
 	case r.replica:
 		s.callForSpareReplica(t)
-	case s.stepOf(t).AtOnce > 0 || t.hungry() || r.nests:
+	case !s.stepOf(t).takesCopies() || t.hungry() || r.nests:
 		// It may not run twice at once, and must not wait for as long as the owner stays.
 		s.emit(Cancel, t, p, 0)
 		s.Returned(id, taskID)

@@ -29,7 +29,7 @@ const FeatureRevision Feature = "revision"
 type Features []Feature
 
 // Understood are this release's.
-var Understood = Features{FeatureRecords, FeatureSoftware, FeatureImage, FeatureZone, FeatureRevision, FeatureCheckpoint, FeatureLoad, FeatureResident}
+var Understood = Features{FeatureRecords, FeatureSoftware, FeatureImage, FeatureZone, FeatureRevision, FeatureCheckpoint, FeatureAttach, FeatureLoad, FeatureResident}
 
 // Has reports whether a feature is in the set.
 func (fs Features) Has(f Feature) bool { return slices.Contains(fs, f) }

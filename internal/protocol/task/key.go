@@ -31,6 +31,7 @@ type identity struct {
 	Uses      []string          `cbor:"9,keyasint,omitempty"`
 	From      string            `cbor:"10,keyasint,omitzero"`
 	Spawn     string            `cbor:"11,keyasint,omitzero"`
+	Attached  bool              `cbor:"30,keyasint,omitzero"`
 	Software  []cid.Cid         `cbor:"12,keyasint,omitempty"`
 }
 
@@ -42,7 +43,7 @@ func KeyOf(spec Spec, need Need) Key {
 		software = append(software, p.Identity)
 	}
 	return sha256.Sum256(wire.Marshal(identity{
-		Item: spec.Item, Command: spec.Command, Env: spec.Env, Inputs: Entries(spec.Inputs), Outputs: spec.Outputs,
+		Item: spec.Item, Attached: spec.Attached, Command: spec.Command, Env: spec.Env, Inputs: Entries(spec.Inputs), Outputs: spec.Outputs,
 		Function: need.Function, Interface: need.Interface, Where: need.Where, Uses: need.Uses, From: spec.From, Spawn: spec.Spawn,
 		Software: software,
 	}))

@@ -25,6 +25,7 @@ var decisive = map[string]change{
 	"Spec.Env":            func(s *Spec, _ *Need) { s.Env = []string{"x"} },
 	"Spec.Inputs":         func(s *Spec, _ *Need) { s.Inputs[0] = fileOf("a", "other") },
 	"Spec.Outputs":        func(s *Spec, _ *Need) { s.Outputs = []Output{{Path: "x"}} },
+	"Spec.Attached":       func(s *Spec, _ *Need) { s.Attached = true },
 	"Spec.From":           func(s *Spec, _ *Need) { s.From = "x" },
 	"Spec.Spawn":          func(s *Spec, _ *Need) { s.Spawn = "x" },
 	"Need.Function":       func(_ *Spec, n *Need) { n.Function = "x" },

@@ -12,12 +12,14 @@ const (
 	PeekAll
 )
 
-// Glimpse answers a [Peek].
+// Glimpse answers a [Peek], or comes unasked from a run that has a window.
 type Glimpse struct {
 	Key     Key  `cbor:"1,keyasint"`
 	Attempt int  `cbor:"2,keyasint"`
 	Stdout  Tail `cbor:"3,keyasint,omitzero"`
 	Stderr  Tail `cbor:"4,keyasint,omitzero"`
+	// Read is how many more bytes of [Control.Stdin] have gone to the command.
+	Read int `cbor:"5,keyasint,omitzero"`
 }
 
 // Tail is the last of the End bytes that a task has written to stdout or stderr.

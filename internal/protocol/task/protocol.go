@@ -179,7 +179,8 @@ type Down struct {
 	Discard []blocks.Entry `cbor:"15,keyasint,omitempty"`
 	Want    *Want          `cbor:"20,keyasint,omitzero"`
 	// Priority orders the job among its submitter's other jobs. Higher goes first, and it starts as 0.
-	Priority *int `cbor:"21,keyasint,omitzero"`
+	Priority *int     `cbor:"21,keyasint,omitzero"`
+	Control  *Control `cbor:"30,keyasint,omitzero"`
 }
 
 // Assign hands over a task. The executor starts fetching its inputs at once,
@@ -204,6 +205,8 @@ type Assign struct {
 	Sent int64 `cbor:"10,keyasint,omitzero"`
 	// Resume is laid over the inputs before the command runs. Sources says who has its files.
 	Resume *Checkpoint `cbor:"11,keyasint,omitzero"`
+	// Window, if set, has the run send all that it prints, up to so many bytes ahead of [Control.Taken].
+	Window int `cbor:"30,keyasint,omitzero"`
 }
 
 // Copy asks a peer to fetch another's outputs and hold them until they are released.

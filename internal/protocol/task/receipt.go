@@ -45,6 +45,8 @@ type Receipt struct {
 	PeakMemory  int64 `cbor:"15,keyasint,omitzero"`
 	// LeftOut is an output that may lack what was written to it before the [Checkpoint] that the run started from.
 	LeftOut string `cbor:"16,keyasint,omitzero"`
+	// StdinBytes is how much an attached task has read.
+	StdinBytes int64 `cbor:"30,keyasint,omitzero"`
 }
 
 // Spawned are the steps that a task adds to its job.
@@ -94,4 +96,6 @@ type Failure struct {
 	TimedOut bool `cbor:"9,keyasint,omitzero"`
 	// TooSmall goes with [UnfitFault], if the task's inputs are more than all the disk that the peer gives.
 	TooSmall bool `cbor:"10,keyasint,omitzero"`
+	// Signal names the one that ended the command, such as "SEGV", unless its peer sent that for a limit.
+	Signal string `cbor:"30,keyasint,omitzero"`
 }

@@ -46,6 +46,8 @@ type Spec struct {
 	Timeout time.Duration `cbor:"7,keyasint,omitzero"`
 	// From names the stream that is the task's stdin.
 	From string `cbor:"8,keyasint,omitzero"`
+	// Attached tasks take their stdin and signals from their coordinator. Their stdout goes only there, and not into the receipt.
+	Attached bool `cbor:"30,keyasint,omitzero"`
 	// Spawn is the path of a job file that the task may write.
 	Spawn string `cbor:"9,keyasint,omitzero"`
 	// Fresh are the globs among Outputs that match only what the task writes, which

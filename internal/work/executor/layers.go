@@ -41,10 +41,11 @@ func mayBeLayer(input task.File) bool {
 	return input.Entry.Kind == blocks.Dir && input.Entry.CID.Defined() || input.Entry.Size > mostCopiedBytes
 }
 
-// planLayers lists the layers that a task could have, the lowest first.
+// planLayers lists the layers that a task could have, the lowest first. An attached one has none, since they can cost a second run.
 func (e *Executor) planLayers(r *run) (layers []layer) {
 	inputs := r.spec.Inputs
-	if r.need.inGo() || r.need.resident() || r.need.Function == task.FunctionWasm || r.need.copies.Load() || !e.runner.CanOverlay() || !slices.ContainsFunc(inputs, mayBeLayer) {
+	if r.need.inGo() || r.need.resident() || r.spec.Attached || r.need.Function == task.FunctionWasm || r.need.copies.Load() ||
+		!e.runner.CanOverlay() || !slices.ContainsFunc(inputs, mayBeLayer) {
 		return nil
 	}
 	claimed := writtenBy(r.spec)
@@ -227,9 +228,9 @@ func (e *Executor) makeTree(r *run, l layer) (_ *trees.Tree, err error) {
 	})
 }
 
-// againWithCopies runs a task that its layers have cut short. One with a stream is left to its coordinator.
+// againWithCopies runs a task that its layers have cut short. One with a stream or a window is left to its coordinator.
 func (e *Executor) againWithCopies(ctx context.Context, r *run, p pipes) (runner.Result, *task.Failure) {
-	if r.need.copies.Store(true); p.stdin != nil || p.stdout != nil || !r.slot.wipe() {
+	if r.need.copies.Store(true); p.stdin != nil || p.stdout != nil || r.link != nil || !r.slot.wipe() {
 		return runner.Result{}, peerFault("renamed a folder of inputs while it was in it, and needs copies of them")
 	}
 	r.releaseLayers()

@@ -59,9 +59,9 @@ type suspension struct {
 }
 
 // noteSuspension is nil for a task that cannot be parked: a card's memory is
-// its owner's to have back, and a stream's other end cannot wait.
+// its owner's to have back, and neither a stream's other end nor a watcher can wait.
 func (e *Executor) noteSuspension(r *run) func(time.Duration, int64) {
-	if r.spec.Checkpoint != nil || len(r.gpus) > 0 || r.merge != nil || r.flow != (task.Flow{}) {
+	if r.spec.Checkpoint != nil || len(r.gpus) > 0 || r.merge != nil || r.link != nil || r.flow != (task.Flow{}) {
 		return nil
 	}
 	return func(wall time.Duration, memory int64) {

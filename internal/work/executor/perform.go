@@ -61,7 +61,7 @@ func (e *Executor) perform(r *run) signedReceipt {
 	// What the task wrote is about to be counted again, in the store.
 	r.releaseSpace()
 	receipt := task.Receipt{Key: r.key, Failure: failure, Tools: r.need.verdict.Tools, Read: read, Fetched: r.fetched, Fetching: r.fetching,
-		Stderr: lastBytes(result.Stderr, task.MaxStderr), Wall: result.Wall, CPU: result.CPU}
+		Stderr: lastBytes(result.Stderr, task.MaxStderr), Wall: result.Wall, CPU: result.CPU, StdinBytes: result.StdinBytes}
 	if failure == nil {
 		receipt.LeftOut = r.lostStart()
 	}
@@ -130,14 +130,18 @@ func (e *Executor) execute(ctx context.Context, r *run, p pipes) (runner.Result,
 	limits := runner.Limits{Time: max(r.spec.Timeout, 0), Memory: r.need.limit, Disk: r.copied + allowance,
 		Stdout: min(allowance, maxOutput), Stderr: maxOutput}
 	guarded, stop := e.guardDisk(ctx, r)
-	result, err := e.runCommand(guarded, r, r.software.Relocate(runner.Command{
+	launch := r.software.Relocate(runner.Command{
 		Script: command.Script, Lenient: command.Lenient, Argv: command.Argv, Wasm: r.need.Function == task.FunctionWasm,
 		Stdin: command.Stdin, Stdout: command.Stdout, Input: p.stdin, Output: p.stdout,
 		CPUs: r.need.CPUs, Zone: r.zone,
 		Env: e.environment(r), Layers: r.layerDirs(), Limits: limits, Outputs: written, SaveStderr: r.stderrToSave(allowance),
 		Suspended: e.noteSuspension(r),
 		Peeked:    func(stdout, stderr runner.Tail) { e.sendGlimpse(r, stdout, stderr) },
-	}, r.need.view.Readable))
+	}, r.need.view.Readable)
+	if r.link != nil {
+		r.link.connect(guarded, &launch)
+	}
+	result, err := e.runCommand(guarded, r, launch)
 	if err = cmp.Or(err, stop(result)); err != nil {
 		return result, peerFault("could not be run: %v", err)
 	}
@@ -152,7 +156,7 @@ func failureOf(result runner.Result, n *need, limits runner.Limits) *task.Failur
 	if result.Reason == "" {
 		return nil
 	}
-	failure := &task.Failure{Exit: result.Exit, Reason: result.Reason, TimedOut: result.Passed == runner.TimeLimit}
+	failure := &task.Failure{Exit: result.Exit, Signal: result.Signal, Reason: result.Reason, TimedOut: result.Passed == runner.TimeLimit}
 	switch {
 	case result.Passed == runner.DiskLimit, result.Passed == runner.StdoutLimit && limits.Stdout < maxOutput:
 		failure.Fault = task.PeerFault

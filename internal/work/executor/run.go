@@ -58,7 +58,9 @@ type run struct {
 	records bool
 	zone    zone.Zone
 	// merge is set if the task reads a stream.
-	merge  *stream.Merge
+	merge *stream.Merge
+	// link is set if it has a window.
+	link   *link
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 
@@ -130,6 +132,14 @@ func (e *Executor) assign(s *session, a *task.Assign, size int) error {
 	e.learn(a.Sources.Peers)
 	refusal := checkSpec(n, a.Spec, r.resumed())
 	r.direct = refusal == nil && (n.resident() || r.inMemory())
+	if a.Spec.Attached && (a.Window <= 0 || a.Spec.From != "" || n.Function != task.FunctionRun || n.resident()) {
+		return errors.New("it attached a task that has no window, reads a stream or is no command")
+	}
+	if a.Window > 0 {
+		if r.link = e.newLink(s, r, a.Window); a.Spec.Attached {
+			r.weight += r.link.window
+		}
+	}
 	if a.Spec.From != "" {
 		if a.Writers < 0 || a.Writers > stream.MaxWriters {
 			return fmt.Errorf("it assigned a task that reads %d writers, and the limit is %d", a.Writers, stream.MaxWriters)
@@ -301,7 +311,7 @@ func (e *Executor) report(r *run, receipt signedReceipt) {
 	r.aborted = true
 	r.stopGrace()
 	e.endSaving(r, receipt.succeeded)
-	if receipt.succeeded {
+	if receipt.succeeded && !r.spec.Attached { // another stream would lack the end of what it printed
 		e.remember(r.job, res)
 	}
 	receipt.outputs.release()

@@ -109,10 +109,10 @@ func (e *Executor) feed(s *session, feed *task.Feed) error {
 	return nil
 }
 
-// hungry reports whether a task still needs its coordinator's news of writers.
+// hungry reports whether a task still needs its coordinator: for news of writers, or since it is attached.
 func (r *run) hungry() bool {
 	if r.merge == nil {
-		return false
+		return r.spec.Attached
 	}
 	hungry, _ := r.merge.Hungry()
 	return hungry

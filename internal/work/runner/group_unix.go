@@ -11,6 +11,7 @@ import (
 	"time"
 
 	gopsutil "github.com/shirou/gopsutil/v4/process"
+	"golang.org/x/sys/unix"
 )
 
 const lowestPriority = 20
@@ -47,6 +48,15 @@ func (g *group) resume()  { _ = syscall.Kill(-g.id, syscall.SIGCONT) }
 func (g *group) release() {}
 
 func (g *group) terminate() { _ = syscall.Kill(-g.id, syscall.SIGTERM) }
+
+// send gives a signal to the first process, or to all.
+func (g *group) send(name string, all bool) {
+	target := g.id
+	if all {
+		target = -g.id
+	}
+	_ = syscall.Kill(target, unix.SignalNum("SIG"+name))
+}
 
 func (g *group) occupied() bool { return syscall.Kill(-g.id, 0) == nil }
 

@@ -94,6 +94,9 @@ func (g *group) release() { _ = windows.CloseHandle(g.job) }
 // terminate kills, since Windows has no signal that asks.
 func (g *group) terminate() { g.kill() }
 
+// send kills, which is what each signal does to a program with no handler.
+func (g *group) send(string, bool) { g.kill() }
+
 func (g *group) suspend() {
 	if g.suspended == nil {
 		g.suspended = map[int32]bool{}

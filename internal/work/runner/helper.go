@@ -97,6 +97,9 @@ func (h *helper) run(ctx context.Context, r request, command Command) (Result, e
 	if command.Input != nil {
 		defer sendInput(h.requests, command.Input)()
 	}
+	if command.Nudges != nil {
+		defer h.sendNudges(command.Nudges)()
+	}
 	result, err := h.await(err, command)
 	if !stop() {
 		return Result{CPU: max(result.CPU, time.Duration(h.cancelled.Load()))}, context.Cause(ctx)

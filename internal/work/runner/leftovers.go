@@ -188,7 +188,11 @@ func (s *server) checkLeftovers(task *running) {
 	}
 	now := snapshot{at: s.age(task), processes: task.process.leftovers()}
 	s.mu.Unlock()
-	now.outputs, now.printed = task.outputs.list(s.task), task.output.printed()
+	now.outputs = task.outputs.list(s.task)
+	var known bool
+	if now.printed, known = task.output.printed(); !known {
+		return // they are printing, or wait for a slow reader
+	}
 	task.nextLeftovers = began.Add(max(leftoverPeriod, min(10*time.Since(began), maxWatchGap)))
 
 	s.mu.Lock()
@@ -204,7 +208,7 @@ func (s *server) checkLeftovers(task *running) {
 func (s *server) judgeLeftovers(task *running, result *Result) {
 	end, last := *task.decision, task.leftovers.last
 	// One may have woken between the last snapshot and being killed.
-	if end.problem == "" && (task.output.printed() != last.printed || !task.outputs.list(s.task).equal(last.outputs)) {
+	if printed, known := task.output.printed(); end.problem == "" && (known && printed != last.printed || !task.outputs.list(s.task).equal(last.outputs)) {
 		end.problem = " and writing"
 	}
 	if end.problem != "" {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"sync"
+	"sync/atomic"
 
 	"github.com/moyai-net/moyai/internal/protocol/wire"
 )
@@ -19,6 +20,10 @@ type output struct {
 	slot   *os.Root
 	limits Limits
 	live   bool
+	// A pushed output holds mu for as long as the peer does not read, which nothing that enforces a limit may wait for.
+	pushed, attached bool
+	// broken says that stdout or stderr is to lose its reader.
+	broken [2]atomic.Bool
 	// full is called, once, when a limit is passed or the disk fails.
 	full func(Limit)
 
@@ -41,13 +46,15 @@ func (o *output) add(p []byte, stderr bool) {
 	}
 	if stderr {
 		_, _ = o.stderr.Write(p)
+		o.push(p, true)
 		if o.closed = o.limits.Stderr > 0 && o.stderr.tail().End > o.limits.Stderr; o.closed {
 			o.full(StderrLimit)
 		}
 		return
 	}
 	o.total += int64(len(p))
-	switch {
+	switch o.push(p, false); {
+	case o.attached:
 	case o.live:
 		if len(p) > 0 {
 			o.err = wire.Write(os.Stdout, reply{Chunk: p})
@@ -84,11 +91,13 @@ func (o *output) saveStderr(limit int64) {
 	}
 }
 
-// printed is the length of stdout.
-func (o *output) printed() int64 {
-	o.mu.Lock()
+// printed is the length of stdout. It is not known while a write is under way.
+func (o *output) printed() (_ int64, known bool) {
+	if !o.mu.TryLock() {
+		return 0, false
+	}
 	defer o.mu.Unlock()
-	return o.total
+	return o.total, true
 }
 
 // remark adds to stderr, outside the limit.
@@ -97,6 +106,7 @@ func (o *output) remark(text string) {
 	defer o.mu.Unlock()
 	o.closed = true // so that no peek counts it
 	_, _ = o.stderr.Write([]byte(text))
+	o.push([]byte(text), true)
 }
 
 // peek sends the tails, less what the last ones held unless all is set. A live stdout has none.

@@ -31,14 +31,38 @@ func sendInput(requests io.Writer, input io.ReadCloser) (stop func()) {
 	}
 }
 
-// receiveInput copies the frames that follow a request to a task's stdin. It reads them all, whether or not the task does.
-func receiveInput(requests *bufio.Reader, stdin *os.File) {
-	defer stdin.Close()
+// input is the pipe that is a task's stdin.
+type input struct {
+	stdin, feed *os.File
+
+	// mu is held during a write.
+	mu      sync.Mutex
+	written int64
+}
+
+// receive copies the frames that follow a request to the pipe. It reads them all, whether or not the task does.
+func (in *input) receive(requests *bufio.Reader) {
+	defer in.feed.Close()
 	for {
 		chunk, err := wire.Read[[]byte](requests, 2*inputChunk)
 		if err != nil || len(chunk) == 0 {
 			return
 		}
-		_, _ = stdin.Write(chunk)
+		in.mu.Lock()
+		n, _ := in.feed.Write(chunk)
+		in.written += int64(n)
+		in.mu.Unlock()
 	}
+}
+
+// taken says how much a task that has ended had read. It leaves the pipe empty.
+func (in *input) taken() int64 {
+	var unread int64
+	var emptying sync.WaitGroup
+	emptying.Go(func() { unread, _ = io.Copy(io.Discard, in.stdin) })
+	_ = in.feed.Close() // it may be closed already
+	emptying.Wait()
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.written - unread
 }

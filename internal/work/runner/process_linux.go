@@ -3,6 +3,7 @@ package runner
 import (
 	"errors"
 	"os"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -30,6 +31,8 @@ type process struct {
 	swept atomic.Bool
 	// pumping is set while bytes may have left a pipe and not yet reached output.
 	pumping atomic.Bool
+	// closing is held to close a read end early, and to use one from another goroutine.
+	closing sync.Mutex
 }
 
 func (l *launcher) start(what launch) (*process, error) {
@@ -102,6 +105,14 @@ func (p *process) wait(linger func(succeeded bool) bool) (end exit, err error) {
 
 // pump reads once from each pipe that is ready within timeout, and reports whether any was.
 func (p *process) pump(polled []unix.PollFd, timeout int) (bool, error) {
+	for i, readEnd := range []*int{&p.stdout[0], &p.stderr[0]} {
+		if *readEnd >= 0 && p.output.broken[i].Load() {
+			p.closing.Lock()
+			_ = unix.Close(*readEnd)
+			*readEnd, polled[i].Fd = -1, -1
+			p.closing.Unlock()
+		}
+	}
 	ready, err := unix.Poll(polled, timeout)
 	if errors.Is(err, unix.EINTR) {
 		return true, nil
@@ -169,6 +180,17 @@ func (p *process) sweepInto(end *exit) {
 func (p *process) kill()    { p.signal(unix.SIGKILL) }
 func (p *process) suspend() { p.signal(unix.SIGSTOP) }
 func (p *process) resume()  { p.signal(unix.SIGCONT) }
+
+// send gives a signal to the first process, or to its group.
+func (p *process) send(name string, group bool) {
+	target := p.pid
+	if group {
+		target = -p.pid
+	}
+	if !p.swept.Load() {
+		_ = unix.Kill(target, unix.SignalNum("SIG"+name))
+	}
+}
 
 // ownsNamespace reports whether the helper is the first process of its own PID namespace.
 // Only then does "everyone else" mean the task.

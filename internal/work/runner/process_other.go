@@ -33,6 +33,7 @@ type process struct {
 	group
 	command *exec.Cmd
 	pipes   []*os.File
+	output  *output
 	copying sync.WaitGroup
 	killed  atomic.Bool
 }
@@ -43,7 +44,7 @@ func (p *process) kill() {
 }
 
 func (l *launcher) start(what launch) (*process, error) {
-	p := &process{command: &exec.Cmd{Path: what.path, Args: what.argv, Env: what.env, Dir: what.dir}}
+	p := &process{output: what.output, command: &exec.Cmd{Path: what.path, Args: what.argv, Env: what.env, Dir: what.dir}}
 	for i, stream := range []*io.Writer{&p.command.Stdout, &p.command.Stderr} {
 		reader, writer, err := os.Pipe()
 		if err != nil {
@@ -55,7 +56,7 @@ func (l *launcher) start(what launch) (*process, error) {
 			defer reader.Close()
 			for buffer := make([]byte, 32<<10); ; {
 				n, err := reader.Read(buffer)
-				if what.output.add(buffer[:n], i == 1); err != nil {
+				if what.output.add(buffer[:n], i == 1); err != nil || what.output.broken[i].Load() {
 					return
 				}
 			}
@@ -83,17 +84,34 @@ func (p *process) wait(linger func(succeeded bool) bool) (exit, error) {
 		}
 	}
 	p.sweep()
-	timer := time.AfterFunc(drainPatience, func() {
-		for _, pipe := range p.pipes {
-			_ = pipe.Close()
-		}
-	})
-	defer timer.Stop()
-	p.copying.Wait()
+	p.drain()
 	if _, failed := errors.AsType[*exec.ExitError](err); err != nil && !failed {
 		return exit{}, err
 	}
 	return p.exit(p.command.ProcessState), nil
+}
+
+// drain reads the pipes to their end. Time that goes to a slow reader of the output is not held against them.
+func (p *process) drain() {
+	drained := make(chan struct{})
+	go func() {
+		p.copying.Wait()
+		close(drained)
+	}()
+	for waited := false; ; {
+		select {
+		case <-drained:
+			return
+		case <-time.After(drainPatience):
+		}
+		_, idle := p.output.printed()
+		if idle && !waited {
+			for _, pipe := range p.pipes {
+				_ = pipe.Close()
+			}
+		}
+		waited = !idle
+	}
 }
 
 func (p *process) usage(int64) (used usage) {

@@ -25,6 +25,7 @@ const (
 	orderStop    = 'x'
 	orderPeekNew = 'n'
 	orderPeekAll = 'a'
+	// Each [Nudge] is an order too.
 )
 
 const (
@@ -58,7 +59,8 @@ type request struct {
 	Saving     *Saving
 	SaveStderr int64
 	// Fed says that frames of input follow, and Live asks for stdout in replies of its own.
-	Fed, Live bool
+	Fed, Live        bool
+	Pushed, Attached bool
 }
 
 type reply struct {
@@ -68,7 +70,7 @@ type reply struct {
 	Result Result
 	// Chunk is some of a live stdout. Another reply follows.
 	Chunk []byte
-	// Tails, of stdout and stderr, answer an order to peek. Another reply follows.
+	// Tails, of stdout and stderr, answer an order to peek, or are pushed. Another reply follows.
 	Tails *[2]Tail
 	// Frozen waits for an order to thaw, and Suspended answers one to suspend. Another reply follows.
 	Frozen    *Frozen

@@ -18,7 +18,8 @@ const maxInlineScript = 8 << 10
 
 func (s *Slot) request(command Command) (request, error) {
 	r := request{Argv: command.Argv, Stdin: command.Stdin, Stdout: command.Stdout, Limits: command.Limits,
-		Outputs: command.Outputs, Saving: command.Saving, SaveStderr: command.SaveStderr, Fed: command.Input != nil, Live: command.Output != nil}
+		Outputs: command.Outputs, Saving: command.Saving, SaveStderr: command.SaveStderr, Fed: command.Input != nil, Live: command.Output != nil,
+		Pushed: command.Pushed, Attached: command.Attached}
 	if r.Limits.Processes <= 0 || r.Limits.Processes > DefaultProcesses {
 		r.Limits.Processes = DefaultProcesses
 	}

@@ -66,6 +66,11 @@ type Command struct {
 	SaveStderr int64
 	// Peeked gets the answers to [Slot.Peek].
 	Peeked func(stdout, stderr Tail)
+	// Pushed has Peeked called with each write instead. The task waits while that blocks.
+	Pushed bool
+	// Attached tasks take Nudges, and their stdout is not kept.
+	Attached bool
+	Nudges   <-chan Nudge
 	// CPUs, if set, is told to thread pools and the JVM, and the memory limit to the JVM.
 	CPUs int
 	// Env holds NAME=VALUE pairs, of which a later one wins. They add to or replace those of CPUs,
@@ -137,6 +142,8 @@ type Result struct {
 	// Exit is the exit status: 128+n after signal n, and as in a shell 127
 	// for a program that was not found and 126 for one that cannot be run.
 	Exit int
+	// Signal names that signal, such as "SEGV", if it was not sent for a limit or to stop the task.
+	Signal string
 	// Passed is the limit that ended the task, if one did.
 	Passed Limit
 	// Stopped says that the task ended after SIGTERM, and so has failed whatever its exit status.
@@ -145,6 +152,8 @@ type Result struct {
 	Torn    string
 	// NeedsCopies says that the task was cut short, and must run again with no [Command.Layers].
 	NeedsCopies bool
+	// StdinBytes is how much an attached task has read.
+	StdinBytes int64
 	// Stdout is all that the task printed, unless StdoutFile is set.
 	Stdout []byte
 	// StdoutFile is the absolute path of a file that holds a longer stdout.

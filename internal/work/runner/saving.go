@@ -124,8 +124,12 @@ func (s *server) checkSaving(task *running) {
 	}
 	frozen := Frozen{Wall: now, Closed: len(v.open) == 0}
 	s.mu.Unlock()
-	if freeze && !task.output.sendFrozen(frozen) {
-		s.obey(orderThaw)
+	if freeze {
+		go func() { // a pushed output that nobody reads must not hold up the watchdog
+			if !task.output.sendFrozen(frozen) {
+				s.obey(orderThaw)
+			}
+		}()
 	}
 }
 

@@ -33,6 +33,8 @@ func (p *process) standsStill() bool {
 }
 
 func (p *process) drained() bool {
+	p.closing.Lock()
+	defer p.closing.Unlock()
 	unread, err := unix.IoctlGetInt(p.stdout[0], unix.TIOCINQ)
 	return err != nil || unread == 0 && !p.pumping.Load()
 }

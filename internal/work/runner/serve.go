@@ -65,6 +65,8 @@ type server struct {
 	held, frozen bool
 	// mustStop is set by [orderStop].
 	mustStop bool
+	// early are the nudges that came while there was no task.
+	early []Nudge
 }
 
 // launch is a process to start.
@@ -83,8 +85,9 @@ type launch struct {
 type exit struct {
 	known  bool
 	status int
-	signal string
-	cpu    time.Duration
+	// signal is in words, and signalName as in [Result.Signal].
+	signal, signalName string
+	cpu                time.Duration
 	// memory is the peak of the largest process, or 0 if that is not known.
 	memory int64
 	// withFiles says that memory includes mapped files, and so is fit only to report.
@@ -120,6 +123,8 @@ func serve() {
 		}
 		if order[0] == orderPeekNew || order[0] == orderPeekAll {
 			s.peek(order[0] == orderPeekAll)
+		} else if n := Nudge(order[0]); n >= BreakStdout {
+			s.nudge(n)
 		} else {
 			s.obey(order[0])
 		}
@@ -130,7 +135,7 @@ func (s *server) peek(all bool) {
 	s.mu.Lock()
 	task := s.current
 	s.mu.Unlock()
-	if task != nil {
+	if task != nil && !task.output.pushed {
 		task.output.peek(all, func(stdout, stderr Tail) {
 			_ = wire.Write(os.Stdout, reply{Tails: &[2]Tail{stdout, stderr}}) // if the peer has gone, so have its orders
 		})
@@ -190,8 +195,12 @@ func (s *server) serveRequest(r request, requests *bufio.Reader) {
 		syscall.Exit(1)
 	}
 	var receiving sync.WaitGroup
-	receiving.Go(func() { receiveInput(requests, feed) })
+	in := &input{stdin: stdin, feed: feed}
+	receiving.Go(func() { in.receive(requests) })
 	result, err := s.run(r, stdin)
+	if r.Attached {
+		result.StdinBytes = in.taken()
+	}
 	stdin.Close()
 	answer(result, err)
 	receiving.Wait()
@@ -238,7 +247,7 @@ func (s *server) run(r request, stdin *os.File) (Result, error) {
 		return Result{}, s.backend.Overlay(r.Layers)
 	}
 	task := &running{limits: r.Limits, outputs: r.Outputs}
-	out := &output{slot: s.slot, limits: r.Limits, live: r.Live, full: func(passed Limit) { s.fail(task, passed) }}
+	out := &output{slot: s.slot, limits: r.Limits, live: r.Live, pushed: r.Pushed, attached: r.Attached, full: func(passed Limit) { s.fail(task, passed) }}
 	if r.Saving != nil {
 		task.saver = &saver{Saving: *r.Saving, due: r.Saving.Every}
 		if err := s.printAgain(r.Saving.Printed, out); err != nil {

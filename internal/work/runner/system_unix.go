@@ -4,7 +4,10 @@ package runner
 
 import (
 	"os"
+	"strings"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // ordersFD is the first of exec.Cmd.ExtraFiles.
@@ -19,5 +22,6 @@ func (e *exit) setStatus(status syscall.WaitStatus) {
 	e.status = status.ExitStatus()
 	if status.Signaled() {
 		e.status, e.signal = 128+int(status.Signal()), status.Signal().String()
+		e.signalName = strings.TrimPrefix(unix.SignalName(status.Signal()), "SIG")
 	}
 }

@@ -72,6 +72,10 @@ func (s *server) spawn(task *running, l launch) (err error) {
 		return err
 	}
 	s.current, task.output = task, l.output
+	for _, n := range s.early {
+		task.nudge(n)
+	}
+	s.early = nil
 	if !s.suspended.IsZero() {
 		s.suspended = task.since
 		task.process.suspend()
@@ -293,6 +297,7 @@ func (s *server) finish(task *running, end exit) Result {
 		result.Reason = limits.reason(result.Passed)
 	case result.Stopped:
 	case end.signal != "":
+		result.Signal = end.signalName
 		result.Reason = fmt.Sprintf("exit status %d (signal: %s)", end.status, end.signal)
 	case end.status != 0:
 		result.Reason = fmt.Sprintf("exit status %d", end.status)
