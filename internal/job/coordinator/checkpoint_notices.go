@@ -74,7 +74,7 @@ func (c *Coordinator) noteUnsaved(t *taskState, e *executor, reason string) {
 // noteLeftOut warns of an output that is not in a checkpoint, while no harm has come of that.
 func (c *Coordinator) noteLeftOut(t *taskState, output string) {
 	if step := c.stepOf(t); output != "" && step.once(toldLeftOut) {
-		c.feed.notice(fmt.Sprintf("step %q has written to %.200q, which is not in its checkpoint, so a task that is resumed will not find it\n  %s",
+		c.feed.notice(fmt.Sprintf("step %q has written to %.200q, and its checkpoint does not have that as it stood when the state was saved\n  %s",
 			step.Name, output, step.howToKeep()))
 	}
 }
@@ -83,7 +83,7 @@ func (s *stepState) howToKeep() string {
 	if len(s.Checkpoint) == 0 {
 		return "unless the function writes all of it again, keep it in the state, or write it at the end"
 	}
-	return "unless the program writes all of it again, name it under checkpoint, and append to it (>>, not >)"
+	return "unless the program writes all of it again, name it under checkpoint, append to it, and cut it back to match the state when going on"
 }
 
 // noteResumed counts a success.
@@ -100,7 +100,7 @@ func (c *Coordinator) warnOfResumption(t *taskState, a *attempt) {
 		c.caveat(fmt.Sprintf("step %q went on from a checkpoint, so its stdout may repeat or lack what was printed around that time", step.Name))
 	}
 	if output := a.receipt.LeftOut; output != "" && step.once(toldIncomplete) {
-		c.caveat(fmt.Sprintf("step %q went on from a checkpoint, and its output %.200q may lack what was written before that\n  %s",
+		c.caveat(fmt.Sprintf("step %q went on from a checkpoint, and its output %.200q may lack or repeat what was written before that\n  %s",
 			step.Name, output, step.howToKeep()))
 	}
 }

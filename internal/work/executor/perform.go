@@ -63,7 +63,7 @@ func (e *Executor) perform(r *run) signedReceipt {
 	receipt := task.Receipt{Key: r.key, Failure: failure, Tools: r.need.verdict.Tools, Read: read, Fetched: r.fetched, Fetching: r.fetching,
 		Stderr: lastBytes(result.Stderr, task.MaxStderr), Wall: result.Wall, CPU: result.CPU, StdinBytes: result.StdinBytes}
 	if failure == nil {
-		receipt.LeftOut = r.lostStart()
+		receipt.LeftOut = cmp.Or(r.leftOut(), r.doubtful)
 	}
 	if r.ctx.Err() == nil {
 		e.collect(r, pin, result, &receipt)

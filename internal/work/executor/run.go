@@ -90,6 +90,9 @@ type run struct {
 	// began is when its inputs were laid out, and script is what bash then ran.
 	began  time.Time
 	script string
+	// restored are the outputs that came with its checkpoint, and doubtful is one that may lack or repeat a part.
+	restored []restoredOutput
+	doubtful string
 
 	credit credit
 

@@ -26,15 +26,19 @@ const (
 
 // saver makes the checkpoints of one run.
 type saver struct {
-	// storing is held while one is being made, and guards the four fields after it.
+	// storing is held while one is being made, and guards the fields up to the next gap.
 	storing sync.Mutex
 	// last is the state in the latest checkpoint, which may be the one that the run resumed.
 	last []blocks.Entry
 	// settled is how the files of last looked, if any change to them would show in that.
 	settled    []stateEntry
 	complaints []string
-	// leftOut is what the run is known to have written that no checkpoint holds.
+	// leftOut and begun are as in [stateCopy], for the checkpoint that is being made.
 	leftOut string
+	begun   runner.Outputs
+	// restored are watched until the run has made a checkpoint, by when its command has started. lost is the one that fails it.
+	restored []restoredOutput
+	lost     string
 
 	// The rest is guarded by Executor.mu. stop tells the task to save and end, and is nil unless it is running.
 	stop func()
@@ -45,16 +49,28 @@ type saver struct {
 }
 
 func (r *run) newSaver(stop func()) *saver {
-	v := &saver{stop: stop, gone: make(chan struct{})}
+	v := &saver{stop: stop, gone: make(chan struct{}), restored: r.restored}
 	if r.resume != nil {
-		v.last = stateOf(r.resume.Files)
+		v.last = task.Entries(r.resume.Files)
 	}
 	return v
 }
 
-// stateOf leaves out stdout, since a task that has only printed has saved nothing new.
-func stateOf(files []task.File) []blocks.Entry {
-	return slices.DeleteFunc(task.Entries(files), func(entry blocks.Entry) bool { return entry.Path == printedPath })
+// isState is false for stdout and outputs, since a task that has only added to those has saved nothing new.
+func (v *saver) isState(entry blocks.Entry) bool {
+	return entry.Path != printedPath && !v.begun.Covers(entry.Path)
+}
+
+func (v *saver) stateIn(entries []blocks.Entry) []blocks.Entry {
+	return slices.DeleteFunc(slices.Clone(entries), func(entry blocks.Entry) bool { return !v.isState(entry) })
+}
+
+// keepsOutputs reports whether a resumed task may still give a right result. It needs v.storing.
+func (r *run) keepsOutputs(v *saver) bool {
+	if v.lost == "" && v.restored != nil {
+		v.lost, r.doubtful = r.judgeRestored(v.restored)
+	}
+	return v.lost == ""
 }
 
 // resumed are the files that are laid over the task's inputs.
@@ -67,17 +83,24 @@ func (r *run) resumed() []task.File {
 
 // restore comes after [Executor.noteStaged], so that these files count as written by the task.
 func (e *Executor) restore(r *run) error {
-	if r.resume == nil || r.need.inGo() {
+	if r.resume == nil || r.need.inGo() || r.spec.Checkpoint == nil {
 		return nil
 	}
-	if err := r.clearState(); err != nil {
+	root, err := os.OpenRoot(r.slot.dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	if err := r.clearState(root); err != nil {
 		return err
 	}
 	files := r.resume.Files
 	if _, err := e.config.Store.Stage(r.ctx, r.slot.dir, task.Entries(files), blocks.StageOptions{Inline: inlineData(files)}); err != nil {
 		return err
 	}
-	return task.SetTimes(e.config.Store, r.slot.dir, files)
+	err = task.SetTimes(e.config.Store, r.slot.dir, files)
+	r.restored = r.noteRestored(root)
+	return err
 }
 
 // runCommand runs a task in its slot, and takes its checkpoints if it has any.
@@ -90,9 +113,16 @@ func (e *Executor) runCommand(ctx context.Context, r *run, command runner.Comman
 	if slices.ContainsFunc(r.resumed(), func(f task.File) bool { return f.Entry.Path == printedPath && f.Entry.Kind == blocks.File }) {
 		command.Saving.Printed = printedPath
 	}
+	// Python would take with it what it had printed last.
+	command.Env = append([]string{"PYTHONUNBUFFERED=1"}, command.Env...)
 	var storing sync.WaitGroup
 	command.Frozen = func(frozen runner.Frozen) {
 		if !v.storing.TryLock() { // the last one is still being hashed
+			return
+		}
+		if !r.keepsOutputs(v) {
+			v.storing.Unlock()
+			r.slot.commands.Stop()
 			return
 		}
 		copied, err := e.copyState(r, v, frozen)
@@ -107,8 +137,8 @@ func (e *Executor) runCommand(ctx context.Context, r *run, command runner.Comman
 
 	result, err := r.slot.commands.Run(ctx, command)
 	storing.Wait()
-	if err == nil && result.Stopped && !result.NeedsCopies {
-		e.saveLast(r, v, result)
+	if err == nil && !result.NeedsCopies {
+		e.finishSaving(r, v, &result)
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -124,16 +154,22 @@ func (e *Executor) runCommand(ctx context.Context, r *run, command runner.Comman
 	return result, err
 }
 
-// saveLast takes what a task has left after SIGTERM, unless that may be worse than the checkpoint before.
-func (e *Executor) saveLast(r *run, v *saver, result runner.Result) {
+// finishSaving takes what a task has left after SIGTERM, unless that may be worse than the checkpoint before.
+// It fails one that has lost an output, which the coordinator then tries without this checkpoint.
+func (e *Executor) finishSaving(r *run, v *saver, result *runner.Result) {
 	v.storing.Lock()
 	defer v.storing.Unlock()
-	if result.Torn != "" {
+	switch {
+	case !r.keepsOutputs(v):
+		result.Reason, r.slot.spoilt = fmt.Sprintf("emptied %.200q when it went on from its checkpoint", v.lost), true
+		e.complain(r, v, fmt.Errorf("its command empties %.200q when it goes on; let it do so only when there is no state", v.lost))
+	case !result.Stopped:
+	case result.Torn != "":
 		e.complain(r, v, fmt.Errorf("it was still writing %.200q when it had to stop", result.Torn))
-		return
+	default:
+		copied, err := e.copyState(r, v, runner.Frozen{Wall: result.Wall, Open: result.Open, Stdout: result.Stdout, StdoutFile: result.StdoutFile})
+		e.storeState(r, v, copied, err)
 	}
-	copied, err := e.copyState(r, v, runner.Frozen{Wall: result.Wall, Stdout: result.Stdout, StdoutFile: result.StdoutFile})
-	e.storeState(r, v, copied, err)
 }
 
 // storeState takes the results of [Executor.copyState].
@@ -144,7 +180,7 @@ func (e *Executor) storeState(r *run, v *saver, copied *stateCopy, err error) {
 	}
 	defer os.RemoveAll(copied.dir)
 	copied.room.Release() // the files are about to be counted again, in the store
-	if err == nil {
+	if v.begun, v.leftOut = copied.begun, copied.leftOut; err == nil {
 		err = e.save(r, v, copied.wall, func(pin *blocks.Pin) ([]task.File, error) { return e.adoptState(r.ctx, pin, copied) })
 	}
 	if e.complain(r, v, err); err == nil {
@@ -153,7 +189,7 @@ func (e *Executor) storeState(r *run, v *saver, copied *stateCopy, err error) {
 }
 
 // isGiven reports whether files are only what a task finds in its folder when it starts afresh.
-func (e *Executor) isGiven(r *run, files []task.File) bool {
+func (e *Executor) isGiven(r *run, v *saver, files []task.File) bool {
 	given := map[blocks.Entry]bool{}
 	for entry := range e.filesOf(r) {
 		given[entry] = true
@@ -162,7 +198,7 @@ func (e *Executor) isGiven(r *run, files []task.File) bool {
 		given[input.Entry] = true
 	}
 	for _, file := range files {
-		if file.Entry.Path == printedPath || given[file.Entry] {
+		if !v.isState(file.Entry) || given[file.Entry] {
 			continue
 		}
 		for entry := range file.All() {
@@ -178,16 +214,16 @@ func (e *Executor) isGiven(r *run, files []task.File) bool {
 func (e *Executor) save(r *run, v *saver, wall time.Duration, store func(*blocks.Pin) ([]task.File, error)) error {
 	pin := e.config.Store.NewPin()
 	files, err := store(pin)
-	if err != nil || slices.Equal(stateOf(files), v.last) || v.last == nil && e.isGiven(r, files) {
+	if err != nil || slices.Equal(v.stateIn(task.Entries(files)), v.stateIn(v.last)) || v.last == nil && e.isGiven(r, v, files) {
 		pin.Release()
 		return err
 	}
-	if v.last = stateOf(files); r.resume != nil {
+	if v.last, v.restored = task.Entries(files), nil; r.resume != nil {
 		wall += r.resume.Worked
 	}
-	checkpoint := &task.Checkpoint{Task: r.key, Files: files, Worked: wall, LeftOut: cmp.Or(r.leftOut(), v.leftOut)}
-	if checkpoint.LeftOut == "" {
-		checkpoint.LeftOut = r.findLeftOut(files)
+	checkpoint := &task.Checkpoint{Task: r.key, Files: files, Worked: wall, LeftOut: cmp.Or(r.leftOut(), r.doubtful, v.leftOut)}
+	if checkpoint.LeftOut == "" && r.need.inGo() && !r.direct {
+		checkpoint.LeftOut = r.anyBegun()
 	}
 	made := generation{checkpoint.Key(), &holding{pin: pin, refs: 1}}
 	e.mu.Lock()

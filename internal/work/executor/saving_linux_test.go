@@ -101,50 +101,101 @@ func TestAResumedTaskFindsItsStateAsItLeftIt(t *testing.T) {
 	equal(t, "stdout", string(c.success(c.resume(spec, c.earlierCheckpoint())).Stdout.Data), "ready\ntodo-2 queue/b other weights kept\n")
 }
 
-func TestACheckpointNamesAnOutputThatItLacks(t *testing.T) {
-	t.Parallel()
-	c := newRig(t, nil).saving(alice, runNeed)
-	for writes, want := range map[string]string{
-		"echo 1 >> log":                   "log",
-		"echo 1 > frame-1":                "frame-1",
-		"mkdir dir; echo 1 > dir/part":    "dir/part",
-		"sleep 0.1; echo 1 >> updated":    "updated",
-		"touch log; echo 1 > scratch":     "",
-		"echo 1 > named":                  "",
-		"mkdir dir; echo 1 > dir/a.state": "",
-	} {
-		spec := withState(script(writes+"; echo 1 > state; echo ready; sleep 600", "log", "dir", "updated", "named"), time.Hour, "state", "named", "dir/*.state")
-		spec.Inputs, spec.Outputs = []task.File{inline("updated", "0\n")}, append(spec.Outputs, task.Output{Path: "frame-*", Glob: true})
-		key := c.assign(spec)
-		c.awaitStdout(key)
-		c.send(task.Down{Yield: []task.Key{key}})
-		saved := c.checkpoint()
-		equal(t, "what is left out after "+writes, saved.LeftOut, want)
-		c.awaitReturn(key)
+// stoppedAfter returns the key of a task that has run a script, saved its state and been given back.
+func (c *coordinator) stoppedAfter(writes string) (task.Spec, task.Key) {
+	spec := withState(script(writes+"; echo 1 > state; echo ready; sleep 600", "log", "dir", "updated", "named"), time.Hour, "state", "named", "dir/*.state")
+	spec.Inputs, spec.Outputs = []task.File{inline("updated", "0\n")}, append(spec.Outputs, task.Output{Path: "frame-*", Glob: true})
+	key := c.assign(spec)
+	c.awaitStdout(key)
+	c.send(task.Down{Yield: []task.Key{key}})
+	return spec, key
+}
 
-		// It is remembered, though the next run writes no output.
-		spec.Command.Script, spec.Outputs = "echo 2 > state", nil
-		c.resume(spec, saved)
-		equal(t, "what the receipt says", c.receipt().LeftOut, want)
+func TestBegunOutputsTravelWithTheState(t *testing.T) {
+	t.Parallel()
+	for writes, want := range map[string]string{
+		"echo 1 >> log":                                  "log:1\nupdated:0\n",
+		"echo 1 > frame-1":                               "frame-1:1\nupdated:0\n",
+		"mkdir -p dir/a; echo 1 > dir/a/b":               "dir/a/b:1\nupdated:0\n",
+		"echo 1 >> updated":                              "updated:0\nupdated:1\n",
+		"touch log; echo 1 > scratch":                    "updated:0\n",
+		"mkdir dir; seq 1 | tee dir/{a.state,b} > named": "dir/a.state:1\ndir/b:1\nnamed:1\nupdated:0\n",
+	} {
+		t.Run(writes, func(t *testing.T) {
+			t.Parallel()
+			c := newRig(t, nil).saving(alice, runNeed)
+			spec, key := c.stoppedAfter("sleep 2; " + writes)
+			saved := c.checkpoint()
+			c.awaitReturn(key)
+			spec.Command.Script, spec.Outputs = "grep -r --exclude=state . | sort", nil
+			receipt := c.success(c.resume(spec, saved))
+			equal(t, "what it finds", string(receipt.Stdout.Data), "ready\n"+want)
+			equal(t, "what is in doubt", receipt.LeftOut, "")
+		})
 	}
 }
 
-func TestARedirectionThatEmptiesASavedOutputIsNoticed(t *testing.T) {
+func TestACheckpointNamesAnOutputThatItLacks(t *testing.T) {
 	t.Parallel()
 	c := newRig(t, nil).saving(alice, runNeed)
-	for command, want := range map[string]string{
-		"echo 2 > log":                     "log",
-		"echo 2 >'./log'; true":            "log",
-		"echo 2 | tee log":                 "log",
-		"echo 2 >> log":                    "",
-		"echo 2 | tee -a log":              "",
-		"seq 2 > log":                      "",
-		"echo 2 > log.new; mv log.new log": "",
-	} {
-		spec := withState(script(command, "log"), time.Hour, "log")
-		key := c.resume(spec, task.Checkpoint{Task: task.KeyOf(spec, runNeed), Files: []task.File{inline("log", "1\n")}, Worked: time.Minute})
-		equal(t, "what has lost its start after "+command, c.success(key).LeftOut, want)
+	spec, key := c.stoppedAfter("echo 1 > log; touch -d @1000 log")
+	saved := c.checkpoint()
+	equal(t, "what is left out", saved.LeftOut, "log")
+	c.awaitReturn(key)
+
+	// It is remembered, though the next run writes no output.
+	spec.Command.Script, spec.Outputs = "echo 2 > state", nil
+	equal(t, "what the receipt says", c.success(c.resume(spec, saved)).LeftOut, "log")
+}
+
+func TestNoCheckpointIsTakenThatWouldLoseARedirectedOutput(t *testing.T) {
+	t.Parallel()
+	c := newRig(t, nil).saving(alice, runNeed)
+	_, key := c.stoppedAfter("exec 5> log; sleep 2; echo 1 >&5")
+	contains(t, "the complaint", c.unsaved(), `would empty "log"`)
+	c.awaitReturn(key)
+	equal(t, "whether one came", slices.ContainsFunc(c.ahead, func(m task.Up) bool { return m.Checkpoint != nil }), false)
+}
+
+func TestWhatAResumedTaskMakesOfItsOutputs(t *testing.T) {
+	t.Parallel()
+	c := newRig(t, nil).saving(alice, runNeed)
+	resume := func(command string, every time.Duration, stateSaved int64) task.Key {
+		spec, log, state := withState(script(command, "log"), every, "state"), inline("log", "1\n"), inline("state", "1\n")
+		log = withTimes(log, map[string]task.Time{"log": task.TimeOf(task.Exact, time.Unix(2000, 0))})
+		state = withTimes(state, map[string]task.Time{"state": task.TimeOf(task.Exact, time.Unix(stateSaved, 0))})
+		return c.resume(spec, task.Checkpoint{Task: task.KeyOf(spec, runNeed), Files: []task.File{log, state}, Worked: time.Minute})
 	}
+	for command, want := range map[string]string{
+		"echo 2 > log":        "log",
+		"sed -i s/1/2/ log":   "log",
+		"echo 2 >> log":       "",
+		"echo 2 | tee -a log": "",
+		"seq 2 > log":         "",
+		"[ -e state ] || echo 0 > log; echo 2 >> log": "",
+	} {
+		equal(t, "what is in doubt after "+command, c.success(resume(command, time.Hour, 3000)).LeftOut, want)
+	}
+	equal(t, "what may repeat", c.success(resume("echo 3 >> log", time.Hour, 1000)).LeftOut, "log")
+
+	// A run that is known to have lost rows fails, at its end or else at its first checkpoint.
+	for command, every := range map[string]time.Duration{
+		"echo head >'./log'; echo 2 >> log":                           time.Hour,
+		"echo head | tee log; echo 2 | tee -a log > state; sleep 600": 0,
+	} {
+		resume(command, every, 3000)
+		failed(t, c.receipt(), task.TaskFault, `emptied "log"`)
+	}
+	equal(t, "whether a checkpoint came", slices.ContainsFunc(c.ahead, func(m task.Up) bool { return m.Checkpoint != nil }), false)
+}
+
+func TestPythonHoldsNothingBackFromACheckpoint(t *testing.T) {
+	t.Parallel()
+	c := newRig(t, nil).saving(alice, runNeed)
+	spec := withState(script("echo $PYTHONUNBUFFERED"), time.Hour, "state")
+	equal(t, "the default", string(c.run(spec).Stdout.Data), "1\n")
+	spec.Env = []string{"PYTHONUNBUFFERED="}
+	equal(t, "the step's own", string(c.run(spec).Stdout.Data), "\n")
 }
 
 func TestOnlyNewStateIsSentAndLittleIsHeld(t *testing.T) {

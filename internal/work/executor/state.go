@@ -33,7 +33,10 @@ type stateCopy struct {
 	wall time.Duration
 	// names are the outermost paths.
 	names []string
-	times map[string]task.Time
+	// begun are those of them that are outputs and not state, and leftOut is for [task.Checkpoint.LeftOut].
+	begun   runner.Outputs
+	leftOut string
+	times   map[string]task.Time
 	// settled is for [saver.settled].
 	settled []stateEntry
 }
@@ -61,17 +64,13 @@ func matchState(root *os.Root, patterns []string) (names []string) {
 	return names
 }
 
-// clearState removes the inputs that count as state. The checkpoint has those that the task had not deleted.
-func (r *run) clearState() error {
-	if r.spec.Checkpoint == nil {
-		return nil
+// clearState removes the inputs that a checkpoint replaces, and those that count as state. It has those that the task had not deleted.
+func (r *run) clearState(root *os.Root) error {
+	names := matchState(root, r.spec.Checkpoint.Paths)
+	for _, file := range r.resumed() {
+		names = append(names, file.Entry.Path)
 	}
-	root, err := os.OpenRoot(r.slot.dir)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	for _, name := range matchState(root, r.spec.Checkpoint.Paths) {
+	for _, name := range names {
 		if err := root.RemoveAll(name); err != nil {
 			return err
 		}
@@ -133,13 +132,23 @@ func (e *Executor) copyState(r *run, v *saver, frozen runner.Frozen) (*stateCopy
 	if err != nil || len(entries) == 0 || slices.EqualFunc(entries, v.settled, stateEntry.looksLike) {
 		return nil, err
 	}
-	if info, err := os.Stat(frozen.StdoutFile); err == nil {
-		bytes += info.Size()
+	if err := r.checkRedirections(from, frozen); err != nil {
+		return nil, err
 	}
-	c := &stateCopy{wall: frozen.Wall, times: map[string]task.Time{}}
+	begun, leftOut := r.findBegun(from, setOf(names), frozen.Wall)
+	c := &stateCopy{wall: frozen.Wall, begun: setOf(begun), leftOut: leftOut, times: map[string]task.Time{}}
 	// A write through a mapping, or within a tick of the last, may leave a file's time as it is.
 	if frozen.Closed && !slices.ContainsFunc(entries, func(entry stateEntry) bool { return time.Since(entry.info.ModTime()).Abs() < clockTick }) {
 		c.settled = entries
+	}
+	if len(begun) > 0 {
+		names = outermost(append(names, begun...))
+		if entries, bytes, err = listState(from, names); err != nil {
+			return nil, err
+		}
+	}
+	if info, err := os.Stat(frozen.StdoutFile); err == nil {
+		bytes += info.Size()
 	}
 	if c.room, err = e.roomToSave(r, bytes); err != nil {
 		return nil, err

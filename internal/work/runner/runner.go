@@ -150,6 +150,8 @@ type Result struct {
 	// Torn is then a file of its state that it may have left half written, or empty.
 	Stopped bool
 	Torn    string
+	// Open is [Frozen.Open] as it was at the signal.
+	Open []string
 	// NeedsCopies says that the task was cut short, and must run again with no [Command.Layers].
 	NeedsCopies bool
 	// StdinBytes is how much an attached task has read.

@@ -3,8 +3,10 @@ package runner
 import (
 	"errors"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/moyai-net/moyai/internal/protocol/wire"
@@ -23,6 +25,8 @@ const (
 	stopPatience = 5 * time.Second
 	// freezePatience bounds the wait for processes to stop, as one in a long write may not.
 	freezePatience = time.Second
+	// maxOpen bounds [Frozen.Open].
+	maxOpen = 100
 )
 
 // Saving describes a task that keeps its restart state in files.
@@ -41,6 +45,8 @@ type Frozen struct {
 	Wall time.Duration
 	// Closed says that none of its state is open for writing, not even a log.
 	Closed bool
+	// Open are files in its folder that it has open for writing.
+	Open []string
 	// Stdout and StdoutFile are as in [Result], but the file must stay as it is.
 	Stdout     []byte
 	StdoutFile string
@@ -52,6 +58,8 @@ type saver struct {
 	// open are the state's files that were open for writing at the last look.
 	open          map[string]openFile
 	due, nextLook time.Duration
+	// allOpen also has those that are not state.
+	allOpen []string
 
 	// stopping is set from asked, and signalled from when the task got SIGTERM.
 	stopping, signalled, killed bool
@@ -87,7 +95,7 @@ func (v *saver) note(sizes map[string]int64, now, logsBefore time.Duration) (wri
 		}
 		open[name] = file
 	}
-	v.open = open
+	v.open, v.allOpen = open, slices.Sorted(maps.Keys(sizes))[:min(len(sizes), maxOpen)]
 	return writing
 }
 
@@ -122,7 +130,7 @@ func (s *server) checkSaving(task *running) {
 		v.note(task.process.writing(s.task), now, now)
 		v.nextLook = now + max(v.logAge()/looksAtLog, time.Until(nextLook(began)))
 	}
-	frozen := Frozen{Wall: now, Closed: len(v.open) == 0}
+	frozen := Frozen{Wall: now, Closed: len(v.open) == 0, Open: v.allOpen}
 	s.mu.Unlock()
 	if freeze {
 		go func() { // a pushed output that nobody reads must not hold up the watchdog
@@ -186,7 +194,7 @@ func (v *saver) finish(result *Result) {
 	for _, pipe := range v.pipes {
 		_ = pipe.Close()
 	}
-	result.Stopped, result.Torn = result.Passed == NoLimit, v.torn
+	result.Stopped, result.Torn, result.Open = result.Passed == NoLimit, v.torn, v.allOpen
 	if result.Reason = "was told to stop"; v.timedOut && result.Stopped {
 		result.Passed = TimeLimit
 	}
