@@ -9,6 +9,7 @@ import (
 
 func TestGolden(t *testing.T) {
 	golden.Message[Header](t, "Header")
+	golden.Message[Header](t, "Header with Steered and WriteError")
 	golden.Message[Record](t, "Record")
 	golden.Message[Outcome](t, "Outcome")
 	golden.Message[Row](t, "Row")
