@@ -23,6 +23,8 @@ import (
 type run struct {
 	// started is zero until the executor has said so.
 	started time.Time
+	// withheld is set while its assignment waits for files to be stored.
+	withheld bool
 	// suspended is set while the owner of its peer keeps it stopped.
 	suspended bool
 	// from is the checkpoint that it was sent, and resumed the work in that.
@@ -64,6 +66,24 @@ func (c *Coordinator) endRun(t *taskState, e *executor, how string) {
 	c.tappedLost(e, r, how)
 }
 
+// cancelRun does not wait for the answer, so the task may be sent to the same peer again before that comes.
+func (c *Coordinator) cancelRun(t *taskState, e *executor) {
+	e.send(task.Down{Cancel: []task.Key{t.key}})
+	if r := e.runs[t]; r != nil && !r.withheld && e.session != nil {
+		e.session.cancelled[t.key]++
+	}
+	c.endRun(t, e, journal.Cancelled)
+}
+
+// endsCancelled takes a receipt or a return, and reports whether it is that of a cancelled run. Each run has one, and they come in order.
+func (s *session) endsCancelled(key task.Key) bool {
+	owed := s.cancelled[key]
+	if s.cancelled[key]--; owed <= 1 {
+		delete(s.cancelled, key)
+	}
+	return owed > 0
+}
+
 // note journals an attempt that is not, or not yet, its task's outcome.
 func (c *Coordinator) note(t *taskState, how, peer string, started time.Time, resumed time.Duration, receipt task.Receipt) {
 	brief := &task.Receipt{Wall: receipt.Wall, CPU: receipt.CPU, PeakMemory: receipt.PeakMemory,
@@ -98,7 +118,7 @@ func (c *Coordinator) receive(e *executor, message task.Up) error {
 		return errors.New("its receipt is another peer's, or passes a limit")
 	}
 	t := c.keys.tasks[receipt.Key]
-	if t == nil || !c.wasSent(t, e, message.Ticket) {
+	if late := e.session.endsCancelled(receipt.Key); t == nil || !c.wasSent(t, e, message.Ticket) || late && receipt.Failure != nil {
 		return nil
 	}
 	r, resumed := e.runs[t], t.resumedFrom(e)

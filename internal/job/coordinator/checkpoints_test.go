@@ -83,3 +83,34 @@ func TestARunThatWasCountedAsReturnedIsCancelled(t *testing.T) {
 	executor.say(task.Up{Started: []task.Key{key}})
 	executor.until(func(message task.Down) bool { return slices.Contains(message.Cancel, key) })
 }
+
+func TestTheEndOfACancelledRunIsNotTakenForThatOfTheNext(t *testing.T) {
+	for _, fails := range []bool{false, true} {
+		r := newRig(t)
+		c, key := r.start()
+		executor := r.offer(c, task.Offer{Features: task.Understood})
+		executor.until(isAssign)
+		// A checkpoint that is far ahead has the task cancelled and sent again.
+		executor.say(task.Up{Checkpoint: stateAt(key, "state", time.Hour)})
+		executor.until(func(message task.Down) bool { return len(message.Cancel) == 1 })
+		executor.until(isAssign)
+		late := task.Up{Returned: []task.Key{key}}
+		if fails {
+			signed, err := wire.Sign(r.home.Key(), task.Receipt{Key: key, Failure: &task.Failure{Reason: "exit status 1"}})
+			must(t, err)
+			late = task.Up{Receipt: &signed}
+		}
+		executor.say(late)
+		executor.say(task.Up{Started: []task.Key{key}})
+		last := stateAt(task.Key{}, "state", 1)
+		executor.say(task.Up{Checkpoint: last})
+		executor.until(func(message task.Down) bool {
+			if isAssign(message) || len(message.Cancel) > 0 {
+				t.Fatalf("the new run was given up: %+v", message)
+			}
+			return slices.Contains(message.Release, last.Key())
+		})
+		executor.say(task.Up{Returned: []task.Key{key}})
+		executor.until(isAssign)
+	}
+}

@@ -345,8 +345,7 @@ func (c *Coordinator) act(action scheduler.Action) {
 	case scheduler.Recall:
 		e.send(task.Down{Recall: []task.Key{t.key}})
 	case scheduler.Cancel:
-		e.send(task.Down{Cancel: []task.Key{t.key}})
-		c.endRun(t, e, journal.Cancelled)
+		c.cancelRun(t, e)
 	case scheduler.Want, scheduler.Unwant:
 		e.send(task.Down{Want: &task.Want{Need: int(action.Need), More: action.Kind == scheduler.Want}})
 	case scheduler.Release:

@@ -60,6 +60,8 @@ type session struct {
 	heard, beat time.Time
 	// told has when the stream last carried each holder's addresses.
 	told map[peer.ID]time.Time
+	// cancelled counts the runs that were cancelled, and whose receipt or return is yet to come.
+	cancelled map[task.Key]int
 }
 
 type executors struct {
@@ -101,7 +103,7 @@ func (e *executor) meets(need int) bool {
 // Serve reads an executor's stream, whose offer has been read, until it ends.
 func (c *Coordinator) Serve(from peer.ID, offer task.Offer, stream task.Stream, reader *bufio.Reader) {
 	s := &session{stream: stream, outbox: wire.NewOutbox[task.Down](stream, 4*task.MaxMessage),
-		closed: make(chan struct{}), told: map[peer.ID]time.Time{}}
+		closed: make(chan struct{}), told: map[peer.ID]time.Time{}, cancelled: map[task.Key]int{}}
 	defer func() {
 		close(s.closed)
 		stream.Reset()
@@ -195,6 +197,7 @@ func (c *Coordinator) adopt(e *executor, offer task.Offer) {
 			c.beginRun(t, e).started = time.Now()
 		} else {
 			unwanted = append(unwanted, key)
+			e.session.cancelled[key]++
 		}
 	}
 	if len(unwanted) > 0 {
@@ -243,7 +246,7 @@ func (c *Coordinator) hear(e *executor, s *session, message task.Up) {
 		c.revise(e, *message.Revised)
 	}
 	for _, key := range message.Started {
-		if t := c.keys.tasks[key]; e.runs[t] != nil {
+		if t := c.keys.tasks[key]; e.runs[t] != nil && s.cancelled[key] == 0 {
 			e.runs[t].started = time.Now()
 			c.scheduler.Started(e.number, t.id)
 			c.noteArrived(t, e)
@@ -252,8 +255,8 @@ func (c *Coordinator) hear(e *executor, s *session, message task.Up) {
 			if t.retained {
 				c.glimpse(e, task.Glimpse{Key: key}) // an empty one tells its caller that it has started
 			}
-		} else if t != nil && t.accepted == nil {
-			// The answer to a cancelled run was taken for the end of the next on the same peer.
+		} else if t != nil && t.accepted == nil && e.runs[t] == nil {
+			// A late receipt of an earlier run was taken for the end of this one.
 			e.send(task.Down{Cancel: []task.Key{key}})
 		}
 	}
@@ -274,7 +277,7 @@ func (c *Coordinator) hear(e *executor, s *session, message task.Up) {
 			e.disconnect()
 		}
 	}
-	c.forTasks(e, message.Returned, func(by scheduler.PeerID, id scheduler.TaskID) {
+	c.forTasks(e, slices.DeleteFunc(message.Returned, s.endsCancelled), func(by scheduler.PeerID, id scheduler.TaskID) {
 		c.endRun(c.tasks[id], e, journal.Returned)
 		c.scheduler.Returned(by, id)
 	})

@@ -124,6 +124,7 @@ func (c *Coordinator) assign(t *taskState, e *executor, from scheduler.Checkpoin
 		e.send(message)
 		return
 	}
+	r.withheld = true
 	c.offLoop(func() (err error) {
 		for i := 0; i < len(unstored) && err == nil; i++ {
 			_, err = c.Store.PutBytes(c.job.Pin, unstored[i].Data)
@@ -137,7 +138,7 @@ func (c *Coordinator) assign(t *taskState, e *executor, from scheduler.Checkpoin
 		for _, file := range unstored {
 			c.stored[file.Entry.CID] = true
 		}
-		if e.runs[t] == r {
+		if r.withheld = false; e.runs[t] == r {
 			e.send(message)
 		}
 	})
