@@ -35,6 +35,8 @@ type Foreseen struct {
 	Signer  peer.ID
 	// Zone is the job's time zone in which it ran, if it saw one and that is known.
 	Zone string
+	// Resumes says that it has a checkpoint of the same paths.
+	Resumes bool
 }
 
 // Cached reports whether the task would not have to run.
@@ -83,6 +85,8 @@ func foresee(plan *planner.Plan, id planner.ID, f *Foreseen, keys keys, receipts
 	}
 	t := &taskState{}
 	keys.give(t, spec, f.Need)
+	saved, found := receipts.saved[t.key]
+	f.Resumes = found && slices.Equal(saved.Paths, pathsOf(spec))
 	a, own := receipts.find(t.key)
 	if a == nil || a.receipt.Failure == nil && plan.Check(id, a.receipt.Outputs) != nil {
 		return nil

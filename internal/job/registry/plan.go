@@ -137,6 +137,8 @@ func whyRerun(f coordinator.Foreseen, last *coordinator.Foreseen) string {
 		return "it is to be redone"
 	case f.Spec == nil:
 		return "it reads what another task writes anew, and runs unless that turns out the same"
+	case f.Resumes:
+		return "it did not finish, and goes on from its checkpoint if that can still be had"
 	case f.Receipt != nil:
 		return "it failed last time"
 	case last == nil:
