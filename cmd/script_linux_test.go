@@ -17,6 +17,7 @@
 //	whole FILE                 check that a report, written by pages, is a jobs.Report to the byte
 //
 // A script that needs a program starts with "[lacks:PROGRAM] skip", which fails in CI.
+// "[lacks:sources]" is for the Debian source packages that .ci/run unpacks in $SOURCES.
 package cmd_test
 
 import (
@@ -61,7 +62,7 @@ func TestScripts(t *testing.T) {
 			homes := filepath.Join(env.WorkDir, ".homes")
 			env.Vars = append(env.Vars, "PATH="+bin+":/usr/local/bin:/usr/bin:/bin", "TERM=xterm",
 				"HOMES="+homes, "MOYAI_HOME="+filepath.Join(homes, "me"), "MOYAI_LISTEN=/ip4/127.0.0.1/tcp/0",
-				"MOYAI_SLOTS=1", "MOYAI_WHEN=always", "MOYAI_KEEP_PRIORITY=1", "MOYAI_TRUST_MEMBERS=1")
+				"MOYAI_SLOTS=1", "MOYAI_WHEN=always", "MOYAI_KEEP_PRIORITY=1", "MOYAI_TRUST_MEMBERS=1", "SOURCES="+os.Getenv("MOYAI_TEST_SOURCES"))
 			env.Vars = append(env.Vars, desktest.Nowhere()...)
 			env.Values[backgroundKey{}] = background{}
 			return nil
@@ -92,6 +93,9 @@ func lacks(condition string) (bool, error) {
 		return false, fmt.Errorf("unknown condition %q", condition)
 	}
 	_, err := exec.LookPath(program)
+	if program == "sources" {
+		_, err = os.Stat(os.Getenv("MOYAI_TEST_SOURCES"))
+	}
 	if skip.Allowed() {
 		return err != nil, nil
 	}

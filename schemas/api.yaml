@@ -170,6 +170,18 @@ paths:
       responses: *events
   /v1/jobs/{id}/output:
     get: {summary: Gives the whole stdout and stderr of tasks that have ended., parameters: [*id, *step, *item], responses: *events}
+  /v1/jobs/{id}/errands:
+    post:
+      summary: Runs the one step in the body, in an open job, as if it ran on this machine. All that it changes is written before the event ran.
+      parameters:
+        - *id
+        - {name: dir, in: query, required: true, schema: {type: string}, description: The absolute path of the command's working folder.}
+        - {name: item, in: query, schema: {type: string}, description: Names the task.}
+        - {name: folder, in: query, schema: {type: array, items: {type: string}}, description: Folders that the task finds empty.}
+        - {name: only_out, in: query, schema: {type: boolean}, description: Drops all changes but those to the step's out.}
+        - {name: cautious, in: query, schema: {type: boolean}, description: Refuses a change to a file that is in neither in nor out. Otherwise that file is set aside.}
+      requestBody: *job
+      responses: *events
   /v1/jobs/{id}/debug:
     post:
       summary: Makes dir, which is absolute and missing or empty, the folder of a task as it was when it failed.
@@ -501,6 +513,17 @@ components:
         progress: {type: array, items: {$ref: "#/components/schemas/StepProgress"}, description: The steps that are new or have changed.}
         notice: {type: string}
         cursor: {type: string}
+        ran:
+          description: How an errand ended. Its paths start from its dir.
+          type: object
+          required: [task]
+          properties:
+            task: {$ref: "#/components/schemas/Task"}
+            wrote: *texts
+            removed: *texts
+            set_aside: {type: array, items: {type: object, required: [from, to], properties: {from: {type: string}, to: {type: string}}}}
+            refused: {type: array, items: {type: string}, description: "Changes that may not be made. If there is one, none was made."}
+            outdated: {type: array, items: {type: string}, description: Inputs that changed while it ran.}
         end: {type: object, properties: {status: {$ref: "#/components/schemas/JobStatus"}, error: {$ref: "#/components/schemas/Error"}}}
     Hold:
       type: object

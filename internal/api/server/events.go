@@ -21,6 +21,7 @@ type Event struct {
 	Progress []jobs.StepProgress `json:"progress,omitempty"`
 	Notice   string              `json:"notice,omitempty"`
 	Cursor   string              `json:"cursor,omitempty"`
+	Ran      *registry.Ran       `json:"ran,omitempty"`
 	End      *End                `json:"end,omitempty"`
 }
 

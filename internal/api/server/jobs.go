@@ -175,10 +175,7 @@ func (c Call) follow(ctx context.Context, f Following, deliver bool) (Event, err
 }
 
 func (c Call) sendOutput(task jobs.TaskReport, stdout, stderr io.Reader) error {
-	_, err := io.Copy(chunks(func(p []byte) { c.events.send(Event{Stdout: p}) }), stdout)
-	if err == nil {
-		_, err = io.Copy(chunks(func(p []byte) { c.events.send(Event{Stderr: p}) }), stderr)
-	}
+	err := c.sendPrinted(stdout, stderr)
 	if task.Stderr = ""; err == nil {
 		c.events.send(Event{Task: &task})
 	}

@@ -102,6 +102,8 @@ func TestEveryRouteAnswersAsDescribed(t *testing.T) {
 	c.call(http.StatusBadRequest, "POST "+job+"/steps", `{"steps": [{"run": "true", "in": ["absent"]}]}`, `"code":"mistake"`)
 	c.ok("POST "+job+"/steps", `{"steps": [{"run": "tee out < mid", "in": ["mid"], "out": ["out"]}]}`)
 	c.ok("POST "+job+"/steps", `{"steps": [{"name": "bad", "run": "echo oops >&2; false", "retries": 1}]}`)
+	c.ok("POST "+job+"/errands"+in+"&item=x", `{"steps": [{"name": "errand", "run": ["cp", "in.txt", "{} copy"], "in": ["in.txt"]}]}`, `"wrote":["{} copy"]`)
+	c.call(http.StatusBadRequest, "POST "+job+"/errands"+in, `{"steps": [{"run": "true"}]}`, "list of arguments")
 	c.ok("GET "+job, "", `"open":true`)
 	c.ok("GET "+job+"/why", "")
 	c.ok("POST "+job+"/hold", "", `"held":true`)

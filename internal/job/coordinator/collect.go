@@ -153,7 +153,7 @@ func (c *Coordinator) fetchPrinted(t *taskState, a *attempt) {
 			return
 		}
 		if t.printedHere = err == nil; len(bulkOf(a.receipt)) == 0 || t.accepted == nil {
-			c.executors.get(a.signer).send(task.Down{Release: []task.Key{t.key}})
+			c.release(t, c.executors.get(a.signer))
 		}
 		report()
 	})

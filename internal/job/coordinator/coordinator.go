@@ -349,7 +349,7 @@ func (c *Coordinator) act(action scheduler.Action) {
 	case scheduler.Want, scheduler.Unwant:
 		e.send(task.Down{Want: &task.Want{Need: int(action.Need), More: action.Kind == scheduler.Want}})
 	case scheduler.Release:
-		e.send(task.Down{Release: []task.Key{t.key}})
+		c.release(t, e)
 	case scheduler.Accept:
 		c.accept(t, e)
 	case scheduler.Fail:

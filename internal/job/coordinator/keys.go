@@ -49,5 +49,8 @@ func Digest(receipt task.Receipt, withStdout bool) scheduler.Digest {
 	if receipt.Spawned != (task.Spawned{}) {
 		encoded = wire.Append(encoded, receipt.Spawned)
 	}
+	if len(receipt.Removed) > 0 {
+		encoded = wire.Append(encoded, receipt.Removed)
+	}
 	return sha256.Sum256(encoded)
 }

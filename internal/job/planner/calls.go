@@ -17,6 +17,8 @@ type Routine struct {
 	Function jobs.Function
 	// Depth is how many functions wait above its calls. Each depth is a step of its own.
 	Depth int
+	// ErrandNeed takes the place of Function, for calls from [NewErrand].
+	ErrandNeed *task.Need
 }
 
 // DepthVariable tells a task its [Routine.Depth], unless that is 0.
@@ -27,6 +29,8 @@ type Call struct {
 	*Routine
 	// Args are in the order of the function's parameters.
 	Args []Argument
+	// Errand is the whole task, for a call from [NewErrand].
+	Errand *task.Spec
 }
 
 // Argument is a literal value, or a path in the task's folder.
@@ -83,6 +87,9 @@ func (p *Plan) stepFor(r *Routine) *step {
 	if p.routines[key] == nil {
 		need := resourcesOf(&r.Rules)
 		need.Function, need.Interface = r.Function.Name, r.Function.Digest()
+		if r.ErrandNeed != nil {
+			need = *r.ErrandNeed
+		}
 		s := &step{Step: &r.Rules, id: p.add(&r.Rules, need, r.Function.Cost), progress: unstarted()}
 		s.planned, p.routines[key], p.byID = true, s, append(p.byID, s)
 	}
@@ -92,6 +99,9 @@ func (p *Plan) stepFor(r *Routine) *step {
 func (p *Plan) callOf(id ID) *callNode { return &p.stepOf(id).calls[p.nodes[id].task] }
 
 func (p *Plan) resolveCall(n *callNode) (spec task.Spec, producers []ID) {
+	if n.Errand != nil {
+		return resolveErrand(n.Errand)
+	}
 	spec = task.Spec{Step: n.Rules.Name, Timeout: n.Rules.Timeout, Checkpoint: checkpointingOfCall(&n.Rules)}
 	if n.Depth > 0 {
 		spec.Env = []string{fmt.Sprint(DepthVariable, "=", n.Depth)}
@@ -117,6 +127,9 @@ func (p *Plan) resolveCall(n *callNode) (spec task.Spec, producers []ID) {
 }
 
 func (n *callNode) check(outputs []task.File) error {
+	if n.Errand != nil {
+		return nil // it may write anything
+	}
 	declared := 0
 	for i, param := range n.Function.Params {
 		if !param.Mode.Writes() {

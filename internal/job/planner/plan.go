@@ -190,6 +190,9 @@ func (p *Plan) Task(id ID) (step, number int, item string) {
 	if n.task < 0 || n.gone {
 		return n.step.id, 0, ""
 	}
+	if p.IsErrand(id) {
+		return n.step.id, int(n.task) + 1, p.callOf(id).Errand.Item
+	}
 	return n.step.id, int(n.task) + 1, n.step.label(int(n.task))
 }
 

@@ -47,6 +47,8 @@ type definition struct {
 	// added are the additions to an open job, which packer gathers.
 	added  []*planner.Bundle
 	packer *planner.Packer
+	// packed is the software that its errands have named.
+	packed map[string]planner.Software
 	// entries are the charter, the bundle and the inputs.
 	entries []blocks.Entry
 }

@@ -22,6 +22,9 @@ const FeatureZone Feature = "zone"
 // It also covers [Up.Parked] and [Down.Yield].
 const FeatureCheckpoint Feature = "checkpoint"
 
+// FeatureChanges is the feature of a need whose tasks have [Spec.Changes].
+const FeatureChanges Feature = "changes"
+
 // FeatureRevision is a coordinator's taking of [Up.Revised].
 const FeatureRevision Feature = "revision"
 
@@ -29,7 +32,7 @@ const FeatureRevision Feature = "revision"
 type Features []Feature
 
 // Understood are this release's.
-var Understood = Features{FeatureRecords, FeatureSoftware, FeatureImage, FeatureZone, FeatureRevision, FeatureCheckpoint, FeatureAttach, FeatureLoad, FeatureResident}
+var Understood = Features{FeatureRecords, FeatureSoftware, FeatureImage, FeatureZone, FeatureRevision, FeatureCheckpoint, FeatureAttach, FeatureLoad, FeatureResident, FeatureChanges}
 
 // Has reports whether a feature is in the set.
 func (fs Features) Has(f Feature) bool { return slices.Contains(fs, f) }

@@ -33,6 +33,7 @@ type identity struct {
 	Spawn     string            `cbor:"11,keyasint,omitzero"`
 	Attached  bool              `cbor:"30,keyasint,omitzero"`
 	Software  []cid.Cid         `cbor:"12,keyasint,omitempty"`
+	Changes   bool              `cbor:"15,keyasint,omitzero"`
 }
 
 // KeyOf returns the key of a task. If a job has the same task again, each
@@ -45,7 +46,7 @@ func KeyOf(spec Spec, need Need) Key {
 	return sha256.Sum256(wire.Marshal(identity{
 		Item: spec.Item, Attached: spec.Attached, Command: spec.Command, Env: spec.Env, Inputs: Entries(spec.Inputs), Outputs: spec.Outputs,
 		Function: need.Function, Interface: need.Interface, Where: need.Where, Uses: need.Uses, From: spec.From, Spawn: spec.Spawn,
-		Software: software,
+		Software: software, Changes: spec.Changes,
 	}))
 }
 

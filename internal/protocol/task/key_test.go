@@ -28,6 +28,7 @@ var decisive = map[string]change{
 	"Spec.Attached":       func(s *Spec, _ *Need) { s.Attached = true },
 	"Spec.From":           func(s *Spec, _ *Need) { s.From = "x" },
 	"Spec.Spawn":          func(s *Spec, _ *Need) { s.Spawn = "x" },
+	"Spec.Changes":        func(s *Spec, _ *Need) { s.Changes = true },
 	"Need.Function":       func(_ *Spec, n *Need) { n.Function = "x" },
 	"Need.Interface":      func(_ *Spec, n *Need) { n.Interface = []byte("x") },
 	"Need.Where":          func(_ *Spec, n *Need) { n.Where = map[string]string{"x": "x"} },

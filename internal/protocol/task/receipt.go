@@ -22,7 +22,7 @@ type Receipt struct {
 	Key Key `cbor:"1,keyasint"`
 	// Failure is nil if the task succeeded.
 	Failure *Failure `cbor:"2,keyasint,omitzero"`
-	// Outputs are sorted by path, and none lies inside another. A failed run has none.
+	// Outputs are sorted by path, and none lies inside another. A failed run has none, but for [Spec.Changes].
 	Outputs []File `cbor:"3,keyasint,omitempty"`
 	// Stdout is the zero File if the task printed nothing.
 	Stdout File   `cbor:"4,keyasint,omitzero"`
@@ -47,6 +47,8 @@ type Receipt struct {
 	LeftOut string `cbor:"16,keyasint,omitzero"`
 	// StdinBytes is how much an attached task has read.
 	StdinBytes int64 `cbor:"30,keyasint,omitzero"`
+	// Removed are the paths among its inputs that a task with [Spec.Changes] no longer has, sorted.
+	Removed []string `cbor:"19,keyasint,omitempty"`
 }
 
 // Spawned are the steps that a task adds to its job.

@@ -55,6 +55,8 @@ type Spec struct {
 	// inputs too, as all did in the first release. It is no part of the key.
 	Fresh      []string       `cbor:"10,keyasint,omitempty"`
 	Checkpoint *Checkpointing `cbor:"11,keyasint,omitzero"`
+	// Changes takes the place of Outputs: the receipt lists all that the command writes or removes, even if it exits with an error.
+	Changes bool `cbor:"14,keyasint,omitzero"`
 }
 
 // Command says what to run. The step's [Need] names the function; for

@@ -2,6 +2,7 @@ package executor
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,6 +27,10 @@ func (e *Executor) collect(r *run, pin *blocks.Pin, result runner.Result, receip
 	if receipt.Outputs = r.values; receipt.Failure == nil && len(r.spec.Outputs) > 0 && !r.direct {
 		receipt.Outputs, printed, receipt.Failure = e.collectOutputs(r, pin)
 	}
+	failed := receipt.Failure
+	if r.spec.Changes && !r.direct && exitedByItself(result, failed) {
+		receipt.Failure = cmp.Or(e.collectChanges(r, pin, receipt), failed)
+	}
 	if receipt.Failure == nil && r.spec.Spawn != "" {
 		receipt.Spawned, receipt.Failure = r.collectSpawned()
 	}
@@ -36,8 +41,8 @@ func (e *Executor) collect(r *run, pin *blocks.Pin, result runner.Result, receip
 	if receipt.Stdout, err = e.storeStdout(r, pin, result, printed); err != nil && receipt.Failure == nil {
 		receipt.Failure = peerFault("could not store its stdout: %v", err)
 	}
-	if receipt.Failure != nil {
-		receipt.Outputs = nil
+	if receipt.Failure != nil && (!r.spec.Changes || receipt.Failure != failed) {
+		receipt.Outputs, receipt.Removed = nil, nil
 	}
 }
 

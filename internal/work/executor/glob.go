@@ -33,11 +33,11 @@ type stagedFile struct {
 	input bool
 }
 
-// staged holds, by path, all that the globs in [task.Spec.Fresh] match before the task runs.
+// staged holds, by path, all that the globs in [task.Spec.Fresh] match before the task runs, and with [task.Spec.Changes] all that is copied.
 type staged map[string]stagedFile
 
 func (e *Executor) noteStaged(r *run) (staged, error) {
-	if len(r.spec.Fresh) == 0 {
+	if len(r.spec.Fresh) == 0 && !r.spec.Changes {
 		return nil, nil
 	}
 	root, err := os.OpenRoot(r.slot.dir)
@@ -46,6 +46,9 @@ func (e *Executor) noteStaged(r *run) (staged, error) {
 	}
 	defer root.Close()
 	var todo []string
+	if r.spec.Changes {
+		todo = glob(root, "*", math.MaxInt)
+	}
 	for _, output := range r.spec.Outputs {
 		if isFresh(r.spec, output) {
 			todo = append(todo, glob(root, output.Path, math.MaxInt)...)

@@ -75,7 +75,7 @@ func (e *Executor) perform(r *run) signedReceipt {
 	e.nameSandbox(r, result, receipt.Failure)
 	signed := e.sign(r, receipt)
 	if len(signed.Body) > maxReceipt {
-		receipt.Outputs, receipt.Failure = nil, taskFault("wrote too many files to list in %s; pack them into an archive", units.FormatSize(task.MaxMessage))
+		receipt.Outputs, receipt.Removed, receipt.Failure = nil, nil, taskFault("wrote too many files to list in %s; pack them into an archive", units.FormatSize(task.MaxMessage))
 		signed = e.sign(r, receipt)
 	}
 	e.record(r, receipt)
@@ -125,7 +125,9 @@ func (e *Executor) execute(ctx context.Context, r *run, p pipes) (runner.Result,
 			return runner.Result{}, failure
 		}
 	}
-	r.script = command.Script
+	if r.script = command.Script; r.spec.Changes {
+		written.Globs = []string{"**"} // any file that a background process has open is an output
+	}
 	allowance := e.diskAllowance()
 	limits := runner.Limits{Time: max(r.spec.Timeout, 0), Memory: r.need.limit, Disk: r.copied + allowance,
 		Stdout: min(allowance, maxOutput), Stderr: maxOutput}
