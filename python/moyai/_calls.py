@@ -52,9 +52,10 @@ class Contents:
 
 
 class PoolFuture(Future[Any]):
-    """A future that may be an argument. It knows the classes that its result can name."""
+    """A future that may be an argument. It knows the classes and modules that its result can name."""
 
     _classes: dict[str, type]
+    _modules: set[str]
 
 
 class _Pickler(cloudpickle.Pickler):
@@ -66,6 +67,7 @@ class _Pickler(cloudpickle.Pickler):
         contents, cls = self.contents, type(obj)
         if issubclass(cls, PoolFuture):
             contents.futures.append(obj)
+            contents.modules |= obj._modules
             return _worker.earlier_result, (len(contents.futures) - 1, obj._classes)
         reduction = super().reducer_override(obj)
         if reduction is NotImplemented:

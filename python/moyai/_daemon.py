@@ -57,7 +57,8 @@ class _EmbeddedPeer:
 
     def stop(self) -> None:
         self.let_go()
-        self._process.wait()
+        with contextlib.suppress(subprocess.TimeoutExpired):  # it stays while another program uses it
+            self._process.wait(2)
 
 
 _lock = threading.Lock()
@@ -110,8 +111,10 @@ class Connection:
         return peer.endpoint["token"]
 
     def _upgrade(self, token: str, job: bytes) -> None:
+        query = {"dir": os.getcwd(), "path": os.environ.get("PATH"), "time_zone": os.environ.get("TZ")}
+        arguments = urllib.parse.urlencode({name: os.fsencode(value) for name, value in query.items() if value})
         head = (
-            f"POST /v1/calls?dir={urllib.parse.quote(os.getcwdb())} HTTP/1.1\r\nHost: moyai\r\n"
+            f"POST /v1/calls?{arguments} HTTP/1.1\r\nHost: moyai\r\n"
             f"Authorization: Bearer {token}\r\nConnection: Upgrade\r\nUpgrade: {_PROTOCOL}\r\n"
             f"Content-Length: {len(job)}\r\n\r\n"
         )

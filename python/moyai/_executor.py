@@ -78,17 +78,17 @@ class Executor(concurrent.futures.Executor):
         return results(self)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        """Takes no more calls. `cancel_futures` cancels all that are not done, running ones too."""
+        """Takes no more calls. `cancel_futures` cancels those that are not yet running."""
         self._session.finish_soon()
         if cancel_futures:
-            self._session.cancel_all()
+            self._session.cancel_all(running=False)
         if wait:
             self._session.finish(fetch=True)
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        if isinstance(error, KeyboardInterrupt | SystemExit):
+        if isinstance(error, KeyboardInterrupt):
             self._session.cancel_all()
             self._session.finish(fetch=False)
         else:

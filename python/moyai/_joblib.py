@@ -40,7 +40,7 @@ os.register_at_fork(after_in_child=_forget_in_child)
 
 def _executor_for(keys: dict[str, Any]) -> Executor:
     """An executor outlives its Parallel, so that the next one finds the interpreters warm."""
-    if keys.keys() & _READ_AT_START:
+    if any(keys.get(name) for name in _READ_AT_START):
         return Executor(**keys)
     installed = [os.stat(folder).st_mtime_ns for folder in site.getsitepackages() if os.path.isdir(folder)]
     name, surroundings = repr(sorted(keys.items())), (os.environ.get("MOYAI_HOME"), installed)
@@ -92,7 +92,7 @@ class Backend(AutoBatchingMixin, ParallelBackendBase):
         self._executor: Executor | None = None
         self._lock = threading.RLock()
         self._waiting: collections.deque[tuple[_Batch, range]] = collections.deque()
-        self._running: set[concurrent.futures.Future[Any]] = set()
+        self._running: dict[concurrent.futures.Future[Any], _Batch] = {}
         self._limit = math.inf
 
     def __reduce__(self) -> Any:
@@ -121,7 +121,8 @@ class Backend(AutoBatchingMixin, ParallelBackendBase):
         batch = _Batch(func)
         if callback:
             batch.add_done_callback(callback)
-        self._waiting.append((batch, range(len(batch.calls))))
+        with self._lock:
+            self._waiting.append((batch, range(len(batch.calls))))
         self._start_waiting()
         return batch
 
@@ -144,7 +145,7 @@ class Backend(AutoBatchingMixin, ParallelBackendBase):
                     batch, part = self._waiting.popleft()
                     calls = batch.calls[part.start : part.stop]
                     future = self._session().submit((_run_batch, (calls, *batch.nested), {}), wanted=True)
-                    self._running.add(future)
+                    self._running[future] = batch
             except Exception as error:
                 batch.fail(error)
             else:
@@ -152,9 +153,8 @@ class Backend(AutoBatchingMixin, ParallelBackendBase):
 
     def _part_done(self, batch: _Batch, part: range, future: concurrent.futures.Future[Any]) -> None:
         with self._lock:
-            if future not in self._running:
+            if self._running.pop(future, None) is None:
                 return
-            self._running.remove(future)
         try:
             results = future.result()
             if type(results) is not list or not 0 < len(results) <= len(part):
@@ -173,10 +173,12 @@ class Backend(AutoBatchingMixin, ParallelBackendBase):
 
     def abort_everything(self, ensure_ready: bool = True) -> None:
         with self._lock:
-            self._waiting.clear()
-            running, self._running = self._running, set()
-        for future in running:
+            waiting, self._waiting = self._waiting, collections.deque()
+            running, self._running = self._running, {}
+        for future in reversed(running):
             future.cancel()
+        for batch in [*running.values(), *(batch for batch, _ in waiting)]:
+            batch.fail(Error("the calls were cancelled, since a Parallel of the same parallel_config was stopped"))
 
     def terminate(self) -> None:
         self.reset_batch_stats()

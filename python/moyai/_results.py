@@ -1,6 +1,6 @@
 """A call's outcome as bytes: written on a worker, and read by the caller or by a later call.
 
-The first byte tells a value from an exception, and a pickle follows. An exception is its traceback
+It is a pickle of the value, or else one of an exception with RAISED after it. An exception is its traceback
 and a list of pickles, from the most exact to the plainest, of which the reader takes the first that loads.
 """
 
@@ -18,10 +18,10 @@ import cloudpickle
 from moyai import _forms
 from moyai._errors import Error, RemoteError
 
-VALUE, RAISED = b"v", b"e"
+RAISED = b"!"  # a pickle ends with "."
 _ATOMS = frozenset({type(None), bool, int, float, str})
 _FRAME = re.compile(r'^([ |]*)File "(.+)", line (\d+), in .*\n(?!\1  \S)', re.MULTILINE)
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069]")
 
 
 class _Pickler(cloudpickle.Pickler):
@@ -31,17 +31,12 @@ class _Pickler(cloudpickle.Pickler):
         return _forms.reduction(obj) or super().reducer_override(obj)
 
 
-def _dump(value: Any, head: bytes = b"") -> bytes:
+def encode_value(value: Any) -> bytes:
     if type(value) in _ATOMS:
-        return head + pickle.dumps(value, 5)
+        return pickle.dumps(value, 5)
     file = io.BytesIO()
-    file.write(head)
     _Pickler(file, 5).dump(value)
     return file.getvalue()
-
-
-def encode_value(value: Any) -> bytes:
-    return _dump(value, VALUE)
 
 
 def encode_error(error: BaseException, traceback: str) -> bytes:
@@ -51,24 +46,24 @@ def encode_error(error: BaseException, traceback: str) -> bytes:
         message = ""
     cls, forms = type(error), []
     with contextlib.suppress(Exception):
-        forms.append(_dump(error))
+        forms.append(encode_value(error))
     for base in cls.__mro__:
         if issubclass(base, BaseException):
             with contextlib.suppress(Exception):
                 text = message if base is cls else f"{cls.__name__}: {message}"
                 plain = _forms.exception(base, (text,))
                 if message in str(plain) or base is KeyError:  # its __str__ may need the attributes
-                    forms.append(_dump(plain))
-    return RAISED + pickle.dumps((traceback, forms), 5)
+                    forms.append(encode_value(plain))
+    return pickle.dumps((traceback, forms), 5) + RAISED
 
 
 def decode(
     outcome: bytes, load: Callable[[bytes], Any], sources: Container[str] = ()
 ) -> tuple[Any, BaseException | None]:
     """Returns a value, or an exception. The traceback gains lines from the files that `sources` names."""
-    if outcome[:1] == VALUE:
-        return load(outcome[1:]), None
-    traceback, forms = load(outcome[1:])
+    if not outcome.endswith(RAISED):
+        return load(outcome), None
+    traceback, forms = load(outcome)
     error: BaseException = Error("the call raised an exception that cannot be loaded here")
     for form in forms:
         with contextlib.suppress(Exception):
@@ -86,4 +81,4 @@ def decode(
 
 def printable(text: str) -> str:
     """Spells out control characters, so that a worker's text cannot drive a terminal."""
-    return _CONTROL.sub(lambda control: f"\\x{ord(control[0]):02x}", text)
+    return _CONTROL.sub(lambda control: ascii(control[0])[1:-1], re.sub(r"\r\n?", "\n", text))

@@ -36,10 +36,11 @@ class Future(_calls.PoolFuture):
     def __init__(self, session: "Session", contents: _calls.Contents) -> None:
         super().__init__()
         self._session = session
-        self._classes, self._sources = contents.classes, contents.sources
+        self._classes, self._modules, self._sources = contents.classes, contents.modules, contents.sources
         self._context = contextvars.copy_context()  # tells a notebook which cell the call's prints belong to
         self._handle: Handle | None = None
         self._outcome: bytes | None = None
+        self._has_begun = False
         self._is_remote = False
         self._was_argument = False
         self._fetching: Answer | None = None
@@ -47,6 +48,10 @@ class Future(_calls.PoolFuture):
     def cancel(self) -> bool:
         """Cancels a call that is not done, and stops it if it is running."""
         return self._session.cancel(self)
+
+    def running(self) -> bool:
+        """Workers tell only of the calls that have run for a moment."""
+        return self._has_begun and not self.done()
 
     def result(self, timeout: float | None = None) -> Any:
         self._session.check_process(self)
@@ -263,6 +268,8 @@ class Session:
                 answer.set_result(payload)
         elif kind == b"R" and (future := self._sent.get(number)):
             future._outcome = payload
+        elif kind == b"B" and (future := self._sent.get(number)):
+            future._has_begun = True
         elif kind in (b"D", b"F"):
             with self._lock:
                 future = self._sent.pop(number, None)
@@ -363,11 +370,12 @@ class Session:
         self._finishing = True
         self._callbacks.put(self._hang_up_if_finished)
 
-    def cancel_all(self) -> None:
+    def cancel_all(self, *, running: bool = True) -> None:
         if not self._is_forked:
             # The latest go first, or they would start in the place of those before them.
             for future in [*reversed(list(self._sent.values())), *list(self._unfinished)]:
-                future.cancel()
+                if running or not future.running():
+                    future.cancel()
 
     def finish(self, *, fetch: bool) -> None:
         """Waits for the calls and their callbacks, and fetches the results that no later call has taken."""

@@ -3,12 +3,12 @@
 import base64
 import datetime
 import functools
-import glob
 import importlib.resources
 import importlib.util
 import io
 import json
 import os
+import re
 import sys
 import zipfile
 from typing import Any
@@ -54,8 +54,11 @@ def describe_job(keys: dict[str, Any]) -> bytes:
         raise TypeError(f"moyai takes no key {unknown[0]!r}; it takes trust, {', '.join(_JOB_KEYS + _STEP_KEYS)}")
     job = {"name": _program_name()} | {name: step.pop(name) for name in _JOB_KEYS if name in step}
 
-    python, software = "python3", _as_list(step.pop("software", None))
-    if not ("image" in step or keys.get("software") in ([], ()) or any(map(_has_python, software))):
+    software = _as_list(step.pop("software", None))
+    python = next(filter(None, map(_python_in, software)), None)
+    if "image" in step or keys.get("software") in ([], ()):
+        python = python or "python3"
+    elif python is None:
         python, software = os.path.basename(sys.executable), [_modules.environment() or sys.executable, *software]
     if software:
         step["software"] = software
@@ -64,8 +67,8 @@ def describe_job(keys: dict[str, Any]) -> bytes:
 
     start = _START.format(magic=importlib.util.MAGIC_NUMBER, version="{}.{}".format(*sys.version_info))
     # Replicas agree only if sets come out in the same order.
-    hashing = {"PYTHONHASHSEED": "0"} if "verify" in step else {}
-    step["env"] = hashing | _variables(step.get("env", {}))
+    replicas = {"PYTHONHASHSEED": "0", "MOYAI_PYTHON_VERIFIED": "1"} if "verify" in step else {}
+    step["env"] = replicas | _variables(step.get("env", {}))
     step["env"] |= {"MOYAI_PYTHON_START": start, "MOYAI_PYTHON_WORKER": _worker_archive()}
     step |= {"name": "python", "run": f'exec {python} -c "$MOYAI_PYTHON_START"'}
     return json.dumps(job | {"steps": [step]}, default=_as_text).encode()
@@ -87,9 +90,12 @@ def _as_text(value: Any) -> Any:
     raise TypeError(f"a step's key cannot hold {value!r}")
 
 
-def _has_python(software: Any) -> bool:
+def _python_in(software: Any) -> str | None:
     path = os.path.expanduser(software)
-    return os.path.basename(path) == "python3" or bool(glob.glob(glob.escape(path) + "/bin/python3"))
+    if os.path.exists(os.path.join(path, "bin", "python3")):
+        return "python3"
+    name = os.path.basename(path)
+    return name if re.fullmatch(r"python[\d.]*", name) and not os.path.isdir(path) else None
 
 
 def _variables(env: Any) -> dict[str, Any]:

@@ -180,9 +180,9 @@ def earlier_result(index: int, classes: dict[str, type]) -> Any:
     """What a future among the arguments is unpickled as."""
     _forms.learn_classes(classes)
     outcome = _values.read(1 + index)
-    if outcome[:1] == _results.RAISED:
+    if outcome.endswith(_results.RAISED):
         raise _DependencyRaised(outcome)
-    return pickle.loads(memoryview(outcome)[1:])
+    return pickle.loads(outcome)
 
 
 def _load_call(modules: _OwnModules) -> Any:
@@ -207,7 +207,13 @@ def _run_call(modules: _OwnModules) -> bytes:
     except BaseException as error:
         inner = error.__traceback__ and error.__traceback__.tb_next
         text = modules.with_callers_paths("".join(traceback.format_exception(type(error), error, inner)))
-        return _results.encode_error(error, f"on the peer {os.environ.get('MOYAI_PEER')}:\n{text}")
+        text = text.replace(os.path.dirname(os.path.dirname(__file__)) + os.sep, "")
+        return _results.encode_error(error, _place() + text)
+
+
+def _place() -> str:
+    """Replicas must give the same bytes, so they do not say where they ran."""
+    return "" if "MOYAI_PYTHON_VERIFIED" in os.environ else f"on the peer {os.environ.get('MOYAI_PEER')}:\n"
 
 
 def serve() -> NoReturn:
@@ -227,7 +233,7 @@ def serve() -> NoReturn:
         _flush()
         sys.stdout, sys.stderr = stdout, stderr
         os.chdir(folder)
-        if outcome[:1] == _results.RAISED:
+        if outcome.endswith(_results.RAISED):
             writer.write(HEADER.pack(b"N", 0, 1) + _results.RAISED)
         writer.write(HEADER.pack(b"R", 0, len(outcome)))
         writer.write(outcome)

@@ -1,4 +1,8 @@
-"""A pool of real daemons on loopback: a submitter with no slots, and the workers a and b with one each."""
+"""A pool of real daemons on loopback: a submitter with no slots, and the workers a and b with one each.
+
+The tests' own environment is too large to send each time, so the workers share it, and SHARED has calls use that.
+Scripts run in a bare environment, which does travel.
+"""
 
 import contextlib
 import os
@@ -14,6 +18,7 @@ import moyai
 
 PACKAGE = pathlib.Path(__file__).parent.parent
 BIN = pathlib.Path(os.environ.get("MOYAI_BIN") or PACKAGE.parent / "bin" / "test").absolute()
+SHARED = {"software": [], "uses": ["tools"]}
 
 
 class Peers:
@@ -60,10 +65,9 @@ def network(commands):
         started.start("me", "--slots", "0")
         for worker in "ab":
             started.run(worker, "peer", "join", started.run("me", "peer", "invite").strip())
-            started.start(worker, "--slots", "1")
-        # Each fetches the environment here, so that no test waits for that.
-        for worker in "ab":
-            with moyai.Executor(where={"name": worker}) as pool:
+            started.start(worker, "--slots", "1", "--share", f"tools={sys.prefix}")
+        for worker in "ab":  # each is known to the submitter before a test counts on it
+            with moyai.Executor(where={"name": worker}, **SHARED) as pool:
                 pool.submit(int).result()
         yield started
 
@@ -78,26 +82,26 @@ def others(commands, monkeypatch):
 
 @pytest.fixture(scope="module")
 def pool(network):
-    with moyai.Executor() as executor:
+    with moyai.Executor(**SHARED) as executor:
         yield executor
-        executor.shutdown(cancel_futures=True)
+        executor._session.cancel_all()  # what a failed test has left
 
 
 class Project:
     """A user's folder, with scripts that find this package through PYTHONPATH."""
 
-    def __init__(self, folder):
-        self.folder = folder
+    def __init__(self, folder, python):
+        self.folder, self.python = folder, python
 
     def write(self, name, text):
         path = self.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(textwrap.dedent(text))
 
-    def start(self, script, python=sys.executable, path=PACKAGE):
+    def start(self, script, python=None, path=PACKAGE):
         self.write("script.py", script)
         return subprocess.Popen(
-            [python, "-B", "script.py"],
+            [python or self.python, "-B", "script.py"],
             cwd=self.folder,
             env=os.environ | {"PYTHONPATH": str(path)},
             stdout=subprocess.PIPE,
@@ -112,15 +116,21 @@ class Project:
         finally:
             process.kill()
 
-    def run(self, script, quiet=True, **options):
+    def run(self, script, **options):
         process = self.start(script, **options)
         stdout, stderr = self.finish(process)
-        assert process.returncode == 0 and not (quiet and stderr), stdout + stderr
+        assert process.returncode == 0, stdout + stderr
+        assert all(line.startswith("moyai: ") for line in stderr.splitlines()), stderr
         return stdout
 
 
+@pytest.fixture(scope="session")
+def bare_python():
+    return subprocess.check_output([PACKAGE / "tools", "bare"], text=True).strip() + "/bin/python"
+
+
 @pytest.fixture
-def project(tmp_path):
+def project(tmp_path, bare_python):
     folder = tmp_path / "my project"
     folder.mkdir()
-    return Project(folder)
+    return Project(folder, bare_python)

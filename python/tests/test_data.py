@@ -37,7 +37,7 @@ Y = np.arange(40) % 2
 
 def returned(value):
     outcome = _results.encode_value(value)
-    pickle.loads(outcome[1:])  # as a later call reads it
+    pickle.loads(outcome)  # as a later call reads it
     return _results.decode(outcome, _restricted.load)[0]
 
 

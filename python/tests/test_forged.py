@@ -206,7 +206,7 @@ def test_a_callable_object_is_empty_while_others_load():
     _forms.token_for(Looks)
     looks = Looks()
     looks.scorer = metrics.get_scorer("r2")
-    (got,) = _restricted.load(_results.encode_value({looks})[1:])
+    (got,) = _restricted.load(_results.encode_value({looks}))
     assert [vars(looks.scorer), {}] == EFFECTS
     assert got.scorer._score_func is metrics.r2_score
     EFFECTS.clear()
