@@ -198,7 +198,9 @@ func (p *parcel) settleLinks(ctx context.Context) error {
 
 func worthCarrying(source string, info fs.FileInfo) bool {
 	if info.IsDir() {
-		return format.CheckRoot(source) == nil && checkWhole(source) == nil
+		// People link a package of the system's Python into an environment.
+		isPackage := slices.Contains([]string{"site-packages", "dist-packages"}, path.Base(path.Dir(source)))
+		return (isPackage || format.CheckRoot(source) == nil) && checkWhole(source) == nil
 	}
 	return info.Mode().IsRegular() && !peersOwn(path.Base(source)) && !format.Within(source, "/proc") && !format.Within(source, "/sys")
 }
