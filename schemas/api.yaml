@@ -180,6 +180,7 @@ paths:
         - {name: folder, in: query, schema: {type: array, items: {type: string}}, description: Folders that the task finds empty.}
         - {name: only_out, in: query, schema: {type: boolean}, description: Drops all changes but those to the step's out.}
         - {name: cautious, in: query, schema: {type: boolean}, description: Refuses a change to a file that is in neither in nor out. Otherwise that file is set aside.}
+        - {name: same_paths, in: query, schema: {type: boolean}, description: Lets the command name its files by their absolute paths. It takes a peer with the namespaces sandbox.}
       requestBody: *job
       responses: *events
   /v1/jobs/{id}/debug:

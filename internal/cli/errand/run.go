@@ -43,6 +43,8 @@ type Command struct {
 	OnlyOut bool
 	// Cautious makes no change if it wrote over a file that is in neither In nor Out. Otherwise that is set aside.
 	Cautious bool
+	// SamePaths lets it name its files by their absolute paths, and takes a peer with the namespaces sandbox.
+	SamePaths bool
 	// The rest add to the host's defaults, or replace them.
 	Env             map[string]string
 	Needs, Software []string
@@ -88,7 +90,7 @@ func (h *Host) Run(ctx context.Context, c Command, stdout, stderr io.Writer) (Re
 // Try is [Host.Run], but prints only what the command does. The hint gives the likely cause of a failure.
 func (h *Host) Try(ctx context.Context, c Command, stdout, stderr io.Writer) (result Result, hint string, err error) {
 	began, job := time.Now(), h.jobOf(c)
-	ran, err := h.Client.RunErrand(ctx, h.ID, job, registry.Errand{Dir: c.Dir, Item: c.Item, Folders: c.Folders, OnlyOut: c.OnlyOut, Cautious: c.Cautious}, stdout, stderr)
+	ran, err := h.Client.RunErrand(ctx, h.ID, job, registry.Errand{Dir: c.Dir, Item: c.Item, Folders: c.Folders, OnlyOut: c.OnlyOut, Cautious: c.Cautious, SamePaths: c.SamePaths}, stdout, stderr)
 	if errors.Is(err, jobs.ErrNoPeer) {
 		hint = strings.Join(advice.Unserved(job, err.Error()), "; ")
 	}

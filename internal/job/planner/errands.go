@@ -18,6 +18,9 @@ func NewErrand(ctx context.Context, job *jobs.Job, sources Sources, spec task.Sp
 	need := resourcesOf(&rules)
 	need.Function, need.Programs = task.FunctionRun, sortedSet(rules.Needs)
 	need.Features = append(need.Features, task.FeatureChanges)
+	if spec.Mirrors != "" {
+		need.Features = append(need.Features, task.FeatureMirror)
+	}
 	(&step{Step: &rules, section: section{bundle: b}}).bring(&need)
 	// Errands that need the same programs share a step, and so an estimate of their time.
 	rules.Argv, rules.In, rules.Out, rules.Env, rules.Origin = sortedSet(rules.Needs), nil, nil, nil, jobs.Origin{}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -34,6 +35,8 @@ type Errand struct {
 	OnlyOut bool `json:"only_out"`
 	// Cautious changes nothing if the command wrote over a file that it was neither sent nor declares. Otherwise that file is set aside.
 	Cautious bool `json:"cautious"`
+	// SamePaths lets the command name its files by the absolute paths that they have here. Only peers with the namespaces sandbox can do that.
+	SamePaths bool `json:"same_paths"`
 }
 
 // Ran says how an errand ended. Its paths start from [Errand.Dir].
@@ -116,6 +119,9 @@ func (e *errand) prepare(ctx context.Context, spec *jobs.Job) (call planner.Call
 		return call, err
 	}
 	t := task.Spec{Item: e.Item, Command: task.Command{Argv: step.Argv}, Inputs: e.sent}
+	if e.SamePaths {
+		t.Mirrors = filepath.ToSlash(f.root)
+	}
 	if f.dir != "." {
 		t.Command.Argv = slices.Concat([]string{"/bin/sh", "-c", `cd "./$0" && exec "$@"`, f.dir}, step.Argv)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -26,6 +27,8 @@ type errandFolder struct {
 	root             string
 	dir              string
 	in, out, folders []string
+	// links are the task's copies of the [folderLinks].
+	links []blocks.Entry
 }
 
 func newErrandFolder(dir string, step jobs.Step, folders []string) *errandFolder {
@@ -38,12 +41,7 @@ func newErrandFolder(dir string, step jobs.Step, folders []string) *errandFolder
 			} else if rest, err := filepath.Rel(dir, name); err == nil && filepath.IsLocal(rest) {
 				name = filepath.Join(base, rest)
 			}
-			for name = filepath.Clean(name); f.root != filepath.Dir(f.root); f.root = filepath.Dir(f.root) {
-				if rest, err := filepath.Rel(f.root, name); err == nil && (rest == "." || filepath.IsLocal(rest)) {
-					break
-				}
-			}
-			paths = append(paths, name)
+			paths = append(paths, filepath.Clean(name))
 		}
 		return paths
 	}
@@ -51,6 +49,24 @@ func newErrandFolder(dir string, step jobs.Step, folders []string) *errandFolder
 		f.in = append(f.in, in.Path)
 	}
 	f.in, f.out, f.folders = absolute(f.in), absolute(step.Out), absolute(folders)
+	links := folderLinks{}
+	for _, name := range f.out {
+		links.find(filepath.Dir(name))
+	}
+	for _, paths := range [][]string{f.in, f.out, f.folders} {
+		for i, name := range paths {
+			paths[i] = links.follow(name)
+			f.widen(paths[i])
+		}
+	}
+	for link, target := range links {
+		f.widen(link)
+		f.widen(target)
+	}
+	for _, link := range slices.Sorted(maps.Keys(links)) {
+		target, _ := filepath.Rel(filepath.Dir(link), links[link])
+		f.links = append(f.links, blocks.Entry{Path: f.inside(link), Kind: blocks.Symlink, Target: filepath.ToSlash(target)})
+	}
 	f.dir = f.inside(base)
 	for _, paths := range []*[]string{&f.in, &f.out, &f.folders} {
 		for i, name := range *paths {
@@ -60,6 +76,15 @@ func newErrandFolder(dir string, step jobs.Step, folders []string) *errandFolder
 		*paths = slices.Compact(*paths)
 	}
 	return f
+}
+
+// widen moves the root up until it holds an absolute path.
+func (f *errandFolder) widen(name string) {
+	for ; f.root != filepath.Dir(f.root); f.root = filepath.Dir(f.root) {
+		if rest, err := filepath.Rel(f.root, name); err == nil && (rest == "." || filepath.IsLocal(rest)) {
+			return
+		}
+	}
 }
 
 func (f *errandFolder) inside(absolute string) string {
@@ -106,7 +131,10 @@ func (f *errandFolder) sources() (files []task.File) {
 		}
 		files = append(files, task.File{Entry: entry})
 	}
-	files = slices.DeleteFunc(files, func(file task.File) bool { return within(file.Entry.Path, whole) })
+	for _, link := range f.links {
+		files = append(files, task.File{Entry: link})
+	}
+	files = slices.DeleteFunc(files, func(file task.File) bool { return within(path.Dir(file.Entry.Path), whole) })
 	slices.SortFunc(files, func(a, b task.File) int { return strings.Compare(a.Entry.Path, b.Entry.Path) })
 	return files
 }

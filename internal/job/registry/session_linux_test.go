@@ -129,7 +129,9 @@ func TestValuesStayWhereTheyAreUsed(t *testing.T) {
 		c.send('U', id+1)
 	}
 	c.fails(c.call("", made), "invalid", "released")
-	nodetest.Until(t, "the values to be unpinned", func() bool { return registry.Of(me).Store.Usage().Pinned+registry.Of(workers[0]).Store.Usage().Pinned < large })
+	nodetest.Until(t, "the values to be unpinned", func() bool {
+		return registry.Of(me).Store.Usage().Pinned+registry.Of(workers[0]).Store.Usage().Pinned < large
+	})
 }
 
 func TestCallsOutliveAPeer(t *testing.T) {

@@ -25,6 +25,9 @@ const FeatureCheckpoint Feature = "checkpoint"
 // FeatureChanges is the feature of a need whose tasks have [Spec.Changes].
 const FeatureChanges Feature = "changes"
 
+// FeatureMirror is the feature of a need whose tasks have [Spec.Mirrors]. It takes the namespaces sandbox.
+const FeatureMirror Feature = "mirror"
+
 // FeatureRevision is a coordinator's taking of [Up.Revised].
 const FeatureRevision Feature = "revision"
 
@@ -32,7 +35,7 @@ const FeatureRevision Feature = "revision"
 type Features []Feature
 
 // Understood are this release's.
-var Understood = Features{FeatureRecords, FeatureSoftware, FeatureImage, FeatureZone, FeatureRevision, FeatureCheckpoint, FeatureAttach, FeatureLoad, FeatureResident, FeatureChanges}
+var Understood = Features{FeatureRecords, FeatureSoftware, FeatureImage, FeatureZone, FeatureRevision, FeatureCheckpoint, FeatureAttach, FeatureLoad, FeatureResident, FeatureChanges, FeatureMirror}
 
 // Has reports whether a feature is in the set.
 func (fs Features) Has(f Feature) bool { return slices.Contains(fs, f) }

@@ -34,6 +34,7 @@ type identity struct {
 	Attached  bool              `cbor:"30,keyasint,omitzero"`
 	Software  []cid.Cid         `cbor:"12,keyasint,omitempty"`
 	Changes   bool              `cbor:"15,keyasint,omitzero"`
+	Mirrors   string            `cbor:"18,keyasint,omitzero"`
 }
 
 // KeyOf returns the key of a task. If a job has the same task again, each
@@ -46,7 +47,7 @@ func KeyOf(spec Spec, need Need) Key {
 	return sha256.Sum256(wire.Marshal(identity{
 		Item: spec.Item, Attached: spec.Attached, Command: spec.Command, Env: spec.Env, Inputs: Entries(spec.Inputs), Outputs: spec.Outputs,
 		Function: need.Function, Interface: need.Interface, Where: need.Where, Uses: need.Uses, From: spec.From, Spawn: spec.Spawn,
-		Software: software, Changes: spec.Changes,
+		Software: software, Changes: spec.Changes, Mirrors: spec.Mirrors,
 	}))
 }
 

@@ -29,6 +29,7 @@ var decisive = map[string]change{
 	"Spec.From":           func(s *Spec, _ *Need) { s.From = "x" },
 	"Spec.Spawn":          func(s *Spec, _ *Need) { s.Spawn = "x" },
 	"Spec.Changes":        func(s *Spec, _ *Need) { s.Changes = true },
+	"Spec.Mirrors":        func(s *Spec, _ *Need) { s.Mirrors = "/x" },
 	"Need.Function":       func(_ *Spec, n *Need) { n.Function = "x" },
 	"Need.Interface":      func(_ *Spec, n *Need) { n.Interface = []byte("x") },
 	"Need.Where":          func(_ *Spec, n *Need) { n.Where = map[string]string{"x": "x"} },

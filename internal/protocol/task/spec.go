@@ -57,6 +57,8 @@ type Spec struct {
 	Checkpoint *Checkpointing `cbor:"11,keyasint,omitzero"`
 	// Changes takes the place of Outputs: the receipt lists all that the command writes or removes, even if it exits with an error.
 	Changes bool `cbor:"14,keyasint,omitzero"`
+	// Mirrors is the submitter's folder that the task's folder stands for. The task finds its files under that absolute path too.
+	Mirrors string `cbor:"18,keyasint,omitzero"`
 }
 
 // Command says what to run. The step's [Need] names the function; for

@@ -90,6 +90,7 @@ func (e *Executor) gather(r *run, sources task.Sources) error {
 		return err
 	}
 	r.sources = sources
+	r.findLinks()
 	return e.gatherInputs(r)
 }
 

@@ -174,6 +174,9 @@ func (e *Executor) checkView(n *need) string {
 	if n.Network && !e.config.AllowNetwork {
 		return "gives tasks no network, unless its owner gives --allow-network"
 	}
+	if n.Features.Has(task.FeatureMirror) && !e.sandboxIs(sandbox.Namespaces) {
+		return "cannot show a task its files at the submitter's absolute paths: that takes the namespaces sandbox"
+	}
 	n.view = sandbox.View{Programs: e.config.Programs, Network: n.Network}
 	for _, name := range n.Uses {
 		folder, shared := e.config.Shares[name]

@@ -151,7 +151,7 @@ func (e *Executor) assign(s *session, a *task.Assign, size int) error {
 	}
 	// A task with nothing to fetch is queued from here, which spares it a goroutine.
 	r.warm, r.sources = refusal == nil && n.warm.Load() != nil, a.Sources
-	ready := refusal == nil && a.Resume == nil && (r.warm && e.holdWarm(r) ||
+	ready := refusal == nil && a.Resume == nil && a.Spec.Mirrors == "" && (r.warm && e.holdWarm(r) ||
 		len(n.Software) == 0 && !slices.ContainsFunc(a.Spec.Inputs, func(f task.File) bool { return !f.Inline() })) && e.reserve(r) == nil
 
 	e.mu.Lock()

@@ -23,7 +23,7 @@ type spare struct {
 // prepareSpare makes a slot like one that a job has finished with. It needs the lock.
 func (e *Executor) prepareSpare(like *slot) {
 	n := like.need
-	if e.spare != nil || e.leaving || n.inGo() || n.resident() || n.Function == task.FunctionWasm || n.GPUs > 0 || len(n.Uses)+len(n.Software) > 0 {
+	if e.spare != nil || e.leaving || n.inGo() || n.resident() || n.Function == task.FunctionWasm || n.GPUs > 0 || n.Features.Has(task.FeatureMirror) || len(n.Uses)+len(n.Software) > 0 {
 		return
 	}
 	s := &spare{viewKey: like.viewKey, taken: make(chan struct{}), commands: make(chan *runner.Slot, 1)}

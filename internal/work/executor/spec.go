@@ -3,6 +3,7 @@ package executor
 import (
 	"bytes"
 	"cmp"
+	"path"
 	"slices"
 	"strings"
 
@@ -51,6 +52,9 @@ func checkSpec(n *need, spec task.Spec, resumed []task.File) *task.Failure {
 	}
 	if spec.Spawn != "" && !isInside(spec.Spawn) {
 		return taskFault("spawns %.200q, which is outside its folder", spec.Spawn)
+	}
+	if root := spec.Mirrors; root != "" && (!n.Features.Has(task.FeatureMirror) || !path.IsAbs(root) || path.Clean(root) != root || len(root) > maxMirrors) {
+		return taskFault("mirrors %.200q, which is no clean, absolute path", root)
 	}
 	for _, pair := range spec.Env {
 		if strings.Index(pair, "=") < 1 || strings.ContainsRune(pair, 0) {

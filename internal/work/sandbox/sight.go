@@ -47,6 +47,8 @@ type View struct {
 type Mount struct {
 	_            struct{} `cbor:",toarray"`
 	Source, Path string
+	// Own, if set, takes the place of Source: Path is then a link to this path in the task's folder.
+	Own string
 }
 
 // Sight is what a sandboxed task can read. The longest grant that holds a path decides.

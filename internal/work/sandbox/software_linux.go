@@ -1,7 +1,9 @@
 package sandbox
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -34,12 +36,19 @@ func (r *privateRoot) mountImage(image string) error {
 }
 
 func (r *privateRoot) mountSoftware(plan Plan) error {
-	for _, m := range plan.Mounts {
+	for i, m := range plan.Mounts {
 		if !filepath.IsAbs(m.Path) || filepath.Clean(m.Path) != m.Path || isReserved(m.Path) {
 			return fmt.Errorf("tasks have their own %.200s", m.Path)
 		}
 		if err := r.fix(m.Path); err != nil {
 			return err
+		}
+		if m.Own != "" {
+			m.Source = filepath.Join(plan.Dir, fmt.Sprint("link-", i))
+			// An earlier helper of this slot may have made it.
+			if err := os.Symlink(filepath.Join(privateTask, m.Own), m.Source); err != nil && !errors.Is(err, fs.ErrExist) {
+				return err
+			}
 		}
 		if err := r.show(unix.AT_FDCWD, m.Source, m.Path); err != nil {
 			return err

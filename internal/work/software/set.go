@@ -1,6 +1,7 @@
 package software
 
 import (
+	"iter"
 	"slices"
 	"strings"
 
@@ -14,6 +15,8 @@ import (
 type Set struct {
 	sandbox  sandbox.Mode
 	packages []*installed
+	// links lead into the task's folder, around the packages.
+	links []sandbox.Mount
 }
 
 type installed struct {
@@ -50,7 +53,16 @@ func (s *Set) Key() (key string) {
 	for _, p := range s.packages {
 		key += "\x00" + p.files
 	}
+	for _, link := range s.links {
+		key += "\x00" + link.Path + "\x00" + link.Own
+	}
 	return key
+}
+
+// Mirror adds the links of [sandbox.View.Mirror] to what [Set.Show] shows.
+func (s *Set) Mirror(view sandbox.View, root string, paths iter.Seq2[string, bool]) {
+	s.links = nil
+	s.links = s.Show(view).Mirror(root, paths)
 }
 
 func (s *Set) image() *installed {
@@ -103,6 +115,7 @@ func (s *Set) Show(view sandbox.View) sandbox.View {
 	}
 	slices.SortStableFunc(mounts, func(a, b sandbox.Mount) int { return strings.Compare(a.Path, b.Path) })
 	view.Mounts = append(view.Mounts, slices.CompactFunc(mounts, func(a, b sandbox.Mount) bool { return a.Path == b.Path })...)
+	view.Mounts = append(view.Mounts, s.links...)
 	return view
 }
 
