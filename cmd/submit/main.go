@@ -25,7 +25,8 @@ peer can run the job, and 130 if interrupted.`,
   submit run pipeline.yaml
   submit run pipeline.yaml --local 3`,
 	},
-		runCommand, eachCommand, execCommand, makeCommand, makeLineCommand, callCommand, functionsCommand, putCommand, getCommand, unpinCommand,
+		runCommand, eachCommand, execCommand, makeCommand, makeLineCommand, snakemakeCommand, snakemakeJobCommand,
+		callCommand, functionsCommand, putCommand, getCommand, unpinCommand,
 		jobsCommand, statusCommand, logsCommand, debugCommand, whyCommand, waitCommand, cancelCommand, priorityCommand, holdCommand, releaseCommand,
 		serveCommand,
 	))

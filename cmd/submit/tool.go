@@ -39,7 +39,8 @@ type tool struct {
 	name string
 }
 
-func newTool(env *session.Env, cmd *cobra.Command) *tool {
+// newTool adds submit's flags to a command, but for those that the program has too.
+func newTool(env *session.Env, cmd *cobra.Command, theirs ...string) *tool {
 	t, f := &tool{launch: newLaunch(env), cmd: cmd}, cmd.Flags()
 	cmd.DisableFlagParsing, f.SortFlags = true, false
 	f.Var(flagvalue.Func("PATH", func(path string) error {
@@ -58,7 +59,7 @@ func newTool(env *session.Env, cmd *cobra.Command) *tool {
 		shared.AddFlag(others.Flags().Lookup(name))
 	}
 	step.VisitAll(func(flag *pflag.Flag) {
-		if !strings.HasPrefix(flag.Name, "checkpoint") && flag.Name != "copies" {
+		if !strings.HasPrefix(flag.Name, "checkpoint") && flag.Name != "copies" && !slices.Contains(theirs, flag.Name) {
 			f.AddFlag(flag)
 		}
 	})

@@ -24,7 +24,7 @@ func Lacking(t *testing.T) []string {
 	const script = `mount -t tmpfs tmpfs "$0"
 		mkdir "$0/upper" "$0/work" "$0/usr"
 		(cd "$0"; mount -t overlay overlay -o lowerdir=/usr,upperdir=upper,workdir=work usr)
-		(cd "$0/usr"; rm -f bin/ffmpeg bin/bowtie2* bin/samtools bin/bcftools bin/perl* bin/bc lib/*/libavcodec* lib/*/libhts* lib/*/perl-base/strict.pm)
+		(cd "$0/usr"; rm -rf bin/snakemake lib/python3/dist-packages/snakemake bin/ffmpeg bin/bowtie2* bin/samtools bin/bcftools bin/perl* bin/bc lib/*/libavcodec* lib/*/libhts* lib/*/perl-base/strict.pm)
 		mount --bind "$0/usr" /usr
 		exec "$@"`
 	return []string{"unshare", "--mount", "sh", "-ec", script, t.TempDir()}

@@ -1,0 +1,2 @@
+reference: ref.fa
+quality: 20
