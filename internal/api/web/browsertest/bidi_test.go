@@ -65,7 +65,7 @@ func find(t *testing.T, names ...string) string {
 			return path
 		}
 	}
-	skip.OutsideCI(t, names[0]+" is not on the PATH")
+	skip.OutsideCI(t, "%s is not on the PATH", names[0])
 	return ""
 }
 
