@@ -184,6 +184,34 @@ func TestAVisitorLooksOnAndCancels(t *testing.T) {
 	})
 }
 
+func TestACancelEndsTasksThatRunForNoCoordinator(t *testing.T) {
+	for name, detach := range map[string]bool{"submitter": false, "keeper": true} {
+		t.Run("without its "+name, func(t *testing.T) {
+			inWorld(t, func(t *testing.T, w *world) {
+				me, keeper := w.add("me", 0), w.add("keeper", 0)
+				invitation, err := me.Invite(node.InviteOptions{Role: "worker"})
+				Must(t, err)
+				worker := w.place("a", 1)
+				Must(t, worker.Join(Context(t), invitation.Token))
+				me.submit(`steps: [{name: s, call: make, with: {word: x, takes: 1h, to: x}}]`, jobs.Options{Detach: detach})
+				w.awaitRun("x", 1)
+				w.settle()
+				keeper.crash()
+				me.crash()
+				time.Sleep(15 * time.Second)
+				equal(t, "tasks before", len(worker.Status().Tasks), 1)
+
+				me.config.Visitor = true
+				me.start()
+				Must(t, me.Cancel(Context(t), "last"))
+				me.stop()
+				w.settle()
+				equal(t, "tasks after", len(worker.Status().Tasks), 0)
+			})
+		})
+	}
+}
+
 func TestTheSubmitterTakesItsJobBack(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		me, _, job := detached(t, w)

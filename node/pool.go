@@ -3,6 +3,8 @@ package node
 import (
 	"context"
 
+	"github.com/libp2p/go-libp2p/core/peer"
+
 	"github.com/moyai-net/moyai/internal/p2p/pool"
 )
 
@@ -25,7 +27,7 @@ func (n *Node) report() pool.Report {
 	return report
 }
 
-func (n *Node) dropTasks(job string) bool {
+func (n *Node) dropTasks(job string, submitter peer.ID) bool {
 	e := n.working.Load()
-	return e != nil && e.DropJob(job)
+	return e != nil && e.DropJob(job, submitter)
 }

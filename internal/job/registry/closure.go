@@ -129,3 +129,10 @@ func (j *job) closeEverywhere() {
 		j.askAll(ctx, slices.DeleteFunc(j.witnesses(), func(id peer.ID) bool { return slices.Contains(there, id) }), req)
 	}
 }
+
+// abandonEverywhere ends the tasks that an earlier coordinator left running. A cancel alone reaches
+// only the executors that have found its successor by then.
+func (j *job) abandonEverywhere() {
+	j.r.DropTasks(j.id, j.submitter)
+	j.askAll(context.WithoutCancel(j.r.ctx), j.r.Network.Callable(), request{Job: j.id, Abandon: true})
+}

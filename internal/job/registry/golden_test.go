@@ -19,6 +19,7 @@ func TestGolden(t *testing.T) {
 	steering := journal.Steering{Version: 1, Priority: -2, Held: true}
 	golden.Text(t, "keys of steering", fmt.Sprintf("%x %x %x", wire.Marshal(request{Steering: &steering}), wire.Marshal(standing{Steering: steering, Waiting: true}),
 		wire.Marshal(entrust{Steering: steering})))
+	golden.Text(t, "request with Abandon", fmt.Sprintf("%x", wire.Marshal(request{Abandon: true})))
 	golden.Message[obeyed](t, "obeyed")
 	golden.Signed[order](t, "order")
 	golden.Text(t, "reply with Saved", fmt.Sprintf("%x", wire.Marshal(reply{Saved: []journal.Saved{{Version: 1}}})))

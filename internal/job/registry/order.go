@@ -147,7 +147,7 @@ func (r *Registry) obey(ctx context.Context, job string, signed wire.Signed[orde
 			did.Late = j.own || h.Finished
 		}
 	}
-	did.Executor = r.DropTasks(job)
+	did.Executor = r.DropTasks(job, "")
 	return did, nil
 }
 

@@ -48,6 +48,8 @@ type request struct {
 	Order *wire.Signed[order] `cbor:"10,keyasint,omitzero"`
 	// Steering is from the submitter, when it has changed.
 	Steering *journal.Steering `cbor:"11,keyasint,omitzero"`
+	// Abandon asks any member to end the tasks that it runs for this job of the sender's.
+	Abandon bool `cbor:"12,keyasint,omitzero"`
 }
 
 // entrust asks a member to keep a job. It comes again when the line changes.
@@ -174,6 +176,8 @@ func (r *Registry) serveHolder(stream p2p.Stream) {
 		*answer.Obeyed, err = r.obey(r.ctx, req.Job, *req.Order)
 	case req.Entrust != nil:
 		err = r.keep(from, req.Job, *req.Entrust)
+	case req.Abandon:
+		r.DropTasks(req.Job, from)
 	case j == nil || !slices.Contains(holdersOf(j.snapshot()), from):
 		if answer.Unknown = true; req.Submitter != "" {
 			answer.Closure = r.closureOf(req.Submitter, req.Job)

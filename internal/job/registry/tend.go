@@ -27,6 +27,8 @@ type tender struct {
 	merger  *merger
 	// running is the duty of the coordinator here.
 	running failover.Duty
+	// restarted is set once a coordinator here has followed another.
+	restarted bool
 	// pinned counts the entries of the definition that are pinned on disk.
 	pinned     int
 	recruiting atomic.Bool
@@ -48,6 +50,9 @@ func (j *job) tend() {
 	switch {
 	case j.own && j.ended():
 		j.closeEverywhere()
+		if h := j.snapshot(); t.restarted && h.Cancelled && h.Summary.CancelledBy == "" {
+			j.abandonEverywhere()
+		}
 		j.pin.Release()
 	case retired:
 		j.r.forget(j)
@@ -122,7 +127,7 @@ func (t *tender) pinInputs() {
 }
 
 func (t *tender) startCoordinator(duty failover.Duty) {
-	t.running = duty
+	t.running, t.restarted = duty, true
 	t.update(func() { t.machine.Started(duty) })
 	c, err := t.restart(duty)
 	if err == nil {

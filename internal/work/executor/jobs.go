@@ -36,12 +36,18 @@ func (e *Executor) FirstReleaseJobs() (served []Served) {
 }
 
 // DropJob ends all work for the job with an ID, whatever its coordinator wants, and reports whether there was such a job.
-func (e *Executor) DropJob(id string) (had bool) {
+// An empty submitter stands for any.
+func (e *Executor) DropJob(id string, submitter peer.ID) (had bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.dropJobs(errOverruled, func(j *job) bool {
-		had = had || j.id == id
-		return j.id == id
+	cause := errCancelled
+	if submitter == "" {
+		cause = errOverruled
+	}
+	e.dropJobs(cause, func(j *job) bool {
+		matches := j.id == id && (submitter == "" || j.submitter == submitter)
+		had = had || matches
+		return matches
 	})
 	return had
 }
