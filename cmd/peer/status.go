@@ -110,7 +110,9 @@ func giftLines(gifts []node.Gift) (lines []string) {
 
 func workerRows(s node.Status) [][]string {
 	taking := "yes"
-	if s.Busy != "" {
+	if s.Network == "" {
+		taking = "no: it is not a member"
+	} else if s.Busy != "" {
 		taking = "no: " + s.Busy
 	}
 	awake := "no"
