@@ -36,6 +36,8 @@ func lineOf(r *registry.Status) jobLine {
 
 type jobView struct {
 	jobLine
+	// At is when the view was made, which is what the ages in it count from.
+	At          time.Time         `json:"at"`
 	Seconds     float64           `json:"seconds"`
 	Coordinator string            `json:"coordinator"`
 	Total       jobs.StepProgress `json:"total"`
@@ -64,7 +66,7 @@ type Tasks func(registry.Query) iter.Seq2[jobs.TaskReport, error]
 
 func viewOf(r *registry.Status, now time.Time, tasks Tasks) (jobView, error) {
 	view := jobView{
-		jobLine: lineOf(r), Coordinator: r.Coordinator, Seconds: r.Took(now).Seconds(), Total: jobs.StepProgress{Planned: true}, Cancelled: r.Cancelled,
+		jobLine: lineOf(r), At: now, Coordinator: r.Coordinator, Seconds: r.Took(now).Seconds(), Total: jobs.StepProgress{Planned: true}, Cancelled: r.Cancelled,
 		Steps: []stepView{}, StepCount: len(r.Steps), ResultCount: r.FileCounts[registry.Result],
 	}
 	for _, file := range r.Files {

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/moyai-net/moyai/internal/api/server"
 	"github.com/moyai-net/moyai/internal/cli/config"
@@ -53,6 +55,10 @@ func (s *Server) setLimits(_ context.Context, _ server.Call, values map[string]s
 	for _, key := range slices.Sorted(maps.Keys(values)) {
 		if !config.IsLimit(key) {
 			return server.None{}, fmt.Errorf("the page changes only limits, and not %q", key)
+		}
+		// A field that reads "all 24 GiB" invites an 8, which as bytes would quietly keep all tasks away.
+		if amount, err := strconv.ParseFloat(values[key], 64); err == nil && amount > 0 && strings.HasPrefix(key, "max-") {
+			return server.None{}, fmt.Errorf("%s needs a unit, such as %[2]sM or %[2]sG", key, values[key])
 		}
 		pairs = append(pairs, key+"="+values[key])
 	}

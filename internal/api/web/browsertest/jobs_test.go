@@ -67,9 +67,10 @@ func submits(b *browser) {
 
 func steers(b *browser) {
 	me := b.opens(b.starts(nodetest.Config(b, "me", 1)))
-	endless := b.submitsFrom(me.Node, "{name: endless, steps: [{each: [a, b, c], run: 'sleep 600 # {}'}]}", jobs.Options{})
+	endless := b.submitsFrom(me.Node, "{name: endless, steps: [{each: [a, b, c], run: 'echo {} > state; sleep 600', checkpoint: state, checkpoint_every: 1s}]}", jobs.Options{})
 	b.clicks("Jobs")
 	b.sees(".step", "1 running")
+	b.sees("td", " old, at ")
 	b.types("[name=priority]", "7"+enter)
 	nodetest.Until(b, "the priority", func() bool {
 		listed, err := me.Jobs(b.Context())
@@ -99,6 +100,8 @@ func steers(b *browser) {
 	b.sees(".figures", "Cancelled3")
 	b.sees(".step", "3 cancelled")
 	b.counts(".lane .bar.cancelled", 1)
+	b.sees("td", ", at ")
+	b.lacks("td", " old") // the page no longer asks, so an age would stand still
 	if evaluate[bool](b, "document.activeElement === document.body") {
 		b.Error("the focus is lost")
 	}
@@ -134,6 +137,10 @@ func findsReasons(b *browser) {
 	b.clicks("refused")
 	b.sees(".cause", "no-such-program")
 	b.lacks("dt", "Failed")
+	report, err := alone.Report(nodetest.Context(b), "last")
+	nodetest.Must(b, err)
+	b.opensReport(report)
+	b.sees(".cause", "no-such-program")
 }
 
 func collects(b *browser) {

@@ -109,6 +109,8 @@ func setsLimits(b *browser) {
 	b.types("[name=slots]", "3")
 	b.types("[name=max-memory]", "lots"+enter)
 	b.sees(".limits .warning", `"lots" is not a size`)
+	b.types("[name=max-memory]", "8"+enter)
+	b.sees(".limits .warning", "needs a unit, such as 8M or 8G")
 	if slots := me.Status().Slots; slots != 1 {
 		b.Errorf("a refused form has set %d slots", slots)
 	}

@@ -51,11 +51,18 @@ func administers(b *browser) {
 	b.sees("tr", "bob"+markup+"running1 of 2 done · 1 running")
 	b.sees(".load", "2 cores · 1 task running")
 	b.sees(".card:has(.gifts)", "own claim")
+	b.sees(".heading", "of all members, up to ")
+	if age := evaluate[string](b, "ageOf([{answered: true, age_seconds: 3}, {answered: true, age_seconds: 90}, {age_seconds: 3000}])"); age != "up to 1m 30s old" {
+		b.Errorf("the figures are %s", age)
+	}
 	b.inspects("network")
 	b.doubleClicks("Cancel", "Cancel bob’s job")
 	b.clicks("Cancel bob’s job")
 	b.sees("[role=status]", "bob has been told")
-	if _, err := bob.Wait(nodetest.Context(b), "last", jobs.Watcher{}); !errors.Is(err, jobs.ErrCancelled) {
-		b.Errorf("bob's job gave: %v", err)
+	report, err := bob.Wait(nodetest.Context(b), "last", jobs.Watcher{})
+	if !errors.Is(err, jobs.ErrCancelled) {
+		b.Fatalf("bob's job gave: %v", err)
 	}
+	b.opensReport(report)
+	b.sees(".badge", "cancelled by me")
 }

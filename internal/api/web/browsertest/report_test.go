@@ -17,6 +17,7 @@ import (
 func readsReports(b *browser) {
 	b.opensReport(b.runsPipeline(nodetest.Start(b, nodetest.Config(b, "me", 1))))
 	showsPipeline(b)
+	b.sees("p", "reported ")
 	b.inspects("report")
 
 	b.opensReport(hugeReport())

@@ -33,13 +33,15 @@ function taskView(job, listed, open, answers) {
 function hold({step, tasks, items, reason, peers = [], peer_count: all}) {
   const unnamed = all - peers.reduce((sum, group) => sum + group.count, 0);
   return html('.hold',
-    html('p', step && html('b', step), items ? ` (${few(items, items.length, tasks)})` : tasks > 1 && ` (${count(tasks, 'task')})`, step && ': ', reason),
+    html('p', step && html('b', step), items ? ` (${tasks > 1 ? 'items' : 'item'} ${few(items, items.length, tasks)})` : tasks > 1 && ` (${count(tasks, 'task')})`, step && ': ', reason),
     peers.map(group => note(`${few(group.names, group.names.length, group.count)}: ${group.reason}`)),
     unnamed > 0 && note(`${count(unnamed, 'more peer')}: submit why lists them`));
 }
 
-const checkpoints = tasks => table(['Task', 'State?', 'Last checkpoint', 'Resumed'], tasks.map(task => [
-  phrases(task.step, task.item), task.state, task.seconds ? `${duration(task.age)} old, at ${duration(task.seconds)}` : 'none',
+// A report is read later, and a job that has ended is not refreshed, so an age would soon be false there.
+const checkpoints = (job, live) => table(['Task', 'State?', 'Last checkpoint', 'Resumed'], job.checkpoints.first.map(task => [
+  phrases(task.step, task.item), task.state,
+  task.seconds ? `${live ? `${duration(task.age)} old` : moment(new Date(job.at) - task.age * 1000)}, at ${duration(task.seconds)}` : 'none',
   (task.resumptions ?? []).map(({peer, seconds}) => `at ${duration(seconds)} on ${peer}`).join(', ')]));
 
 // jobView takes the width that the job's cards have inside, and what only the page has.
@@ -51,7 +53,8 @@ function jobView(job, room, {buttons, answers, picked} = {}) {
   return html('.stack', {'data-key': job.id},
     html('section.card',
       html('.heading', html('h1', job.name), badge(...jobStanding(job)), html('.buttons', buttons)),
-      note(phrases(job.id, `submitted ${moment(job.submitted)}`, job.coordinator && `coordinated by ${job.coordinator}`)),
+      note(phrases(job.id, `submitted ${moment(job.submitted)}`, job.coordinator && `coordinated by ${job.coordinator}`,
+        !answers && `reported ${moment(job.at)}`)),
       job.error && html('pre.cause', job.error),
       job.write_error ? html('pre.cause', job.write_error)
         : job.unwritten > 0 && warning(`To write its ${count(job.unwritten, 'result')} to ${job.dir}, run: `, html('code', `submit wait ${job.id}`)),
@@ -66,7 +69,7 @@ function jobView(job, room, {buttons, answers, picked} = {}) {
       lanes.length ? timeline(job.timeline, steps, room) : note(total.cached ? 'Earlier results were reused.' : 'No task has run.'),
       picked && taskView(job, picked, true, answers)),
     job.holds && card('Why it waits', part(job.holds.length, job.hold_count, 'submit why has all; here'), job.holds.map(hold)),
-    job.checkpoints && card('Checkpoints', part(job.checkpoints.first.length, job.checkpoints.count, 'the first'), checkpoints(job.checkpoints.first)),
+    job.checkpoints && card('Checkpoints', part(job.checkpoints.first.length, job.checkpoints.count, 'the first'), checkpoints(job, answers && !job.over)),
     job.failures && card('Failures', part(job.failures.length, total.failed, 'the latest and the first:') || 'the latest first',
       job.failures.map((task, i) => taskView(job, task, i < 3, answers))),
     answers && job.finished && card('Commands and output', part(job.finished.length, total.done, 'click a bar for any task; here'),

@@ -57,12 +57,15 @@ function inviteForm(invitation) {
 
 const isAdmin = self => ['founder', 'admin'].includes(self.role);
 
+// A large pool is asked seldom, so its figures can be minutes old.
+const ageOf = peers => `up to ${duration(Math.max(1, ...peers.filter(peer => peer.answered).map(peer => peer.age_seconds)))} old`;
+
 function liveJobs(jobs, peers, self, choices) {
   const shown = jobs.slice(0, shownRows), more = jobs.length - shown.length + peers.reduce((sum, peer) => sum + (peer.unlisted_jobs ?? 0), 0);
   const row = job => [job.submitter, job.submitter_id === self.id ? html('a.job', {href: `#jobs/${job.id}`}, job.name) : html('b', job.name), badge(job.state),
     phrases(!job.partial && `${number(job.done)} of ${number(job.total)} done`, `${number(job.running)} running`, job.failed && `${number(job.failed)} failed`),
     html('.buttons', isAdmin(self) && job.submitter_id !== self.id && confirmed(choices, 'Cancel', `Cancel ${job.submitter}’s job`, 'overrule', {job: job.id}))];
-  return card('Live jobs', 'of all members', choices.overruled && html('p', {role: 'status'}, choices.overruled),
+  return card('Live jobs', `of all members, ${ageOf(peers)}`, choices.overruled && html('p', {role: 'status'}, choices.overruled),
     shown.length ? table(['Whose', 'Job', 'State', 'Tasks?', ''], shown.map(row), shown.map(job => job.submitter_id + job.id)) : note('No member that answers has a live job.'),
     more > 0 && note(`${count(more, 'more job')} are not listed.`));
 }
@@ -77,7 +80,6 @@ function givers(peers) {
 
 function networkView(self, pool, functions, choices) {
   const peers = pool.peers ?? [], {search, invitation} = choices;
-  const oldest = Math.max(...peers.filter(peer => peer.answered).map(peer => peer.age_seconds));
   const others = path => number(peers.filter(peer => peer.id !== self.id && peer.path === path).length);
   const found = peers.filter(peer => [peer.name, peer.site, peer.id, ...labelsOf(peer)].join(' ').toLowerCase().includes(search.toLowerCase().trim()));
   return html('.stack',
@@ -91,7 +93,7 @@ function networkView(self, pool, functions, choices) {
       card('Peers by site', html('input', {type: 'search', value: search, placeholder: 'Find a peer', 'aria-label': 'Find a peer'}),
         sites(found.slice(0, shownPeers), self), found.length === 0 && note('No peer matches.'),
         found.length > shownPeers && note(`Search to see the other ${number(found.length - shownPeers)}.`),
-        note('Loads are the peers’ own claims', oldest > 5 && `, up to ${duration(oldest)} old`, '.')),
+        note(`Loads are the peers’ own claims, ${ageOf(peers)}.`)),
       html('.stack',
         givers(peers),
         card('Invite a machine', '', isAdmin(self) ? inviteForm(invitation) : note('Only the founder and admins can invite.')),
