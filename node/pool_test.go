@@ -66,6 +66,7 @@ func TestTheFounderCancelsADetachedJob(t *testing.T) {
 				job := listed[0]
 				equal(t, "the job", fmt.Sprintln(job.Name, job.Submitter, job.State, job.Counts), "study bob running {3 1 2 0}\n")
 
+				cancelled := time.Now()
 				result, err := boss.overrule(job.ID)
 				Must(t, err)
 				equal(t, "told", result.Told, name == "its submitter is on")
@@ -77,6 +78,11 @@ func TestTheFounderCancelsADetachedJob(t *testing.T) {
 				test.comeBack(bob)
 				bob.wasCancelledBy("boss")
 				equal(t, "runs", w.count(w.started, "z"), runs)
+				status, err := registry.Of(bob.Node).Status(Context(t), "last")
+				Must(t, err)
+				if took, want := status.Took(time.Now()), cancelled.Sub(status.Submitted); (took - want).Abs() > 5*time.Second {
+					t.Errorf("it took %v, and was cancelled after %v", took, want)
+				}
 			})
 		})
 	}

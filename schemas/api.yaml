@@ -421,6 +421,7 @@ components:
         peers: *texts
         stdout_bytes: {type: integer}
         last_ended: *time
+        cancelled_at: *time
         checkpoints: {type: boolean, description: Some task has made a checkpoint.}
         files: {type: array, items: {$ref: "#/components/schemas/File"}, description: The first few of each fate.}
         file_counts: {type: object, additionalProperties: {type: integer}}

@@ -28,6 +28,8 @@ const (
 // stores it, and passes it on to whoever announces that job, so it reaches a holder that was off.
 type order struct {
 	Job string `cbor:"1,keyasint"`
+	// At is by its signer's clock, and is only shown.
+	At time.Time `cbor:"2,keyasint,omitzero"`
 }
 
 // Domain implements wire.Statement.

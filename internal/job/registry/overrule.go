@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
@@ -43,7 +44,7 @@ func (r *Registry) Overrule(ctx context.Context, name string, listed []pool.Job)
 	if err != nil {
 		return result, err
 	}
-	signed, err := wire.Sign(r.Key, order{Job: target.ID})
+	signed, err := wire.Sign(r.Key, order{Job: target.ID, At: time.Now()})
 	if err != nil {
 		return result, err
 	}

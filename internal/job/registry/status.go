@@ -34,6 +34,8 @@ type Status struct {
 	StdoutBytes int64    `json:"stdout_bytes"`
 	// LastEnded is when the last task did.
 	LastEnded time.Time `json:"last_ended,omitzero"`
+	// CancelledAt is when the founder or an admin cancelled it.
+	CancelledAt time.Time `json:"cancelled_at,omitzero"`
 	// Checkpoints says that some task has made one.
 	Checkpoints bool `json:"checkpoints,omitzero"`
 	// Files has the first few of each fate.
@@ -46,6 +48,9 @@ func (s *Status) Took(now time.Time) time.Duration {
 	took := max(cmp.Or(s.Ended, now).Sub(s.Submitted), 0)
 	if len(s.Keepers) > 0 && (s.State == jobs.Done || s.State == jobs.Failed) && s.LastEnded.After(s.Submitted) {
 		return min(s.LastEnded.Sub(s.Submitted), took)
+	}
+	if s.CancelledAt.After(s.Submitted) {
+		return min(s.CancelledAt.Sub(s.Submitted), took)
 	}
 	return took
 }
@@ -92,6 +97,10 @@ func (j *job) statusOf(outcome *journal.Outcome, written *journal.Sample) (*Stat
 	s := &Status{Summary: header.Summary, Coordinator: outcome.Coordinator, Steps: outcome.Steps, After: outcome.After,
 		Open: header.Open, Delivered: header.Delivered && !header.Calls, Cancelled: totals.Cancelled, Peers: append([]string{}, totals.Peers...),
 		StdoutBytes: totals.StdoutBytes, LastEnded: totals.LastEnded, Checkpoints: totals.Checkpoints, Files: []File{}, FileCounts: map[Fate]int{}}
+	if signed := j.r.orderFor(j.id); signed != nil && s.CancelledBy != "" {
+		given, _ := signed.Peek() // it was checked when it came
+		s.CancelledAt = given.At
+	}
 	if s.State, s.Error = outcome.State, outcome.Reason; header.Delivered {
 		written = &totals.Results
 	} else {
