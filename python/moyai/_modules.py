@@ -18,6 +18,11 @@ import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import cloudpickle
+
+from moyai import _settings
 
 _CODE_SUFFIXES = (".py", *importlib.machinery.EXTENSION_SUFFIXES)
 _MAX_DATA_BYTES = 32 << 20
@@ -107,6 +112,7 @@ class _File:
     module: str
     spec: object
     code: list[CodeType]
+    settings: dict[str, Any]
 
     def is_loaded(self) -> bool:
         """Whether this content is what the caller runs. A notebook may swap functions' code without a reload."""
@@ -133,6 +139,9 @@ class _Package:
                 files[name] = old
             else:
                 files[name] = self._read(name, path, stamp)
+        for file in files.values():
+            if file.settings and file.module not in cloudpickle.cloudpickle.list_registry_pickle_by_value():
+                _settings.warn_of_changes(sys.modules[file.module], file.settings)
         if files.keys() == self.files.keys() and all(files[name] is self.files[name] for name in files):
             return
         self.files, self.imports, digest = files, set(), hashlib.sha256()
@@ -147,7 +156,9 @@ class _Package:
             content = opened.read()
         module = name.removesuffix(".py").removesuffix("/__init__").replace("/", ".") if name.endswith(".py") else ""
         spec = _spec_of(module)
-        file = _File(content, stamp, module, spec, _loaded_code(sys.modules[module]) if spec else [])
+        file = _File(content, stamp, module, spec, [], {})
+        if spec:
+            file.code, file.settings = _loaded_code(sys.modules[module]), _settings.settings_in(content)
         is_plain = type(getattr(spec, "loader", None)) is importlib.machinery.SourceFileLoader
         if is_plain and name not in self.files and not _gives(content, path, file.code):
             warnings.warn(f"{path} has changed since it was imported, and workers run it as it is now", stacklevel=1)

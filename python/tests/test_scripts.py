@@ -74,6 +74,29 @@ def test_workers_run_the_version_that_the_caller_has_loaded(network, project):
     """)
 
 
+def test_a_changed_variable_of_a_module_is_not_missed_in_silence(network, project):
+    project.write(
+        "mine.py",
+        """
+        RATE = 1
+        OPTIONS: dict = {"depth": 2}
+        SEEN, CACHE = [], {}
+        LIMIT = 1
+        LIMIT += 1
+        def rate(): return RATE
+        """,
+    )
+    project.run("""
+        import cloudpickle, mine, moyai, warnings
+        mine.RATE = mine.OPTIONS["depth"] = mine.CACHE["a"] = 5
+        with moyai.Executor() as pool, warnings.catch_warnings(record=True) as caught:
+            pool.submit(mine.rate)
+            assert [str(each.message).split()[0] for each in caught] == ["mine.RATE", "mine.OPTIONS"]
+            cloudpickle.register_pickle_by_value(mine)
+            assert pool.submit(mine.rate).result() == 5
+    """)
+
+
 def test_classes_of_main_come_back_as_themselves(network, project):
     project.run("""
         import collections, dataclasses, enum, moyai
