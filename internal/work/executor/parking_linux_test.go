@@ -19,12 +19,14 @@ const gatedJob = `steps: [{uses: gate, retries: 0, run: 'echo $MOYAI_PEER $MOYAI
 func TestAParkedTaskIsRacedOnRealNodes(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
-		raced, ownerLeaves bool
-		want               string
+		raced, ownerLeaves, drained bool
+		want                        string
 	}{
-		"the owner stays":          {true, false, "b 2\n"},
-		"the owner leaves":         {true, true, "a 1\n"},
-		"there is no peer to race": {false, true, "a 1\n"},
+		"the owner stays":          {true, false, false, "b 2\n"},
+		"the owner leaves":         {true, true, false, "a 1\n"},
+		"there is no peer to race": {false, true, false, "a 1\n"},
+		"its peer is drained":      {false, true, true, "a 1\n"},
+		"its drained peer loses":   {true, false, true, "b 2\n"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -58,7 +60,7 @@ func TestAParkedTaskIsRacedOnRealNodes(t *testing.T) {
 					return err == nil && report.Steps[0].Running == 0
 				})
 			}
-			if len(a.Status().Tasks) != 1 {
+			if a.SetDraining(c.drained); len(a.Drainage().Tasks) != 1 {
 				t.Fatal("the task was not kept")
 			}
 			if c.ownerLeaves {
