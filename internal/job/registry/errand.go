@@ -262,10 +262,13 @@ func (e *errand) deliver(ctx context.Context, report jobs.TaskReport, changes co
 		return ran, nil
 	}
 	finished := time.Now()
-	outdated := slices.DeleteFunc(f.changedSince(e.sent), func(name string) bool { return slices.Contains(changed, name) })
+	outdated := slices.DeleteFunc(f.changedSince(e.sent), func(name string) bool {
+		// Other commands may well be writing in a folder that was sent whole.
+		return slices.Contains(changed, name) || !slices.Contains(f.in, name)
+	})
 	if ran.Outdated = f.spell(outdated); len(outdated) > 0 {
 		// Tools that compare times must see that these were made from what the inputs were before.
-		finished, changes.Written = e.began.Add(-clockTick), slices.Clone(changes.Written)
+		finished, changes.Written = e.justBefore(), slices.Clone(changes.Written)
 		for i, file := range changes.Written {
 			if file.Modified.Kind == task.Written {
 				changes.Written[i].Modified = task.TimeOf(task.Exact, finished)
@@ -281,5 +284,14 @@ func (e *errand) deliver(ctx context.Context, report jobs.TaskReport, changes co
 	return ran, nil
 }
 
-// clockTick is how far the time that a file gets may lag behind the clock.
-const clockTick = 16 * time.Millisecond
+// justBefore is earlier than any change since the errand began, but no earlier than its inputs.
+func (e *errand) justBefore() time.Time {
+	const clockTick = 16 * time.Millisecond // how far a file's time may lag behind the clock
+	at := e.began.Add(-clockTick)
+	for t := range task.TimesOf(e.sent) {
+		if t.Time().After(at) && t.Time().Before(e.began) {
+			at = t.Time()
+		}
+	}
+	return at
+}
