@@ -82,6 +82,8 @@ type Step struct {
 	// AtOnce is the most tasks of the step that run at a time. Zero means any number.
 	AtOnce int  `cbor:"30,keyasint,omitzero"`
 	Halt   Halt `cbor:"31,keyasint,omitzero"`
+	// Delay is the least time between the starts of two of its tasks.
+	Delay time.Duration `cbor:"45,keyasint,omitzero"`
 
 	// Software are paths on the submitter that travel with the job and lead the
 	// PATH: environments, unpacked applications, or programs. One may start with ~,
@@ -133,6 +135,20 @@ type Each struct {
 	Grid []Axis `cbor:"4,keyasint,omitempty"`
 	// Table makes a task for each row.
 	Table *Table `cbor:"5,keyasint,omitzero"`
+	// Spelled, if set, has a task for each row of Table, whose values are then only placeholders.
+	// The step's Run is then not run, and only shows which programs the tasks need.
+	Spelled []Spelled `cbor:"6,keyasint,omitempty"`
+}
+
+// Spelled is a task whose script is written out, since placeholders cannot say it.
+type Spelled struct {
+	// Item names it in reports, and Number is its $PARALLEL_SEQ.
+	Item   string `cbor:"1,keyasint,omitzero"`
+	Number int    `cbor:"2,keyasint,omitzero"`
+	// Run has no placeholders.
+	Run string `cbor:"3,keyasint"`
+	// Files are the values that [Each.SendFiles] looks at.
+	Files []string `cbor:"4,keyasint,omitempty"`
 }
 
 // Axis is one dimension of a grid. Its name is a placeholder.

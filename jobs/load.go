@@ -147,7 +147,9 @@ func (r *jobReader) read(root *yamlfile.Node, set map[string]string) {
 		if r.Err != nil {
 			return
 		}
-		r.job.Steps = append(r.job.Steps, r.step(n))
+		step := r.step(n)
+		step.matchCase(r.vars.Names)
+		r.job.Steps = append(r.job.Steps, step)
 	}
 	nameSteps(r.job.Steps)
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/moyai-net/moyai/internal/syntax/placeholder"
 )
 
 const (
@@ -124,6 +126,35 @@ func readRows(file, text string, separator rune) ([]row, error) {
 			return nil, mistake(Position{File: file, Line: line}, found.message, found.remedy)
 		}
 		rows = append(rows, row{line: line, cells: cells})
+	}
+}
+
+// matchCase lets {dose} stand for the column Dose. Spreadsheets capitalize as they please.
+func (s *Step) matchCase(vars []string) {
+	if s.Each == nil || s.Each.Table == nil {
+		return
+	}
+	columns := s.Each.Table.Columns
+	scope := placeholder.Scope{Item: true, Names: slices.Concat(columns, vars)}
+	match := func(text *string) { *text = placeholder.MatchCase(*text, scope, columns) }
+	for _, text := range []*string{&s.Run, &s.Wasm, &s.Spawn} {
+		match(text)
+	}
+	for _, list := range [][]string{s.Argv, s.Args, s.Out, s.Checkpoint} {
+		for i := range list {
+			match(&list[i])
+		}
+	}
+	for i := range s.In {
+		match(&s.In[i].Path)
+		match(&s.In[i].From)
+		match(&s.In[i].SHA256)
+	}
+	for _, texts := range []map[string]string{s.With, s.Env} {
+		for name, text := range texts {
+			match(&text)
+			texts[name] = text
+		}
 	}
 }
 

@@ -64,7 +64,7 @@ func TestMistakesInATable(t *testing.T) {
 		{"Samples,,\nid,b,c\n1,2,3\n", "t.csv:2", "no title"},
 		{"Samples\nid\n1\n", "job.yaml:2", "uses none of its table's columns"},
 		{"1,2\n3,4\n", "job.yaml:2", "uses none of its table's columns"},
-		{"ID,b\n1,2\n", "job.yaml:2", "spell the two alike"},
+		{"ID,Id\n1,2\n", "job.yaml:2", "spell the two alike"},
 		{"id,id\n1,2\n", "t.csv:1", "two columns"},
 		{"id,,b\n1,2,3\n", "t.csv:1", "column 2 has no name"},
 		{"id,b\n1,2\nid,b\n3,4\n", "t.csv:3", "repeats the column names"},
@@ -85,5 +85,25 @@ func TestAColumnThatIsMissingIsNamed(t *testing.T) {
 		if err := job.Validate(); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", script, err, want)
 		}
+	}
+}
+
+func TestAHeaderMayDifferInLetterCase(t *testing.T) {
+	dir := t.TempDir()
+	write(t, dir, "t.csv", "ID,DOSE,b,B,V\n1,2,3,4,5\n")
+	job, err := jobs.Load(write(t, dir, "job.yaml", `
+vars: {v: x}
+steps:
+- each: {table: t.csv}
+  run: a {id} "{Dose.}" ${id} {b} {B} {v}
+  out: "{id}.txt"
+  env: {A: "{dose}"}
+`), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	step := job.Steps[0]
+	if got, want := step.Run+" "+step.Out[0]+" "+step.Env["A"], `a {ID} "{DOSE.}" ${id} {b} {B} {v} {ID}.txt {DOSE}`; got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }

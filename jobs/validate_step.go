@@ -167,6 +167,7 @@ func (c stepChecker) each() {
 			c.failAt("each", fmt.Sprintf("takes {%s} both from each and from vars", name), "rename one of the two")
 		}
 	}
+	c.spelled()
 	if e.Table == nil {
 		return
 	}
@@ -174,6 +175,23 @@ func (c stepChecker) each() {
 		if len(row) != len(e.Table.Columns) {
 			c.failAt("each", fmt.Sprintf("has a table of %d columns whose row %d has %d values", len(e.Table.Columns), i+1, len(row)),
 				"give every row a value for each column")
+			return
+		}
+	}
+}
+
+// maxScript is the longest argument that Linux gives a program.
+const maxScript = 128<<10 - 1
+
+func (c stepChecker) spelled() {
+	e := c.step.Each
+	if len(e.Spelled) > 0 && (e.Table == nil || len(e.Table.Rows) != len(e.Spelled) || c.step.Run == "") {
+		c.failAt("each", "has spelled tasks that are not those of its table", "give it run, and a row for each task")
+	}
+	for _, t := range e.Spelled {
+		if t.Run == "" || len(t.Run) > maxScript || strings.ContainsRune(t.Run, 0) {
+			c.failAt("each", fmt.Sprintf("has a command for %.80q that is empty, holds a NUL, or is longer than the limit of 128 KiB", t.Item),
+				"keep long texts in files, and list those under in")
 			return
 		}
 	}
@@ -263,7 +281,11 @@ func (c stepChecker) path(key, verb, text string) {
 	}
 }
 
-var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+var (
+	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+	// bashFunction is the variable in which bash exports a function.
+	bashFunction = regexp.MustCompile(`^BASH_FUNC_[\pL\pN_.:+-]+%%$`)
+)
 
 func (c stepChecker) resources() {
 	s := c.step
@@ -287,7 +309,7 @@ func (c stepChecker) resources() {
 		c.failAt("timeout", "has a timeout below zero", "give one such as 90m")
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Env)) {
-		if !variableName.MatchString(name) || strings.ContainsRune(s.Env[name], 0) {
+		if !variableName.MatchString(name) && !bashFunction.MatchString(name) || strings.ContainsRune(s.Env[name], 0) {
 			c.failAt("env."+name, fmt.Sprintf("cannot set the variable %q", name), "use letters, digits and _ in its name, and no NUL in its value")
 		}
 	}

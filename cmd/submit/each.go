@@ -1,20 +1,15 @@
 package main
 
 import (
-	"cmp"
-	"context"
-	"errors"
-	"maps"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/moyai-net/moyai/internal/cli/flagvalue"
 	"github.com/moyai-net/moyai/internal/cli/session"
-	"github.com/moyai-net/moyai/internal/syntax/placeholder"
-	"github.com/moyai-net/moyai/internal/syntax/shell"
+	"github.com/moyai-net/moyai/internal/cli/terminal"
 	"github.com/moyai-net/moyai/jobs"
 )
 
@@ -29,7 +24,7 @@ type eachOptions struct {
 
 func eachCommand(env *session.Env) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "each COMMAND [::: ITEM... | :::: FILE...]...",
+		Use:   "each [COMMAND] [::: ITEM... | :::: FILE...]...",
 		Short: "Run a command once for each item, as GNU parallel does",
 		Long: `Run a bash command once for each item, and print each task's stdout whole. Items
 follow :::, or are the lines of the file after ::::, or of stdin. An item that
@@ -38,14 +33,16 @@ what should come back with --out.
 
   {}    the item            {/}   its base name      {//}  its folder
   {.}   without extension   {/.}  both               {#}   its number, from 1
+  {%}   a number within -j that no other running task has
 
 Several sources give every combination; :::+ pairs a source with the one before.
 {1}, {2.}, {-1/} and so on are the value of one source, or of one column.
-A command with no placeholder gets the item as its last argument.
+A command with no placeholder gets the item as its last argument. With no
+command, each item is one. Exported bash functions go with the tasks that use them.
 
-Flags may stand before or after a command in quotes. In an unquoted command the
-long flags below, down to --report, are still this program's; put -- first to
-give them to the command. Everything after ::: is an item.`,
+Flags may stand before or after a command in quotes. Put them before an
+unquoted one: a few long flags, such as --out, are this program's even within it,
+with a notice, unless -- stands first. Everything after ::: is an item.`,
 		Example: `  submit each 'ffmpeg -i {} mp3/{/.}.mp3' --out 'mp3/{/.}.mp3' ::: wav/*.wav
   submit each -k wc -l ::: *.txt
   submit each -j 8 --tag 'python3 sim.py {1} {2}' --in sim.py ::: 0.1 0.2 ::: $(seq 10)
@@ -83,116 +80,25 @@ give them to the command. Everything after ::: is an item.`,
 			return cmd.Help()
 		}
 		if err != nil {
-			return session.Usage("%w\n  see submit each --help", err)
-		}
-		if flag, found := line.flagAmongItems(f); found {
-			env.Warn("%s is taken for an item; flags stand before :::", flag)
+			return session.Usage("%w\n  see submit each --help", explainUnknown(err))
 		}
 		line.sources = append(o.argFiles, line.sources...)
+		if err := o.checkLine(f, line); err != nil {
+			return err
+		}
 		return each(cmd.Context(), o, line)
 	}
 	return cmd
 }
 
-func each(ctx context.Context, o *eachOptions, line eachLine) (err error) {
-	script := strings.TrimSpace(strings.Join(line.words, " "))
-	if script == "" {
+func (o *eachOptions) checkLine(f *pflag.FlagSet, line eachLine) error {
+	// An empty word is more likely a variable that was not set than a wish to run the items.
+	noCommand := strings.TrimSpace(strings.Join(line.words, "")) == ""
+	if noCommand && (len(line.words) > 0 || o.cuts() || len(line.sources) == 0 && terminal.IsTerminal(os.Stdin)) {
 		return session.Usage("COMMAND is missing\n  for example: submit each 'wc -l {}' ::: *.txt")
 	}
-	if err := o.checkParallel(line.sources); err != nil {
-		return err
+	for _, notice := range line.notices(f) {
+		o.env.Warn("%s", notice)
 	}
-	name := cmp.Or(o.name, defaultName(script))
-	var list items
-	if o.pipe {
-		dir, err := os.MkdirTemp("", "moyai-blocks-")
-		if err != nil {
-			return err
-		}
-		defer os.RemoveAll(dir)
-		blocks, err := writeBlocks(session.Interruptible(ctx, os.Stdin), dir, cmp.Or(o.block, defaultBlock), o.header)
-		if err != nil {
-			return err
-		}
-		script, list.rows = list.respell(script), make([][]string, len(blocks))
-		o.step.Run, o.step.Each = "exec < {}; "+script, &jobs.Each{Values: blocks, SendFiles: true}
-	} else {
-		if list, err = o.readItems(ctx, line.sources); err != nil {
-			return err
-		}
-		if err := o.checkNames(script, list); err != nil {
-			return err
-		}
-		if !list.usedBy(script) {
-			script += " {}"
-		}
-		script = list.respell(script)
-		o.step.Run, o.step.Each = script, list.each()
-	}
-	if len(list.rows) == 0 {
-		o.env.Warn("there are no items, so nothing runs")
-	}
-	o.respellFiles(list)
-	o.step.Halt = o.halt.of(len(list.rows))
-	if o.joblog != "" && !o.dryRun {
-		log, openErr := openJoblog(o.joblog, o.commands(script, list))
-		if openErr != nil {
-			return openErr
-		}
-		defer func() { err = errors.Join(err, log.close()) }()
-		o.ended = log.add
-	}
-	return o.startStep(ctx, name, o.step)
-}
-
-// checkNames catches a header that is not what the command expects, whose braces would be left alone.
-func (o *eachOptions) checkNames(script string, list items) error {
-	if o.header == 0 {
-		return nil
-	}
-	scope := list.scope()
-	scope.Names = slices.AppendSeq(scope.Names, maps.Keys(o.vars))
-	if stray, found := shell.Stray(script, scope); found {
-		return session.Usage("the command uses %s, but the header names %.60q\n"+
-			"  check --colsep, and that the names stand on the first line with no quotes", stray, list.names[:min(len(list.names), shortList)])
-	}
-	return nil
-}
-
-func (o *eachOptions) respellFiles(list items) {
-	for i, in := range o.step.In {
-		o.step.In[i].Path = list.respell(in.Path)
-	}
-	for i, out := range o.step.Out {
-		o.step.Out[i] = list.respell(out)
-	}
-	for i, path := range o.step.Checkpoint {
-		o.step.Checkpoint[i] = list.respell(path)
-	}
-	for name, value := range o.step.Env {
-		o.step.Env[name] = list.respell(value)
-	}
-}
-
-// commands gives the command of a task, by its number, with the items as they were typed.
-func (o *eachOptions) commands(script string, list items) func(int) string {
-	scope, vars := placeholder.Scope{Item: true, Names: list.numbers()}, []string{}
-	for name, value := range o.vars {
-		scope.Names, vars = append(scope.Names, name), append(vars, value)
-	}
-	compiled, err := shell.Compile(script, scope)
-	return func(number int) string {
-		if err != nil || number < 1 || number > len(list.rows) {
-			return script
-		}
-		row := list.rows[number-1]
-		text, _ := compiled.Text(placeholder.Values{Item: strings.Join(row, " "), Number: number, CPUs: o.step.CPUs, Named: slices.Concat(row, vars)})
-		return cmp.Or(text, script)
-	}
-}
-
-func defaultName(script string) string {
-	const longest = 40
-	word := []rune(strings.Fields(script)[0])
-	return string(word[:min(len(word), longest)])
+	return o.checkParallel(f, line.sources)
 }

@@ -29,10 +29,10 @@ type follower struct {
 	report reportFile
 	// ifNothing, if set, is said when the job succeeds and nothing comes back.
 	ifNothing string
-	// ended, if set, is told of every task that ends.
-	ended func(jobs.TaskReport)
-	// output, if set, takes what tasks print. With [registry.Options.Live] that is all of it, as it is written.
-	output func(jobs.Output)
+	// intercept, if set, may change the watcher of a job before it is followed. That is then told of every task.
+	intercept func(conn *session.Session, id string, w *jobs.Watcher)
+	// noProgress leaves the screen to the tasks' own output.
+	noProgress bool
 }
 
 func (f *follower) follow(ctx context.Context, conn *session.Session, id string) error {
@@ -48,17 +48,18 @@ func (f *follower) follow(ctx context.Context, conn *session.Session, id string)
 			stop()
 		}
 	}}
-	progress := f.env.Progress()
 	voice := voice{env: f.env, job: id, spec: f.spec, throwAway: f.throwAway}
-	following := registry.Following{Deliver: true, Quiet: f.ended == nil, Watcher: jobs.Watcher{
-		Stdout: stdout, Output: f.output, Progress: progress.Update, Notice: voice.notice,
-		Task: func(task jobs.TaskReport) {
-			if f.ended != nil {
-				f.ended(task)
-			}
-			voice.task(task)
-		},
+	following := registry.Following{Deliver: true, Quiet: f.intercept == nil, Watcher: jobs.Watcher{
+		Stdout: stdout, Notice: voice.notice, Task: voice.task,
 	}}
+	endProgress := func() {}
+	if !f.noProgress {
+		progress := f.env.Progress()
+		following.Progress, endProgress = progress.Update, progress.Close
+	}
+	if f.intercept != nil {
+		f.intercept(conn, id, &following.Watcher)
+	}
 	wait := conn.Follow
 	if f.owner {
 		wait = func(ctx context.Context, id string, following registry.Following) (*registry.Status, error) {
@@ -66,7 +67,7 @@ func (f *follower) follow(ctx context.Context, conn *session.Session, id string)
 		}
 	}
 	status, err := wait(ctx, id, following)
-	progress.Close()
+	endProgress()
 
 	// A job that Ctrl-C has cancelled still gets its report and summary.
 	ctx = context.WithoutCancel(ctx)

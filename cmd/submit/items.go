@@ -6,12 +6,10 @@ import (
 	"os"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/moyai-net/moyai/internal/cli/session"
 	"github.com/moyai-net/moyai/internal/cli/terminal"
-	"github.com/moyai-net/moyai/internal/syntax/placeholder"
 	"github.com/moyai-net/moyai/internal/syntax/textfile"
 	"github.com/moyai-net/moyai/jobs"
 )
@@ -45,6 +43,9 @@ func (o *eachOptions) readItems(ctx context.Context, sources []source) (items, e
 		if err != nil {
 			return items{}, err
 		}
+		if o.nonEmpty {
+			lines = slices.DeleteFunc(lines, func(line string) bool { return strings.TrimSpace(line) == "" })
+		}
 		next, err := o.splitColumns(lines)
 		if err != nil {
 			return items{}, err
@@ -52,8 +53,10 @@ func (o *eachOptions) readItems(ctx context.Context, sources []source) (items, e
 		if len(next.rows) == 0 && len(sources) > 1 {
 			next.rows = [][]string{make([]string, len(next.names))} // as GNU parallel has it
 		}
-		if last := len(groups) - 1; from.linked && last >= 0 {
-			groups[last] = groups[last].beside(next)
+		if last := len(groups) - 1; o.link && last >= 0 {
+			groups[last] = groups[last].beside(next, max(len(groups[last].rows), len(next.rows)))
+		} else if from.linked && last >= 0 {
+			groups[last] = groups[last].beside(next, min(len(groups[last].rows), len(next.rows)))
 		} else {
 			groups = append(groups, next)
 		}
@@ -68,10 +71,11 @@ func (o *eachOptions) readItems(ctx context.Context, sources []source) (items, e
 	return all, nil
 }
 
-func (a items) beside(b items) items {
+// beside starts a list again that has too few rows.
+func (a items) beside(b items, rows int) items {
 	both := items{names: slices.Concat(a.names, b.names)}
-	for i := range min(len(a.rows), len(b.rows)) {
-		both.rows = append(both.rows, slices.Concat(a.rows[i], b.rows[i]))
+	for i := range rows {
+		both.rows = append(both.rows, slices.Concat(a.rows[i%len(a.rows)], b.rows[i%len(b.rows)]))
 	}
 	return both
 }
@@ -87,8 +91,14 @@ func (a items) times(b items) items {
 }
 
 func (o *eachOptions) readLines(ctx context.Context, from source) ([]string, error) {
-	if from.file == "" {
+	end := o.delimiter
+	if o.null && end == "" {
+		end = "\x00"
+	}
+	if from.file == "" && (end == "" || len(from.items) == 0) {
 		return from.items, nil
+	} else if from.file == "" {
+		return strings.Split(strings.Join(from.items, end), end), nil
 	}
 	file := os.Stdin
 	if from.file != "-" {
@@ -99,7 +109,9 @@ func (o *eachOptions) readLines(ctx context.Context, from source) ([]string, err
 		defer file.Close()
 	}
 	if terminal.IsTerminal(file) {
-		o.env.Say("type an item a line, then Ctrl-D; or give the items after :::")
+		o.env.Say("type an item a line, then Ctrl-D; or give the items after :::\n  to run a command once, use submit exec")
+	} else {
+		defer o.env.SayIfSlow("no task starts before all items are read")()
 	}
 	data, err := io.ReadAll(io.LimitReader(session.Interruptible(ctx, file), maxItemBytes+1))
 	if err != nil {
@@ -108,14 +120,13 @@ func (o *eachOptions) readLines(ctx context.Context, from source) ([]string, err
 	if len(data) > maxItemBytes {
 		return nil, tooManyItems()
 	}
-	text, end := string(data), "\x00"
-	if !o.null {
-		// File names need not be UTF-8.
-		if text, end = textfile.Normalize(data), "\n"; strings.Contains(text, "\x00") {
-			return nil, session.Usage("the items hold a NUL byte\n  if NULs separate them, as from find -print0, give -0; if they are UTF-16, save them as UTF-8")
-		}
+	text := string(data)
+	if end == "" {
+		text, end = textfile.Normalize(data), "\n" // file names need not be UTF-8
 	}
 	switch {
+	case !strings.Contains(end, "\x00") && strings.Contains(text, "\x00"):
+		return nil, session.Usage("the items hold a NUL byte\n  if NULs separate them, as from find -print0, give -0; if they are UTF-16, save them as UTF-8")
 	case text == "":
 		return nil, nil
 	case strings.Count(text, end) > jobs.MaxTasks+o.header:
@@ -145,6 +156,9 @@ func (o *eachOptions) splitColumns(lines []string) (items, error) {
 	if separator != nil {
 		rows = slices.DeleteFunc(rows, func(row []string) bool { return strings.Join(row, "") == "" })
 	}
+	if at := slices.IndexFunc(rows, func(row []string) bool { return len(row) < width }); at >= 0 {
+		o.env.Warn("the row %.80q has fewer than %d columns, and gets empty arguments where GNU parallel would give none", rows[at], width)
+	}
 	for i, row := range rows {
 		rows[i] = append(row, make([]string, width-len(row))...)
 	}
@@ -152,68 +166,4 @@ func (o *eachOptions) splitColumns(lines []string) (items, error) {
 		return items{names: rows[0], rows: rows[1:]}, nil
 	}
 	return items{names: make([]string, width), rows: rows}, nil
-}
-
-// numbers are the columns' names in the job.
-func (it items) numbers() (names []string) {
-	for i := range it.names {
-		names = append(names, strconv.Itoa(i+1))
-	}
-	return names
-}
-
-func (it items) each() *jobs.Each {
-	if len(it.names) == 1 || len(it.rows) == 0 {
-		return &jobs.Each{Values: slices.Concat(it.rows...), SendFiles: true}
-	}
-	return &jobs.Each{Table: &jobs.Table{Columns: it.numbers(), Rows: it.rows}, SendFiles: true}
-}
-
-// scope knows each column by its number, by its number from the end, and by its name.
-func (it items) scope() placeholder.Scope {
-	names := it.numbers()
-	for i := range it.names {
-		names = append(names, strconv.Itoa(i-len(it.names)))
-	}
-	for _, name := range it.names {
-		if name == "" {
-			name = "{" // so that {.} is no piece of it
-		}
-		names = append(names, name)
-	}
-	return placeholder.Scope{Item: true, Names: names}
-}
-
-func (it items) usedBy(text string) bool {
-	t := placeholder.Compile(text, it.scope())
-	return t.UsesItem() || slices.ContainsFunc(t.Parts, func(p placeholder.Part) bool { return p.Kind == placeholder.Named })
-}
-
-var escapeBraces = strings.NewReplacer("${}", "${}", "{}", "{{}}")
-
-// respell turns GNU parallel's placeholders into those of [items.each]. There,
-// {} would be one argument; here it is one for each column.
-func (it items) respell(text string) string {
-	columns := it.numbers()
-	if len(columns) == 1 {
-		columns[0] = ""
-	}
-	var out strings.Builder
-	for _, part := range placeholder.Compile(text, it.scope()).Parts {
-		switch part.Kind {
-		case placeholder.Literal:
-			out.WriteString(escapeBraces.Replace(part.Text))
-		case placeholder.Number, placeholder.CPUs:
-			out.WriteString(part.Text)
-		case placeholder.Named:
-			out.WriteString("{" + columns[part.Index%len(columns)] + max(part.Piece, placeholder.Item).Suffix() + "}")
-		default:
-			var each []string
-			for _, column := range columns {
-				each = append(each, "{"+column+part.Kind.Suffix()+"}")
-			}
-			out.WriteString(strings.Join(each, " "))
-		}
-	}
-	return out.String()
 }

@@ -36,6 +36,9 @@ type launch struct {
 	hushed bool
 	// watch, if set, follows the job in place of the follower.
 	watch func(ctx context.Context, conn *session.Session, id string) error
+	// conn, if set, is a session that is open already, and stays so. again leaves out what an earlier job has said.
+	conn  *session.Session
+	again bool
 }
 
 func newLaunch(env *session.Env) *launch { return &launch{follower: follower{env: env, owner: true}} }
@@ -109,20 +112,24 @@ func (l *launch) start(ctx context.Context, job *jobs.Job) (err error) {
 		return err
 	}
 	l.spec = job
-	for _, notice := range advice.Before(job) {
-		l.env.Warn("%s", notice)
+	if !l.again {
+		for _, notice := range advice.Before(job) {
+			l.env.Warn("%s", notice)
+		}
 	}
-	conn, err := l.open(ctx)
-	if err != nil {
-		return err
+	conn := l.conn
+	if conn == nil {
+		if conn, err = l.open(ctx); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, conn.Close()) }()
 	}
-	defer func() { err = errors.Join(err, conn.Close()) }()
 	switch {
 	case l.dryRun:
 		return showPlan(ctx, l.env, conn, job, l.options)
 	case l.options.Detach:
 		return withAdvice(job, l.detach(ctx, conn, job))
-	case conn.Alone && !l.hushed:
+	case conn.Alone && !l.hushed && !l.again:
 		l.env.Say("no network of other peers yet: running on this machine")
 	}
 	if !conn.ShortLived {

@@ -126,6 +126,8 @@ type Coordinator struct {
 	steps      []*stepState
 	// rows numbers the steps' names, which is what progress is counted by.
 	rows map[string]int
+	// slots has the task that last had each slot number.
+	slots []*taskState
 	// verifies is set if any step is verified.
 	verifies bool
 	// learning counts the gates that wait for a function to be looked up.

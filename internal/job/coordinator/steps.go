@@ -54,6 +54,8 @@ func (c *Coordinator) addSteps() {
 		rules.Alone = c.taps(step)
 		rules.CheckpointEvery = planner.CheckpointEvery(step)
 		rules.Model, _ = c.Experience.Models.Get(recipeOf(step))
+		rules.Delay = step.Delay
+		c.wakeFor(step.Delay)
 		c.scheduler.AddStep(rules)
 		if _, named := c.rows[step.Name]; !named {
 			c.rows[step.Name] = len(c.rows)

@@ -116,6 +116,7 @@ func (c *Coordinator) assign(t *taskState, e *executor, from scheduler.Checkpoin
 	message := task.Down{Assign: &task.Assign{Key: t.key, Need: c.plan.NeedOf(t.step), Attempt: c.scheduler.Attempts(t.id),
 		Spec: spec, Sources: c.sourcesFor(e, files, func(i int) planner.ID { return producers[i] }),
 		Flow: c.newFlow(t, e), Writers: len(c.writersOf(t)), Unsigned: c.job.Unsigned, Ticket: c.ticket(t.key, e), Sent: time.Now().UnixNano()}}
+	c.number(t, message.Assign)
 	if t.saves != nil {
 		c.resume(t, e, from, message.Assign)
 	}

@@ -75,6 +75,9 @@ func (c *Coordinator) reasonFor(t *taskState) (reason string, lacksPeer bool) {
 	case c.job.Steering.Held:
 		return "waits while the job is held, until: submit release " + c.job.ID, false
 	case phase == scheduler.Held:
+		if delay := c.stepOf(t).Delay; delay > 0 {
+			return fmt.Sprintf("waits its turn: the step starts a task at most every %s", delay), false
+		}
 		return fmt.Sprintf("waits its turn: the step runs at most %d at once", c.stepOf(t).AtOnce), false
 	case phase == scheduler.Sent:
 		return c.waitOnPeer(t)

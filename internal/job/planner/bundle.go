@@ -12,8 +12,8 @@ import (
 	"github.com/moyai-net/moyai/jobs"
 )
 
-// A job has a later format only if it has software or checkpoints, which an earlier keeper would drop.
-const bundleVersion, softwareVersion, checkpointVersion = 1, 2, 3
+// A job has a later format only if it has software, checkpoints, spelled tasks or a delay, which an earlier keeper would drop.
+const bundleVersion, softwareVersion, checkpointVersion, spelledVersion = 1, 2, 3, 4
 
 // outside is the folder that stands for the root of the submitter's file
 // system, and holds the items that lie outside the job's folder.
@@ -65,8 +65,8 @@ func (b *Bundle) validate() error {
 	if b.Open && len(b.Job.Steps) == 0 {
 		return nil // nothing in it is used
 	}
-	if b.Version < bundleVersion || b.Version > checkpointVersion {
-		return fmt.Errorf("the job is in format %d, and this release reads format %d; use the same release on both peers", b.Version, checkpointVersion)
+	if b.Version < bundleVersion || b.Version > spelledVersion {
+		return fmt.Errorf("the job is in format %d, and this release reads format %d; use the same release on both peers", b.Version, spelledVersion)
 	}
 	if err := b.Job.Validate(); err != nil {
 		return err

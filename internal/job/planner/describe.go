@@ -149,7 +149,9 @@ func (p *Plan) stays(s *step, output pattern, keep bool) bool {
 }
 
 func (s *step) commandText(values placeholder.Values) (string, error) {
-	if s.script != nil {
+	if own := s.spelled(values.Number - 1); own != nil {
+		return own.Run, nil
+	} else if s.script != nil {
 		return s.script.Text(values)
 	}
 	command, err := s.command(values)

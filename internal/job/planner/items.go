@@ -131,9 +131,8 @@ func (s *step) values(i int) placeholder.Values {
 
 // asPlaced names in the task's folder the file that a value names, if that is sent.
 func (s *step) asPlaced(value string) string {
-	// ./a and a/ still name their file there; b/../a might not.
-	if inside, ok := s.bundle.Placed[value]; ok && s.Each.SendFiles && (inside != path.Clean(value) || slices.Contains(strings.Split(value, "/"), "..")) {
-		return inside
+	if inside, ok := s.bundle.Placed[value]; ok && s.Each.SendFiles && len(s.Each.Spelled) == 0 {
+		return nameInside(value, inside)
 	}
 	return value
 }
@@ -145,14 +144,17 @@ func (s *step) itemPaths(i int) (paths []string) {
 	case s.each != nil:
 		return s.matches[i : i+1]
 	case !s.sendsFiles():
+	case s.spelled(i) != nil:
+		values = s.spelled(i).Files
 	case s.columns > 0:
 		values = s.row(i)
 	default:
 		values = s.Each.Values[i : i+1]
 	}
+	seen := map[string]bool{}
 	for _, value := range values {
-		if inside, ok := s.bundle.Placed[value]; ok && !slices.Contains(paths, inside) {
-			paths = append(paths, inside)
+		if inside, ok := s.bundle.Placed[value]; ok && !seen[inside] {
+			paths, seen[inside] = append(paths, inside), true
 		}
 	}
 	return paths
@@ -177,6 +179,8 @@ func (s *step) label(i int) string {
 	switch {
 	case s.Each == nil:
 		return ""
+	case s.spelled(i) != nil:
+		return s.spelled(i).Item
 	case s.each != nil && s.each.typed != "":
 		return s.each.typed + strings.TrimPrefix(s.matches[i], below(s.each.inside))
 	case s.each != nil:

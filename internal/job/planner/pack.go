@@ -57,7 +57,9 @@ func (p *Plan) pack(ctx context.Context, job *jobs.Job, sources Sources, added b
 	}
 	b := &Bundle{Version: bundleVersion, Job: *job}
 	b.Job.SearchPaths, b.Job.Docker = nil, nil
-	if slices.ContainsFunc(job.Steps, hasCheckpoints) {
+	if slices.ContainsFunc(job.Steps, needsSpelledFormat) {
+		b.Version = spelledVersion
+	} else if slices.ContainsFunc(job.Steps, hasCheckpoints) {
 		b.Version = checkpointVersion
 	} else if slices.ContainsFunc(job.Steps, hasSoftware) {
 		b.Version = softwareVersion
@@ -119,7 +121,10 @@ func (b *Bundle) placeItems(folder *disk) {
 			}
 		case s.Each.SendFiles:
 			items := s.Each.Values
-			if s.Each.Table != nil {
+			for _, own := range s.Each.Spelled {
+				items = append(items, own.Files...)
+			}
+			if s.Each.Table != nil && len(s.Each.Spelled) == 0 {
 				items = slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.Each.Table.Rows...))))
 			}
 			for _, item := range items {

@@ -173,6 +173,8 @@ func (s *step) command(values placeholder.Values) (command task.Command, err err
 	case s.Call != "":
 		command.Args, err = s.fillArguments(values)
 		return command, err
+	case s.spelled(values.Number-1) != nil:
+		return task.Command{Script: s.spelled(values.Number - 1).Run, Lenient: s.Lenient}, nil
 	case s.script != nil:
 		command, err = s.script.Fill(values)
 		command.Lenient = s.Lenient
@@ -206,6 +208,9 @@ func (s *step) asks() task.Need {
 		need.Function = task.FunctionWasm
 	}
 	s.bring(&need)
+	if s.spelled(0) != nil && strings.Contains(s.Run, task.SlotVariable) {
+		need.Features = append(need.Features, task.FeatureSlot)
+	}
 	return need
 }
 

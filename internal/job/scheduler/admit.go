@@ -25,7 +25,7 @@ func (st *step) underWay() int { return st.counts[queued] + st.counts[running] }
 
 // hasRoom reports whether one of a step's held tasks may be queued.
 func (s *Scheduler) hasRoom(st *step) bool {
-	return (st.AtOnce == 0 || st.underWay() < st.AtOnce) && (!st.crowded || st.waiting+st.counts[queued] < spareWaiting+s.slots)
+	return st.starting == nil && s.now >= st.nextStart && (st.AtOnce == 0 || st.underWay() < st.AtOnce) && (!st.crowded || st.waiting+st.counts[queued] < spareWaiting+s.slots)
 }
 
 // hold sets a task aside if it may not be queued yet. One that is tried again keeps its place.
@@ -33,7 +33,7 @@ func (s *Scheduler) hold(t *task) bool {
 	st := s.stepOf(t)
 	if s.barred(t) {
 		s.setState(t, held)
-	} else if st.AtOnce > 0 && t.state != queued && t.state != running && (st.underWay() >= st.AtOnce || st.held.len() > 0) {
+	} else if t.state != queued && t.state != running && (st.Delay > 0 || st.AtOnce > 0 && (st.underWay() >= st.AtOnce || st.held.len() > 0)) {
 		s.setState(t, held)
 		st.held.push(entry{task: t, ticket: t.ticket})
 	}
@@ -47,11 +47,16 @@ func (s *Scheduler) admit() (changed bool) {
 			s.halt(st.Halt)
 			return true
 		}
+		if t := st.starting; t != nil && (t.state != queued && t.state != running || s.Phase(t.id) == Running) {
+			st.starting, st.nextStart = nil, s.now+st.Delay
+		}
 		for st.held.len() > 0 && s.hasRoom(st) {
 			if e, _ := st.held.pop(); !e.stale() {
 				s.setState(e.task, queued)
 				s.enqueue(e.task)
-				changed = true
+				if changed = true; st.Delay > 0 {
+					st.starting = e.task
+				}
 			}
 		}
 	}

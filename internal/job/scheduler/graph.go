@@ -36,6 +36,9 @@ type step struct {
 	// waiting counts its runs that have given up their slots. crowded is set once that has held a task back.
 	waiting int
 	crowded bool
+	// With a Delay, starting is the task that was let through last, until it starts. The next may follow at nextStart.
+	starting  *task
+	nextStart time.Duration
 }
 
 type task struct {

@@ -61,6 +61,8 @@ type Step struct {
 	Halt  Halt
 	// CheckpointEvery is 0 unless its tasks are known to take checkpoints.
 	CheckpointEvery time.Duration
+	// Delay is the least time between the first starts of two tasks.
+	Delay time.Duration
 	// Model is what earlier jobs have learned of the step.
 	Model Model
 }
@@ -229,7 +231,7 @@ func (s *Scheduler) AddNeed(width int) {
 // AddStep appends to [Config.Steps].
 func (s *Scheduler) AddStep(rules Step) {
 	s.steps = append(s.steps, &step{Step: rules, pool: s.pools[rules.Need]})
-	if rules.AtOnce > 0 || rules.Halt != (Halt{}) {
+	if rules.AtOnce > 0 || rules.Delay > 0 || rules.Halt != (Halt{}) {
 		s.limited = append(s.limited, s.steps[len(s.steps)-1])
 	}
 }

@@ -31,6 +31,7 @@ func TestGolden(t *testing.T) {
 	golden.Signed[Receipt](t, "Receipt")
 	golden.Message[File](t, "File with times")
 	golden.Message[Assign](t, "Assign with Sent")
+	golden.Message[Assign](t, "Assign with Number and Slot")
 	golden.Message[Checkpointing](t, "Checkpointing")
 	golden.Message[Up](t, "Up with Checkpoint")
 	golden.Message[Down](t, "Down with Resume and Yield")

@@ -192,6 +192,9 @@ type Assign struct {
 	Attempt int     `cbor:"3,keyasint"`
 	Spec    Spec    `cbor:"4,keyasint"`
 	Sources Sources `cbor:"5,keyasint,omitzero"`
+	// Number counts the tasks of "submit each", and Slot tells those that run at one time apart. They are outside the key.
+	Number int `cbor:"45,keyasint,omitzero"`
+	Slot   int `cbor:"46,keyasint,omitzero"`
 	// Flow, if set, is the name under which others may follow the task's stdout.
 	Flow Flow `cbor:"6,keyasint,omitzero"`
 	// Writers is how many tasks write [Spec.From]. Once the task has started, a [Feed] tells of each.

@@ -127,7 +127,7 @@ func (e *Executor) assign(s *session, a *task.Assign, size int) error {
 	n := s.needs[a.Need]
 	r := &run{
 		origin: origin{assigner: s.from, ticket: a.Ticket, genuine: a.Key == task.KeyOf(a.Spec, n.Need)},
-		key:    a.Key, job: s.job, need: n, spec: a.Spec, resume: a.Resume, attempt: a.Attempt, flow: a.Flow, unsigned: a.Unsigned,
+		key:    a.Key, job: s.job, need: n, spec: a.NumberedSpec(), resume: a.Resume, attempt: a.Attempt, flow: a.Flow, unsigned: a.Unsigned,
 		weight:   size + fileWeight*(len(a.Spec.Inputs)+len(a.Spec.Outputs)),
 		assigned: assignment{a.Sent, time.Now()},
 		inputs:   e.config.Store.NewPin(), records: s.features.Has(task.FeatureRecords), zone: s.zone,
