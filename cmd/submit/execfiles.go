@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"syscall"
 
 	"github.com/moyai-net/moyai/internal/cli/session"
@@ -14,10 +15,8 @@ import (
 	"github.com/moyai-net/moyai/jobs"
 )
 
-const (
-	// Stdin is read in pieces of stdinPiece, and up to stdinPieces of them share a call.
-	stdinPiece, stdinPieces = 128 << 10, 8
-)
+// Stdin is read in pieces of stdinPiece, and up to stdinPieces of them share a call.
+const stdinPiece, stdinPieces = 128 << 10, 8
 
 // stdin is this process's, on its way to a command.
 type stdin struct {
@@ -58,7 +57,7 @@ func (s *stdin) pieces(ctx context.Context, failure *error) <-chan []byte {
 			n, err := s.from.Read(buffer)
 			if n > 0 {
 				select {
-				case pieces <- append([]byte(nil), buffer[:n]...):
+				case pieces <- slices.Clone(buffer[:n]):
 				case <-ctx.Done():
 				}
 			}
@@ -91,6 +90,7 @@ func (s *stdin) feed(ctx context.Context, conn *session.Session, job string) err
 		case data == nil:
 			return conn.ClosePipe(ctx, job, "stdin")
 		}
+		data = slices.Grow(data, len(pieces)*len(data))
 		for range len(pieces) {
 			data = append(data, <-pieces...)
 		}
