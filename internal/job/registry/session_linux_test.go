@@ -67,6 +67,9 @@ func TestAResidentServesOneCallAfterAnother(t *testing.T) {
 				t.Error("two jobs share a program")
 			}
 			c.gives(c.call(whoAmI), first)
+
+			c.fails(c.call("os.remove('data/in.txt'); os._exit(3)"), "task_failed", "exit status 3")
+			c.gives(c.call("result = open('data/in.txt').read() + os.popen('greet').read()"), "hellohi\n")
 		})
 	}
 }

@@ -109,8 +109,12 @@ func (e *Executor) callResident(ctx context.Context, r *run) (runner.Result, *ta
 func (e *Executor) startResident(ctx context.Context, r *run, program task.File, files []task.File) (runner.Result, *task.Failure) {
 	s := r.slot
 	r.need.warm.Store(new(r.software))
-	if err := e.fetch(ctx, r.inputs, append(slices.Clip(files), program), r.sources); err != nil {
-		return runner.Result{}, inputFailure(err)
+	if r.warm {
+		r.warm = false
+		r.room.Release()
+		if err := e.gatherInputs(r); err != nil {
+			return runner.Result{}, inputFailure(err)
+		}
 	}
 	if failure := e.readProgram(r, program); failure != nil {
 		return runner.Result{}, failure
