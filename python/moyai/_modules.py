@@ -5,7 +5,6 @@ import functools
 import hashlib
 import importlib.machinery
 import importlib.util
-import operator
 import os
 import pickle
 import re
@@ -85,12 +84,21 @@ def imported_by(code: CodeType) -> frozenset[str]:
     return frozenset(names)
 
 
-def _loaded_code(module: ModuleType) -> list[CodeType]:
+def _members(module: ModuleType) -> list[object]:
+    """What a module and its classes hold, with a function's code in its place."""
     values = list(vars(module).values())
     for value in list(values):
         if issubclass(type(value), type) and value.__module__ == module.__name__:
             values += vars(value).values()
-    return [each.__code__ for each in values if type(each) is FunctionType and each.__globals__ is vars(module)]
+    values = [each.__func__ if type(each) in (staticmethod, classmethod) else each for each in values]
+    values = [each.fget if type(each) is property else each for each in values]
+    return [each.__code__ if type(each) is FunctionType else each for each in values]
+
+
+def _patches_of(name: str) -> list[int]:
+    """Changes when a notebook's %autoreload patches a module in place, which it does without a reload."""
+    is_patchable = "IPython.extensions.autoreload" in sys.modules and name in sys.modules
+    return list(map(id, _members(sys.modules[name]))) if is_patchable else []
 
 
 def _nested_code(code: CodeType) -> Iterator[CodeType]:
@@ -111,15 +119,12 @@ class _File:
     stamp: tuple[int, int]
     module: str
     spec: object
-    code: list[CodeType]
+    patches: list[int]
     settings: dict[str, Any]
 
     def is_loaded(self) -> bool:
-        """Whether this content is what the caller runs. A notebook may swap functions' code without a reload."""
-        if self.spec is None or self.spec is not _spec_of(self.module):
-            return False
-        now = _loaded_code(sys.modules[self.module])
-        return len(now) == len(self.code) and all(map(operator.is_, now, self.code))
+        """Whether this content is still what the caller runs."""
+        return bool(self.spec) and self.spec is _spec_of(self.module) and self.patches == _patches_of(self.module)
 
 
 class _Package:
@@ -156,11 +161,9 @@ class _Package:
             content = opened.read()
         module = name.removesuffix(".py").removesuffix("/__init__").replace("/", ".") if name.endswith(".py") else ""
         spec = _spec_of(module)
-        file = _File(content, stamp, module, spec, [], {})
-        if spec:
-            file.code, file.settings = _loaded_code(sys.modules[module]), _settings.settings_in(content)
+        file = _File(content, stamp, module, spec, _patches_of(module), _settings.settings_in(content) if spec else {})
         is_plain = type(getattr(spec, "loader", None)) is importlib.machinery.SourceFileLoader
-        if is_plain and name not in self.files and not _gives(content, path, file.code):
+        if is_plain and name not in self.files and not _gives(content, path, _members(sys.modules[module])):
             warnings.warn(f"{path} has changed since it was imported, and workers run it as it is now", stacklevel=1)
         return file
 
@@ -183,7 +186,7 @@ class _Package:
         return code + data
 
 
-def _gives(source: bytes, path: str, loaded: list[CodeType]) -> bool:
+def _gives(source: bytes, path: str, members: list[object]) -> bool:
     """Whether a module's functions were compiled from this source."""
     try:
         with warnings.catch_warnings():
@@ -191,7 +194,7 @@ def _gives(source: bytes, path: str, loaded: list[CodeType]) -> bool:
             compiled = set(_nested_code(compile(source, path, "exec", dont_inherit=True)))
     except (SyntaxError, ValueError):
         return False
-    return all(code in compiled for code in loaded if code.co_filename == path)
+    return all(code in compiled for code in members if type(code) is CodeType and code.co_filename == path)
 
 
 def _walk(name: str, top: str, *, with_data: bool) -> Iterator[tuple[str, str]]:
@@ -211,18 +214,22 @@ def _walk(name: str, top: str, *, with_data: bool) -> Iterator[tuple[str, str]]:
                 yield f"{name}/{os.path.relpath(path, top)}", path
 
 
-@dataclass
 class _Bundle:
-    content: bytes
-    versions: list[tuple[str, str]]
-    specs: list[tuple[str, object]]
-    modules_loaded: int
-    good_until: float
+    """Packages for a worker, with what shows at little cost that the caller has reloaded or patched none."""
+
+    def __init__(self, content: bytes, versions: list[tuple[str, str]], modules: list[str], began: float) -> None:
+        self.content, self.versions, self._names = content, versions, modules
+        self._specs = list(map(_spec_of, modules))  # held, so that no later one has the same id
+        self._state = self._state_now()
+        # Looking at the disk again takes no more than a twentieth of the caller's time.
+        now = time.monotonic()
+        self._good_until = now + min(20 * (now - began), 1)
+
+    def _state_now(self) -> tuple[int, list[int], list[list[int]]]:
+        return len(sys.modules), [id(_spec_of(name)) for name in self._names], list(map(_patches_of, self._names))
 
     def is_current(self) -> bool:
-        if len(sys.modules) != self.modules_loaded or time.monotonic() > self.good_until:
-            return False
-        return all(spec is _spec_of(name) for name, spec in self.specs)
+        return time.monotonic() < self._good_until and self._state == self._state_now()
 
 
 _lock = threading.RLock()
@@ -263,10 +270,8 @@ def _gather(names: frozenset[str], before: _Bundle | None) -> _Bundle:
         content = before.content
     else:
         content = pickle.dumps([_describe(found[name]) for name, _ in versions], 5) if found else b""
-    specs = [(file.module, file.spec) for package in found.values() for file in package.files.values() if file.spec]
-    # Looking at the disk again takes no more than a twentieth of the caller's time.
-    now = time.monotonic()
-    return _Bundle(content, versions, specs, len(sys.modules), now + min(20 * (now - began), 1))
+    loaded = [file.module for package in found.values() for file in package.files.values() if file.spec]
+    return _Bundle(content, versions, loaded, began)
 
 
 def _describe(package: _Package) -> tuple[str, str, str, dict[str, bytes]]:

@@ -234,6 +234,13 @@ def test_a_notebook(network, project, monkeypatch):
         assert cell("print(pool.submit(mine.value).result())") == "1\n"
         project.write("mine.py", "def value():\n    return 22\n")
         assert cell("print(mine.value(), pool.submit(mine.value).result())") == "22 22\n"
+        project.write("mine.py", "def value():\n    return 22\ndef more():\n    return 3\n")
+        assert cell("print(pool.submit(mine.more).result())") == "3\n"
+        project.write("mine.py", "def value():\n    return 22\ndef more():\n    return 3\nclass New:\n    x = 4\n")
+        assert cell("print(pool.submit(mine.New).result().x)") == "4\n"
+        for number in (5, 66):
+            project.write("mine.py", f"N = {number}\ndef value():\n    return N\n")
+            assert cell("print(pool.submit(mine.value).result())") == f"{number}\n"
         waiting = "results = pool.map(time.sleep, [600] * 4)\nprint('ready', flush=True)\nlist(results)"
         assert "KeyboardInterrupt" in cell(waiting, interrupt_at="ready")
         assert cell("del results\nprint(pool.submit(abs, -1).result(60))") == "1\n"
