@@ -57,7 +57,7 @@ func (b *Build) place(ctx context.Context, l line, r *rule, environ map[string]s
 	if r.isPhony() {
 		return b.here(ctx, l, s, environ)
 	}
-	p := &plan{script: s, rule: r, environ: environ, software: b.softwareFolders()}
+	p := &plan{script: s, rule: r, environ: environ, software: b.softwareFolders(), project: b.projectOf(r.dir)}
 	p.gather(&b.headers)
 	// What a line writes here is not known, so the next is sent all that this one named.
 	mayHaveMade := func() {
@@ -96,7 +96,7 @@ func (b *Build) here(ctx context.Context, l line, s script, environ map[string]s
 
 // send runs a line on the pool. If that turns out not to do, nothing has changed, and whyHere completes "since it".
 func (b *Build) send(ctx context.Context, l line, p *plan, stdout, stderr io.Writer) (v verdict, whyHere string, err error) {
-	c := errand.Command{Step: stepName, Item: p.target, Dir: l.Dir, Argv: slices.Clone(l.Argv), Cautious: true,
+	c := errand.Command{Step: stepName, Item: p.target, Dir: l.Dir, Argv: slices.Clone(l.Argv), Cautious: true, SamePaths: p.samePaths,
 		In: p.in, Folders: p.folders, Out: append([]string{p.target}, p.writes...), Env: b.variablesOf(p), Needs: programsOf(l.Argv)}
 	c.Out = slices.DeleteFunc(c.Out, func(name string) bool {
 		return name != p.target && (filepath.IsAbs(name) || !isFolder(from(p.dir, filepath.Dir(name))))
@@ -107,6 +107,9 @@ func (b *Build) send(ctx context.Context, l line, p *plan, stdout, stderr io.Wri
 	b.advise(c, p)
 	result, hint, err := b.host.Try(ctx, c, stdout, stderr)
 	switch {
+	case p.samePaths && errors.Is(err, jobs.ErrNoPeer):
+		b.noSamePaths.Store(true)
+		return v, "names an absolute path in " + p.project + ", and no peer could run it so", nil
 	case errors.Is(err, jobs.ErrNoPeer) && slices.ContainsFunc(c.Needs, func(name string) bool { return lookUp(name, p.environ["PATH"], p.dir) == "" }):
 		return v, "runs a program that neither a peer nor this machine has", nil
 	case err != nil && hint != "":
@@ -137,6 +140,17 @@ func (b *Build) send(ctx context.Context, l line, p *plan, stdout, stderr io.Wri
 		fmt.Fprintf(stderr, "submit: the recipe for %s failed on %s\n  hint: %s\n", p.target, result.Peer, hint)
 	}
 	return verdict{Exit: result.Exit}, "", nil
+}
+
+// projectOf is the folder that submit was started in if that holds a make's own, and is not the user's whole home.
+func (b *Build) projectOf(dir string) string {
+	start, _ := filepath.EvalSymlinks(b.host.Job.Dir)
+	for _, folder := range []string{start, dir} {
+		if !b.noSamePaths.Load() && holds(folder, dir) && !holds(folder, b.environ["HOME"]) && !systemPath.MatchString(folder) {
+			return folder
+		}
+	}
+	return ""
 }
 
 // fromStart spells a path from the folder in which submit was started.

@@ -17,6 +17,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/moyai-net/moyai/internal/cli/errand"
 	"github.com/moyai-net/moyai/internal/syntax/shell"
@@ -77,6 +78,8 @@ type Build struct {
 	cores    *turns
 	archives turns
 	headers  headers
+	// noSamePaths is set once no peer could show a task its files at their absolute paths.
+	noSamePaths atomic.Bool
 
 	mu      sync.Mutex
 	makes   map[string]*instance

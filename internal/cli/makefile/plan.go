@@ -16,6 +16,9 @@ type plan struct {
 	environ map[string]string
 	// software are the folders that travel with the job, and that tasks see where they are.
 	software []string
+	// project is the folder whose absolute paths a task may use, or "". samePaths says that the line does.
+	project   string
+	samePaths bool
 
 	in, folders []string
 	// named are the files and folders that exist and that the line names, and mentioned also those that do not exist yet.
@@ -43,6 +46,11 @@ var (
 
 // gather lists what the line is sent.
 func (p *plan) gather(h *headers) {
+	for _, names := range [][]string{p.reads, p.writes, p.appends, p.globbed} {
+		for i, name := range names {
+			names[i] = p.relative(name)
+		}
+	}
 	for _, name := range p.normal {
 		p.prerequisite(name, p.holdsTarget(name))
 	}
@@ -68,10 +76,23 @@ func (p *plan) gather(h *headers) {
 	p.named = append(p.named, h.of(p.dir, sources, p.searched)...)
 	p.in = slices.Concat(p.in, p.named, p.made, p.sideFiles())
 	// An old target may be added to, as ar does, unless the line starts it afresh.
-	if target := filepath.Clean(p.target); !slices.Contains(p.writes, target) {
+	if target := p.relative(filepath.Clean(p.target)); !slices.Contains(p.writes, target) {
 		p.in = append(p.in, target)
 	}
+	if p.samePaths {
+		p.folders = append(p.folders, p.project)
+	}
 	p.in, p.folders = distinct(p.in), distinct(p.folders)
+}
+
+// relative spells an absolute path of the project from make's folder.
+func (p *plan) relative(name string) string {
+	if !filepath.IsAbs(name) || p.project == "" || !holds(p.project, name) || p.isOnPeers(name) {
+		return name
+	}
+	p.samePaths = true
+	name, _ = filepath.Rel(p.dir, name)
+	return name
 }
 
 func distinct(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
@@ -103,7 +124,7 @@ func (p *plan) holdsTarget(folder string) bool {
 
 // isOwn reports whether a path is the target, is named after it, or comes from an earlier line.
 func (p *plan) isOwn(name string) bool {
-	target := filepath.Clean(p.target)
+	target, _ := filepath.Rel(p.dir, from(p.dir, p.target))
 	return holds(target, name) || strings.HasPrefix(name, strings.TrimSuffix(target, filepath.Ext(target))+".") || slices.Contains(p.made, name)
 }
 
@@ -128,7 +149,7 @@ func (p *plan) readCall(c call) {
 			p.libraries = append(p.libraries, word)
 		}
 		for _, dir := range c.dirs {
-			name := filepath.Clean(from(dir, word))
+			name := p.relative(filepath.Clean(from(dir, word)))
 			if slices.Contains(writers, program) || option == "-o" || i > 0 && (c.words[i-1] == "-o" || c.words[i-1] == "-MF" || program == "cp" && i == len(c.words)-1) {
 				p.written = append(p.written, name)
 			}
@@ -147,7 +168,7 @@ func (p *plan) readCall(c call) {
 				for _, piece := range pieces {
 					// A lone word after a slash is more often a pattern for sed, or the rest of a URL.
 					if piece != "" && !strings.HasPrefix(piece, "//") {
-						p.name(filepath.Clean(from(dir, piece)), strings.HasPrefix(word, "--") && len(pieces) == 2)
+						p.name(p.relative(filepath.Clean(from(dir, piece))), strings.HasPrefix(word, "--") && len(pieces) == 2)
 					}
 				}
 			}
