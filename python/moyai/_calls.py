@@ -9,6 +9,7 @@ import functools
 import io
 import itertools
 import pickle
+import sys
 import zlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
@@ -69,6 +70,10 @@ class _Pickler(cloudpickle.Pickler):
             contents.futures.append(obj)
             contents.modules |= obj._modules
             return _worker.earlier_result, (len(contents.futures) - 1, obj._classes)
+        if cls.__module__ == "numpy" and cls.__name__ in ("ndarray", "memmap") and not obj.dtype.hasobject:
+            # numpy gives a buffer only for a plain array that lies in one piece.
+            plain = sys.modules["numpy"].asarray(obj)
+            return (plain if plain.flags.forc else plain.copy("K")).__reduce_ex__(5)
         reduction = super().reducer_override(obj)
         if reduction is NotImplemented:
             if issubclass(cls, ModuleType):
@@ -131,8 +136,10 @@ def _large_parts(call: Call) -> list[Any]:
         with contextlib.suppress(_FullError):
             _Pickler(beginning).dump(part)
         if beginning.tell() >= SMALL_PART:
-            found.append((_first_seen.setdefault(zlib.crc32(beginning.getvalue()), next(_sightings)), part))
-    return [part for _, part in sorted(found, key=lambda pair: pair[0])]
+            found.append((beginning.tell(), zlib.crc32(beginning.getvalue()), part))
+    found.sort(key=lambda each: -each[0])
+    found.sort(key=lambda each: _first_seen.setdefault(each[1], next(_sightings)))
+    return [part for _, _, part in found]
 
 
 def _parts(obj: Any, depth: int) -> Iterator[Any]:

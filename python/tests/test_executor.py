@@ -200,6 +200,7 @@ def test_a_future_may_come_from_another_executor(pool):
 
 LARGE = {
     "array": lambda: np.arange(200_000.0),
+    "column": lambda: np.arange(400_000.0).reshape(-1, 2)[:, 0],
     "bytearray": lambda: bytearray(1_600_000),
     "list": lambda: [float(n) for n in range(200_000)],
     "dict": lambda: {n: [str(n)] for n in range(100_000)},
@@ -220,6 +221,13 @@ def test_a_shared_argument_is_sent_once_and_is_never_stale(pool, traffic, make):
     before, large[77_777] = large[77_777], 5
     assert pool.submit(read_and_spoil, 0, large).result() == 5
     assert [future.result() for future in futures] == [before] * 8
+
+
+def test_an_array_that_is_mapped_or_strided_arrives_whole(pool, tmp_path):
+    mapped = np.memmap(tmp_path / "cube", "f8", "w+", shape=(30, 40, 50))
+    mapped.flat = range(mapped.size)
+    for values in (mapped, mapped.T, mapped[::-2, 1:].transpose(1, 0, 2), np.broadcast_to(mapped[0, 0], (900, 50))):
+        np.testing.assert_array_equal(pool.submit(lambda same: same, values).result(), values)
 
 
 def test_arguments_that_share_objects_still_do(pool):
