@@ -29,7 +29,7 @@ func NewErrand(ctx context.Context, job *jobs.Job, sources Sources, spec task.Sp
 }
 
 // IsErrand reports whether a task came from [NewErrand].
-func (p *Plan) IsErrand(id ID) bool { return p.stepOf(id).isRoutine() && p.callOf(id).Errand != nil }
+func (p *Plan) IsErrand(id ID) bool { return len(p.stepOf(id).calls) > 0 && p.callOf(id).Errand != nil }
 
 // DropErrand frees the memory of an errand that has ended.
 func (p *Plan) DropErrand(id ID) {

@@ -40,7 +40,7 @@ func counting(bytes int) string {
 func TestOffersNameFeaturesAndRefuseUnknownOnes(t *testing.T) {
 	virtual(t, nil, func(t *testing.T, r *rig) {
 		known, unknown := needOf(nap), needOf(nap)
-		known.Features, unknown.Features = task.Understood, task.Features{task.FeatureRecords, "teleport"}
+		known.Features, unknown.Features = task.Features{task.FeatureRecords, task.FeatureCheckpoint}, task.Features{task.FeatureRecords, "teleport"}
 		c := r.open(alice, "j", known, unknown)
 		equal(t, "features", c.offer.Features, task.Understood)
 		equal(t, "the verdict on known features", c.offer.Verdicts[0].Lacks, "")

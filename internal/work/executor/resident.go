@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -52,8 +53,9 @@ func checkCall(spec task.Spec) *task.Failure {
 	if len(values) < 2 || values[0].Entry.Size > task.MaxProgram || slices.ContainsFunc(values, func(f task.File) bool { return f.Entry.Kind != blocks.File || !f.Entry.CID.Defined() }) {
 		return taskFault("is a call whose program or values are missing, too large or not plain bytes")
 	}
-	if len(spec.Outputs) > 0 || spec.From+spec.Spawn != "" || spec.Checkpoint != nil {
-		return taskFault("is a call, and yet has outputs, streams, spawned steps or checkpoints")
+	allowed := task.Spec{Step: spec.Step, Item: spec.Item, Command: spec.Command, Env: spec.Env, Inputs: spec.Inputs, Timeout: spec.Timeout}
+	if !reflect.DeepEqual(spec, allowed) {
+		return taskFault("is a call, and yet has more than inputs and a timeout")
 	}
 	return nil
 }
