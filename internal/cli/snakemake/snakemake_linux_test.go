@@ -17,7 +17,7 @@ func TestAWorkerWithNoSnakemakeGivesTheFilesOfALocalRun(t *testing.T) {
 		skip.OutsideCI(t, "snakemake is not installed")
 	}
 	pool := testbin.NewPool(t, true)
-	if seen := pool.Run(`submit each --needs bash 'ls -d {} 2>/dev/null || true' ::: /usr/bin/snakemake /usr/lib/python3/dist-packages/snakemake /usr/bin/sort`); seen != "/usr/bin/sort\n" {
+	if seen := pool.Run(`submit exec -- sh -c 'ls -d /usr/bin/snakemake /usr/lib/python3/dist-packages/snakemake /usr/bin/sort || true'`); seen != "/usr/bin/sort\n" {
 		t.Fatalf("the worker has %q", seen)
 	}
 	workflow, err := txtar.ParseFile("testdata/everything.txtar")
@@ -45,6 +45,8 @@ func TestAWorkerWithNoSnakemakeGivesTheFilesOfALocalRun(t *testing.T) {
 		"rule here_class runs on this machine, since its run block uses an object of the class Pair",
 		"rule here_variable runs on this machine, since it reads the variable UNDECLARED",
 		"rule here_append runs on this machine, since it appends to tally",
+		"rule here_open runs on this machine, since it appends to opened",
+		"rule scaled is also sent what it mentions without declaring: data/",
 		"rule listed runs again on this machine, as will its later jobs, since it wrote a path that only its peer has into out/listed",
 		"rule missing runs again on this machine, as will its later jobs, since it reads extra/table.txt",
 		"rule total is also sent what it mentions without declaring: extra/table.txt, workflow/scripts/summing.py, workflow/scripts/template.txt\n",
@@ -52,6 +54,9 @@ func TestAWorkerWithNoSnakemakeGivesTheFilesOfALocalRun(t *testing.T) {
 		if !strings.Contains(said, notice) {
 			t.Errorf("it did not say %q, but\n%s", notice, said)
 		}
+	}
+	if strings.Contains(said, "never-read") {
+		t.Errorf("a job was sent the files of others:\n%s", said)
 	}
 	if again := pool.Run(run, "", "snakemake", "--cores", "2"); !strings.Contains(again, "Nothing to be done") {
 		t.Errorf("plain Snakemake then said\n%s", again)

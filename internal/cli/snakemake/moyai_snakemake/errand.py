@@ -23,7 +23,7 @@ from snakemake.shell import shell
 from . import Settings, StaysHere, pickling, task
 from .capture import PYTHON, catch
 from .interpreter import Interpreter, own_environment, travelling
-from .mentions import SYSTEM, Mentions, Products, within
+from .mentions import APPEND, SYSTEM, Mentions, Products, within
 
 SCRATCH = ".snakemake/moyai"
 # Stands for the task's $TMPDIR in a command until it starts.
@@ -38,7 +38,6 @@ TASKS_OWN = re.compile(
 )
 NOT_UTF8 = re.compile("[\udc80-\udcff]")
 EXPANSION = re.compile(r"\$\{?(\w+)")
-APPEND = re.compile(r"""(?:>>|\btee +(?:-a|--append) )\s*['"]?([^\s'"$&|;()]+)""")
 
 FROM_HOME = re.compile(r"""(?:(?<![^\s'"=])~|\$HOME|\$\{HOME\})/([^\s'";|&<>()]+)""")
 ASKS_FOR_FOLDER = re.compile(
@@ -178,7 +177,7 @@ class Plan:
             folders=[os.path.dirname(file) or "." for file in self.pipes],
             only_outputs=all(member.is_shadow for member in jobs),
         )
-        self.mentions = Mentions(planner.products, [*errand.inputs, *products])
+        self.mentions = Mentions(planner.products, [*errand.inputs, *products], jobs[0].wildcards_dict)
         for name in errand.inputs:
             self.mentions.add_input(name)
         for member in jobs:
@@ -305,10 +304,11 @@ class Plan:
                     f"{name} lies in a system folder, and a peer has its own; link it into the working folder"
                 )
         own = [*errand.outputs, *(value for job in self.jobs for value in job.wildcards_dict.values())]
+        for name in sorted(mentions.appended.union(*map(APPEND.findall, errand.scripts))):
+            is_own = any(re.search(rf"(?<![^\W_]){re.escape(part)}(?![^\W_])", name) for part in own if part)
+            if not is_own and not name.startswith(("/dev/", "/tmp/", TMPDIR)):
+                raise StaysHere(f"it appends to {name}, as other jobs may at the same time")
         for text in mentions.texts:
-            for name in APPEND.findall(text) if text in errand.scripts else ():
-                if not name.startswith(("/dev/", "/tmp/", TMPDIR)) and not any(part in name for part in own):
-                    raise StaysHere(f"it appends to {name}, as other jobs may at the same time")
             for name in FROM_HOME.findall(text):
                 if os.path.exists(Path.home() / name):
                     raise StaysHere(f"it uses ~/{name}, and a task has its own home; write the path out")

@@ -22,6 +22,11 @@ SYSTEM = re.compile(r"/(bin|sbin|lib\w*|etc|dev|proc|sys|run|usr/(local/)?(s?bin
 WORD = re.compile(r"""[^\s'"`=,;:|&<>()]+""")
 QUOTED = re.compile(r"""(?='([^'\n]+)'|"([^"\n]+)")""")
 VARIABLE = re.compile(r"\$\w+|\$?\{[^{}]*\}|%[sd]")
+# What these stand for in a run block's strings is looked at by itself.
+JOBS_OWN = re.compile(r"\{(input|output|params|log)\b")
+WILDCARD = re.compile(r"\{wildcards\.(\w+)\}")
+APPEND = re.compile(r"""(?:(?<!>)>>|\btee +(?:-a|--append) )\s*['"]?([^\s'"$&|;()>]+)""")
+APPENDING_MODES = ("a", "ab", "at", "a+")
 SCRIPTS = (".py", ".sh", ".R", ".r", ".jl", ".pl")
 INDEXES = (".bai", ".crai", ".dict")
 LONGEST_NAME = 1024
@@ -91,7 +96,8 @@ class Products:
 class Mentions:
     """Gathers what one job mentions. Its paths are absolute."""
 
-    def __init__(self, products: Products, declared: Iterable[str]) -> None:
+    def __init__(self, products: Products, declared: Iterable[str], wildcards: dict[str, str]) -> None:
+        self.wildcards = wildcards
         self.products = products
         self.declared = set(map(os.path.abspath, declared))
         self.files: set[str] = set()
@@ -103,6 +109,8 @@ class Mentions:
         """Those from outside the working folder, which need their libraries."""
         self.absolute = False
         """Whether it names any of its files by an absolute path."""
+        self.appended: set[str] = set()
+        """The names that its Python code appends to."""
         self.words: set[str] = set()
         self.imported: set[str] = set()
         self.texts: set[str] = set()
@@ -168,12 +176,19 @@ class Mentions:
         for node in nodes:
             if isinstance(node, ast.Constant) and isinstance(node.value, str) and node not in docstrings:
                 self.add_text(node.value, folder)
+            elif isinstance(node, ast.Call) and getattr(node.func, "id", None) == "open":
+                self.add_opening([arg.value if isinstance(arg, ast.Constant) else None for arg in node.args])
             elif isinstance(node, ast.Import):
                 for alias in node.names:
                     self.add_import(alias.name, folder)
             elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
                 for alias in node.names:
                     self.add_import(f"{node.module}.{alias.name}", folder)
+
+    def add_opening(self, arguments: list[object]) -> None:
+        """Notes a fixed name that open() is given with a mode that appends."""
+        if len(arguments) > 1 and isinstance(arguments[0], str) and arguments[1] in APPENDING_MODES:
+            self.appended.add(arguments[0])
 
     def add_import(self, name: str, folder: str | None = None) -> None:
         """Takes a module of the user's, or all of the package that holds it."""
@@ -190,6 +205,9 @@ class Mentions:
 
     def add_word(self, word: str, folder: str) -> None:
         """Takes what a word names, matches as a glob, or is the stem of, as `idx/ref` is of `idx/ref.1.bt2`."""
+        if JOBS_OWN.match(word):
+            return
+        word = WILDCARD.sub(lambda field: str(self.wildcards.get(field[1], field[0])), word)
         pattern = VARIABLE.sub("*", word)
         if not re.search(r"\w", re.sub(r"\[.*?\]", "", pattern)):
             return  # in most commands ".", "/" and "*" are no paths

@@ -20,7 +20,7 @@ from typing import Any, Iterator
 from snakemake.io import _IOFile
 
 from . import StaysHere, task
-from .mentions import Mentions, module_folders, within
+from .mentions import APPEND, Mentions, module_folders, within
 
 # A Snakefile's globals are this module's. What is in it before a Snakefile is read, a peer has too.
 workflow_module = importlib.import_module("snakemake.workflow")
@@ -138,7 +138,11 @@ class Pickler(pickle.Pickler):
         names: set[str] = set()
         texts: list[str] = []
         for code in code_within(function.__code__):
-            for instruction in dis.get_instructions(code):
+            instructions = list(dis.get_instructions(code))
+            for at, instruction in enumerate(instructions):
+                if instruction.argval == "open":
+                    following = instructions[at + 1 : at + 3]
+                    self.mentions.add_opening([i.argval if i.opname == "LOAD_CONST" else None for i in following])
                 if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
                     names.add(instruction.argval)
                 elif instruction.opname == "IMPORT_NAME":
@@ -149,6 +153,8 @@ class Pickler(pickle.Pickler):
             self.mentions.add_value(constants)
             texts += [constant for constant in constants if isinstance(constant, str)]
         texts += [value for value in map(function.__globals__.get, names) if isinstance(value, str)]
+        if "shell" in names:
+            self.mentions.appended.update(name for text in texts for name in APPEND.findall(text) if "{" not in name)
         fields = {name for text in texts for name in FIELD.findall(text)}
         return names | (fields - set(function.__code__.co_varnames) - UNTRACEABLE)
 
