@@ -91,11 +91,13 @@ with a notice, unless -- stands first. Everything after ::: is an item.`,
 	return cmd
 }
 
+var errNoCommand = session.Usage("COMMAND is missing\n  for example: submit each 'wc -l {}' ::: *.txt")
+
 func (o *eachOptions) checkLine(f *pflag.FlagSet, line eachLine) error {
 	// An empty word is more likely a variable that was not set than a wish to run the items.
 	noCommand := strings.TrimSpace(strings.Join(line.words, "")) == ""
 	if noCommand && (len(line.words) > 0 || o.cuts() || len(line.sources) == 0 && terminal.IsTerminal(os.Stdin)) {
-		return session.Usage("COMMAND is missing\n  for example: submit each 'wc -l {}' ::: *.txt")
+		return errNoCommand
 	}
 	for _, notice := range line.notices(f) {
 		o.env.Warn("%s", notice)

@@ -43,6 +43,9 @@ func each(ctx context.Context, o *eachOptions, line eachLine) (err error) {
 			return err
 		}
 	}
+	if len(line.words)+len(line.sources)+len(list.rows) == 0 {
+		return errNoCommand
+	}
 	if err := r.prepare(line, list); err != nil {
 		return session.Usage("%w", err)
 	}
