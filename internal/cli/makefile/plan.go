@@ -73,7 +73,13 @@ func (p *plan) gather(h *headers) {
 		}
 	}
 	sources := slices.DeleteFunc(slices.Clone(p.named), func(name string) bool { return !isSource(name) })
-	p.named = append(p.named, h.of(p.dir, sources, p.searched)...)
+	// A line with only headers and no option of a compiler's treats them as text.
+	if slices.ContainsFunc(sources, func(name string) bool { return !strings.HasPrefix(filepath.Ext(name), ".h") }) || len(p.searched) > 0 ||
+		slices.ContainsFunc(p.calls, func(c call) bool {
+			return slices.Contains(c.words, "-o") || slices.Contains(c.words, "-c") || slices.Contains(c.words, "-E")
+		}) {
+		p.named = append(p.named, h.of(p.dir, sources, p.searched)...)
+	}
 	p.in = slices.Concat(p.in, p.named, p.made, p.sideFiles())
 	// An old target may be added to, as ar does, unless the line starts it afresh.
 	if target := p.relative(filepath.Clean(p.target)); !slices.Contains(p.writes, target) {

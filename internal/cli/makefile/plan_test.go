@@ -39,6 +39,7 @@ func TestALineIsSentWhatItNames(t *testing.T) {
 		`(cd sub && ./tool ../b.txt) > out/target`:               "b.txt|sub/tool",
 		`python3 -c 'open("a.txt")' --data=docs > out/target`:    "a.txt|docs",
 		`sed '/^#/d; s/docs/x/' a.txt > out/target`:              "a.txt",
+		`sed s/a/b/ inc/x.h > out/target`:                        "inc/x.h",
 		`tar cf - docs > out/target`:                             "docs",
 		`cc -Iinc -DROOT='"DIR"' a.c -L lib -lm -o out/target`:   "a.c|inc/x.h|inc/y.h|lib/libm.a|out/target",
 		`/usr/bin/env sh -c 'cat b.txt' 2>/dev/null >out/target`: "b.txt",
