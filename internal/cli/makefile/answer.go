@@ -64,6 +64,9 @@ func (b *Build) place(ctx context.Context, l line, r *rule, environ map[string]s
 		r.made = distinct(slices.Concat(r.made, slices.DeleteFunc(p.mentioned, func(name string) bool { return exists(from(r.dir, name)) })))
 	}
 	why := p.whyHere(b.host.Step, b.environ["PATH"])
+	if script, variable := b.withheld(p); why == "" && script != "" {
+		why = fmt.Sprintf("depends on your variable %s, through %s; to pass that on: --env %[1]s", variable, script)
+	}
 	switch {
 	case !readable:
 		why = "is not in the syntax of bash"
@@ -164,7 +167,7 @@ func (b *Build) fromStart(dir, name string) string {
 // advise tells, once each, where a task differs from the same line run here.
 func (b *Build) advise(c errand.Command, p *plan) {
 	if names := p.undeclared(b.host.Shared(p.dir)); len(names) > 0 {
-		b.host.WarnOnce("undeclared", "the recipe for %s reads %s, which is no prerequisite. Such files are sent along, but make does not rebuild when they change\n"+
+		b.host.WarnOnce("undeclared", "the recipe for %s reads more than its prerequisites: %s. Such files are sent along, but make does not rebuild when they change\n"+
 			"  hint: add it to the rule, or give --in %s", p.target, errand.Few(names), shell.Quote(b.fromStart(p.dir, names[0])))
 	}
 	step := b.host.Step
@@ -188,22 +191,6 @@ func programsOf(argv []string) (programs []string) {
 		programs = append(programs, name)
 	}
 	return programs
-}
-
-// ownVariables describe this machine, or the make that runs on it.
-var ownVariables = strings.Fields("_ GNUMAKEFLAGS HOME MAKEFILES MAKEFLAGS MAKELEVEL MAKEOVERRIDES MAKE_RESTARTS MAKE_TERMERR MAKE_TERMOUT MFLAGS OLDPWD PATH PWD SHELL SHLVL TMPDIR")
-
-// variablesOf picks those that the build sets or exports, or that the line reads. The rest of the user's may be secrets.
-func (b *Build) variablesOf(p *plan) map[string]string {
-	passed := map[string]string{}
-	for name, value := range p.environ {
-		inherited, known := b.environ[name]
-		wanted := !known || inherited != value || p.defines[name] || slices.Contains(p.variables, name) || name == "SOURCE_DATE_EPOCH"
-		if wanted && !slices.Contains(ownVariables, name) && !strings.HasPrefix(name, "MOYAI_") {
-			passed[name] = value
-		}
-	}
-	return passed
 }
 
 func (b *Build) softwareFolders() (folders []string) {

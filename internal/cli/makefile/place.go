@@ -18,18 +18,25 @@ var (
 	chores = strings.Fields(": [ cd chmod echo exit false for ln mkdir mv printf rm rmdir set test touch true")
 	makes  = strings.Fields("make gmake submit")
 	// homebound programs work on this machine, or on the whole of its folder.
-	homebound = strings.Fields("chgrp chown docker git hg mkfifo podman pwd readlink realpath sudo svn umask")
+	homebound = strings.Fields("chgrp chown docker git gpg hg mkfifo podman pwd readlink realpath ssh-keygen sudo svn umask")
 	online    = strings.Fields("curl scp ssh wget")
 	// plainModes are those that a file's one exec bit can stand for.
 	plainModes = strings.Fields("+x a+x u+x ugo+x 755 0755 644 0644")
 	// nativeFlags make a compiler's output depend on its machine, or on its folder's path.
 	nativeFlags = strings.Fields("-march=native -mcpu=native -xHost --coverage -fprofile-arcs -fprofile-generate -fprofile-use")
+	modeOption  = regexp.MustCompile(`^(-[a-zA-Z]*m|--mode=?)`)
+	// private matches what is not sent just because a line names it.
+	private = regexp.MustCompile(`(^|/)(\.(env(\.[^/]*)?|envrc|git|hg|svn|ssh|netrc|aws|gnupg|npmrc|pypirc)|id_(rsa|ecdsa|ed25519))(/|$)|\.(pem|key)$`)
 	// systemPath matches what every peer has of its own.
 	systemPath = regexp.MustCompile(`^/(usr|bin|sbin|lib\w*|proc|sys)(/|$)|^/dev/(null|zero|full|u?random|std(in|out|err)|fd/.*)$|^/$`)
 )
 
 func (s script) runsMake(program string) bool {
 	return slices.ContainsFunc(s.calls, func(c call) bool { return c.words[0] == program || slices.Contains(makes, c.program()) })
+}
+
+func (c call) setsMode() bool {
+	return c.program() == "chmod" || c.program() == "install" && slices.ContainsFunc(c.words, modeOption.MatchString)
 }
 
 // isChore is true for a line that only prints, or moves files about.
@@ -55,13 +62,18 @@ func (p *plan) whyHere(step jobs.Step, shellPath string) string {
 		switch found := lookUp(c.words[0], p.environ["PATH"], p.dir); {
 		case slices.Contains(homebound, program), slices.Contains(online, program) && !step.Network:
 			return "runs " + program
-		case program == "chmod" && !slices.ContainsFunc(c.words, func(word string) bool { return slices.Contains(plainModes, word) }):
-			return "sets permissions with chmod"
+		case program == "openssl" && slices.ContainsFunc(c.words, func(word string) bool { return strings.HasPrefix(word, "gen") || word == "req" || word == "-genkey" }):
+			return "makes a key with openssl"
+		case c.setsMode() && !slices.ContainsFunc(c.words, func(word string) bool { return slices.Contains(plainModes, modeOption.ReplaceAllString(word, "")) }):
+			return "sets permissions with " + program
 		case native >= 0:
 			return "has the option " + c.words[native]
 		case p.environ["PATH"] != shellPath && found != lookUp(c.words[0], shellPath, p.dir):
 			return fmt.Sprintf("runs %s, from the Makefile's own PATH", found)
 		}
+	}
+	if at := slices.IndexFunc(p.named, func(name string) bool { return private.MatchString(name) && !slices.Contains(p.normal, name) }); at >= 0 {
+		return fmt.Sprintf("mentions %s, which may be private and is no prerequisite", p.named[at])
 	}
 	for _, name := range p.appends {
 		if !systemPath.MatchString(name) && !p.isOwn(name) && !slices.Contains(p.writes, name) {

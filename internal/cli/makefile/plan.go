@@ -40,6 +40,8 @@ var (
 	writers = strings.Fields("chmod ln mv rm tee touch")
 	// sideEndings are those of the files that compilers and TeX keep beside a target of the same stem, and do not name.
 	sideEndings = strings.Fields(".d .dep .gcno .dwo .su .map .lst .output .aux .log .toc .out .bbl .blg")
+	// excludes matches an option whose value is a path to leave alone.
+	excludes = regexp.MustCompile(`^--(exclude|exclude-dir|ignore)=`)
 	// separators stand around a path inside a word, as in -Wl,--script=x or open('x').
 	separators = regexp.MustCompile(`[\s=,:;'"()<>|&@]+`)
 )
@@ -141,6 +143,9 @@ func (p *plan) readCall(c call) {
 	}
 	operands := 0
 	for i, word := range c.words {
+		if excludes.MatchString(word) || i > 0 && excludes.MatchString(c.words[i-1]+"=") && !strings.Contains(c.words[i-1], "=") {
+			continue
+		}
 		option := ""
 		if i > 0 && slices.Contains([]string{"-I", "-L", "-iquote", "-isystem", "-idirafter"}, c.words[i-1]) {
 			option = "-I"

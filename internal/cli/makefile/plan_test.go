@@ -13,7 +13,7 @@ import (
 func planOf(t *testing.T, text string) *plan {
 	t.Helper()
 	dir := t.TempDir()
-	for name, content := range map[string]string{"a.txt": "", "b.txt": "", "two words": "", "run.log": "", "docs/page": "", "sub/tool": "", "out/target": "",
+	for name, content := range map[string]string{"a.txt": "", "b.txt": "", "two words": "", "run.log": "", ".env": "", "docs/page": "", "sub/tool": "", "out/target": "",
 		"a.c": "#include <x.h>\n", "inc/x.h": " # include \"y.h\"\r\n", "inc/y.h": "", "inc/unused.h": "", "lib/libm.a": ""} {
 		if os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o777) != nil || os.WriteFile(filepath.Join(dir, name), []byte(content), 0o666) != nil {
 			t.Fatal("cannot write ", name)
@@ -31,18 +31,20 @@ func planOf(t *testing.T, text string) *plan {
 
 func TestALineIsSentWhatItNames(t *testing.T) {
 	for text, want := range map[string]string{
-		`cat *.txt > out/target`:                                 "a.txt|b.txt",
-		`sort < "two words" >> out/target`:                       "out/target|two words",
-		`for f in a b; do wc $f.txt; done > out/target`:          "a.txt|b.txt",
-		`cat $NAME.txt > out/target`:                             "a.txt",
-		`echo a.txt > out/target`:                                "",
-		`(cd sub && ./tool ../b.txt) > out/target`:               "b.txt|sub/tool",
-		`python3 -c 'open("a.txt")' --data=docs > out/target`:    "a.txt|docs",
-		`sed '/^#/d; s/docs/x/' a.txt > out/target`:              "a.txt",
-		`sed s/a/b/ inc/x.h > out/target`:                        "inc/x.h",
-		`tar cf - docs > out/target`:                             "docs",
-		`cc -Iinc -DROOT='"DIR"' a.c -L lib -lm -o out/target`:   "a.c|inc/x.h|inc/y.h|lib/libm.a|out/target",
-		`/usr/bin/env sh -c 'cat b.txt' 2>/dev/null >out/target`: "b.txt",
+		`cat *.txt > out/target`:                                     "a.txt|b.txt",
+		`sort < "two words" >> out/target`:                           "out/target|two words",
+		`for f in a b; do wc $f.txt; done > out/target`:              "a.txt|b.txt",
+		`cat $NAME.txt > out/target`:                                 "a.txt",
+		`echo a.txt > out/target`:                                    "",
+		`(cd sub && ./tool ../b.txt) > out/target`:                   "b.txt|sub/tool",
+		`python3 -c 'open("a.txt")' --data=docs > out/target`:        "a.txt|docs",
+		`sed '/^#/d; s/docs/x/' a.txt > out/target`:                  "a.txt",
+		`sed s/a/b/ inc/x.h > out/target`:                            "inc/x.h",
+		`grep -r --exclude=.env --exclude b.txt x docs > out/target`: "docs",
+		`install -m755 a.txt x > out/target`:                         "a.txt",
+		`tar cf - docs > out/target`:                                 "docs",
+		`cc -Iinc -DROOT='"DIR"' a.c -L lib -lm -o out/target`:       "a.c|inc/x.h|inc/y.h|lib/libm.a|out/target",
+		`/usr/bin/env sh -c 'cat b.txt' 2>/dev/null >out/target`:     "b.txt",
 	} {
 		p := planOf(t, text)
 		if got, why := strings.Join(p.in, "|"), p.whyHere(jobs.Step{}, ""); got != want || why != "" || p.isChore() {
@@ -58,6 +60,9 @@ func TestALineThatWouldDifferOnAPeerRunsHere(t *testing.T) {
 		`cat ~/a.txt`:                                 "$HOME",
 		`echo $PWD > out/target`:                      "$PWD",
 		`echo $(git describe || echo x) > out/target`: "runs git",
+		`. ./.env; seq 1`:                             "may be private",
+		`install -m 600 a.txt x`:                      "permissions",
+		`openssl genrsa -out x`:                       "makes a key",
 		`ls > out/target`:                             "look through",
 		`find . -name '*.c' > out/target`:             "look through",
 		`date >> run.log`:                             "adds to run.log",
