@@ -29,6 +29,8 @@ _INSTRUCTIONS = """PROTO FRAME STOP MARK POP POP_MARK MEMOIZE BINGET LONG_BINGET
 # scikit-learn calls the methods that these attributes name.
 _METHOD_FIELDS = ("response_method", "_response_method", "stack_method", "stack_method_")
 _METHODS = (None, "auto", "drop", "predict", "predict_proba", "predict_log_proba", "decision_function")
+# Other kinds of dict may show their keys as attributes.
+_PLAIN_DICTS = (dict, collections.OrderedDict, collections.defaultdict, collections.Counter)
 _ARRAY_NAMESPACES = ("numpy", "scipy._lib.array_api_compat.numpy", "scipy._external.array_api_compat.numpy")
 
 
@@ -138,7 +140,7 @@ class _CheckedUnpickler(pickle._Unpickler):
             made = function(*args)
         else:
             made = _make_container(function, args)
-        self.stack.append(made)
+        self.stack.append(_checked(made))
 
     def _call_with_class(self, function: Any, first: Any, *args: Any) -> Any:
         if type(first) is str and function.__name__ == "__bit_generator_ctor":
@@ -167,7 +169,7 @@ class _CheckedUnpickler(pickle._Unpickler):
             _refuse("arguments that are not a tuple")
         if issubclass(cls, BaseException) or _allowed.is_array_class(cls):
             _refuse(f"a call of {_name_of(cls)}")
-        self.stack.append(_make(cls, args, keywords))
+        self.stack.append(_checked(_make(cls, args, keywords)))
 
     def load_build(self) -> None:
         state, target = self.stack.pop(), self.stack[-1]
@@ -232,9 +234,10 @@ class _CheckedUnpickler(pickle._Unpickler):
     def _set_items(self, items: list[Any]) -> None:
         base, target = self._container(collections.OrderedDict, dict), self.stack[-1]
         for key, value in zip(items[::2], items[1::2], strict=True):
-            if type(target) is not dict:
-                _check_key(key)  # some kinds of dict show their keys as attributes
+            if type(target) not in _PLAIN_DICTS:
+                _check_key(key)
             base.__setitem__(target, key, value)
+        _check_not_pointer(target)
 
     def _container(self, *kinds: type) -> Any:
         """The built-in type whose methods fill the object on top, in place of any that the object has."""
@@ -264,6 +267,26 @@ def _check_fields(cls: type, fields: dict[Any, Any]) -> None:
             for method in value if type(value) in (list, tuple) else (value,):
                 if type(method) not in (str, type(None)) or method not in _METHODS:
                     _refuse(f"a {cls.__name__} that would call an unusual method")
+
+
+def _checked(made: object) -> object:
+    """A constructor can give an object attributes or keys, as well as an instruction can."""
+    if not (_allowed.is_class(made) or _allowed.is_function(made) or isinstance(made, enum.Enum)):
+        with contextlib.suppress(AttributeError):
+            for name in object.__getattribute__(made, "__dict__"):
+                if name != "__module__":  # some of pandas's constructors set it
+                    _check_key(name)
+    if isinstance(made, dict):
+        _check_not_pointer(made)
+        for key in () if type(made) in _PLAIN_DICTS else dict.keys(made):
+            _check_key(key)
+    return made
+
+
+def _check_not_pointer(fields: dict[Any, Any]) -> None:
+    """A Series shows its items as attributes, so it could offer numpy such a dict as its __array_interface__."""
+    if dict.__contains__(fields, "typestr") and dict.__contains__(fields, "shape"):
+        _refuse("a description of memory for numpy")
 
 
 def _check_key(name: object) -> None:

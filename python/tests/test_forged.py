@@ -134,6 +134,13 @@ FORGED = {
     "a change to a function": build(name("sklearn.metrics", "r2_score"), {"limit": 2}),
     "a change to a member of an enumeration": build(call(own("Colour"), 1), {"_value_": 2}),
     "a change of class": build(new(own("Plain")), (None, {"__class__": name("collections", "Counter")})),
+    "a special attribute, from a constructor": call(name("types", "SimpleNamespace"), {"__array_struct__": 1}),
+    "a special key, from a constructor": call(
+        name("copyreg", "_reconstructor"), name("sklearn.utils", "Bunch"), name("builtins", "dict"), {"__array__": 1}
+    ),
+    "a pointer that a Series offers": Code(
+        _results.encode_value(pd.Series({"__array_interface__": np.ones(1).__array_interface__}))[2:-1]
+    ),
     "a second state": build(build(new(own("Plain")), {}), {}),
     "a module": call(name("cloudpickle.cloudpickle", "subimport"), "os"),
     "numpy as a value": call(name("cloudpickle.cloudpickle", "subimport"), "numpy"),
@@ -232,6 +239,13 @@ def test_an_honest_result_that_is_more_than_data(value):
     with pytest.raises(moyai.UntrustedResultError):
         _results.decode(outcome, _restricted.load)
     assert type(_results.decode(outcome, pickle.loads)[0]) is type(value)
+
+
+@pytest.mark.parametrize("make", [collections.Counter, collections.OrderedDict, collections.defaultdict])
+def test_a_table_of_words_may_hold_any_word(make):
+    words = make()
+    words["__init__"] = 3
+    assert _restricted.load(_results.encode_value(words)) == words
 
 
 def test_a_traceback_neither_reads_files_nor_drives_the_terminal():
