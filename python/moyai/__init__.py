@@ -9,7 +9,9 @@ Importing this package also gives joblib a back end named "moyai".
 from moyai._errors import Error, UntrustedResultError
 from moyai._executor import Executor
 from moyai._registration import register_with_joblib as _register_with_joblib
+from moyai._variables import watch_imports as _watch_imports
 
 __all__ = ["Error", "Executor", "UntrustedResultError"]
 
+_watch_imports()
 _register_with_joblib()

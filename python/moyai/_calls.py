@@ -19,7 +19,7 @@ from typing import Any
 
 import cloudpickle
 
-from moyai import _forms, _modules, _worker
+from moyai import _forms, _modules, _variables, _worker
 
 Call = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]
 
@@ -73,8 +73,14 @@ class _Pickler(cloudpickle.Pickler):
         if cls.__module__ == "numpy" and cls.__name__ in ("ndarray", "memmap") and not obj.dtype.hasobject:
             # numpy gives a buffer only for a plain array that lies in one piece.
             plain = sys.modules["numpy"].asarray(obj)
-            return (plain if plain.flags.forc else plain.copy("K")).__reduce_ex__(5)
+            plain = plain if plain.flags.forc else plain.copy("K")
+            if cls.__name__ == "memmap" and obj.mode in ("r+", "w+"):  # what a call wrote would never reach the file
+                plain = plain.view()
+                plain.flags.writeable = False
+            return plain.__reduce_ex__(5)
         reduction = super().reducer_override(obj)
+        if reduction is NotImplemented and cls is FunctionType and _variables.has_replaced_its_namesake(obj):
+            reduction = self._dynamic_function_reduce(obj)
         if reduction is NotImplemented:
             if issubclass(cls, ModuleType):
                 contents.modules.add(obj.__name__)
@@ -124,6 +130,42 @@ def _pickle(file: io.BytesIO, objects: list[Any]) -> tuple[list[bytes], Contents
         pickler.dump(dict(classes))
     pickles.append(file.getvalue() if classes else b"")
     return pickles, pickler.contents
+
+
+def pickle_own_code(call: Contents) -> tuple[bytes, bytes, list[memoryview]]:
+    """The modules that a call needs, and a pickle of their changed variables with its buffers. Each may be empty."""
+    code, modules = _modules.bundle(call.modules)
+    while changes := _variables.changes_in(modules):
+        pickles, variables = _pickle_variables(changes)
+        call.modules |= variables.modules
+        call.classes |= variables.classes
+        call.sources |= variables.sources
+        before, (code, modules) = modules, _modules.bundle(call.modules)
+        if set(modules) <= set(before):
+            return code, b"".join(pickles), variables.buffers
+    return code, b"", []
+
+
+def _pickle_variables(changes: dict[_variables.Path, Any]) -> tuple[list[bytes], Contents]:
+    """A variable that cannot travel must fail only the calls that use it."""
+
+    def attempt(value: Any) -> tuple[list[bytes], Contents]:
+        pickles, contents = _pickle(io.BytesIO(), [value])
+        if contents.futures:
+            raise TypeError("it holds a future")
+        return pickles, contents
+
+    with contextlib.suppress(Exception):
+        return attempt((changes, {}))
+    missing = {}
+    for path, value in list(changes.items()):
+        try:
+            attempt(value)
+        except Exception as error:
+            del changes[path]
+            if not path[-1].startswith("_"):  # such as a connection, which a worker makes for itself
+                missing[path] = str(error)
+    return attempt((changes, missing))
 
 
 def _large_parts(call: Call) -> list[Any]:

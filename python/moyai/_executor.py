@@ -30,7 +30,7 @@ class Executor(concurrent.futures.Executor):
             raise TypeError("moyai.Executor takes no max_workers: it runs as many calls at once as the pool has slots")
         if not isinstance(trust, bool):  # a list of names must not pass for trust in everything
             raise TypeError(f"trust is True or False, not {trust!r}")
-        self._session = Session(describe_job(keys), trust=trust)
+        self._session = Session(*describe_job(keys), trust=trust)
 
     def submit(self, fn: Callable[..., _T], /, *args: Any, **kwargs: Any) -> concurrent.futures.Future[_T]:
         """Starts a call, with its arguments as they are now. A future among them stands for its result."""

@@ -17,17 +17,12 @@ import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
-
-import cloudpickle
-
-from moyai import _settings
 
 _CODE_SUFFIXES = (".py", *importlib.machinery.EXTENSION_SUFFIXES)
 _MAX_DATA_BYTES = 32 << 20
 _IMPORT = re.compile(rb"(?:^|[:;])[ \t]*(?:from[ \t]+(\w+)|import[ \t]+([\w., \t]+))", re.MULTILINE)
 # Every worker has these, whatever their origin here.
-_NEVER_SENT = {"__main__", "__mp_main__", "moyai", "cloudpickle", *sys.builtin_module_names}
+NEVER_SENT = {"__main__", "__mp_main__", "moyai", "cloudpickle", *sys.builtin_module_names}
 
 
 @functools.cache
@@ -47,7 +42,7 @@ def environment() -> str | None:
 
 def _locations(name: str) -> list[str]:
     """The file or folders of a top-level module, if they are outside the environment."""
-    if name in _NEVER_SENT:
+    if name in NEVER_SENT:
         return []
     if (module := sys.modules.get(name)) is not None:
         attributes = getattr(module, "__dict__", {})
@@ -57,10 +52,10 @@ def _locations(name: str) -> list[str]:
     else:
         return []
     paths = list(folders or ()) or ([file] if file and file.endswith(_CODE_SUFFIXES) else [])
-    return [os.path.abspath(path) for path in paths if os.path.exists(path) and not _is_in_environment(path)]
+    return [os.path.abspath(path) for path in paths if os.path.exists(path) and not is_in_environment(path)]
 
 
-def _is_in_environment(path: str) -> bool:
+def is_in_environment(path: str) -> bool:
     folders = _environment_folders()
     # Some installers fill an environment with links.
     return os.path.abspath(path).startswith(folders) or os.path.realpath(path).startswith(folders)
@@ -120,7 +115,6 @@ class _File:
     module: str
     spec: object
     patches: list[int]
-    settings: dict[str, Any]
 
     def is_loaded(self) -> bool:
         """Whether this content is still what the caller runs."""
@@ -144,9 +138,6 @@ class _Package:
                 files[name] = old
             else:
                 files[name] = self._read(name, path, stamp)
-        for file in files.values():
-            if file.settings and file.module not in cloudpickle.cloudpickle.list_registry_pickle_by_value():
-                _settings.warn_of_changes(sys.modules[file.module], file.settings)
         if files.keys() == self.files.keys() and all(files[name] is self.files[name] for name in files):
             return
         self.files, self.imports, digest = files, set(), hashlib.sha256()
@@ -161,8 +152,8 @@ class _Package:
             content = opened.read()
         module = name.removesuffix(".py").removesuffix("/__init__").replace("/", ".") if name.endswith(".py") else ""
         spec = _spec_of(module)
-        file = _File(content, stamp, module, spec, _patches_of(module), _settings.settings_in(content) if spec else {})
-        is_plain = type(getattr(spec, "loader", None)) is importlib.machinery.SourceFileLoader
+        file = _File(content, stamp, module, spec, _patches_of(module))
+        is_plain = isinstance(getattr(spec, "loader", None), importlib.machinery.SourceFileLoader)
         if is_plain and name not in self.files and not _gives(content, path, _members(sys.modules[module])):
             warnings.warn(f"{path} has changed since it was imported, and workers run it as it is now", stacklevel=1)
         return file
@@ -218,7 +209,7 @@ class _Bundle:
     """Packages for a worker, with what shows at little cost that the caller has reloaded or patched none."""
 
     def __init__(self, content: bytes, versions: list[tuple[str, str]], modules: list[str], began: float) -> None:
-        self.content, self.versions, self._names = content, versions, modules
+        self.content, self.versions, self.modules = content, versions, modules
         self._specs = list(map(_spec_of, modules))  # held, so that no later one has the same id
         self._state = self._state_now()
         # Looking at the disk again takes no more than a twentieth of the caller's time.
@@ -226,7 +217,7 @@ class _Bundle:
         self._good_until = now + min(20 * (now - began), 1)
 
     def _state_now(self) -> tuple[int, list[int], list[list[int]]]:
-        return len(sys.modules), [id(_spec_of(name)) for name in self._names], list(map(_patches_of, self._names))
+        return len(sys.modules), [id(_spec_of(name)) for name in self.modules], list(map(_patches_of, self.modules))
 
     def is_current(self) -> bool:
         return time.monotonic() < self._good_until and self._state == self._state_now()
@@ -239,14 +230,14 @@ _bundles: dict[frozenset[str], _Bundle] = {}
 os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
-def bundle(module_names: set[str]) -> bytes:
-    """The own modules among these and all that they import, for a worker. It is empty if there are none."""
+def bundle(module_names: set[str]) -> tuple[bytes, list[str]]:
+    """The own modules among these and all that they import, for a worker, and the names of those that are loaded."""
     if not (names := frozenset(module_names - _installed)):
-        return b""
+        return b"", []
     with _lock:
         if not ((known := _bundles.get(names)) and known.is_current()):
             known = _bundles[names] = _gather(names, known)
-        return known.content
+        return known.content, known.modules
 
 
 def _gather(names: frozenset[str], before: _Bundle | None) -> _Bundle:

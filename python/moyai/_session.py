@@ -17,14 +17,15 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from moyai import _calls, _modules, _restricted, _results
+from moyai import _calls, _restricted, _results
 from moyai._daemon import Connection
 from moyai._errors import Error, UntrustedResultError
 from moyai._link import Handle, Link, SharedValues
 
 _SMALL_RESULT = 4 << 10
-_MAX_FUTURES = 9_800  # a call may name 10,000 things, shared values included
+_MAX_FUTURES = 9_700  # a call may name 10,000 things, shared values included
 _CLOSING_SECONDS = 30
+_PATIENT_SECONDS = 10
 _sessions: set["Session"] = set()
 
 Answer = concurrent.futures.Future[bytes]
@@ -108,10 +109,23 @@ _FETCHED: Answer = concurrent.futures.Future()
 _FETCHED.set_exception(Error("the result has been loaded"))
 
 
+def _connect(job: bytes, software: list[str]) -> Connection:
+    """The daemon reads the software before it answers, which can take minutes. It tells of the sending itself."""
+    advice = "An environment with only what the calls need is quicker"
+    notice = f"moyai: still reading {', '.join(software)}, which travels to the workers. {advice}\n"
+    reminder = threading.Timer(_PATIENT_SECONDS, lambda: sys.stderr.write(notice))
+    try:
+        if software:
+            reminder.start()
+        return Connection(job)
+    finally:
+        reminder.cancel()
+
+
 class Session:
-    def __init__(self, job: bytes, *, trust: bool) -> None:
+    def __init__(self, job: bytes, software: list[str], *, trust: bool) -> None:
         self._load: Callable[[bytes], Any] = pickle.loads if trust else _restricted.load
-        self._link = Link(Connection(job))
+        self._link = Link(_connect(job, software))
         self._values = SharedValues(self._link)
         self._lock = threading.RLock()  # a finalizer may run while it is held
         self._unfinished: set[Future] = set()
@@ -141,9 +155,10 @@ class Session:
             shared.append(value)
             return len(contents.futures) + len(shared)
 
-        code = _modules.bundle(contents.modules)
+        code, variables, variable_buffers = _calls.pickle_own_code(contents)
         plan = (
             name(code) if code else None,
+            [name(variables), *map(name, variable_buffers)] if variables else [],
             [name(buffer) for buffer in contents.buffers],
             [name(part) if len(part) >= _calls.SMALL_PART else part for part in pickles[:-2]] + pickles[-2:],
         )

@@ -48,7 +48,8 @@ serve()
 """
 
 
-def describe_job(keys: dict[str, Any]) -> bytes:
+def describe_job(keys: dict[str, Any]) -> tuple[bytes, list[str]]:
+    """Returns the job, and the software that travels with it."""
     step = {name.removesuffix("_"): value for name, value in keys.items() if value is not None}
     if unknown := sorted(step.keys() - {*_JOB_KEYS, *_STEP_KEYS}):
         raise TypeError(f"moyai takes no key {unknown[0]!r}; it takes trust, {', '.join(_JOB_KEYS + _STEP_KEYS)}")
@@ -71,7 +72,7 @@ def describe_job(keys: dict[str, Any]) -> bytes:
     step["env"] = replicas | _variables(step.get("env", {}))
     step["env"] |= {"MOYAI_PYTHON_START": start, "MOYAI_PYTHON_WORKER": _worker_archive()}
     step |= {"name": "python", "run": f'exec {python} -c "$MOYAI_PYTHON_START"'}
-    return json.dumps(job | {"steps": [step]}, default=_as_text).encode()
+    return json.dumps(job | {"steps": [step]}, default=_as_text).encode(), list(map(str, software))
 
 
 def _program_name() -> str:

@@ -1,9 +1,10 @@
 """The program that stays warm on a worker, and runs one call after another.
 
-A call's argument is a pickle of three things. An integer in them stands for one of the values that the call names.
-  code     the caller's own modules, or None
-  buffers  the memory of large arrays
-  pickles  large parts, then the call, then the classes that travel by value, or b""
+A call's argument is a pickle of four things. An integer in them stands for one of the values that the call names.
+  code       the caller's own modules, or None
+  variables  what the caller has changed in those, if anything: a pickle, and then its buffers
+  buffers    the memory of large arrays
+  pickles    large parts, then the call, then the classes that travel by value, or b""
 The first values that it names are the results of the futures among its arguments.
 """
 
@@ -21,6 +22,7 @@ import traceback
 from typing import IO, Any, NoReturn
 
 from moyai import _forms, _results
+from moyai._overrides import Overrides
 
 HEADER = struct.Struct("<cQQ")
 _ENTRY = struct.Struct("<32sQ?")
@@ -111,6 +113,8 @@ class _OwnModules:
         self._folders: dict[str, str] = {}
         self._origins: dict[str, str] = {}
         self._top = tempfile.mkdtemp(prefix="modules-")
+        self._changed: list[bytes] = []
+        self.overrides = Overrides()
 
     def use(self, values: _Values, index: int) -> None:
         if values.digest(index) == self._current:
@@ -127,6 +131,19 @@ class _OwnModules:
                 self._folders[name] = folder
         importlib.invalidate_caches()
         self._current = values.digest(index)
+
+    def take_variables(self, values: _Values, indexes: list[int]) -> None:
+        """They are loaded only when they differ from the last call's, so that a cache or a random stream goes on."""
+        if (digests := [self._current, *map(values.digest, indexes)]) == self._changed:
+            return
+        self._changed, self.overrides = [], Overrides()
+        if indexes:
+            stream = io.BytesIO(content := values.read(indexes[0]))
+            unpickler = pickle.Unpickler(stream, buffers=[values.map(index) for index in indexes[1:]])
+            self.overrides = Overrides(*unpickler.load())
+            if stream.tell() < len(content):
+                _forms.learn_classes(unpickler.load())
+        self._changed = digests
 
     def _forget_modules(self, changed: str) -> None:
         """All of them go, since each may hold names from the one that changed."""
@@ -186,15 +203,18 @@ def earlier_result(index: int, classes: dict[str, type]) -> Any:
 
 
 def _load_call(modules: _OwnModules) -> Any:
-    code, buffers, pickles = pickle.loads(_values.read(0))
+    code, variables, buffers, pickles = pickle.loads(_values.read(0))
     if code is not None:
         modules.use(_values, code)
+        modules.take_variables(_values, variables)
     stream = io.BytesIO(b"".join([part if type(part) is bytes else _values.read(part) for part in pickles]))
     unpickler = pickle.Unpickler(stream, buffers=[_values.map(index) for index in buffers])
     for _ in pickles[1:]:
         call = unpickler.load()
     if pickles[-1]:
         _forms.learn_classes(unpickler.load())
+    if code is not None:
+        modules.overrides.apply()  # only now, so that the imports have run as they did for the caller
     return call
 
 
@@ -208,7 +228,27 @@ def _run_call(modules: _OwnModules) -> bytes:
         inner = error.__traceback__ and error.__traceback__.tb_next
         text = modules.with_callers_paths("".join(traceback.format_exception(type(error), error, inner)))
         text = text.replace(os.path.dirname(os.path.dirname(__file__)) + os.sep, "")
-        return _results.encode_error(error, _place() + text)
+        return _results.encode_error(error, _place() + text + modules.overrides.explain(error))
+    finally:
+        modules.overrides.undo()
+
+
+class _Folder:
+    """Tells the caller, once, that calls write files which it will never get."""
+
+    def __init__(self) -> None:
+        self.path = os.getcwd()
+        self._names: set[str] | None = set(os.listdir())
+        self._changed = 0
+
+    def check(self) -> None:
+        if self._names is None or (changed := os.stat(self.path).st_mtime_ns) == self._changed:
+            return
+        self._changed = changed
+        if written := sorted(set(os.listdir(self.path)) - self._names - {"__pycache__"}):
+            self._names = None
+            message = f"moyai: a call wrote {written[0]!r}, and files do not come back: return what you need instead"
+            os.write(2, f"{message}\n".encode())
 
 
 def _place() -> str:
@@ -221,7 +261,7 @@ def serve() -> NoReturn:
     for descriptor in (3, 4):
         os.set_inheritable(descriptor, False)
     reader, writer = os.fdopen(3, "rb", 1 << 16), os.fdopen(4, "wb", 1 << 16)
-    _values, modules, process, folder = _Values(reader, writer), _OwnModules(), os.getpid(), os.getcwd()
+    _values, modules, process, folder = _Values(reader, writer), _OwnModules(), os.getpid(), _Folder()
     stdout, stderr = sys.stdout, sys.stderr
     if isinstance(stdout, io.TextIOWrapper):
         stdout.reconfigure(line_buffering=True)  # or a call that crashes would lose what it printed
@@ -232,7 +272,8 @@ def serve() -> NoReturn:
             _exit()
         _flush()
         sys.stdout, sys.stderr = stdout, stderr
-        os.chdir(folder)
+        os.chdir(folder.path)
+        folder.check()
         if outcome.endswith(_results.RAISED):
             writer.write(HEADER.pack(b"N", 0, 1) + _results.RAISED)
         writer.write(HEADER.pack(b"R", 0, len(outcome)))

@@ -230,6 +230,16 @@ def test_an_array_that_is_mapped_or_strided_arrives_whole(pool, tmp_path):
         np.testing.assert_array_equal(pool.submit(lambda same: same, values).result(), values)
 
 
+def test_what_a_call_writes_is_not_lost_in_silence(network, tmp_path, capfd):
+    mapped = np.memmap(tmp_path / "out", "f8", "w+", shape=9000)
+    with executor(where={"name": "a"}) as pool:
+        for part in (mapped, mapped[:5], mapped[::2]):
+            assert "read-only" in str(pool.submit(operator.setitem, part, 0, 1).exception())
+        assert mapped.flags.writeable and capfd.readouterr().err == ""
+        list(pool.map(os.mkdir, ["plots", "tables"]))
+    assert re.fullmatch(r"moyai: a call wrote '\w+', and files do not come back.*\n", capfd.readouterr().err)
+
+
 def test_arguments_that_share_objects_still_do(pool):
     nodes = [[n] for n in range(5000)]
     assert pool.submit(lambda one, every, again: one is every[7] and every is again, nodes[7], nodes, nodes).result()

@@ -74,27 +74,90 @@ def test_workers_run_the_version_that_the_caller_has_loaded(network, project):
     """)
 
 
-def test_a_changed_variable_of_a_module_is_not_missed_in_silence(network, project):
-    project.write(
-        "mine.py",
-        """
-        RATE = 1
-        OPTIONS: dict = {"depth": 2}
-        SEEN, CACHE = [], {}
-        LIMIT = 1
-        LIMIT += 1
-        def rate(): return RATE
-        """,
-    )
-    project.run("""
-        import cloudpickle, mine, moyai, warnings
-        mine.RATE = mine.OPTIONS["depth"] = mine.CACHE["a"] = 5
-        with moyai.Executor() as pool, warnings.catch_warnings(record=True) as caught:
-            pool.submit(mine.rate)
-            assert [str(each.message).split()[0] for each in caught] == ["mine.RATE", "mine.OPTIONS"]
-            cloudpickle.register_pickle_by_value(mine)
-            assert pool.submit(mine.rate).result() == 5
+SETTINGS = """
+    import dataclasses, os, pathlib, threading
+    RATE = 1
+    OPTIONS = {}
+    STEPS = int("10")
+    HERE = pathlib.Path(__file__).parent
+    PEER = os.environ.get("MOYAI_PEER")
+    LOCK = _connection = None
+
+    @dataclasses.dataclass
+    class Config:
+        depth: int = 2
+        width = 3
+
+    CONFIG = Config()
+
+    def set_rate(rate):
+        global RATE
+        RATE = rate
+
+    def connect():
+        global _connection
+        _connection = _connection or threading.Lock()
+        return _connection.locked()
+
+    def helper(): return "first"
+    def read(config=CONFIG): return RATE, OPTIONS, STEPS, config.depth, Config.width, helper()
+    def place(): return PEER, (HERE / "mine.py").exists()
+    def locked(): return LOCK
+"""
+
+
+@pytest.mark.parametrize("imports", ["moyai, mine", "mine, moyai"])
+def test_calls_see_what_the_caller_has_changed_in_its_modules(network, project, imports):
+    project.write("mine.py", SETTINGS)
+    project.write("later.py", "from mine import RATE\nHALF = RATE / 2\ndef read(r=RATE): return RATE, HALF, r")
+    project.write("earlier.py", "import mine\nHALF = mine.RATE / 2\ndef read(): return mine.RATE, HALF")
+    project.write("other.py", "def helper(): return 'other'")
+    project.run(f"""
+        import {imports}, earlier, functools, other, threading
+        with moyai.Executor(where={{"name": "a"}}) as pool:
+            for change in [
+                "mine.RATE = 5", "mine.set_rate(7)", "mine.OPTIONS['a'] = [1]", "mine.OPTIONS['a'].append(2)",
+                "mine.STEPS = 11", "mine.CONFIG.depth = 4", "mine.Config.width = 6", "mine.helper = lambda: 'second'",
+                "mine.helper = other.helper", "mine.RATE = 1", "mine.OPTIONS.clear()", "mine.RATE = 8",
+            ]:
+                exec(change)
+                assert pool.submit(mine.read).result() == mine.read(), change
+            import later
+            mine.read = functools.wraps(mine.read)(lambda read=mine.read: read()[0] + 1)
+            assert pool.submit(mine.read).result() == pool.submit(lambda: mine.read()).result() == 9
+            assert pool.submit(later.read).result() == (8, 4, 8)
+            assert pool.submit(earlier.read).result() == (8, 0.5)
+            assert pool.submit(mine.place).result() == ("a", True)
+
+            mine.connect()
+            mine.LOCK = threading.Lock()
+            assert pool.submit(mine.connect).result() is False
+            assert "mine.LOCK has changed" in str(pool.submit(mine.locked).exception().__cause__)
     """)
+
+
+def test_changes_travel_that_came_before_the_package_was_imported(network, project):
+    project.write("mine.py", SETTINGS)
+    project.write("user.py", "import moyai, os\nPEER = os.environ.get('MOYAI_PEER')\ndef peer(): return PEER")
+    project.run("""
+        import mine
+        mine.RATE = mine.OPTIONS["a"] = 5
+        import user, moyai
+        with moyai.Executor(where={"name": "a"}) as pool:
+            assert pool.submit(mine.read).result() == mine.read()
+            assert pool.submit(user.peer).result() == "a"
+    """)
+
+
+def test_a_long_wait_for_software_is_explained(network, project):
+    script = project.start("""
+        import moyai._session
+        moyai._session._PATIENT_SECONDS = 0
+        moyai.Executor().shutdown()
+    """)
+    _, stderr = project.finish(script)
+    environment = pathlib.Path(project.python).parent.parent
+    assert f"still reading {environment}" in stderr
 
 
 def test_classes_of_main_come_back_as_themselves(network, project):
