@@ -81,7 +81,7 @@ func nameOfFlag(arg string) string {
 // isLikelyTheCommands reports a flag that many programs have too, as in: 'grep -c x' -v
 func isLikelyTheCommands(flags *pflag.FlagSet, arg string) bool {
 	name := nameOfFlag(arg)
-	return name == "" && !strings.Contains("0kjCah", arg[1:2]) && flags.ShorthandLookup(arg[1:2]) != nil ||
+	return name == "" && !strings.ContainsAny(arg[1:2], "0kjCah") && flags.ShorthandLookup(arg[1:2]) != nil ||
 		slices.Contains([]string{"verbose", "quote", "link", "delay", "delimiter", "replace", "results"}, name)
 }
 

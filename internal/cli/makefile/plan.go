@@ -147,11 +147,12 @@ func (p *plan) readCall(c call) {
 			continue
 		}
 		option := ""
-		if i > 0 && slices.Contains([]string{"-I", "-L", "-iquote", "-isystem", "-idirafter"}, c.words[i-1]) {
+		switch {
+		case i > 0 && slices.Contains([]string{"-I", "-L", "-iquote", "-isystem", "-idirafter"}, c.words[i-1]):
 			option = "-I"
-		} else if len(word) > 2 && word[0] == '-' && word[1] != '-' {
+		case len(word) > 2 && word[0] == '-' && word[1] != '-':
 			option, word = word[:2], word[2:]
-		} else if i > 0 && !strings.HasPrefix(word, "-") {
+		case i > 0 && !strings.HasPrefix(word, "-"):
 			operands++
 		}
 		if option == "-D" || i == 0 && !strings.Contains(word, "/") || strings.Contains(word, "-prefix-map=") {

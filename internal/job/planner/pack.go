@@ -57,11 +57,12 @@ func (p *Plan) pack(ctx context.Context, job *jobs.Job, sources Sources, added b
 	}
 	b := &Bundle{Version: bundleVersion, Job: *job}
 	b.Job.SearchPaths, b.Job.Docker = nil, nil
-	if slices.ContainsFunc(job.Steps, needsSpelledFormat) {
+	switch {
+	case slices.ContainsFunc(job.Steps, needsSpelledFormat):
 		b.Version = spelledVersion
-	} else if slices.ContainsFunc(job.Steps, hasCheckpoints) {
+	case slices.ContainsFunc(job.Steps, hasCheckpoints):
 		b.Version = checkpointVersion
-	} else if slices.ContainsFunc(job.Steps, hasSoftware) {
+	case slices.ContainsFunc(job.Steps, hasSoftware):
 		b.Version = softwareVersion
 	}
 	if err := b.findFunctions(ctx, sources); err != nil {
