@@ -97,11 +97,12 @@ func (h *Host) Try(ctx context.Context, c Command, stdout, stderr io.Writer) (re
 	if err != nil {
 		return Result{}, terminal.Clean(hint), err
 	}
+	label := cmp.Or(c.Item, c.Step)
 	for _, move := range ran.SetAside {
-		h.Warn("%s was in the way of what %s wrote, and is set aside as %s", terminal.Clean(move.From), c.Item, terminal.Clean(move.To))
+		h.Warn("%s was in the way of what %s wrote, and is set aside as %s", terminal.Clean(move.From), label, terminal.Clean(move.To))
 	}
 	if len(ran.Outdated) > 0 {
-		h.Warn("%s changed while %s was being made, so that is out of date already", Few(ran.Outdated), c.Item)
+		h.Warn("%s changed while %s was being made, so that is out of date already", Few(ran.Outdated), label)
 	}
 	t := ran.Task
 	result = Result{Exit: t.Exit, Peer: terminal.Clean(t.Peer), Wrote: ran.Wrote, Refused: ran.Refused}

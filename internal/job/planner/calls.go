@@ -128,7 +128,11 @@ func (p *Plan) resolveCall(n *callNode) (spec task.Spec, producers []ID) {
 
 func (n *callNode) check(outputs []task.File) error {
 	if n.Errand != nil {
-		return nil // it may write anything
+		// Its paths are judged one by one before they are written, and a folder's contents would slip past that.
+		if at := slices.IndexFunc(outputs, func(f task.File) bool { return len(f.Contents) > 0 }); at >= 0 {
+			return fmt.Errorf("returned the folder %q whole, and not file by file", outputs[at].Entry.Path)
+		}
+		return nil
 	}
 	declared := 0
 	for i, param := range n.Function.Params {

@@ -33,7 +33,7 @@ type Errand struct {
 	Folders []string `json:"folder"`
 	// OnlyOut drops all changes but those to the step's outputs.
 	OnlyOut bool `json:"only_out"`
-	// Cautious changes nothing if the command wrote over a file that it was neither sent nor declares. Otherwise that file is set aside.
+	// Cautious changes nothing if the command wrote over a file that it was neither sent nor declares. Otherwise such a file in Dir is set aside.
 	Cautious bool `json:"cautious"`
 	// SamePaths lets the command name its files by the absolute paths that they have here. Only peers with the namespaces sandbox can do that.
 	SamePaths bool `json:"same_paths"`
@@ -254,10 +254,8 @@ func (e *errand) deliver(ctx context.Context, report jobs.TaskReport, changes co
 		wrote = append(wrote, file.Entry.Path)
 	}
 	changed := slices.Concat(wrote, changes.Removed)
-	refused := slices.DeleteFunc(slices.Clone(changed), f.mayChange)
-	if e.Cautious {
-		refused = append(refused, delivery.Unseen(ctx, changes.Written)...)
-	}
+	unseen := slices.DeleteFunc(delivery.Unseen(ctx, changes.Written), func(name string) bool { return !e.Cautious && (f.isInDir(name) || f.isOutput(name)) })
+	refused := slices.Compact(slices.Sorted(slices.Values(append(unseen, newReach(f, e.sent).refuse(changes.Written, changes.Removed)...))))
 	if ran.Refused = f.spell(refused); len(refused) > 0 {
 		return ran, nil
 	}

@@ -204,19 +204,8 @@ func (f *errandFolder) isOutput(name string) bool {
 	return false
 }
 
-// mayChange keeps a peer to the command's own folder and those of its outputs, and out of version control.
-func (f *errandFolder) mayChange(name string) bool {
-	under := func(folder string) bool { return folder == "." || strings.HasPrefix(name, folder+"/") }
-	switch {
-	case f.isOutput(name):
-		return true
-	case slices.ContainsFunc(strings.Split(strings.ToLower(name), "/"), func(part string) bool { return part == ".git" || part == ".hg" || part == ".svn" }):
-		return false
-	case under(f.dir):
-		return true
-	}
-	// Beside an output there may be the user's home, whose hidden files programs obey.
-	return !strings.HasPrefix(path.Base(name), ".") && slices.ContainsFunc(f.out, func(out string) bool { return path.Dir(out) == path.Dir(name) })
+func (f *errandFolder) isInDir(name string) bool {
+	return f.dir == "." || strings.HasPrefix(name, f.dir+"/")
 }
 
 // dateFolders gives the time of its command to an output that is a folder, which delivery has merged into.
