@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/moyai-net/moyai/internal/cli/flagvalue"
 	"github.com/moyai-net/moyai/internal/cli/session"
 	"github.com/moyai-net/moyai/internal/cli/terminal"
 	"github.com/moyai-net/moyai/jobs"
@@ -55,14 +54,10 @@ with a notice, unless -- stands first. Everything after ::: is an item.`,
 	}
 	o := &eachOptions{launch: newLaunch(env), step: jobs.Step{Name: "each", Lenient: true}}
 	f := cmd.Flags()
-	f.Var(flagvalue.Func("PATH", func(path string) error {
-		o.step.In = append(o.step.In, jobs.Input{Path: path})
-		return nil
-	}), "in", "a file, folder or glob that the command reads (repeats; default: only the item)")
-	f.StringArrayVar(&o.step.Out, "out", nil, "a `PATH` or glob that the command writes, to bring back (repeats; default: none)")
+	addFileFlags(f, &o.step, "only the item")
 	f.BoolVarP(&o.null, "null", "0", false, "items from stdin or a file end with NUL (default: with a newline)")
 	f.StringVar(&o.name, "name", "", "the job's `NAME`, which all members see (default: the command's first word, of which they see only the program)")
-	f.StringSliceVar(&o.step.Needs, "needs", nil, "a `PROGRAM` that the peer must have (repeats; default: read from the command)")
+	addNeedsFlag(f, &o.step)
 	f.BoolVar(&o.step.AllowFailure, "allow-failure", false, "as in a job file; the other items run either way (default: no)")
 	addSoftwareFlags(f, &o.step)
 	addStepFlags(f, &o.step, &o.vars)

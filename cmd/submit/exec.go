@@ -14,11 +14,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/moyai-net/moyai/internal/cli/advice"
-	"github.com/moyai-net/moyai/internal/cli/flagvalue"
 	"github.com/moyai-net/moyai/internal/cli/session"
 	"github.com/moyai-net/moyai/internal/cli/terminal"
 	"github.com/moyai-net/moyai/internal/job/registry"
 	"github.com/moyai-net/moyai/internal/syntax/placeholder"
+	"github.com/moyai-net/moyai/internal/syntax/shell"
 	"github.com/moyai-net/moyai/jobs"
 )
 
@@ -75,14 +75,10 @@ vanishes it runs again, and goes on only if it repeats what it had printed.`,
 	x := &execution{launch: newLaunch(env), step: jobs.Step{Name: "exec", Retries: new(0)}}
 	f := cmd.Flags()
 	f.SetInterspersed(false)
-	f.Var(flagvalue.Func("PATH", func(path string) error {
-		x.step.In = append(x.step.In, jobs.Input{Path: path})
-		return nil
-	}), "in", "a file, folder or glob that the command reads (repeats; default: none)")
-	f.StringArrayVar(&x.step.Out, "out", nil, "a `PATH` or glob that the command writes, to bring back if it succeeds (repeats; default: none)")
+	addFileFlags(f, &x.step, "none")
 	f.BoolVarP(&x.noStdin, "no-stdin", "n", false, "leave stdin alone, and give the command an empty one (default: pass it on)")
 	f.StringVar(&x.name, "name", "", "the job's `NAME`, which all members see (default: the program's)")
-	f.StringSliceVar(&x.step.Needs, "needs", nil, "a `PROGRAM` that the peer must have (repeats; default: the command's)")
+	addNeedsFlag(f, &x.step)
 	addSoftwareFlags(f, &x.step)
 	addStepFlags(f, &x.step, &x.vars)
 	f.Lookup("retries").Usage = "how often to try the command again if it fails (default: 0)"
@@ -107,8 +103,8 @@ func (x *execution) run(ctx context.Context, argv []string) error {
 	// A verified command's output is held back until its runs agree, so nothing is attached to it.
 	x.options.Live, x.options.Attach = true, x.step.Verify <= 1
 	x.hushed, x.watch = true, x.attend
-	var err error
-	if !x.options.Attach && !x.noStdin {
+	err := x.checkAppends(argv)
+	if err == nil && !x.options.Attach && !x.noStdin {
 		err = requireEmptyStdin(ctx, x.env)
 	}
 	if x.name == "" {
@@ -118,6 +114,14 @@ func (x *execution) run(ctx context.Context, argv []string) error {
 		err = x.startStep(ctx, x.name, x.step)
 	}
 	return x.conclude(ctx, argv[0], err)
+}
+
+// checkAppends keeps what a command adds to a file from taking that file's place.
+func (x *execution) checkAppends(argv []string) error {
+	if name := advice.AppendsUnsent(x.step, argv, x.options.Dir); name != "" {
+		return fmt.Errorf("the command adds to %s, and would start from an empty one that then replaces yours\n  to send yours: --in %s", name, shell.Quote(name))
+	}
+	return nil
 }
 
 // spellVerbatim keeps the arguments and variables from being searched for placeholders.
@@ -182,6 +186,8 @@ func (x *execution) attend(ctx context.Context, conn *session.Session, id string
 	} else if status != nil && status.FileCounts[registry.SetAside]+status.FileCounts[registry.Removed] > 0 {
 		out.stderr.EndLine()
 		x.env.Say("%s", v.summary(staying, conn, status))
+	} else if err == nil && !out.printed && len(x.step.In) > 0 && len(x.step.Out) == 0 {
+		x.env.Warn("submit: the command printed nothing, and any files that it wrote or changed are dropped; name those with --out")
 	}
 	if err = errors.Join(withAdvice(x.spec, err), reportErr); err != nil && ctx.Err() == nil {
 		out.stderr.EndLine()
@@ -230,6 +236,9 @@ func (x *execution) conclude(ctx context.Context, program string, err error) err
 	case cause != nil:
 		return session.ExitWith(exitOwnFailure, cause)
 	case errors.Is(err, jobs.ErrNoPeer) && strings.Contains(err.Error(), fmt.Sprintf("has no program %q", program)):
+		if strings.ContainsAny(program, " =") {
+			err = fmt.Errorf("%w\n  hint: there is no shell; for one, put sh -c before the command in quotes", err)
+		}
 		return session.ExitWith(exitNotFound, err)
 	case err != nil:
 		return session.ExitWith(exitOwnFailure, err)

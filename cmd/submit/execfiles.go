@@ -123,7 +123,8 @@ type passage struct {
 	stdout, stderrPipe *haltingWriter
 	stderr             *terminal.Relay
 	// tail is the end of stderr, for hints.
-	tail []byte
+	tail    []byte
+	printed bool
 }
 
 // newPassage calls broken with the name of a pipe whose reader has gone, and fail if a write fails otherwise.
@@ -144,7 +145,7 @@ func newPassage(env *session.Env, broken func(pipe string), fail func(error)) *p
 }
 
 func (p *passage) write(o jobs.Output) {
-	if !o.Stderr {
+	if p.printed = p.printed || len(o.Data) > 0; !o.Stderr {
 		_, _ = p.stdout.Write(o.Data)
 		return
 	}

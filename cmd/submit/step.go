@@ -15,6 +15,23 @@ import (
 	"github.com/moyai-net/moyai/jobs"
 )
 
+// addFileFlags adds --in and --out. sent is what a task gets without the first.
+func addFileFlags(f *pflag.FlagSet, step *jobs.Step, sent string) {
+	f.Var(inFlag(step), "in", "a file, folder or glob that the command reads (repeats; default: "+sent+")")
+	f.StringArrayVar(&step.Out, "out", nil, "a `PATH` or glob that the command writes, to bring back if it succeeds (repeats; default: none)")
+}
+
+func inFlag(step *jobs.Step) pflag.Value {
+	return flagvalue.Func("PATH", func(path string) error {
+		step.In = append(step.In, jobs.Input{Path: path})
+		return nil
+	})
+}
+
+func addNeedsFlag(f *pflag.FlagSet, step *jobs.Step) {
+	f.StringSliceVar(&step.Needs, "needs", nil, "a `PROGRAM` that the peer must have (repeats; default: read from the command)")
+}
+
 // addStepFlags adds the step keys that make sense for both a command and a function.
 func addStepFlags(f *pflag.FlagSet, step *jobs.Step, vars *map[string]string) {
 	count := func(to *int, least int) pflag.Value { return flagvalue.Count(to, least, math.MaxInt16) }

@@ -17,7 +17,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/moyai-net/moyai/internal/cli/errand"
-	"github.com/moyai-net/moyai/internal/cli/flagvalue"
 	"github.com/moyai-net/moyai/internal/cli/session"
 	"github.com/moyai-net/moyai/internal/job/image"
 	"github.com/moyai-net/moyai/internal/machine/zone"
@@ -43,10 +42,7 @@ type tool struct {
 func newTool(env *session.Env, cmd *cobra.Command, theirs ...string) *tool {
 	t, f := &tool{launch: newLaunch(env), cmd: cmd}, cmd.Flags()
 	cmd.DisableFlagParsing, f.SortFlags = true, false
-	f.Var(flagvalue.Func("PATH", func(path string) error {
-		t.step.In = append(t.step.In, jobs.Input{Path: path})
-		return nil
-	}), "in", "a file, folder or glob to send with every task (repeats; default: none)")
+	f.Var(inFlag(&t.step), "in", "a file, folder or glob to send with every task (repeats; default: none)")
 	f.StringVar(&t.name, "name", "", "the job's `NAME`, which all members see (default: "+cmd.Name()+")")
 	f.StringSliceVar(&t.step.Needs, "needs", nil, "another `PROGRAM` that the peer must have (repeats; default: those that the command names)")
 	addSoftwareFlags(f, &t.step)

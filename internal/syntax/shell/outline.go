@@ -16,6 +16,8 @@ type Outline struct {
 	Calls [][]string
 	// Writes are the files that output is redirected to.
 	Writes []string
+	// Appends are the files that it adds to, and has not started afresh.
+	Appends []string
 	// Inherits are the variables that it reads before it sets them, and Sets all that it sets.
 	Inherits, Sets []string
 }
@@ -67,6 +69,9 @@ func (o *outliner) visit(node syntax.Node) bool {
 		}
 		return node.Value == nil
 	case *syntax.Redirect:
+		if node.Op == syntax.AppOut || node.Op == syntax.AppAll {
+			o.appendTo(o.text(node.Word))
+		}
 		if slices.Contains([]syntax.RedirOperator{syntax.RdrOut, syntax.AppOut, syntax.RdrAll, syntax.AppAll}, node.Op) {
 			o.Writes = append(o.Writes, o.text(node.Word))
 		}
@@ -83,6 +88,12 @@ func (o *outliner) visit(node syntax.Node) bool {
 		return false
 	}
 	return true
+}
+
+func (o *outliner) appendTo(name string) {
+	if !slices.Contains(o.Writes, name) {
+		o.Appends = append(o.Appends, name)
+	}
 }
 
 func (o *outliner) read(name string) {
@@ -125,6 +136,12 @@ func (o *outliner) call(words []string) {
 	switch args := words[1:]; path.Base(words[0]) {
 	case "read", "mapfile", "readarray", "getopts", "unset":
 		o.Sets = append(o.Sets, args...)
+	case "tee":
+		if len(args) > 0 && (args[0] == "-a" || args[0] == "--append") {
+			for _, name := range args[1:] {
+				o.appendTo(name)
+			}
+		}
 	case "printenv":
 		for _, name := range args {
 			o.read(name)
@@ -136,7 +153,7 @@ func (o *outliner) call(words []string) {
 		}
 		o.call(args)
 	case "bash", "sh":
-		if len(args) > 1 && args[0] == "-c" {
+		if len(args) > 1 && strings.HasPrefix(args[0], "-") && strings.HasSuffix(args[0], "c") {
 			o.add(args[1], o.scope)
 		}
 	}
