@@ -120,7 +120,7 @@ func (b *Build) send(ctx context.Context, l line, p *plan, stdout, stderr io.Wri
 	case err != nil:
 		return v, "", err
 	case len(result.Refused) > 0:
-		return v, fmt.Sprintf("changes %s, which it neither names nor has as a prerequisite, or which lies outside its folder or behind a symlink", errand.Few(result.Refused)), nil
+		return v, fmt.Sprintf("changes %s, which it neither names nor has as a prerequisite, or which is hidden, outside its folder, or linked elsewhere", errand.Few(result.Refused)), nil
 	case strings.Contains(result.Trouble, "which cannot be stored"):
 		return v, "writes what cannot come back, such as a symlink that leaves the folder", nil
 	}

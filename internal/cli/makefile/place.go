@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/moyai-net/moyai/internal/cli/errand"
 	"github.com/moyai-net/moyai/jobs"
 )
 
@@ -25,8 +26,6 @@ var (
 	// nativeFlags make a compiler's output depend on its machine, or on its folder's path.
 	nativeFlags = strings.Fields("-march=native -mcpu=native -xHost --coverage -fprofile-arcs -fprofile-generate -fprofile-use")
 	modeOption  = regexp.MustCompile(`^(-[a-zA-Z]*m|--mode=?)`)
-	// private matches what is not sent just because a line names it.
-	private = regexp.MustCompile(`(^|/)(\.(env(\.[^/]*)?|envrc|git|hg|svn|ssh|netrc|aws|gnupg|npmrc|pypirc)|id_(rsa|ecdsa|ed25519))(/|$)|\.(pem|key)$`)
 	// systemPath matches what every peer has of its own.
 	systemPath = regexp.MustCompile(`^/(usr|bin|sbin|lib\w*|proc|sys)(/|$)|^/dev/(null|zero|full|u?random|std(in|out|err)|fd/.*)$|^/$`)
 )
@@ -72,7 +71,7 @@ func (p *plan) whyHere(step jobs.Step, shellPath string) string {
 			return fmt.Sprintf("runs %s, from the Makefile's own PATH", found)
 		}
 	}
-	if at := slices.IndexFunc(p.named, func(name string) bool { return private.MatchString(name) && !slices.Contains(p.normal, name) }); at >= 0 {
+	if at := slices.IndexFunc(p.named, func(name string) bool { return errand.Private.MatchString(name) && !slices.Contains(p.normal, name) }); at >= 0 {
 		return fmt.Sprintf("mentions %s, which may be private and is no prerequisite", p.named[at])
 	}
 	for _, name := range p.appends {

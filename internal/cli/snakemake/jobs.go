@@ -103,7 +103,7 @@ func (j job) run(ctx context.Context, h *errand.Host, stdout, stderr io.Writer) 
 	}))
 	switch {
 	case len(result.Refused) > 0:
-		return answer{Again: fmt.Sprintf("it changes %s, which is no declared output, and lies outside the working folder", errand.Few(result.Refused))}, nil
+		return answer{Again: fmt.Sprintf("it changes %s, which is no declared output and is hidden or outside the working folder, or links to a file that a peer may not touch", errand.Few(result.Refused))}, nil
 	case strings.Contains(result.Trouble, "which cannot be stored"):
 		return answer{Again: "it writes what cannot come back, such as a symlink that leaves its folder"}, nil
 	case len(missed) > 0:

@@ -25,11 +25,12 @@ var driver embed.FS
 
 // settings are described in the driver's __init__.py.
 type settings struct {
-	RunJob []string `json:"run_job"`
-	Slots  int      `json:"slots"`
-	Widest int      `json:"widest"`
-	Passed []string `json:"passed"`
-	Cache  string   `json:"cache"`
+	RunJob  []string `json:"run_job"`
+	Slots   int      `json:"slots"`
+	Widest  int      `json:"widest"`
+	Passed  []string `json:"passed"`
+	Cache   string   `json:"cache"`
+	Private string   `json:"private"`
 }
 
 // Python returns the words that start the interpreter of the snakemake on the PATH.
@@ -70,6 +71,7 @@ func Start(h *errand.Host, python, args []string) (*exec.Cmd, error) {
 	}
 	s := settings{RunJob: []string{self, JobCommand}, Passed: slices.AppendSeq([]string{}, maps.Keys(h.Step.Env)), Cache: filepath.Join(cache, "moyai", "snakemake")}
 	s.Slots, s.Widest = h.Slots()
+	s.Private = errand.Private.String()
 	encoded, err := json.Marshal(s)
 	if err != nil {
 		return nil, err

@@ -27,3 +27,5 @@ class Settings:
     """The variables that `--env` gives every job."""
     cache: str
     """A folder that lasts from run to run."""
+    private: str
+    """A regular expression for the paths that are sent only if a rule declares them."""

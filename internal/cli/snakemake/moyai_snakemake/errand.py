@@ -315,6 +315,9 @@ class Plan:
         errand.undeclared = sorted(
             os.path.relpath(path) for path in (mentions.files | mentions.modules) - mentions.declared
         )
+        for name in errand.undeclared:
+            if re.search(self.planner.settings.private, name):
+                raise StaysHere(f"it mentions {name}, which may be private; to send that, list it under input")
         errand.folders += sorted(os.path.relpath(path) for path in mentions.folders)
         errand.same_paths = mentions.absolute or any(map(os.path.isabs, [*declared, *errand.folders]))
         errand.asks_for_folder = any(map(ASKS_FOR_FOLDER.search, mentions.texts))
