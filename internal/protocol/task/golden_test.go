@@ -46,6 +46,8 @@ func TestGolden(t *testing.T) {
 	golden.Message[Receipt](t, "Receipt with StdinBytes and Signal")
 	golden.Text(t, "pipes", int(Stdin), int(Stdout), int(Stderr))
 	golden.Text(t, "times file", hex.EncodeToString(EncodeTimes([]Time{{}, {Kind: Exact, Nanos: -1}, {Kind: Written, Nanos: 1}})))
+	golden.Message[Spec](t, "Spec with Changes and Mirrors")
+	golden.Message[Receipt](t, "Receipt with Removed")
 	golden.Message[Program](t, "Program")
 	golden.Text(t, "call", string(FeatureResident), ValueFolder, CallNote, CallResult)
 	golden.Signed[Warrant](t, "Warrant")
