@@ -95,7 +95,7 @@ func TestARefusedAdditionLeavesNoTrace(t *testing.T) {
 	}
 	var told []string
 	sources := r.store.sources()
-	sources.ResultsDir, sources.Outputs = job.Dir, func(_ context.Context, paths []string) error { told = paths; return nil }
+	sources.ResultsDir, sources.Outputs = job.Dir, func(_ context.Context, paths, _ []string) error { told = paths; return nil }
 	bundle, err = r.packer.Pack(t.Context(), load(t, nil, "run: c, in: [x, kept], out: x"), sources)
 	must(t, err)
 	if name := bundle.Job.Steps[0].Name; name != "step2" || len(bundle.Local) != 1 || bundle.Local[0].Entry.Path != "x" || !slices.Equal(told, []string{"x"}) {

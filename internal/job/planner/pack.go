@@ -29,7 +29,8 @@ type Sources struct {
 	// Function finds an offered function. Pack returns its error as it is.
 	Function func(ctx context.Context, name string) (jobs.Function, error)
 	// Outputs, if set, is told what stands at the job's declared outputs in ResultsDir, before any input is read.
-	Outputs    func(ctx context.Context, paths []string) error
+	// addedTo are those of the steps that append to an output.
+	Outputs    func(ctx context.Context, paths, addedTo []string) error
 	ResultsDir string
 	// Software and Image store what a step's key of that name gives. Nil refuses it.
 	Software, Image SoftwareSource
@@ -75,7 +76,7 @@ func (p *Plan) pack(ctx context.Context, job *jobs.Job, sources Sources, added b
 		return nil, err
 	}
 	if sources.Outputs != nil {
-		if err := sources.Outputs(ctx, p.occupied(sources.ResultsDir, nil, firstStep)); err != nil {
+		if err := sources.Outputs(ctx, p.occupied(sources.ResultsDir, nil, firstStep), p.addedTo(sources.ResultsDir, firstStep)); err != nil {
 			return nil, err
 		}
 	}

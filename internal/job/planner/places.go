@@ -3,9 +3,11 @@ package planner
 import (
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/protocol/task"
+	"github.com/moyai-net/moyai/internal/syntax/shell"
 )
 
 // declaredOutputs calls use for each path or glob that the steps declare, from the one numbered first on.
@@ -38,6 +40,45 @@ func (p *Plan) occupied(dir string, keepAll *bool, firstStep int) (paths []strin
 		}
 	})
 	return paths
+}
+
+// addedTo lists what stands at the outputs of the steps whose script appends to one of them.
+func (p *Plan) addedTo(dir string, firstStep int) (paths []string) {
+	appending := map[*step]bool{}
+	for _, s := range p.byID[firstStep:] {
+		if !s.gone && s.appendsToOutput() {
+			appending[s] = true
+		}
+	}
+	if len(appending) == 0 {
+		return nil
+	}
+	folder, err := openDisk(dir)
+	if err != nil {
+		return nil
+	}
+	p.declaredOutputs(firstStep, func(s *step, output pattern) {
+		if appending[s] {
+			paths = append(paths, folder.occupants(output)...)
+		}
+	})
+	return paths
+}
+
+// appendsToOutput goes by the names as they are written, so a name that bash or a glob completes counts too.
+func (s *step) appendsToOutput() bool {
+	script := s.Run
+	if len(s.Argv) > 0 {
+		script = shell.Join(s.Argv)
+	}
+	if len(s.Out) == 0 || !strings.Contains(script, ">>") && !strings.Contains(script, "tee") {
+		return false
+	}
+	return slices.ContainsFunc(shell.OutlineOf(script, s.scope).Appends, func(name string) bool {
+		return slices.ContainsFunc(s.Out, func(out string) bool {
+			return strings.HasPrefix(path.Clean(name)+"/", path.Clean(out)+"/") || strings.ContainsAny(name+out, "$*?[")
+		})
+	})
 }
 
 // Places lists paths that stand for all the folders that results are foretold

@@ -164,8 +164,10 @@ func (j *job) draft(ctx context.Context, spec *jobs.Job, options Options, source
 
 // surveying has sources look at what stands at the declared outputs.
 func (j *job) surveying(sources planner.Sources, survey **results.Survey) planner.Sources {
-	sources.ResultsDir, sources.Outputs = j.dir, func(ctx context.Context, paths []string) (err error) {
-		*survey, err = results.TakeSurvey(ctx, j.dir, paths)
+	sources.ResultsDir, sources.Outputs = j.dir, func(ctx context.Context, paths, addedTo []string) (err error) {
+		if *survey, err = results.TakeSurvey(ctx, j.dir, paths); err == nil {
+			(*survey).Spare(addedTo)
+		}
 		return err
 	}
 	return sources

@@ -61,6 +61,15 @@ func TakeSurvey(ctx context.Context, dir string, outputs []string) (*Survey, err
 	return s, nil
 }
 
+// Spare forgets the files at or inside some paths, so that a result sets them aside.
+func (s *Survey) Spare(paths []string) {
+	spared := map[string]bool{}
+	for _, name := range paths {
+		spared[name] = true
+	}
+	maps.DeleteFunc(s.files, func(name string, _ sighting) bool { return spared[name] || inside(name, spared) })
+}
+
 // Updatable returns those of a job's inputs that its outputs overlap.
 func (s *Survey) Updatable(inputs []task.File) []task.File {
 	var updatable []task.File
