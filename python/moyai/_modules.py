@@ -21,6 +21,7 @@ from types import CodeType, FunctionType, ModuleType
 _CODE_SUFFIXES = (".py", *importlib.machinery.EXTENSION_SUFFIXES)
 _MAX_DATA_BYTES = 32 << 20
 _IMPORT = re.compile(rb"(?:^|[:;])[ \t]*(?:from[ \t]+(\w+)|import[ \t]+([\w., \t]+))", re.MULTILINE)
+INSTALLED = re.compile(r"(site|dist)-packages")
 # Every worker has these, whatever their origin here.
 NEVER_SENT = {"__main__", "__mp_main__", "moyai", "cloudpickle", *sys.builtin_module_names}
 
@@ -66,7 +67,7 @@ def is_own(module_name: str) -> bool:
     top = module_name.partition(".")[0]
     if top in ("__main__", "__mp_main__"):
         return True
-    return top in sys.modules and any(not re.search(r"(site|dist)-packages", path) for path in _locations(top))
+    return top in sys.modules and any(not INSTALLED.search(path) for path in _locations(top))
 
 
 @functools.lru_cache(4096)

@@ -7,6 +7,7 @@ import importlib.machinery
 import io
 import operator
 import pickle
+import re
 import sys
 from collections.abc import Iterable, Mapping
 from types import FunctionType, ModuleType
@@ -20,6 +21,7 @@ Path = tuple[str, ...]
 _COMPARED_BYTES = 64 << 10
 _CONTAINERS = (dict, list, tuple, set, bytearray)
 _ABSENT = object()
+_IMPORT = re.compile(rb"^[ \t]*(?:from|import)\b(?:.*\([^)]*|.*)", re.MULTILINE)
 
 
 class _EnoughError(Exception):
@@ -35,12 +37,14 @@ class _Beginning(io.BytesIO):
 
 
 class _Describer(pickle.Pickler):
-    """Looks into containers, arrays and the caller's own objects. Of the rest it notes only which object it is."""
+    """Looks into containers, arrays, tables and the caller's own objects. Of the rest it notes only which object it is."""
 
     def reducer_override(self, obj: Any) -> Any:
         cls: Any = type(obj)
-        if obj is int:
+        if obj is int or cls in (slice, range):
             return NotImplemented
+        if str(cls.__module__).startswith("pandas"):  # the shape comes first, since only the beginning is compared
+            return (int, (obj.shape, obj._mgr)) if _holds_data(cls) else NotImplemented
         if not _holds_data(cls):
             return int, (id(obj),)
         if cls.__name__ == "ndarray":
@@ -53,7 +57,7 @@ class _Describer(pickle.Pickler):
 def _holds_data(cls: type) -> bool:
     if issubclass(cls, (type, enum.Enum)):
         return False
-    is_listed = cls.__name__ in ("ndarray", "SimpleNamespace", "Namespace")
+    is_listed = cls.__name__ in ("ndarray", "DataFrame", "Series", "SimpleNamespace", "Namespace")
     return is_listed or issubclass(cls, _CONTAINERS) or _modules.is_own(str(cls.__module__))
 
 
@@ -81,11 +85,12 @@ def _is_defined_at(path: Path, value: Any) -> bool:
 class _Imported:
     """The variables of a module and of its classes, and its functions' defaults, as the import left them."""
 
-    def __init__(self, module: ModuleType) -> None:
+    def __init__(self, module: ModuleType, *, was_unseen: bool) -> None:
         self.name, self.spec, self._file = module.__name__, module.__spec__, str(module.__file__)
         self._namespaces: dict[Path, tuple[Mapping[str, Any], dict[str, Any]]] = {}
         self._values: dict[Path, Any] = {}
         self._descriptions: dict[Path, object] = {}
+        self._was_unseen = was_unseen
         self._note((self.name,), vars(module))
 
     def _note(self, owner: Path, namespace: Mapping[str, Any]) -> None:
@@ -108,7 +113,7 @@ class _Imported:
         if any(map(_holds_data, set(map(type, items)))):
             self._descriptions[path] = _describe(value)
 
-    def doubt_variables(self) -> None:
+    def _doubt_variables(self) -> None:
         """For a module that was imported unseen, and may have been changed already."""
         tree, (_, before) = _assignments.parse(self._file), self._namespaces[(self.name,)]
         literals = _assignments.literals(tree)
@@ -127,6 +132,9 @@ class _Imported:
         return before.get(path[-1], function) is not function and not _is_defined_at(path, function)
 
     def changes(self) -> dict[Path, Any]:
+        if self._was_unseen:
+            self._doubt_variables()
+            self._was_unseen = False
         assigned = {}
         for owner, (now, before) in self._namespaces.items():
             if len(now) != len(before) or not all(map(operator.is_, list(now.values()), before.values())):
@@ -155,20 +163,28 @@ def _equals(value: Any, literal: Any) -> bool:
 
 
 _imported: dict[str, _Imported] = {}
+_by_last_name: dict[bytes, set[str]] = {}
 
 
 def changes_in(modules: Iterable[str]) -> dict[Path, Any]:
     changes: dict[Path, Any] = {}
     for name in modules:
-        module, seen = sys.modules.get(name), _imported.get(name)
-        if seen is None or seen.spec is not getattr(module, "__spec__", None):
-            if not _is_imported_source(module):
-                continue
-            seen = _Imported(module)
-            seen.doubt_variables()
-            _imported[name] = seen
-        changes |= seen.changes()
+        if seen := _record_of(name):
+            changes |= seen.changes()
     return changes
+
+
+def _record_of(name: str) -> _Imported | None:
+    module, seen = sys.modules.get(name), _imported.get(name)
+    if seen and seen.spec is getattr(module, "__spec__", None):
+        return seen
+    return _keep(name, _Imported(module, was_unseen=True)) if _is_imported_source(module) else None
+
+
+def _keep(name: str, seen: _Imported) -> _Imported:
+    _imported[name] = seen
+    _by_last_name.setdefault(name.rpartition(".")[2].encode(), set()).add(name)
+    return seen
 
 
 def has_replaced_its_namesake(function: FunctionType) -> bool:
@@ -186,7 +202,9 @@ def _is_imported_source(module: object) -> TypeGuard[ModuleType]:
 
 def _is_source(spec: importlib.machinery.ModuleSpec | None) -> bool:
     path = getattr(spec, "origin", None)
-    return isinstance(path, str) and path.endswith(".py") and not _modules.is_in_environment(path)
+    if not isinstance(path, str) or not path.endswith(".py"):
+        return False
+    return not (_modules.INSTALLED.search(path) or _modules.is_in_environment(path))
 
 
 class _ImportWatcher:
@@ -205,14 +223,17 @@ class _WatchedLoader(importlib.machinery.SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         super().exec_module(module)
         if type(module) is ModuleType and {"__spec__", "__file__"} <= vars(module).keys():
-            seen = _Imported(module)
-            text = self.get_data(self.path)
-            used = [name for name in list(_imported) if name != seen.name and name.rpartition(".")[2].encode() in text]
+            seen = _Imported(module, was_unseen=False)
+            words = {word for line in _IMPORT.findall(self.get_data(self.path)) for word in re.findall(rb"\w+", line)}
+            used = {name for word in words for name in _by_last_name.get(word, ())} - {seen.name}
             if changed := {path[1] for path in changes_in(used)}:
                 seen.doubt_derived(changed)
-            _imported[seen.name] = seen
+            _keep(seen.name, seen)
 
 
 def watch_imports() -> None:
-    changes_in([name for name in list(sys.modules) if name.partition(".")[0] not in _modules.NEVER_SENT])
+    _modules.is_in_environment(__file__)  # the first use imports modules, which the hook must not do
+    for name in list(sys.modules):
+        if name.partition(".")[0] not in _modules.NEVER_SENT:
+            _record_of(name)
     sys.meta_path.insert(0, _ImportWatcher())

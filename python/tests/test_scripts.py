@@ -136,6 +136,29 @@ def test_calls_see_what_the_caller_has_changed_in_its_modules(network, project, 
     """)
 
 
+def test_a_modules_table_or_array_that_is_changed_in_place(network, project):
+    project.write(
+        "mine.py",
+        """
+        import numpy, pandas
+        TABLE = pandas.DataFrame({"n": range(20_000), "text": "a"})
+        GRID, RANDOM = numpy.ones(9), numpy.random.default_rng()
+        def read(): return TABLE.shape, TABLE.n.sum(), GRID.sum()
+        """,
+    )
+    script = f"""
+        import moyai, mine
+        assert not moyai._variables.changes_in(["mine"])
+        mine.RANDOM.random()
+        with moyai.Executor(**{SHARED}) as pool:
+            for change in ["mine.TABLE.loc[3, 'n'] = 0", "mine.TABLE['more'] = 1", "mine.GRID[2] = 5"]:
+                exec(change)
+                assert pool.submit(mine.read).result() == mine.read(), change
+            assert len(set(pool.map(lambda _: mine.RANDOM.random(), range(20)))) == 20
+    """
+    project.run(script, python=sys.executable)
+
+
 def test_changes_travel_that_came_before_the_package_was_imported(network, project):
     project.write("mine.py", SETTINGS)
     project.write("user.py", "import moyai, os\nPEER = os.environ.get('MOYAI_PEER')\ndef peer(): return PEER")
