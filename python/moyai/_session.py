@@ -56,6 +56,8 @@ class Future(_calls.PoolFuture):
 
     def result(self, timeout: float | None = None) -> Any:
         self._session.check_process(self)
+        if timeout is None:
+            _wait_for(self)
         value = super().result(timeout)
         if self._is_remote:
             self._load_remote(timeout)
@@ -63,6 +65,8 @@ class Future(_calls.PoolFuture):
 
     def exception(self, timeout: float | None = None) -> BaseException | None:
         self._session.check_process(self)
+        if timeout is None:
+            _wait_for(self)
         super().exception(timeout)
         # wait() asks while it holds every future's lock, which would keep the answer from being read.
         if self._is_remote and not self._condition._is_owned():  # type: ignore[attr-defined]
@@ -105,6 +109,13 @@ class Future(_calls.PoolFuture):
         return _results.encode_value(self.result())
 
 
+def _wait_for(future: Future) -> None:
+    """Wakes now and then, since Python misses a Ctrl-C that comes just as a wait begins, until that wait ends."""
+    with future._condition:
+        while not future.done():
+            future._condition.wait(1)
+
+
 _FETCHED: Answer = concurrent.futures.Future()
 _FETCHED.set_exception(Error("the result has been loaded"))
 
@@ -128,6 +139,7 @@ class Session:
         self._link = Link(_connect(job, software))
         self._values = SharedValues(self._link)
         self._lock = threading.RLock()  # a finalizer may run while it is held
+        self._receiving = threading.RLock()
         self._unfinished: set[Future] = set()
         self._settling: Future | None = None
         self._sent: dict[int, Future] = {}
@@ -267,7 +279,8 @@ class Session:
                 if kind == b"F" and not number:
                     failure = _message(payload)
                 else:
-                    self._receive(kind, number, payload)
+                    with self._receiving:
+                        self._receive(kind, number, payload)
                 del payload
         finally:
             self._end(failure)
@@ -400,7 +413,10 @@ class Session:
         try:
             with self._lock:
                 unfinished = list(filter(None, [*self._unfinished, self._settling]))
-            concurrent.futures.wait(unfinished)
+            for future in unfinished:
+                _wait_for(future)
+            with self._receiving:  # the reader has then passed on the callbacks of the last call
+                pass
             if fetch:
                 self._fetch_last_results()
             if threading.current_thread() is not self._caller:

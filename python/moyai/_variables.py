@@ -37,7 +37,7 @@ class _Beginning(io.BytesIO):
 
 
 class _Describer(pickle.Pickler):
-    """Looks into containers, arrays, tables and the caller's own objects. Of the rest it notes only which object it is."""
+    """Looks into containers, arrays, tables and the caller's own objects. Of others it notes only the identity."""
 
     def reducer_override(self, obj: Any) -> Any:
         cls: Any = type(obj)

@@ -237,6 +237,8 @@ SLEEPERS = """
         pool.submit(int).result()
         futures = [pool.submit(time.sleep, 600) for _ in range(4)]
         concurrent.futures.wait(futures, 0.3)
+        return futures
+    def ready(futures):  # apart from begin, since Python drops a Ctrl-C that comes within the executor's finalizer
         print("ready", flush=True)
         return futures
 """
@@ -245,10 +247,10 @@ SLEEPERS = """
 @pytest.mark.parametrize(
     ("rest", "number"),
     [
-        ("with moyai.Executor() as pool: begin(pool)[0].result()", signal.SIGINT),
-        ("with moyai.Executor() as pool: begin(pool)", signal.SIGINT),
-        ("begin(moyai.Executor())[0].result()", signal.SIGINT),
-        ("begin(moyai.Executor())[0].result()", signal.SIGKILL),
+        ("with moyai.Executor() as pool: ready(begin(pool))[0].result()", signal.SIGINT),
+        ("with moyai.Executor() as pool: ready(begin(pool))", signal.SIGINT),
+        ("ready(begin(moyai.Executor()))[0].result()", signal.SIGINT),
+        ("ready(begin(moyai.Executor()))[0].result()", signal.SIGKILL),
     ],
 )
 def test_ctrl_c_and_kill_stop_the_calls(network, project, rest, number):
