@@ -91,6 +91,9 @@ func TestExamplesFitTheSchemas(t *testing.T) {
 		t.Fatal("no examples")
 	}
 	for _, path := range paths {
+		if filepath.Base(filepath.Dir(path)) == "snakemake" {
+			continue // its YAML is Snakemake's
+		}
 		text, err := os.ReadFile(path)
 		if err != nil {
 			t.Fatal(err)
