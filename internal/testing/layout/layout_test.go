@@ -81,3 +81,14 @@ func TestTheMapIsTheTree(t *testing.T) {
 		}
 	}
 }
+
+// A helper runs from its package's init. Were net/http among its imports, nearly all of libp2p would start before it.
+func TestASlotsHelperStartsEarly(t *testing.T) {
+	listing, err := exec.Command("go", "list", "-deps", module+"internal/work/runner").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if slices.Contains(strings.Fields(string(listing)), "net/http") {
+		t.Error("internal/work/runner depends on net/http, probably through blocks")
+	}
+}

@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/moyai-net/moyai/internal/syntax/shell"
 )
 
 const (
@@ -28,28 +26,23 @@ for moyai_name in $(compgen -e); do printf '%s=%s\0' "$moyai_name" "${!moyai_nam
 type Activation struct {
 	// Env holds NAME=VALUE pairs, and Path then leads the PATH.
 	Env, Path []string
-	// Scripts are sourced last, in the sandbox. What they leave exported holds.
-	Scripts []string
+	// Script holds whole lines for the shell, which run last, in the sandbox. What they leave exported holds.
+	Script string
 }
 
 // Activate applies an activation to all later commands. The task's folder must be
-// empty, and is so again afterwards. The result has a Reason if the scripts failed.
+// empty, and is so again afterwards. The result has a Reason if the script failed.
 func (s *Slot) Activate(ctx context.Context, a Activation, limits Limits) (Result, error) {
 	s.env = mergeEnv(s.env, a.Env)
 	if len(a.Path) > 0 {
 		path := slices.Concat(a.Path, filepath.SplitList(lookupEnv(s.env, "PATH")))
 		s.env = mergeEnv(s.env, []string{"PATH=" + strings.Join(path, string(filepath.ListSeparator))})
 	}
-	if len(a.Scripts) == 0 {
+	if a.Script == "" {
 		return Result{}, nil
 	}
-	// As in conda, a script's exit status does not count.
-	var script strings.Builder
-	for _, name := range a.Scripts {
-		script.WriteString(". " + shell.Quote(name) + " >&2\n")
-	}
 	limits.Time, limits.Stdout = activateWithin, maxActivated
-	result, err := s.Run(ctx, Command{Script: script.String() + printExported, Lenient: true, Limits: limits})
+	result, err := s.Run(ctx, Command{Script: a.Script + printExported, Lenient: true, Limits: limits})
 	exported := result.Stdout
 	if err == nil && result.StdoutFile != "" {
 		exported, err = os.ReadFile(result.StdoutFile)

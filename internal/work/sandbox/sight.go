@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -41,6 +42,11 @@ type View struct {
 	Shell string
 	// Mounts are made in order, over all else but the folders of Readable that lie inside them.
 	Mounts []Mount
+}
+
+// Shown lists what tasks see of this machine's own files.
+func (v View) Shown() []string {
+	return slices.Concat(systemPaths, v.Readable, slices.Collect(maps.Values(v.Programs)))
 }
 
 // Mount shows the file, folder or link Source, read-only, at Path. No link is followed on the way to Path.

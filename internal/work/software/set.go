@@ -1,11 +1,11 @@
 package software
 
 import (
-	"iter"
 	"slices"
 	"strings"
 
 	"github.com/moyai-net/moyai/internal/protocol/task"
+	"github.com/moyai-net/moyai/internal/syntax/shell"
 	"github.com/moyai-net/moyai/internal/work/runner"
 	"github.com/moyai-net/moyai/internal/work/sandbox"
 	"github.com/moyai-net/moyai/internal/work/trees"
@@ -57,12 +57,6 @@ func (s *Set) Key() (key string) {
 		key += "\x00" + link.Path + "\x00" + link.Own
 	}
 	return key
-}
-
-// Mirror adds the links of [sandbox.View.Mirror] to what [Set.Show] shows.
-func (s *Set) Mirror(view sandbox.View, root string, paths iter.Seq2[string, bool]) {
-	s.links = nil
-	s.links = s.Show(view).Mirror(root, paths)
 }
 
 func (s *Set) image() *installed {
@@ -133,7 +127,12 @@ func (s *Set) Activations(view sandbox.View) (all []runner.Activation) {
 		all = append(all, runner.Activation{Env: []string{"PYTHONDONTWRITEBYTECODE=1"}})
 	}
 	for _, p := range slices.Backward(s.software()) {
-		all = append(all, runner.Activation{Env: p.Index.Env, Path: p.Index.Path, Scripts: p.Index.Activate})
+		a := runner.Activation{Env: p.Index.Env, Path: p.Index.Path}
+		for _, name := range p.Index.Activate {
+			// As in conda, a script's exit status does not count.
+			a.Script += ". " + shell.Quote(name) + " >&2\n"
+		}
+		all = append(all, a)
 	}
 	return all
 }

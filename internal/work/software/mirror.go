@@ -1,4 +1,4 @@
-package sandbox
+package software
 
 import (
 	"iter"
@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	format "github.com/moyai-net/moyai/internal/protocol/software"
+	"github.com/moyai-net/moyai/internal/work/sandbox"
 )
 
 // maxMirrored bounds the links of one view, each of which costs a mount.
@@ -14,14 +15,18 @@ const maxMirrored = 256
 
 // Mirror lets tasks reach their own files by the absolute paths that these have on another machine, where
 // the task's folder stands for root. The paths are those of the inputs, each with whether it is a folder.
-//
-// It returns the links to add to the view, as few as will do. None covers the system, a share or software.
-func (v View) Mirror(root string, paths iter.Seq2[string, bool]) []Mount {
+func (s *Set) Mirror(view sandbox.View, root string, paths iter.Seq2[string, bool]) {
+	s.links = nil
+	s.links = mirrorLinks(s.Show(view), root, paths)
+}
+
+// mirrorLinks returns as few links as will do. None covers the system, a share or software.
+func mirrorLinks(v sandbox.View, root string, paths iter.Seq2[string, bool]) []sandbox.Mount {
 	var mounted []string
 	for _, m := range v.Mounts {
 		mounted = append(mounted, m.Path)
 	}
-	shown := slices.Concat(systemPaths, v.Readable, slices.Collect(maps.Values(v.Programs)))
+	shown := v.Shown()
 	links := map[string]bool{}
 	// link gives the outermost place that can lead to a path, down to the folder that is or holds it.
 	link := func(name string, isFolder bool) (found string) {
@@ -51,10 +56,10 @@ func (v View) Mirror(root string, paths iter.Seq2[string, bool]) []Mount {
 			}
 		}
 	}
-	var mounts []Mount
+	var mounts []sandbox.Mount
 	for _, place := range slices.Sorted(maps.Keys(links)) {
-		if !slices.ContainsFunc(mounts, func(m Mount) bool { return format.Within(place, m.Path) }) {
-			mounts = append(mounts, Mount{Path: place, Own: path.Join(".", place[len(root):])})
+		if !slices.ContainsFunc(mounts, func(m sandbox.Mount) bool { return format.Within(place, m.Path) }) {
+			mounts = append(mounts, sandbox.Mount{Path: place, Own: path.Join(".", place[len(root):])})
 		}
 	}
 	return mounts
