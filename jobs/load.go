@@ -309,7 +309,7 @@ func (r *jobReader) stepKey(step *Step, key string, n *yamlfile.Node) {
 func (r *jobReader) env(n *yamlfile.Node) map[string]string {
 	given, passed := &yamlfile.Node{Kind: yamlfile.List, At: n.At}, map[string]string{}
 	for _, entry := range n.Entries() {
-		if entry.Kind != yamlfile.Scalar || r.job.Dir == "" || !variableName.MatchString(entry.Text) {
+		if entry.Kind != yamlfile.Scalar || r.job.Dir == "" || !variableName().MatchString(entry.Text) {
 			given.Items = append(given.Items, entry)
 		} else if value, set := os.LookupEnv(entry.Text); set {
 			passed[entry.Text] = placeholder.Verbatim(entry.Text, value, &r.job.Vars)

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/moyai-net/moyai/internal/syntax/lazy"
 	"github.com/moyai-net/moyai/internal/syntax/placeholder"
 	"github.com/moyai-net/moyai/internal/syntax/shell"
 )
@@ -115,10 +115,10 @@ func checkTitle(of, name string) *problem {
 }
 
 // The length is checked apart, since a counted repeat of these classes takes milliseconds to compile.
-var word = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN_.-]*$`)
+var word = lazy.Regexp(`^[\pL\pN_][\pL\pM\pN_.-]*$`)
 
 func checkWord(what, name string) *problem {
-	if utf8.RuneCountInString(name) > 128 || !word.MatchString(name) {
+	if utf8.RuneCountInString(name) > 128 || !word().MatchString(name) {
 		return &problem{fmt.Sprintf("%.80q cannot be the name of a %s", name, what), "use up to 128 letters, digits and _ - . with neither - nor . first"}
 	}
 	return nil

@@ -5,13 +5,13 @@ import (
 	"maps"
 	"net/url"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/ipfs/go-cid"
 
+	"github.com/moyai-net/moyai/internal/syntax/lazy"
 	"github.com/moyai-net/moyai/internal/syntax/placeholder"
 	"github.com/moyai-net/moyai/internal/syntax/shell"
 )
@@ -197,7 +197,7 @@ func (c stepChecker) spelled() {
 	}
 }
 
-var braced = regexp.MustCompile(`(?:^|[^$])\{([^{}]+)\}`)
+var braced = lazy.Regexp(`(?:^|[^$])\{([^{}]+)\}`)
 
 // columnsAreUsed catches a table whose first line is not what its step expects.
 // The braces would be left alone, and every task would quietly do the wrong thing.
@@ -213,7 +213,7 @@ func (c stepChecker) columnsAreUsed() {
 				used = used || part.Kind < placeholder.CPUs || part.Kind == placeholder.Named && part.Index < len(columns)
 				continue
 			}
-			for _, match := range braced.FindAllStringSubmatch(part.Text, -1) {
+			for _, match := range braced().FindAllStringSubmatch(part.Text, -1) {
 				if i := slices.IndexFunc(columns, func(name string) bool { return strings.EqualFold(name, match[1]) }); i >= 0 {
 					c.failAt("each", fmt.Sprintf("uses {%s}, but the table's column is %q", match[1], columns[i]), "spell the two alike")
 				}
@@ -230,7 +230,7 @@ func (c stepChecker) columnsAreUsed() {
 	}
 }
 
-var sha256Digest = regexp.MustCompile(`^[0-9a-f]{64}$`)
+var sha256Digest = lazy.Regexp(`^[0-9a-f]{64}$`)
 
 func (c stepChecker) input(key string, in Input) {
 	if in.From == "" && isURL(in.Path) {
@@ -242,7 +242,7 @@ func (c stepChecker) input(key string, in Input) {
 		c.failAt(key, fmt.Sprintf("fetches %q, which is neither an HTTP(S) URL nor a CID", in.From),
 			"a local file is listed by its path alone; `submit put` prints a CID")
 	}
-	if in.SHA256 != "" && in.From == "" || settled(in.SHA256) && !sha256Digest.MatchString(in.SHA256) {
+	if in.SHA256 != "" && in.From == "" || settled(in.SHA256) && !sha256Digest().MatchString(in.SHA256) {
 		c.failAt(key, fmt.Sprintf("has the sha256 %q", in.SHA256), "give, beside from, the 64 hex digits that sha256sum prints")
 	}
 }
@@ -252,7 +252,7 @@ func isURL(text string) bool {
 	return err == nil && (address.Scheme == "http" || address.Scheme == "https") && address.Host != ""
 }
 
-var elsewhere = regexp.MustCompile(`^(/|~/|[A-Za-z]:[/\\]|\.\.(/|$))`)
+var elsewhere = lazy.Regexp(`^(/|~/|[A-Za-z]:[/\\]|\.\.(/|$))`)
 
 // path checks what can be known of a path before its item is.
 func (c stepChecker) path(key, verb, text string) {
@@ -269,7 +269,7 @@ func (c stepChecker) path(key, verb, text string) {
 	switch clean := path.Clean(example.String()); {
 	case strings.TrimSpace(text) == "":
 		c.failAt(key, verb+" an empty path", "remove the entry")
-	case elsewhere.MatchString(clean):
+	case elsewhere().MatchString(clean):
 		c.failAt(key, subject+", which is outside the job's folder",
 			"use a path inside the folder; a symlink there can bring in an input from elsewhere, and --dir puts results elsewhere")
 	case clean == "." && verb != "reads":
@@ -282,9 +282,9 @@ func (c stepChecker) path(key, verb, text string) {
 }
 
 var (
-	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+	variableName = lazy.Regexp(`^[A-Za-z_][A-Za-z0-9_]*$`)
 	// bashFunction is the variable in which bash exports a function.
-	bashFunction = regexp.MustCompile(`^BASH_FUNC_[\pL\pN_.:+-]+%%$`)
+	bashFunction = lazy.Regexp(`^BASH_FUNC_[\pL\pN_.:+-]+%%$`)
 )
 
 func (c stepChecker) resources() {
@@ -309,7 +309,7 @@ func (c stepChecker) resources() {
 		c.failAt("timeout", "has a timeout below zero", "give one such as 90m")
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Env)) {
-		if !variableName.MatchString(name) && !bashFunction.MatchString(name) || strings.ContainsRune(s.Env[name], 0) {
+		if !variableName().MatchString(name) && !bashFunction().MatchString(name) || strings.ContainsRune(s.Env[name], 0) {
 			c.failAt("env."+name, fmt.Sprintf("cannot set the variable %q", name), "use letters, digits and _ in its name, and no NUL in its value")
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/moyai-net/moyai/internal/cli/flagvalue"
 	"github.com/moyai-net/moyai/internal/cli/parallel"
 	"github.com/moyai-net/moyai/internal/cli/session"
+	"github.com/moyai-net/moyai/internal/syntax/lazy"
 	"github.com/moyai-net/moyai/internal/syntax/units"
 	"github.com/moyai-net/moyai/jobs"
 )
@@ -206,11 +207,11 @@ func (o *eachOptions) addPipeFlags(f *pflag.FlagSet) {
 	f.BoolVar(&o.records.Bare, "remove-rec-sep", false, "with --pipe, take the records' starts and ends out (default: no)")
 }
 
-var escapeSequence = regexp.MustCompile(`\\([tnr]|[0-3][0-7]{2}|[0-7])`)
+var escapeSequence = lazy.Regexp(`\\([tnr]|[0-3][0-7]{2}|[0-7])`)
 
 // unescape reads \t, \n, \r and octal bytes.
 func unescape(text string) string {
-	return escapeSequence.ReplaceAllStringFunc(text, func(escape string) string {
+	return escapeSequence().ReplaceAllStringFunc(text, func(escape string) string {
 		if at := strings.IndexByte("tnr", escape[1]); at >= 0 {
 			return "\t\n\r"[at : at+1]
 		}
@@ -294,10 +295,10 @@ type jobsRule struct {
 	percent, relative bool
 }
 
-var jobsSyntax = regexp.MustCompile(`^(?:([+-]?)(\d{1,7})|(\d{1,7})%)$`)
+var jobsSyntax = lazy.Regexp(`^(?:([+-]?)(\d{1,7})|(\d{1,7})%)$`)
 
 func (j *jobsRule) set(text string) error {
-	match := jobsSyntax.FindStringSubmatch(text)
+	match := jobsSyntax().FindStringSubmatch(text)
 	if match == nil {
 		return errors.New("give a number, or a share or a change of the slots of all peers together: 8, 50% or -1")
 	}

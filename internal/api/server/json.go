@@ -6,10 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/moyai-net/moyai/internal/syntax/lazy"
 )
 
 // Items and paths are bytes, and need not be UTF-8. In JSON a stray byte 0xNN is
@@ -73,14 +74,14 @@ func marshal(value any) ([]byte, error) {
 }
 
 // escapes finds a stray byte, and what must not be taken for one: a backslash, and the second half of a pair.
-var escapes = regexp.MustCompile(`(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|\\udc[89a-f][0-9a-f]`)
+var escapes = lazy.Regexp(`(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|\\udc[89a-f][0-9a-f]`)
 
 // decode has read take the JSON in data into value, with no byte lost.
 func decode(data []byte, value any, read func([]byte) error) error {
 	if utf8.Valid(data) && !bytes.Contains(data, []byte(`\ud`)) && !bytes.Contains(data, []byte(`\uD`)) {
 		return read(data)
 	}
-	err := read([]byte(escapes.ReplaceAllStringFunc(hide(string(data)), func(escape string) string {
+	err := read([]byte(escapes().ReplaceAllStringFunc(hide(string(data)), func(escape string) string {
 		if stray, err := strconv.ParseUint(escape[2:], 16, 16); err == nil {
 			return string(standIns + rune(byte(stray)))
 		}

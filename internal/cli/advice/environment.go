@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/moyai-net/moyai/internal/syntax/lazy"
 	"github.com/moyai-net/moyai/jobs"
 )
 
@@ -38,16 +39,16 @@ func Before(job *jobs.Job) (notices []string) {
 
 var (
 	// lookUp is how Python, Perl, Ruby, awk, R and Node read a variable, in a program that is written out in the command.
-	lookUp = regexp.MustCompile(`(?:environ(?:\.get\(|\[)|getenv\(|ENV(?:IRON)?[\[{]|process\.env\.)\\?["']?([A-Za-z_]\w*)`)
+	lookUp = lazy.Regexp(`(?:environ(?:\.get\(|\[)|getenv\(|ENV(?:IRON)?[\[{]|process\.env\.)\\?["']?([A-Za-z_]\w*)`)
 	// tasksOwn are the variables that a task or its bash has by itself.
-	tasksOwn = regexp.MustCompile(`^(PATH|PWD|OLDPWD|HOME|TMPDIR|USER|LOGNAME|LANG|TZ|SHELL|SHLVL|HOSTNAME|UID|_|BASH\w*|` +
+	tasksOwn = lazy.Regexp(`^(PATH|PWD|OLDPWD|HOME|TMPDIR|USER|LOGNAME|LANG|TZ|SHELL|SHLVL|HOSTNAME|UID|_|BASH\w*|` +
 		`MOYAI_(PEER|JOB|ATTEMPT|SHARE_\w+)|(OMP|OPENBLAS|MKL)_NUM_THREADS|CUDA_VISIBLE_DEVICES)$`)
 )
 
 // unpassed lists the exported variables that the command reads and that its tasks lack.
 func (s *step) unpassed() []string {
 	names := slices.Clone(s.Inherits)
-	for _, match := range lookUp.FindAllStringSubmatch(s.Run+strings.Join(s.Argv, " "), -1) {
+	for _, match := range lookUp().FindAllStringSubmatch(s.Run+strings.Join(s.Argv, " "), -1) {
 		if !slices.Contains(s.Sets, match[1]) {
 			names = appendNew(names, match[1])
 		}
@@ -58,7 +59,7 @@ func (s *step) unpassed() []string {
 func (s *step) lacks(name string) bool {
 	_, given := s.Env[name]
 	activated := len(s.Software) > 0 && (name == "VIRTUAL_ENV" || name == "CONDA_PREFIX")
-	return os.Getenv(name) != "" && !given && !activated && !tasksOwn.MatchString(name)
+	return os.Getenv(name) != "" && !given && !activated && !tasksOwn().MatchString(name)
 }
 
 func (s *step) passing(names ...string) string {
@@ -67,31 +68,31 @@ func (s *step) passing(names ...string) string {
 }
 
 var (
-	numericSort = regexp.MustCompile(`^(-[a-zA-Z]*[ngh][a-zA-Z]*|-k\S*\d[a-z]*[ngh]\w*|\d\S*\d?[ngh]r?|--\S*numeric\S*)$`)
-	fraction    = regexp.MustCompile(`%[-+ #0-9.']*[feg]`)
-	dateInWords = regexp.MustCompile(`%[-_^]?[aAbBh]`)
-	dateInFull  = regexp.MustCompile(`%[cprxX]`)
-	fixedDate   = regexp.MustCompile(`^(\+|-I|-R|--iso|--rfc)`)
+	numericSort = lazy.Regexp(`^(-[a-zA-Z]*[ngh][a-zA-Z]*|-k\S*\d[a-z]*[ngh]\w*|\d\S*\d?[ngh]r?|--\S*numeric\S*)$`)
+	fraction    = lazy.Regexp(`%[-+ #0-9.']*[feg]`)
+	dateInWords = lazy.Regexp(`%[-_^]?[aAbBh]`)
+	dateInFull  = lazy.Regexp(`%[cprxX]`)
+	fixedDate   = lazy.Regexp(`^(\+|-I|-R|--iso|--rfc)`)
 
-	plain   = regexp.MustCompile(`^(C|POSIX)(\.|$)`)
-	english = regexp.MustCompile(`^en_`)
+	plain   = lazy.Regexp(`^(C|POSIX)(\.|$)`)
+	english = lazy.Regexp(`^en_`)
 	// decimalPoint matches the locales that write 1.5, as tasks do. Nearly all others write 1,5.
-	decimalPoint = regexp.MustCompile(`^(en_([^D]|$)|(ja|zh|ko|he|th|hi|bn|ta|te|ms|ar|ga|cy|mt|sw|ur|fil)([_.@]|$)|(de|it|fr)_CH|es_(MX|US|PR|GT|DO|HN|NI|PA|SV))`)
+	decimalPoint = lazy.Regexp(`^(en_([^D]|$)|(ja|zh|ko|he|th|hi|bn|ta|te|ms|ar|ga|cy|mt|sw|ur|fil)([_.@]|$)|(de|it|fr)_CH|es_(MX|US|PR|GT|DO|HN|NI|PA|SV))`)
 )
 
 // caresFor names the part of the locale that changes what a command prints, and the locales that it prints alike in.
 func caresFor(words []string) (category string, alike *regexp.Regexp) {
 	has := func(pattern *regexp.Regexp) bool { return slices.ContainsFunc(words[1:], pattern.MatchString) }
 	switch program := path.Base(words[0]); {
-	case program == "sort" && has(numericSort), program == "printf" && has(fraction), program == "numfmt",
+	case program == "sort" && has(numericSort()), program == "printf" && has(fraction()), program == "numfmt",
 		program == "seq" && strings.Contains(strings.Join(words[1:], ""), "."):
-		return "LC_NUMERIC", decimalPoint
+		return "LC_NUMERIC", decimalPoint()
 	case program == "sort", program == "comm", program == "join", program == "ls":
-		return "LC_COLLATE", plain
-	case program == "date" && (has(dateInFull) || !has(fixedDate)):
-		return "LC_TIME", plain
-	case program == "date" && has(dateInWords):
-		return "LC_TIME", english
+		return "LC_COLLATE", plain()
+	case program == "date" && (has(dateInFull()) || !has(fixedDate())):
+		return "LC_TIME", plain()
+	case program == "date" && has(dateInWords()):
+		return "LC_TIME", english()
 	}
 	return "", nil
 }
@@ -105,7 +106,7 @@ func (s *step) localeMatters() (program, variable string) {
 		if category == "" || at < 0 || slices.ContainsFunc(names, s.sets) {
 			continue
 		}
-		if locale := os.Getenv(names[at]); !plain.MatchString(locale) && !alike.MatchString(locale) {
+		if locale := os.Getenv(names[at]); !plain().MatchString(locale) && !alike.MatchString(locale) {
 			return path.Base(words[0]), names[at]
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/moyai-net/moyai/internal/syntax/lazy"
 	"github.com/moyai-net/moyai/internal/syntax/placeholder"
 	"github.com/moyai-net/moyai/jobs"
 )
@@ -68,21 +69,21 @@ func (f *failure) matches(pattern *regexp.Regexp) (found []string) {
 
 var (
 	// notStarted is how bash, dash and a peer say that a file, or the interpreter that it names, is missing.
-	notStarted = regexp.MustCompile(`(?m)(?:^|: )([^:\n]+): (?:cannot execute: required file not found|[^:\n]+: bad interpreter|not found$)|` +
+	notStarted = lazy.Regexp(`(?m)(?:^|: )([^:\n]+): (?:cannot execute: required file not found|[^:\n]+: bad interpreter|not found$)|` +
 		`cannot run "([^"]+)": (?:required file not found|no such file)`)
-	scriptError    = regexp.MustCompile(`(?m)^([^:\n]+): (?:line )?\d+: `)
-	carriageReturn = regexp.MustCompile(`\\r['’"]|\^M`)
+	scriptError    = lazy.Regexp(`(?m)^([^:\n]+): (?:line )?\d+: `)
+	carriageReturn = lazy.Regexp(`\\r['’"]|\^M`)
 )
 
 // lineEnds blames only what a shell or the kernel reads: Python, R and Perl take either kind.
 func (f *failure) lineEnds() string {
-	suspects := f.matches(notStarted)
-	for _, name := range f.matches(scriptError) {
+	suspects := f.matches(notStarted())
+	for _, name := range f.matches(scriptError()) {
 		if line := firstLine(f.here(name)); strings.HasSuffix(name, "sh") || strings.HasPrefix(line, "#!") && strings.Contains(line, "sh") {
 			suspects = append(suspects, name)
 		}
 	}
-	if carriageReturn.MatchString(f.text) {
+	if carriageReturn().MatchString(f.text) {
 		for _, words := range f.Calls {
 			suspects = append(suspects, f.fill(words[0]))
 		}
@@ -95,11 +96,11 @@ func (f *failure) lineEnds() string {
 	return ""
 }
 
-var noLibrary = regexp.MustCompile(`(?m)^(\S+): error while loading shared libraries: .*cannot open shared object`)
+var noLibrary = lazy.Regexp(`(?m)^(\S+): error while loading shared libraries: .*cannot open shared object`)
 
 // interpreter is for a program that was sent without what it takes to start it.
 func (f *failure) interpreter() string {
-	for _, name := range f.matches(notStarted) {
+	for _, name := range f.matches(notStarted()) {
 		line, isScript := strings.CutPrefix(firstLine(f.here(name)), "#!")
 		words := strings.Fields(line)
 		if !isScript || len(words) == 0 || !f.sent(name) {
@@ -111,7 +112,7 @@ func (f *failure) interpreter() string {
 		}
 		return fmt.Sprintf("the first line of %s names %s; to send that along: %s", path.Clean(name), words[0], f.key("software", f.Software, words[0]))
 	}
-	for _, name := range f.matches(noLibrary) {
+	for _, name := range f.matches(noLibrary()) {
 		if name = path.Clean(name); f.sent(name) && exists(f.here(name)) {
 			return fmt.Sprintf("%s went without its libraries; call it as %s, and send it with them: %s", name, path.Base(name), f.key("software", f.Software, "./"+name))
 		}
@@ -119,31 +120,31 @@ func (f *failure) interpreter() string {
 	return ""
 }
 
-var notFound = regexp.MustCompile(`(?m)(?:^|: )([\w.+-]+): (?:command )?not found$|cannot run "([\w.+-]+)": command not found|` +
+var notFound = lazy.Regexp(`(?m)(?:^|: )([\w.+-]+): (?:command )?not found$|cannot run "([\w.+-]+)": command not found|` +
 	`env: ['‘]?([\w.+-]+)['’]?: No such file|(?s:subprocess\.py.*)No such file or directory: '([\w.+-]+)'|^make.*: ([\w+-]+): No such file`)
 
 func (f *failure) program() string {
-	if hints := f.sending(f.matches(notFound)...); len(hints) > 0 {
+	if hints := f.sending(f.matches(notFound())...); len(hints) > 0 {
 		return hints[0]
 	}
 	return ""
 }
 
-var unsetVariable = regexp.MustCompile(`(\w+): (?:unbound variable|parameter (?:null or )?not set)|(?s:environ.*)KeyError: '(\w+)'`)
+var unsetVariable = lazy.Regexp(`(\w+): (?:unbound variable|parameter (?:null or )?not set)|(?s:environ.*)KeyError: '(\w+)'`)
 
 // variable is for one that a script file reads. [Before] has told of those in the command.
 func (f *failure) variable() string {
-	if names := slices.DeleteFunc(f.matches(unsetVariable), func(name string) bool { return !f.lacks(name) }); f.known && len(names) > 0 {
+	if names := slices.DeleteFunc(f.matches(unsetVariable()), func(name string) bool { return !f.lacks(name) }); f.known && len(names) > 0 {
 		return f.passing(names...)
 	}
 	return ""
 }
 
-var noNetwork = regexp.MustCompile(`Could not resolve host|unable to resolve host|Temporary failure in name resolution|Network is unreachable`)
+var noNetwork = lazy.Regexp(`Could not resolve host|unable to resolve host|Temporary failure in name resolution|Network is unreachable`)
 
 func (f *failure) network() string {
 	switch {
-	case !f.known || f.Network || !noNetwork.MatchString(f.text):
+	case !f.known || f.Network || !noNetwork().MatchString(f.text):
 		return ""
 	case f.inFile():
 		return "tasks have no network; to ask for a peer that gives them one: network: true"

@@ -11,6 +11,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/moyai-net/moyai/internal/syntax/lazy"
 	"github.com/moyai-net/moyai/internal/syntax/placeholder"
 	"github.com/moyai-net/moyai/internal/syntax/shell"
 	"github.com/moyai-net/moyai/jobs"
@@ -116,16 +117,16 @@ func (f *failure) notSent(names ...string) string {
 
 var (
 	// A path in a message is in quotes, before a colon, or has a dot or a slash.
-	quotedPath = regexp.MustCompile("(?:^|[\\s(=])['\"‘`]([^'\"‘’`\n]+)['\"’]")
-	barePath   = regexp.MustCompile(`(?:^|: )([^:'"‘]+): (?:No such file|File exists)`)
-	dottedPath = regexp.MustCompile(`[^\s:'"‘’(),\[\]=]*[./][^\s:'"‘’(),\[\]]*[^\s:'"‘’(),\[\].]`)
+	quotedPath = lazy.Regexp("(?:^|[\\s(=])['\"‘`]([^'\"‘’`\n]+)['\"’]")
+	barePath   = lazy.Regexp(`(?:^|: )([^:'"‘]+): (?:No such file|File exists)`)
+	dottedPath = lazy.Regexp(`[^\s:'"‘’(),\[\]=]*[./][^\s:'"‘’(),\[\]]*[^\s:'"‘’(),\[\].]`)
 	// taskFolder starts the paths that a program has made absolute, under any sandbox.
-	taskFolder = regexp.MustCompile(`^(/.*?)??/task/`)
+	taskFolder = lazy.Regexp(`^(/.*?)??/task/`)
 
-	isMissing = regexp.MustCompile(`(?i)no such file|not found|does not exist|(can't|cannot|could ?n[o']t|unable to|fail(ed)? to) (open|find|locate|load|stat|access|remove)|no rule to make`)
-	isDenied  = regexp.MustCompile(`(?i)permission denied|is a directory|invalid|format`)
-	isWrite   = regexp.MustCompile(`(?i)output|writ(e|ing)\b|creat(e|ing)\b|cannot (touch|move)|nonexistent`)
-	isThere   = regexp.MustCompile(`(?i)file exists|already exists`)
+	isMissing = lazy.Regexp(`(?i)no such file|not found|does not exist|(can't|cannot|could ?n[o']t|unable to|fail(ed)? to) (open|find|locate|load|stat|access|remove)|no rule to make`)
+	isDenied  = lazy.Regexp(`(?i)permission denied|is a directory|invalid|format`)
+	isWrite   = lazy.Regexp(`(?i)output|writ(e|ing)\b|creat(e|ing)\b|cannot (touch|move)|nonexistent`)
+	isThere   = lazy.Regexp(`(?i)file exists|already exists`)
 )
 
 // pathsIn lists what may be paths in the lines that a pattern matches, each with its line.
@@ -135,15 +136,15 @@ func (f *failure) pathsIn(pattern *regexp.Regexp) (names []string, lines map[str
 		if !pattern.MatchString(line) {
 			continue
 		}
-		found := dottedPath.FindAllString(line, 10)
-		for _, match := range append(quotedPath.FindAllStringSubmatch(line, 10), barePath.FindAllStringSubmatch(line, 10)...) {
+		found := dottedPath().FindAllString(line, 10)
+		for _, match := range append(quotedPath().FindAllStringSubmatch(line, 10), barePath().FindAllStringSubmatch(line, 10)...) {
 			found = slices.Insert(found, 0, match[1])
 		}
 		for _, name := range found {
 			// A line may start with the script or the program that speaks.
 			if rest, speaks := strings.CutPrefix(line, name+":"); !speaks || strings.HasPrefix(rest, " No such") {
 				if !exists(f.here(name)) {
-					name = taskFolder.ReplaceAllString(name, "")
+					name = taskFolder().ReplaceAllString(name, "")
 				}
 				names, lines[path.Clean(name)] = appendNew(names, path.Clean(name)), line
 			}
@@ -153,7 +154,7 @@ func (f *failure) pathsIn(pattern *regexp.Regexp) (names []string, lines map[str
 }
 
 func (f *failure) madeFolder() string {
-	names, _ := f.pathsIn(isThere)
+	names, _ := f.pathsIn(isThere())
 	for _, name := range names {
 		if above(name, f.outputs()) && !f.sent(name) {
 			return fmt.Sprintf("the folder %s was made for the task, since an output lies in it; let the command take it as it is (mkdir -p), or name the folder in place of that output: %s",
@@ -163,10 +164,10 @@ func (f *failure) madeFolder() string {
 	return ""
 }
 
-var noModule = regexp.MustCompile(`No module named '?([\w.]+)|Can't locate (\S+\.pm) in|Cannot find module '(\.[^']+)'`)
+var noModule = lazy.Regexp(`No module named '?([\w.]+)|Can't locate (\S+\.pm) in|Cannot find module '(\.[^']+)'`)
 
 func (f *failure) module() string {
-	for _, module := range f.matches(noModule) {
+	for _, module := range f.matches(noModule()) {
 		file := strings.ReplaceAll(module, ".", "/")
 		// A script finds modules beside itself.
 		for _, folder := range f.inputFolders() {
@@ -195,13 +196,13 @@ func (f *failure) inputFolders() []string {
 	return appendNew(folders, ".")
 }
 
-var noIndex = regexp.MustCompile(`(?im)^.*\b(no|not|unable|fail|failed|only|without|missing|requires?)\b.*\b(index|indexed|fai)\b.*$`)
+var noIndex = lazy.Regexp(`(?im)^.*\b(no|not|unable|fail|failed|only|without|missing|requires?)\b.*\b(index|indexed|fai)\b.*$`)
 
 // indexEndings are those of the files that programs look for beside one that they are given, and seldom name.
 var indexEndings = []string{".fai", ".gzi", ".bai", ".csi", ".crai", ".tbi", ".amb", ".ann", ".bwt", ".pac", ".sa", ".*.bt2", ".*.ht2"}
 
 func (f *failure) index() string {
-	if !noIndex.MatchString(f.text) {
+	if !noIndex().MatchString(f.text) {
 		return ""
 	}
 	var names []string
@@ -224,8 +225,8 @@ func (f *failure) index() string {
 }
 
 var (
-	outputOption = regexp.MustCompile(`^(-o|--out(put)?|tee)$`)
-	opensToWrite = regexp.MustCompile(`open\(.*, *\\?['"][wax]|savefig\(|\.save\(|\.to_csv\(|\.write_(text|bytes)\(`)
+	outputOption = lazy.Regexp(`^(-o|--out(put)?|tee)$`)
+	opensToWrite = lazy.Regexp(`open\(.*, *\\?['"][wax]|savefig\(|\.save\(|\.to_csv\(|\.write_(text|bytes)\(`)
 )
 
 // writes reports whether the command meant to write a path that a line says is missing.
@@ -233,25 +234,25 @@ func (f *failure) writes(name, line string) bool {
 	targets := slices.Clone(f.Writes)
 	for _, words := range f.Calls {
 		for i, word := range words[1:] {
-			if outputOption.MatchString(words[i]) || words[0] == "ffmpeg" && i == len(words)-2 {
+			if outputOption().MatchString(words[i]) || words[0] == "ffmpeg" && i == len(words)-2 {
 				targets = append(targets, word)
 			}
 		}
 	}
 	return slices.ContainsFunc(targets, func(target string) bool { return path.Clean(f.fill(target)) == name }) ||
-		isWrite.MatchString(strings.ReplaceAll(line, name, "")) || strings.Contains(line, "[Errno 2]") && opensToWrite.MatchString(f.text+f.Run)
+		isWrite().MatchString(strings.ReplaceAll(line, name, "")) || strings.Contains(line, "[Errno 2]") && opensToWrite().MatchString(f.text+f.Run)
 }
 
-var isSource = regexp.MustCompile(`\.(h|hh|hpp|inc)$`)
+var isSource = lazy.Regexp(`\.(h|hh|hpp|inc)$`)
 
 func (f *failure) missingPath() string {
 	var unsent []string
-	names, lines := f.pathsIn(isMissing)
+	names, lines := f.pathsIn(isMissing())
 	moves := slices.ContainsFunc(f.Calls, func(words []string) bool { return words[0] == "cd" || words[0] == "pushd" })
 	for _, name := range names {
 		folder := path.Dir(name)
 		switch {
-		case isDenied.MatchString(strings.ReplaceAll(lines[name], name, "")), strings.Contains(lines[name], "command not found"):
+		case isDenied().MatchString(strings.ReplaceAll(lines[name], name, "")), strings.Contains(lines[name], "command not found"):
 		case moves && !filepath.IsAbs(name) && !strings.Contains(lines[name], "cd: "): // it is not known from where the name starts
 		case exists(f.here(name)) && environmentOf(f.here(name)) != "" && path.Base(folder) == "bin" && !f.sent(name):
 			return f.environmentAt(name)
@@ -265,7 +266,7 @@ func (f *failure) missingPath() string {
 			}
 		case f.unsent(name):
 			unsent = append(unsent, name)
-		case isSource.MatchString(name): // a compiler looks beside the file that includes it
+		case isSource().MatchString(name): // a compiler looks beside the file that includes it
 			for _, folder := range f.inputFolders() {
 				if beside := path.Join(folder, name); f.unsent(beside) {
 					unsent = appendNew(unsent, beside)
@@ -276,12 +277,12 @@ func (f *failure) missingPath() string {
 	return f.notSent(unsent[:min(len(unsent), 8)]...)
 }
 
-var systemPath = regexp.MustCompile(`^/(usr|bin|sbin|lib\w*|etc|dev|proc|sys)(/|$)`)
+var systemPath = lazy.Regexp(`^/(usr|bin|sbin|lib\w*|etc|dev|proc|sys)(/|$)`)
 
 // outside is for a path of this machine that is not named from the job's folder.
 func (f *failure) outside(name string) string {
 	here := f.here(name)
-	if !exists(here) || systemPath.MatchString(filepath.ToSlash(here)) || slices.Contains(f.inputs(), name) || filepath.Dir(here) == here {
+	if !exists(here) || systemPath().MatchString(filepath.ToSlash(here)) || slices.Contains(f.inputs(), name) || filepath.Dir(here) == here {
 		return ""
 	}
 	if inside := f.short(here); inside == "." {

@@ -6,12 +6,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/moyai-net/moyai/internal/syntax/lazy"
 	"github.com/moyai-net/moyai/jobs"
 )
 
@@ -70,14 +70,14 @@ func (s *step) sending(programs ...string) (hints []string) {
 }
 
 var (
-	stepHeading = regexp.MustCompile(`step ("(?:[^"\\]|\\.)*") (?:has no peer that can run it|waits for a peer|has verify)`)
-	noProgram   = regexp.MustCompile(`has no program ("(?:[^"\\]|\\.)*")`)
+	stepHeading = lazy.Regexp(`step ("(?:[^"\\]|\\.)*") (?:has no peer that can run it|waits for a peer|has verify)`)
+	noProgram   = lazy.Regexp(`has no program ("(?:[^"\\]|\\.)*")`)
 )
 
 // Unserved reads a coordinator's account of the steps that no peer takes, and says what to send along.
 func Unserved(job *jobs.Job, account string) (hints []string) {
-	headings := stepHeading.FindAllStringSubmatch(account, -1)
-	for i, reasons := range stepHeading.Split(account, -1)[1:] {
+	headings := stepHeading().FindAllStringSubmatch(account, -1)
+	for i, reasons := range stepHeading().Split(account, -1)[1:] {
 		name, _ := strconv.Unquote(headings[i][1])
 		hints = append(hints, Lacking(job, name, reasons)...)
 	}
@@ -87,7 +87,7 @@ func Unserved(job *jobs.Job, account string) (hints []string) {
 // Lacking says what to send along, given the peers' reasons for not taking a step.
 func Lacking(job *jobs.Job, name, reasons string) []string {
 	var programs []string
-	for _, match := range noProgram.FindAllStringSubmatch(reasons, -1) {
+	for _, match := range noProgram().FindAllStringSubmatch(reasons, -1) {
 		program, _ := strconv.Unquote(match[1])
 		programs = appendNew(programs, program)
 	}
@@ -99,7 +99,7 @@ func Lacking(job *jobs.Job, name, reasons string) []string {
 	return hints
 }
 
-var interpreter = regexp.MustCompile(`^(python[\d.]*|Rscript|R)$`)
+var interpreter = lazy.Regexp(`^(python[\d.]*|Rscript|R)$`)
 
 // bypassesEnvironment finds an interpreter that is the active environment's here, and would be a peer's own in a task.
 func (s *step) bypassesEnvironment() (program, environment string) {
@@ -115,7 +115,7 @@ func (s *step) bypassesEnvironment() (program, environment string) {
 				program = line[1]
 			}
 		}
-		if !interpreter.MatchString(program) {
+		if !interpreter().MatchString(program) {
 			continue
 		}
 		if found, err := exec.LookPath(program); err == nil && environmentOf(found) != "" {
@@ -130,7 +130,7 @@ func (s *step) pythonWith(module string) string {
 	const finds = "import sys; del sys.path[0]; import importlib.util; sys.exit(not importlib.util.find_spec(sys.argv[1]))"
 	program := "python3"
 	for _, words := range s.Calls {
-		if interpreter.MatchString(words[0]) && strings.HasPrefix(words[0], "python") {
+		if interpreter().MatchString(words[0]) && strings.HasPrefix(words[0], "python") {
 			program = words[0]
 		}
 	}

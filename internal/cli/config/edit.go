@@ -4,20 +4,20 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"regexp"
 	"slices"
 	"strings"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/moyai-net/moyai/internal/syntax/lazy"
 	"github.com/moyai-net/moyai/internal/syntax/textfile"
 	"github.com/moyai-net/moyai/internal/syntax/yamlfile"
 )
 
 // A config file is edited as text, since writing YAML out again would lose its layout.
 
-var lineBreak = regexp.MustCompile("\r\n|\r|\n")
+var lineBreak = lazy.Regexp("\r\n|\r|\n")
 
 // encodeLike gives a text the encoding and the line breaks of the file that it came from.
 func encodeLike(original []byte, text string) ([]byte, error) {
@@ -34,7 +34,7 @@ func encodeLike(original []byte, text string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	newline := cmp.Or(string(lineBreak.Find(decoded)), "\n")
+	newline := cmp.Or(string(lineBreak().Find(decoded)), "\n")
 	return like.NewEncoder().Bytes([]byte(strings.ReplaceAll(textfile.Normalize([]byte(text)), "\n", newline)))
 }
 
@@ -91,13 +91,13 @@ func offset(text string, at yamlfile.Position) (bytes int) {
 
 var (
 	// afterBrace and afterValue are what may follow the last brace of a file, and a value between braces.
-	afterBrace = regexp.MustCompile(`}(\s|#.*\n)*$`)
-	afterValue = regexp.MustCompile(`(,|\s|\s#.*\n)*$`)
+	afterBrace = lazy.Regexp(`}(\s|#.*\n)*$`)
+	afterValue = lazy.Regexp(`(,|\s|\s#.*\n)*$`)
 	// notAValue is a line that belongs to no value.
-	notAValue    = regexp.MustCompile(`^\s*(#.*)?\n$|^(---|\.\.\.)(\s.*)?\n$`)
-	keyAndColon  = regexp.MustCompile(`^[^:]*:[ \t]*`)
-	commentStart = regexp.MustCompile(`[ \t]+#`)
-	documentEnd  = regexp.MustCompile(`(?m)^\.\.\.(\s|#.*\n)*\z`)
+	notAValue    = lazy.Regexp(`^\s*(#.*)?\n$|^(---|\.\.\.)(\s.*)?\n$`)
+	keyAndColon  = lazy.Regexp(`^[^:]*:[ \t]*`)
+	commentStart = lazy.Regexp(`[ \t]+#`)
+	documentEnd  = lazy.Regexp(`(?m)^\.\.\.(\s|#.*\n)*\z`)
 )
 
 // endOf is where the last value must end.
@@ -106,7 +106,7 @@ func endOf(text string, root *yamlfile.Node) int {
 	if root.Braced {
 		last = afterBrace
 	}
-	if found := last.FindStringIndex(text); found != nil {
+	if found := last().FindStringIndex(text); found != nil {
 		return found[0]
 	}
 	return len(text)
@@ -134,7 +134,7 @@ func withNewKey(text string, root *yamlfile.Node, fields []yamlfile.Field, key, 
 
 // replaceBraced takes an entry with all that follows it up to the next. A null is as good as no key, and spares the commas.
 func replaceBraced(entry, value string) string {
-	return keyAndColon.FindString(entry) + cmp.Or(value, "null") + afterValue.FindString(entry)
+	return keyAndColon().FindString(entry) + cmp.Or(value, "null") + afterValue().FindString(entry)
 }
 
 // replaceLines takes the lines from a key up to the next, and keeps their comments.
@@ -145,12 +145,12 @@ func replaceLines(entry, value string) string {
 		comment := commentOf(read.String(), line, entry[read.Len()+len(line):])
 		switch {
 		case read.Len() == 0 && value != "":
-			key := keyAndColon.FindString(line)
+			key := keyAndColon().FindString(line)
 			if rest := strings.TrimSpace(line[len(key):]); rest == "" || rest[0] == '#' {
 				key = strings.TrimRight(key, " \t") + " "
 			}
 			out.WriteString(key + value + comment + "\n")
-		case notAValue.MatchString(line):
+		case notAValue().MatchString(line):
 			out.WriteString(line)
 		case comment != "":
 			out.WriteString(indent + strings.TrimSpace(comment) + "\n")
@@ -163,7 +163,7 @@ func replaceLines(entry, value string) string {
 // commentOf finds the first # of a line whose removal, with all after it, changes nothing. One in quotes is no comment.
 func commentOf(before, line, after string) string {
 	whole, err := format.Parse("", before+line+after)
-	for _, found := range commentStart.FindAllStringIndex(line, -1) {
+	for _, found := range commentStart().FindAllStringIndex(line, -1) {
 		cut, cutErr := format.Parse("", before+line[:found[0]]+"\n"+after)
 		if err != nil || cutErr == nil && slices.Equal(words(cut), words(whole)) {
 			return strings.TrimSuffix(line[found[0]:], "\n")

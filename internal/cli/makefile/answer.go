@@ -149,7 +149,7 @@ func (b *Build) send(ctx context.Context, l line, p *plan, stdout, stderr io.Wri
 func (b *Build) projectOf(dir string) string {
 	start, _ := filepath.EvalSymlinks(b.host.Job.Dir)
 	for _, folder := range []string{start, dir} {
-		if !b.noSamePaths.Load() && holds(folder, dir) && !holds(folder, b.environ["HOME"]) && !systemPath.MatchString(folder) {
+		if !b.noSamePaths.Load() && holds(folder, dir) && !holds(folder, b.environ["HOME"]) && !systemPath().MatchString(folder) {
 			return folder
 		}
 	}

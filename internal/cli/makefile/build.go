@@ -11,7 +11,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -20,6 +19,7 @@ import (
 	"sync/atomic"
 
 	"github.com/moyai-net/moyai/internal/cli/errand"
+	"github.com/moyai-net/moyai/internal/syntax/lazy"
 	"github.com/moyai-net/moyai/internal/syntax/shell"
 )
 
@@ -86,7 +86,7 @@ type Build struct {
 	problem error
 }
 
-var plainPath = regexp.MustCompile(`^[\w./+-]+$`)
+var plainPath = lazy.Regexp(`^[\w./+-]+$`)
 
 // Start has a host answer the lines of a make with these arguments.
 func Start(h *errand.Host, program Program, args []string) (*Build, error) {
@@ -94,7 +94,7 @@ func Start(h *errand.Host, program Program, args []string) (*Build, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !plainPath.MatchString(h.Dir()) || !filepath.IsAbs(h.Dir()) {
+	if !plainPath().MatchString(h.Dir()) || !filepath.IsAbs(h.Dir()) {
 		return nil, fmt.Errorf("make cannot read a file in %q; set TMPDIR to an absolute path with no spaces or signs in it", filepath.Dir(h.Dir()))
 	}
 	line := fmt.Sprintf("%sexec %s %s \"$@\"\n", lineScript, shell.Quote(self), LineCommand)

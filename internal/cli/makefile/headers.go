@@ -3,11 +3,12 @@ package makefile
 import (
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/moyai-net/moyai/internal/syntax/lazy"
 )
 
 // headers finds what C and its kin include. A header that stayed behind might not be
@@ -25,7 +26,7 @@ type scanned struct {
 
 var (
 	sourceEndings = strings.Fields(".c .cc .cp .cpp .cxx .c++ .C .m .mm .cu .S .h .hh .hpp .F .F90")
-	includeLine   = regexp.MustCompile(`(?m)(?:^[ \t]*#[ \t]*(?:include|include_next|import)|__has_include[ \t]*\()[ \t]*[<"]([^>"\n]+)[>"]`)
+	includeLine   = lazy.Regexp(`(?m)(?:^[ \t]*#[ \t]*(?:include|include_next|import)|__has_include[ \t]*\()[ \t]*[<"]([^>"\n]+)[>"]`)
 )
 
 func isSource(name string) bool { return slices.Contains(sourceEndings, filepath.Ext(name)) }
@@ -62,7 +63,7 @@ func (h *headers) includes(name string) []string {
 	file := scanned{modified: info.ModTime(), size: info.Size()}
 	for line := range strings.Lines(strings.TrimPrefix(string(text), "\ufeff")) {
 		if strings.Contains(line, "include") || strings.Contains(line, "import") {
-			for _, match := range includeLine.FindAllStringSubmatch(line, -1) {
+			for _, match := range includeLine().FindAllStringSubmatch(line, -1) {
 				file.includes = append(file.includes, strings.Clone(match[1]))
 			}
 		}

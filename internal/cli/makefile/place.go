@@ -4,11 +4,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/moyai-net/moyai/internal/cli/errand"
+	"github.com/moyai-net/moyai/internal/syntax/lazy"
 	"github.com/moyai-net/moyai/jobs"
 )
 
@@ -25,9 +25,9 @@ var (
 	plainModes = strings.Fields("+x a+x u+x ugo+x 755 0755 644 0644")
 	// nativeFlags make a compiler's output depend on its machine, or on its folder's path.
 	nativeFlags = strings.Fields("-march=native -mcpu=native -xHost --coverage -fprofile-arcs -fprofile-generate -fprofile-use")
-	modeOption  = regexp.MustCompile(`^(-[a-zA-Z]*m|--mode=?)`)
+	modeOption  = lazy.Regexp(`^(-[a-zA-Z]*m|--mode=?)`)
 	// systemPath matches what every peer has of its own.
-	systemPath = regexp.MustCompile(`^/(usr|bin|sbin|lib\w*|proc|sys)(/|$)|^/dev/(null|zero|full|u?random|std(in|out|err)|fd/.*)$|^/$`)
+	systemPath = lazy.Regexp(`^/(usr|bin|sbin|lib\w*|proc|sys)(/|$)|^/dev/(null|zero|full|u?random|std(in|out|err)|fd/.*)$|^/$`)
 )
 
 func (s script) runsMake(program string) bool {
@@ -35,14 +35,14 @@ func (s script) runsMake(program string) bool {
 }
 
 func (c call) setsMode() bool {
-	return c.program() == "chmod" || c.program() == "install" && slices.ContainsFunc(c.words, modeOption.MatchString)
+	return c.program() == "chmod" || c.program() == "install" && slices.ContainsFunc(c.words, modeOption().MatchString)
 }
 
 // isChore is true for a line that only prints, or moves files about.
 func (s script) isChore() bool {
 	return !slices.Contains(s.variables, "MOYAI_PEER") &&
 		!slices.ContainsFunc(s.calls, func(c call) bool { return !slices.Contains(chores, c.words[0]) }) &&
-		!slices.ContainsFunc(slices.Concat(s.writes, s.appends), func(name string) bool { return !systemPath.MatchString(name) })
+		!slices.ContainsFunc(slices.Concat(s.writes, s.appends), func(name string) bool { return !systemPath().MatchString(name) })
 }
 
 // whyHere completes "since it", for a line that would give another result on a peer. It is "" for any other.
@@ -63,7 +63,7 @@ func (p *plan) whyHere(step jobs.Step, shellPath string) string {
 			return "runs " + program
 		case program == "openssl" && slices.ContainsFunc(c.words, func(word string) bool { return strings.HasPrefix(word, "gen") || word == "req" || word == "-genkey" }):
 			return "makes a key with openssl"
-		case c.setsMode() && !slices.ContainsFunc(c.words, func(word string) bool { return slices.Contains(plainModes, modeOption.ReplaceAllString(word, "")) }):
+		case c.setsMode() && !slices.ContainsFunc(c.words, func(word string) bool { return slices.Contains(plainModes, modeOption().ReplaceAllString(word, "")) }):
 			return "sets permissions with " + program
 		case native >= 0:
 			return "has the option " + c.words[native]
@@ -71,11 +71,11 @@ func (p *plan) whyHere(step jobs.Step, shellPath string) string {
 			return fmt.Sprintf("runs %s, from the Makefile's own PATH", found)
 		}
 	}
-	if at := slices.IndexFunc(p.named, func(name string) bool { return errand.Private.MatchString(name) && !slices.Contains(p.normal, name) }); at >= 0 {
+	if at := slices.IndexFunc(p.named, func(name string) bool { return errand.Private().MatchString(name) && !slices.Contains(p.normal, name) }); at >= 0 {
 		return fmt.Sprintf("mentions %s, which may be private and is no prerequisite", p.named[at])
 	}
 	for _, name := range p.appends {
-		if !systemPath.MatchString(name) && !p.isOwn(name) && !slices.Contains(p.writes, name) {
+		if !systemPath().MatchString(name) && !p.isOwn(name) && !slices.Contains(p.writes, name) {
 			return fmt.Sprintf("adds to %s, as other recipes may", name)
 		}
 	}

@@ -4,9 +4,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/moyai-net/moyai/internal/syntax/lazy"
 )
 
 // plan works out the files of one line. Its paths start from make's folder.
@@ -41,9 +42,9 @@ var (
 	// sideEndings are those of the files that compilers and TeX keep beside a target of the same stem, and do not name.
 	sideEndings = strings.Fields(".d .dep .gcno .dwo .su .map .lst .output .aux .log .toc .out .bbl .blg")
 	// excludes matches an option whose value is a path to leave alone.
-	excludes = regexp.MustCompile(`^--(exclude|exclude-dir|ignore)=`)
+	excludes = lazy.Regexp(`^--(exclude|exclude-dir|ignore)=`)
 	// separators stand around a path inside a word, as in -Wl,--script=x or open('x').
-	separators = regexp.MustCompile(`[\s=,:;'"()<>|&@]+`)
+	separators = lazy.Regexp(`[\s=,:;'"()<>|&@]+`)
 )
 
 // gather lists what the line is sent.
@@ -116,7 +117,7 @@ func (p *plan) prerequisite(name string, bare bool) {
 }
 
 func (p *plan) isOnPeers(name string) bool {
-	return systemPath.MatchString(name) && !holds(p.dir, name) || slices.ContainsFunc(p.software, func(folder string) bool { return holds(folder, name) })
+	return systemPath().MatchString(name) && !holds(p.dir, name) || slices.ContainsFunc(p.software, func(folder string) bool { return holds(folder, name) })
 }
 
 // holds reports whether a path is a folder or lies in it. Both are absolute, or neither.
@@ -143,7 +144,7 @@ func (p *plan) readCall(c call) {
 	}
 	operands := 0
 	for i, word := range c.words {
-		if excludes.MatchString(word) || i > 0 && excludes.MatchString(c.words[i-1]+"=") && !strings.Contains(c.words[i-1], "=") {
+		if excludes().MatchString(word) || i > 0 && excludes().MatchString(c.words[i-1]+"=") && !strings.Contains(c.words[i-1], "=") {
 			continue
 		}
 		option := ""
@@ -176,7 +177,7 @@ func (p *plan) readCall(c call) {
 			default:
 				p.name(name, option == "" && !slices.Contains(placers, program))
 			}
-			if pieces := separators.Split(word, -1); len(pieces) > 1 && !exists(from(p.dir, name)) {
+			if pieces := separators().Split(word, -1); len(pieces) > 1 && !exists(from(p.dir, name)) {
 				for _, piece := range pieces {
 					// A lone word after a slash is more often a pattern for sed, or the rest of a URL.
 					if piece != "" && !strings.HasPrefix(piece, "//") {

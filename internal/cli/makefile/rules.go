@@ -6,11 +6,12 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/moyai-net/moyai/internal/syntax/lazy"
 )
 
 // instance is one running make, as hook.mk tells of it.
@@ -51,7 +52,7 @@ type rule struct {
 // ruleLines is the length of a rule in the log: target, prerequisites, order-only ones, and member in brackets.
 const ruleLines = 4
 
-var exportLine = regexp.MustCompile(`(?m)^ *(?:[^\t#\n]*:\s*)?export[ \t]+([\w \t]+)`)
+var exportLine = lazy.Regexp(`(?m)^ *(?:[^\t#\n]*:\s*)?export[ \t]+([\w \t]+)`)
 
 func readInstance(log, dir string) (*instance, error) {
 	text, err := os.ReadFile(log + ".facts")
@@ -66,7 +67,7 @@ func readInstance(log, dir string) (*instance, error) {
 			continue
 		}
 		text, _ := os.ReadFile(from(dir, name)) // it may have been a pipe
-		for _, match := range exportLine.FindAllSubmatch(text, -1) {
+		for _, match := range exportLine().FindAllSubmatch(text, -1) {
 			for name := range strings.FieldsSeq(string(match[1])) {
 				m.defines[name] = true
 			}

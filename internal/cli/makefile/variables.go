@@ -5,19 +5,20 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/moyai-net/moyai/internal/syntax/lazy"
 )
 
 var (
 	// ownVariables describe this machine, or the make that runs on it.
 	ownVariables = strings.Fields("_ GNUMAKEFLAGS HOME MAKEFILES MAKEFLAGS MAKELEVEL MAKEOVERRIDES MAKE_RESTARTS MAKE_TERMERR MAKE_TERMOUT MFLAGS OLDPWD PATH PWD SHELL SHLVL TMPDIR")
 	// ambient variables are those that a task has too, or that only say how to show things.
-	ambient       = regexp.MustCompile(`^(MOYAI_.*|LC_.*|LANG.*|TZ|USER|LOGNAME|HOSTNAME|TERM|LD_LIBRARY_PATH)$`)
+	ambient       = lazy.Regexp(`^(MOYAI_.*|LC_.*|LANG.*|TZ|USER|LOGNAME|HOSTNAME|TERM|LD_LIBRARY_PATH)$`)
 	scriptEndings = strings.Fields(".sh .bash .py .pl .rb .R .jl .awk")
 	// variableUse matches $X, environ["X"], getenv("X") and $ENV{X}.
-	variableUse = regexp.MustCompile(`(?:(?:environ|environ\.get|getenv|ENV|ENVIRON)[\[({]['"]?|\$\{?)([A-Za-z_]\w*)`)
+	variableUse = lazy.Regexp(`(?:(?:environ|environ\.get|getenv|ENV|ENVIRON)[\[({]['"]?|\$\{?)([A-Za-z_]\w*)`)
 )
 
 // variablesOf picks those that the build sets or exports, or that the line reads. The rest of the user's may be secrets.
@@ -37,12 +38,12 @@ func (b *Build) variablesOf(p *plan) map[string]string {
 func (b *Build) withheld(p *plan) (script, variable string) {
 	passed := b.variablesOf(p)
 	for _, script := range distinct(p.named) {
-		for _, match := range variableUse.FindAllSubmatch(textOfScript(from(p.dir, script)), -1) {
+		for _, match := range variableUse().FindAllSubmatch(textOfScript(from(p.dir, script)), -1) {
 			name := string(match[1])
 			_, set := p.environ[name]
 			_, goes := passed[name]
 			_, given := b.host.Step.Env[name]
-			if set && !goes && !given && !slices.Contains(ownVariables, name) && !ambient.MatchString(name) {
+			if set && !goes && !given && !slices.Contains(ownVariables, name) && !ambient().MatchString(name) {
 				return script, name
 			}
 		}

@@ -3,12 +3,12 @@ package parallel
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/moyai-net/moyai/internal/protocol/task"
+	"github.com/moyai-net/moyai/internal/syntax/lazy"
 	"github.com/moyai-net/moyai/internal/syntax/placeholder"
 	"github.com/moyai-net/moyai/internal/syntax/shell"
 )
@@ -59,15 +59,15 @@ func (s *Syntax) Command(words []string, quote, addItem bool) (*Command, error) 
 	return c, c.asTyped(err)
 }
 
-var markedName = regexp.MustCompile(`\{placeholder (\d+)\}`)
+var markedName = lazy.Regexp(`\{placeholder (\d+)\}`)
 
 // asTyped gives the placeholders in an error their names back.
 func (c *Command) asTyped(err error) error {
 	if err == nil {
 		return nil
 	}
-	return errors.New(markedName.ReplaceAllStringFunc(err.Error(), func(name string) string {
-		if i, _ := strconv.Atoi(markedName.FindStringSubmatch(name)[1]); i < len(c.words[0].tokens) {
+	return errors.New(markedName().ReplaceAllStringFunc(err.Error(), func(name string) string {
+		if i, _ := strconv.Atoi(markedName().FindStringSubmatch(name)[1]); i < len(c.words[0].tokens) {
 			return c.words[0].tokens[i].text
 		}
 		return name
@@ -140,7 +140,7 @@ func (c *Command) skips(t Task) bool {
 	})
 }
 
-var strayPosition = regexp.MustCompile(`(?:^|\s)(\{-?[1-9]\d*(?:\.|//?|/\.)?\})`)
+var strayPosition = lazy.Regexp(`(?:^|\s)(\{-?[1-9]\d*(?:\.|//?|/\.)?\})`)
 
 // Differences tells where GNU parallel would give these tasks other arguments.
 func (c *Command) Differences(tasks []Task) (notices []string) {
@@ -161,7 +161,7 @@ func (c *Command) Differences(tasks []Task) (notices []string) {
 	var ofQuotes, ofPiece, ofPosition string
 	for _, word := range c.words {
 		for i, k := range word.tokens {
-			if match := strayPosition.FindStringSubmatch(k.text); k.kind == literal && match != nil && c.syntax.Item == "" {
+			if match := strayPosition().FindStringSubmatch(k.text); k.kind == literal && match != nil && c.syntax.Item == "" {
 				ofPosition = fmt.Sprintf("%s stays as it is, since no column has that number; GNU parallel would drop it", match[1])
 			}
 			if k.kind != value {

@@ -2,8 +2,9 @@ package parallel
 
 import (
 	"os"
-	"regexp"
 	"strings"
+
+	"github.com/moyai-net/moyai/internal/syntax/lazy"
 )
 
 // functionVariable is the one in which bash exports a function.
@@ -12,7 +13,7 @@ func functionVariable(name string) string { return "BASH_FUNC_" + name + "%%" }
 // IsFunction reports whether the shell has exported a function of that name.
 func IsFunction(name string) bool { return os.Getenv(functionVariable(name)) != "" }
 
-var possibleName = regexp.MustCompile(`[\pL\pN_][\pL\pN_.:+-]*`)
+var possibleName = lazy.Regexp(`[\pL\pN_][\pL\pN_.:+-]*`)
 
 // functionsIn gives, by name, the exported functions that the texts mention, and those that these mention.
 func functionsIn(texts ...string) map[string]string {
@@ -24,7 +25,7 @@ func functionsIn(texts ...string) map[string]string {
 		}
 	}
 	for i := 0; i < len(texts) && len(found) < len(exported); i++ {
-		for _, name := range possibleName.FindAllString(texts[i], -1) {
+		for _, name := range possibleName().FindAllString(texts[i], -1) {
 			if body := exported[name]; body != "" && found[name] == "" {
 				found[name], texts = body, append(texts, body)
 			}

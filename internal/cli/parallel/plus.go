@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/moyai-net/moyai/internal/syntax/lazy"
 )
 
 // plusPieces are the pieces of a path that --plus adds. Each is the first group of its pattern, or else
@@ -22,10 +24,10 @@ var plusPieces = map[string]string{
 }
 
 var (
-	leadingPosition = regexp.MustCompile(`^(-?\d+) *`)
-	substring       = regexp.MustCompile(`^:(\d{1,9})(?::(\d{1,9}))?$`)
-	replacement     = regexp.MustCompile(`^(/[/#%]?)([^/]+)/(.*)$`)
-	trimOrCase      = regexp.MustCompile(`^(##?|%%?|\^\^?|,,?)(.+)$`)
+	leadingPosition = lazy.Regexp(`^(-?\d+) *`)
+	substring       = lazy.Regexp(`^:(\d{1,9})(?::(\d{1,9}))?$`)
+	replacement     = lazy.Regexp(`^(/[/#%]?)([^/]+)/(.*)$`)
+	trimOrCase      = lazy.Regexp(`^(##?|%%?|\^\^?|,,?)(.+)$`)
 )
 
 // plus reads the placeholders that --plus adds.
@@ -45,7 +47,7 @@ func (s *Syntax) plus(name string) (token, error) {
 		return token{kind: value, skips: repeats}, nil
 	}
 	found := token{kind: value}
-	if match := leadingPosition.FindStringSubmatch(name); match != nil {
+	if match := leadingPosition().FindStringSubmatch(name); match != nil {
 		found.position, _ = s.position(match[1])
 		if name = name[len(match[0]):]; found.position == 0 {
 			return token{}, nil
@@ -90,15 +92,15 @@ func plusEdit(name string) (func(string) string, error) {
 			return cmp.Or(v, fallback)
 		}, nil
 	}
-	if match := substring.FindStringSubmatch(name); match != nil {
+	if match := substring().FindStringSubmatch(name); match != nil {
 		from, _ := strconv.Atoi(match[1])
 		length, _ := strconv.Atoi(cmp.Or(match[2], "999999999"))
 		return func(v string) string { return v[min(from, len(v)):min(from+length, len(v))] }, nil
 	}
-	if match := replacement.FindStringSubmatch(name); match != nil {
+	if match := replacement().FindStringSubmatch(name); match != nil {
 		return substitution(match[1], match[2], match[3])
 	}
-	if match := trimOrCase.FindStringSubmatch(name); match != nil {
+	if match := trimOrCase().FindStringSubmatch(name); match != nil {
 		return substitution(match[1], match[2], "")
 	}
 	return nil, nil

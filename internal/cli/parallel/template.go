@@ -6,11 +6,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/moyai-net/moyai/internal/syntax/lazy"
 	"github.com/moyai-net/moyai/internal/syntax/placeholder"
 )
 
@@ -77,11 +77,11 @@ type Template struct {
 	tokens []token
 }
 
-var perlExpression = regexp.MustCompile(`(?s)(?:^|[^$])(\{=.*?=\})`)
+var perlExpression = lazy.Regexp(`(?s)(?:^|[^$])(\{=.*?=\})`)
 
 // Parse leaves all other braces as they are, and those after a dollar sign, which belong to the shell.
 func (s *Syntax) Parse(text string) (t Template, err error) {
-	if match := perlExpression.FindStringSubmatch(text); match != nil {
+	if match := perlExpression().FindStringSubmatch(text); match != nil {
 		return t, fmt.Errorf("{= =} is not supported, since it runs Perl on the items: %.80s\n"+
 			"  --plus has {/OLD/NEW}, {%%SUFFIX} and {#PREFIX}; or let bash do it, as in: v={}; echo \"${v/OLD/NEW}\"", match[1])
 	}
@@ -270,7 +270,7 @@ func (t Template) words(task Task) []string {
 	return words
 }
 
-var blankOrWord = regexp.MustCompile(`[ \t]+|[^ \t]+`)
+var blankOrWord = lazy.Regexp(`[ \t]+|[^ \t]+`)
 
 // groups are the runs of tokens that repeat together.
 func (t Template) groups() (groups [][]token) {
@@ -283,7 +283,7 @@ func (t Template) groups() (groups [][]token) {
 			groups[len(groups)-1] = append(groups[len(groups)-1], k)
 			continue
 		}
-		for _, text := range blankOrWord.FindAllString(k.text, -1) {
+		for _, text := range blankOrWord().FindAllString(k.text, -1) {
 			if strings.Trim(text, " \t") == "" {
 				groups = append(groups, []token{{text: text}}, nil)
 			} else {

@@ -71,7 +71,7 @@ func Start(h *errand.Host, python, args []string) (*exec.Cmd, error) {
 	}
 	s := settings{RunJob: []string{self, JobCommand}, Passed: slices.AppendSeq([]string{}, maps.Keys(h.Step.Env)), Cache: filepath.Join(cache, "moyai", "snakemake")}
 	s.Slots, s.Widest = h.Slots()
-	s.Private = errand.Private.String()
+	s.Private = errand.Private().String()
 	encoded, err := json.Marshal(s)
 	if err != nil {
 		return nil, err

@@ -6,7 +6,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"regexp"
 
 	"github.com/ipfs/go-cid"
 
@@ -14,12 +13,13 @@ import (
 	"github.com/moyai-net/moyai/internal/job/journal"
 	"github.com/moyai-net/moyai/internal/job/planner"
 	"github.com/moyai-net/moyai/internal/protocol/wire"
+	"github.com/moyai-net/moyai/internal/syntax/lazy"
 )
 
 // maxBundle bounds a job's encoded steps, items and list of inputs.
 const maxBundle = 512 << 20
 
-var jobID = regexp.MustCompile(`^[0-9a-f]{16}$`)
+var jobID = lazy.Regexp(`^[0-9a-f]{16}$`)
 
 func newID() string {
 	var id [8]byte

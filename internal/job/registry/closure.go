@@ -51,7 +51,7 @@ func (r *Registry) closureOf(submitter peer.ID, job string) *wire.Signed[closure
 // witness stores a closure, and ends this peer's part in its job.
 func (r *Registry) witness(signed wire.Signed[closure]) error {
 	c, err := signed.Open()
-	if err != nil || !jobID.MatchString(c.Job) || !r.Network.MaySubmit(signed.Signer) {
+	if err != nil || !jobID().MatchString(c.Job) || !r.Network.MaySubmit(signed.Signer) {
 		return errors.New("the closure is malformed")
 	}
 	count, oldest, oldestAt := 0, "", time.Now()

@@ -78,7 +78,7 @@ func (r *Registry) checkEntrust(from peer.ID, header journal.Header, e entrust) 
 		return errors.New("no daemon runs there")
 	case !r.Network.MaySubmit(from) || !r.Network.MaySubmit(submitter) || !r.Network.MaySubmit(r.self):
 		return errors.New("a worker neither submits nor keeps jobs")
-	case !jobID.MatchString(id), !slices.Contains(e.Keepers, r.self), slices.Index(holders, r.self) < 1, !slices.Contains(holders, from),
+	case !jobID().MatchString(id), !slices.Contains(e.Keepers, r.self), slices.Index(holders, r.self) < 1, !slices.Contains(holders, from),
 		!(task.Announcement{Job: id, Submitter: submitter, Warrant: e.Warrant}).Warrants(r.self):
 		return errMalformed
 	case e.Charter.Kind != blocks.File || e.Bundle.Kind != blocks.File || e.Charter.Size > maxRequest || e.Bundle.Size > maxBundle:

@@ -105,7 +105,7 @@ func (r *Registry) orderFor(job string) *wire.Signed[order] {
 // accept checks and stores an order for a job, and has this peer stop the job if it holds it.
 func (r *Registry) accept(job string, signed wire.Signed[order]) error {
 	o, err := signed.Open()
-	if err != nil || o.Job != job || !jobID.MatchString(job) {
+	if err != nil || o.Job != job || !jobID().MatchString(job) {
 		return errMalformed
 	}
 	by := r.adminName(signed.Signer)

@@ -79,7 +79,7 @@ func (r *Registry) findListed(name string, listed []pool.Job) (target pool.Job, 
 	}
 	self := r.Network.Self()
 	switch {
-	case target.ID == "" && self.Role.MayInvite() && jobID.MatchString(name) && len(r.Network.Connected()) > 0:
+	case target.ID == "" && self.Role.MayInvite() && jobID().MatchString(name) && len(r.Network.Connected()) > 0:
 		target.ID = name
 	case target.ID == "":
 		err = fmt.Errorf("%w: %q\n  list them with: submit jobs --all", ErrUnknownJob, name)

@@ -7,23 +7,23 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/protocol/task"
+	"github.com/moyai-net/moyai/internal/syntax/lazy"
 )
 
 var (
-	cLibrary = regexp.MustCompile(`^(ld(64|-linux.*|-musl.*)?\.so|lib(c|m|mvec|dl|rt|pthread|util|resolv|anl|BrokenLocale|thread_db)(-[\d.]+)?\.so|libnsl\.so\.1|libnss_|libc\.musl)`)
+	cLibrary = lazy.Regexp(`^(ld(64|-linux.*|-musl.*)?\.so|lib(c|m|mvec|dl|rt|pthread|util|resolv|anl|BrokenLocale|thread_db)(-[\d.]+)?\.so|libnsl\.so\.1|libnss_|libc\.musl)`)
 	// driver leaves out libGL and its like, which only find a driver: programs that never draw still link to them.
-	driver = regexp.MustCompile(`^lib(cuda|cudadebugger|nvcuvid|nvoptix|dxcore|nvidia-.*|.*_nvidia|(GLX|EGL)_.*|gallium.*|vulkan_.*)\.so`)
+	driver = lazy.Regexp(`^lib(cuda|cudadebugger|nvcuvid|nvoptix|dxcore|nvidia-.*|.*_nvidia|(GLX|EGL)_.*|gallium.*|vulkan_.*)\.so`)
 )
 
 func peersOwn(library string) bool {
-	return cLibrary.MatchString(library) || driver.MatchString(library)
+	return cLibrary().MatchString(library) || driver().MatchString(library)
 }
 
 // shelf is a folder in which the loader looks for libraries.

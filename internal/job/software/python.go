@@ -6,20 +6,21 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
 	format "github.com/moyai-net/moyai/internal/protocol/software"
+
+	"github.com/moyai-net/moyai/internal/syntax/lazy"
 )
 
 var (
-	pythonName = regexp.MustCompile(`^python(\d(\.\d+t?)?)?$`)
-	identifier = regexp.MustCompile(`^[\pL_][\pL\d_]*$`)
-	quotedPath = regexp.MustCompile(`'(/[^'\n]+)'|"(/[^"\n]+)"`)
+	pythonName = lazy.Regexp(`^python(\d(\.\d+t?)?)?$`)
+	identifier = lazy.Regexp(`^[\pL_][\pL\d_]*$`)
+	quotedPath = lazy.Regexp(`'(/[^'\n]+)'|"(/[^"\n]+)"`)
 )
 
-func isPython(program string) bool { return pythonName.MatchString(path.Base(program)) }
+func isPython(program string) bool { return pythonName().MatchString(path.Base(program)) }
 
 // standardLibrary finds the folders that a Python looks for beside its bin.
 func standardLibrary(python string) (folders []string) {
@@ -148,7 +149,7 @@ func pointedTo(file, line string) (names []string) {
 	case path.Ext(file) == ".pth" && !strings.HasPrefix(line, "import"):
 		names = append(names, follow(file, line))
 	default:
-		for _, match := range quotedPath.FindAllStringSubmatch(line, -1) {
+		for _, match := range quotedPath().FindAllStringSubmatch(line, -1) {
 			if name := match[1] + match[2]; format.CheckRoot(name) == nil {
 				names = append(names, name)
 			}
@@ -199,7 +200,7 @@ func importable(source string, entry fs.DirEntry) choice {
 	switch name, extension := entry.Name(), path.Ext(source); {
 	case extension == ".py", extension == ".so", extension == ".egg-info", extension == ".dist-info":
 		return whole
-	case !identifier.MatchString(name):
+	case !identifier().MatchString(name):
 	case exists(source + "/__init__.py"):
 		return whole
 	case entry.IsDir() && name != "node_modules" && !isEnvironment(source) && hasModules(source, 0):
@@ -213,6 +214,6 @@ func hasModules(folder string, depth int) bool {
 	entries, _ := os.ReadDir(folder) // Python could not import from it either
 	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool {
 		return path.Ext(entry.Name()) == ".py" ||
-			entry.IsDir() && depth < deepest && identifier.MatchString(entry.Name()) && hasModules(folder+"/"+entry.Name(), depth+1)
+			entry.IsDir() && depth < deepest && identifier().MatchString(entry.Name()) && hasModules(folder+"/"+entry.Name(), depth+1)
 	})
 }

@@ -3,11 +3,12 @@ package availability
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/moyai-net/moyai/internal/syntax/lazy"
 )
 
 const (
@@ -16,10 +17,10 @@ const (
 )
 
 var (
-	dash      = regexp.MustCompile(`\s*[-–—]\s*`)
-	clockTime = regexp.MustCompile(`^(\d\d?)(?::([0-5]\d))?$`)
+	dash      = lazy.Regexp(`\s*[-–—]\s*`)
+	clockTime = lazy.Regexp(`^(\d\d?)(?::([0-5]\d))?$`)
 	// In "mon,wed 9-17" the times may or may not be meant for Monday.
-	unclearDays = regexp.MustCompile(`\pL,\pL[^,]*\d`)
+	unclearDays = lazy.Regexp(`\pL,\pL[^,]*\d`)
 )
 
 // hours is a union of spans of the week. An empty one allows any time.
@@ -46,8 +47,8 @@ func Within(text string) (func(time.Time) bool, error) {
 }
 
 func parseHours(text string) (hours, error) {
-	plain := dash.ReplaceAllString(strings.ToLower(text), "-")
-	if unclearDays.MatchString(plain) {
+	plain := dash().ReplaceAllString(strings.ToLower(text), "-")
+	if unclearDays().MatchString(plain) {
 		return nil, errors.New(`a comma starts a new rule: write "mon wed 9-17" for days that share their times, or "mon, wed 9-17" for all of Monday`)
 	}
 	var all hours
@@ -135,7 +136,7 @@ func appendTimes(times []span, word string) ([]span, error) {
 }
 
 func minuteOfDay(text string) int {
-	match := clockTime.FindStringSubmatch(text)
+	match := clockTime().FindStringSubmatch(text)
 	if match == nil {
 		return -1
 	}

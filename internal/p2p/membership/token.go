@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"regexp"
 	"strings"
 	"time"
 
@@ -14,6 +13,7 @@ import (
 	ma "github.com/multiformats/go-multiaddr"
 
 	"github.com/moyai-net/moyai/internal/protocol/wire"
+	"github.com/moyai-net/moyai/internal/syntax/lazy"
 )
 
 const (
@@ -26,8 +26,8 @@ var (
 	// A token is letters and digits only: a double click selects it, and no
 	// shell or chat program gives any of it a meaning.
 	tokenEncoding = base32.NewEncoding("abcdefghijklmnopqrstuvwxyz234567").WithPadding(base32.NoPadding)
-	tokenNoise    = regexp.MustCompile(`[^a-z0-9]+`)
-	laterToken    = regexp.MustCompile(`^moyai[2-9]`)
+	tokenNoise    = lazy.Regexp(`[^a-z0-9]+`)
+	laterToken    = lazy.Regexp(`^moyai[2-9]`)
 
 	errDamagedToken = errors.New("the token is cut short or mistyped: copy all of it again, and nothing after it")
 )
@@ -66,9 +66,9 @@ func ParseToken(text string) (Token, error) {
 	if len(text) > maxToken {
 		return Token{}, fmt.Errorf("that is not a token: it has %d bytes, and the limit is %d", len(text), maxToken)
 	}
-	text = tokenNoise.ReplaceAllString(strings.ToLower(text), "")
+	text = tokenNoise().ReplaceAllString(strings.ToLower(text), "")
 	_, encoded, found := strings.Cut(text, tokenPrefix)
-	if !found && laterToken.MatchString(text) {
+	if !found && laterToken().MatchString(text) {
 		return Token{}, errors.New("the token comes from a later release: upgrade Moyai")
 	} else if !found {
 		return Token{}, fmt.Errorf("that is not a token: `peer invite` on the inviter's machine prints one, which starts with %q", tokenPrefix)

@@ -1,12 +1,12 @@
 package pool
 
 import (
-	"regexp"
 	"strings"
 	"unicode"
 
 	"github.com/libp2p/go-libp2p/core/peer"
 
+	"github.com/moyai-net/moyai/internal/syntax/lazy"
 	"github.com/moyai-net/moyai/jobs"
 )
 
@@ -19,7 +19,7 @@ const (
 	maxCount = 1 << 30
 )
 
-var jobID = regexp.MustCompile(`^[0-9a-f]{16}$`)
+var jobID = lazy.Regexp(`^[0-9a-f]{16}$`)
 
 // Report is all that a peer tells any member of itself. Nobody vouches for it.
 type Report struct {
@@ -64,7 +64,7 @@ func (r *Report) tidy() {
 	var listed []LiveJob
 	for _, j := range r.Jobs {
 		switch {
-		case !jobID.MatchString(j.ID):
+		case !jobID().MatchString(j.ID):
 		case len(listed) == maxJobs:
 			r.Unlisted++
 		default:

@@ -1,9 +1,10 @@
 package placeholder
 
 import (
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/moyai-net/moyai/internal/syntax/lazy"
 )
 
 // InAnyCase returns the place of the one name that differs from another at most in letter case, or -1.
@@ -16,11 +17,11 @@ func InAnyCase(names []string, name string) int {
 	return at
 }
 
-var braces = regexp.MustCompile(`\$?\{[^{}]+\}`)
+var braces = lazy.Regexp(`\$?\{[^{}]+\}`)
 
 // MatchCase spells as its column each {NAME} that scope lacks, and that differs from a column only in letter case.
 func MatchCase(text string, scope Scope, columns []string) string {
-	return braces.ReplaceAllStringFunc(text, func(typed string) string {
+	return braces().ReplaceAllStringFunc(text, func(typed string) string {
 		if _, known := scope.leading(typed); typed[0] == '$' || known {
 			return typed
 		}

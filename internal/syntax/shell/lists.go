@@ -2,9 +2,10 @@ package shell
 
 import (
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/moyai-net/moyai/internal/syntax/lazy"
 )
 
 // List is what one placeholder stands for in [Script.TextOfLists].
@@ -60,11 +61,11 @@ func (s *Script) TextOfLists(lists []List, repeat bool) (string, error) {
 
 const blanks, operators = " \t\n", ";|&<>()"
 
+// quoteless matches a piece of a word that neither opens nor ends a quotation.
+const quoteless = "(?:[^'\"`\\\\$;|&<>(){}]" + `|\\[\w.]|\$\w|\$\(\w+\)|\$?\{[\w,.]*\})`
+
 // selfContained matches a text that leaves the quotes as it finds them, so that each copy of it is read alike.
-var selfContained = func() *regexp.Regexp {
-	const plain = "(?:[^'\"`\\\\$;|&<>(){}]" + `|\\[\w.]|\$\w|\$\(\w+\)|\$?\{[\w,.]*\})`
-	return regexp.MustCompile(`^(?:` + plain + `|'` + plain + `*'|"` + plain + `*")*$`)
-}()
+var selfContained = lazy.Regexp(`^(?:` + quoteless + `|'` + quoteless + `*'|"` + quoteless + `*")*$`)
 
 // wordAround returns the end of before and the start of after that belong to the word with the placeholders.
 func wordAround(before string, between []string, after string) (prefix, suffix string, err error) {
@@ -72,7 +73,7 @@ func wordAround(before string, between []string, after string) (prefix, suffix s
 	for _, starts := range []string{blanks, blanks + ";|&<>("} {
 		for _, ends := range []string{blanks, blanks + ";|&<>)"} {
 			prefix, suffix = before[strings.LastIndexAny(before, starts)+1:], after[:strings.IndexAny(after+" ", ends)]
-			if selfContained.MatchString(word()) {
+			if selfContained().MatchString(word()) {
 				return prefix, suffix, nil
 			}
 		}

@@ -7,12 +7,12 @@ package shell
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/moyai-net/moyai/internal/protocol/task"
+	"github.com/moyai-net/moyai/internal/syntax/lazy"
 	"github.com/moyai-net/moyai/internal/syntax/placeholder"
 )
 
@@ -57,14 +57,14 @@ func Compile(text string, scope placeholder.Scope) (*Script, error) {
 	return &Script{texts: texts, sites: sites, direct: source.direct(file), programs: programs(file)}, nil
 }
 
-var bracedWord = regexp.MustCompile(`\{(\pL[\pL\pN_-]*)\}(?:[^<>]|$)`)
+var bracedWord = lazy.Regexp(`\{(\pL[\pL\pN_-]*)\}(?:[^<>]|$)`)
 
 // Stray returns the first {NAME} that scope lacks and that stands outside quotes,
 // where it means nothing to bash or to awk and so was meant as a placeholder.
 func Stray(text string, scope placeholder.Scope) (stray string, found bool) {
 	known := len(scope.Names)
 	scope.Names = slices.Clone(scope.Names)
-	for _, match := range bracedWord.FindAllStringSubmatch(text, maxMarkers) {
+	for _, match := range bracedWord().FindAllStringSubmatch(text, maxMarkers) {
 		if match[1] != "cpus" {
 			scope.Names = append(scope.Names, match[1])
 		}

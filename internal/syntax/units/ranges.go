@@ -3,24 +3,25 @@ package units
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/moyai-net/moyai/internal/syntax/lazy"
 )
 
 var (
 	// rangeLike has a range in it, well formed or not, and nothing that no number has.
-	rangeLike = regexp.MustCompile(`^(-?\d[-\d.,\s]*,\s*)?-?\d[\d.]* *\.\.[-\d.,\s]*$`)
-	wholeSpan = regexp.MustCompile(`^(-?\d{1,18})(?: *\.\. *(-?\d{1,18})(?: *\.\. *(\d{1,18}))?)?$`)
-	thousands = regexp.MustCompile(`(^|[-., ])[1-9]\d{0,2},000\b`)
+	rangeLike = lazy.Regexp(`^(-?\d[-\d.,\s]*,\s*)?-?\d[\d.]* *\.\.[-\d.,\s]*$`)
+	wholeSpan = lazy.Regexp(`^(-?\d{1,18})(?: *\.\. *(-?\d{1,18})(?: *\.\. *(\d{1,18}))?)?$`)
+	thousands = lazy.Regexp(`(^|[-., ])[1-9]\d{0,2},000\b`)
 )
 
 // ParseRange is [ParseNumbers] for a text that might be something else, such
 // as a file's name. Only a text with a .. in it is a range, so 7 and 1,5 are none.
 func ParseRange(text string, limit int) (values []string, isRange bool, err error) {
-	if !rangeLike.MatchString(strings.TrimSpace(text)) {
+	if !rangeLike().MatchString(strings.TrimSpace(text)) {
 		return nil, false, nil
 	}
 	values, err = ParseNumbers(text, limit)
@@ -31,7 +32,7 @@ func ParseRange(text string, limit int) (values []string, isRange bool, err erro
 // limit numbers. A part is N, FIRST..LAST or FIRST..LAST..STEP, and a leading
 // zero on either end pads that part to one width. Order and repeats are kept.
 func ParseNumbers(text string, limit int) ([]string, error) {
-	if text = strings.TrimSpace(text); thousands.MatchString(text) {
+	if text = strings.TrimSpace(text); thousands().MatchString(text) {
 		return nil, fmt.Errorf("in %.60q, a comma starts the next part of the list: write 1000 for 1,000, or put a space after the comma", text)
 	}
 	var spans []span
@@ -65,7 +66,7 @@ type span struct {
 }
 
 func parseSpan(text string) (span, error) {
-	match := wholeSpan.FindStringSubmatch(text)
+	match := wholeSpan().FindStringSubmatch(text)
 	if match == nil {
 		return span{}, fmt.Errorf("%.60q is not a range of whole numbers: write it like 1..100, 0..100..5 or 1..3,7", text)
 	}

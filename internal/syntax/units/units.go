@@ -4,12 +4,13 @@ package units
 import (
 	"fmt"
 	"math"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/moyai-net/moyai/internal/syntax/lazy"
 )
 
 // quantity cuts a number, and the letters after it, from the front of a lower-case text.
@@ -39,11 +40,11 @@ func ParseSize(text string) (int64, error) {
 // FormatSize writes a size for people.
 func FormatSize(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }
 
-var clockDuration = regexp.MustCompile(`^(\d+):([0-5]\d):([0-5]\d)$`)
+var clockDuration = lazy.Regexp(`^(\d+):([0-5]\d):([0-5]\d)$`)
 
 // ParseDuration reads 90m, 1h30m, 2 days or 01:30:00. A number alone counts seconds.
 func ParseDuration(text string) (time.Duration, error) {
-	rest := clockDuration.ReplaceAllString(strings.ToLower(strings.TrimSpace(text)), "${1}h${2}m${3}s")
+	rest := clockDuration().ReplaceAllString(strings.ToLower(strings.TrimSpace(text)), "${1}h${2}m${3}s")
 	total := 0.0
 	for first := true; first || rest != ""; first = false {
 		number, unit, after, ok := quantity(rest)

@@ -4,13 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 
 	"go.yaml.in/yaml/v4"
 
+	"github.com/moyai-net/moyai/internal/syntax/lazy"
 	"github.com/moyai-net/moyai/internal/syntax/suggest"
 	"github.com/moyai-net/moyai/internal/syntax/textfile"
 )
@@ -77,7 +77,7 @@ func Unreadable(path string, err error) error {
 const quoteRemedy = `put the value in quotes, as in "out/{}.txt" or '*.wav': YAML gives { [ * ! and ": " meanings of its own`
 
 // needsQuotes finds a placeholder, a leading wildcard, a second colon, or text after a closing quote.
-var needsQuotes = regexp.MustCompile(`\{[^{}:,]*\}|[\[,:-] *[*@%` + "`" + `]|: .*:(\s|$)|: *["'\[].*["'\]] *[^\s#]`)
+var needsQuotes = lazy.Regexp(`\{[^{}:,]*\}|[\[,:-] *[*@%` + "`" + `]|: .*:(\s|$)|: *["'\[].*["'\]] *[^\s#]`)
 
 // syntaxError guesses the remedy from the line, since the parser's words rarely suggest one.
 func (c *converter) syntaxError(err error) error {
@@ -107,7 +107,7 @@ func (c *converter) syntaxError(err error) error {
 		remedy = pasted
 	case strings.Contains(broken.Message, "expected ':'"):
 		remedy = "write KEY: VALUE, with a space after the colon; the further lines of a value stand further in than its key"
-	case needsQuotes.MatchString(line):
+	case needsQuotes().MatchString(line):
 		remedy = quoteRemedy + commands
 	}
 	return mistake(Position{File: c.file, Line: mark.Line, Column: mark.Column}, "broken YAML: "+broken.Message, remedy)

@@ -8,11 +8,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
+
+	"github.com/moyai-net/moyai/internal/syntax/lazy"
 )
 
 const (
@@ -49,7 +50,7 @@ type converter struct {
 // Parse reads the text of a file. An empty one is [Blank]. A mistake is an [*Error].
 func (f Format) Parse(file, text string) (*Node, error) {
 	if json.Valid([]byte(text)) {
-		text = surrogatePair.ReplaceAllStringFunc(text, unescapePair)
+		text = surrogatePair().ReplaceAllStringFunc(text, unescapePair)
 	}
 	c := converter{Format: f, file: file, text: []rune(text), lineStarts: []int{0}, anchors: map[*yaml.Node]*Node{}}
 	for i, r := range c.text {
@@ -82,7 +83,7 @@ func (f Format) Parse(file, text string) (*Node, error) {
 }
 
 // surrogatePair is how JSON may write an emoji, and YAML may not. An escaped backslash starts none.
-var surrogatePair = regexp.MustCompile(`\\\\|\\u[dD][89abAB]..\\u[dD][c-fC-F]..`)
+var surrogatePair = lazy.Regexp(`\\\\|\\u[dD][89abAB]..\\u[dD][c-fC-F]..`)
 
 func unescapePair(escape string) string {
 	var character string

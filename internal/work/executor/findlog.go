@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/moyai-net/moyai/internal/protocol/task"
+	"github.com/moyai-net/moyai/internal/syntax/lazy"
 )
 
 // maxLogTries bounds the redirections that are looked for, and the files that are read.
@@ -21,14 +22,14 @@ const shellWord = `((?:'[^']*'|"[^"]*"|\\.|[^\s;&|<>()'"\\])+)`
 var (
 	// stderrRedirect finds the file in 2> f, &> f, >& f, > f 2>&1, and a pipe of stderr to tee.
 	// It is only a hint, so it need not parse bash, and it sees into quoted scripts too.
-	stderrRedirect = regexp.MustCompile(`(?:2>>?|&>>?|[^2]>&|(?:\|&|2>&1\s*\|)\s*tee\s(?:\s*-\w+\s)*)\s*` + shellWord + `|>\s*` + shellWord + `\s+2>&1`)
-	shellVariable  = regexp.MustCompile(`\$(?:\w+|\{[^}]*\})`)
+	stderrRedirect = lazy.Regexp(`(?:2>>?|&>>?|[^2]>&|(?:\|&|2>&1\s*\|)\s*tee\s(?:\s*-\w+\s)*)\s*` + shellWord + `|>\s*` + shellWord + `\s+2>&1`)
+	shellVariable  = lazy.Regexp(`\$(?:\w+|\{[^}]*\})`)
 	// logNames are the usual names of logs, the likeliest to hold an error first.
-	logNames = []*regexp.Regexp{
-		regexp.MustCompile(`(?i)(^|[/._-])(err|errors?|stderr)(\.txt|\.log)?$`),
-		regexp.MustCompile(`(?i)(^|[/._-])log(\.txt)?$`),
-		regexp.MustCompile(`(?i)(^|/)logs?/`),
-		regexp.MustCompile(`(?i)(\.out|(^|[/._-])stdout(\.txt)?)$`),
+	logNames = []func() *regexp.Regexp{
+		lazy.Regexp(`(?i)(^|[/._-])(err|errors?|stderr)(\.txt|\.log)?$`),
+		lazy.Regexp(`(?i)(^|[/._-])log(\.txt)?$`),
+		lazy.Regexp(`(?i)(^|/)logs?/`),
+		lazy.Regexp(`(?i)(\.out|(^|[/._-])stdout(\.txt)?)$`),
 	}
 )
 
@@ -39,7 +40,10 @@ func findLog(root *os.Root, written []writtenFile, script string) (name string, 
 		rank int
 	}
 	var candidates []candidate
-	patterns := append(stderrTargets(script), logNames...)
+	patterns := stderrTargets(script)
+	for _, name := range logNames {
+		patterns = append(patterns, name())
+	}
 	for _, file := range written {
 		rank := slices.IndexFunc(patterns, func(p *regexp.Regexp) bool { return p.MatchString(file.path) })
 		if rank >= 0 && file.info.Size() > 0 {
@@ -61,8 +65,8 @@ func findLog(root *os.Root, written []writtenFile, script string) (name string, 
 // stderrTargets returns a pattern for each path that a script sends stderr to. A variable stands for anything.
 func stderrTargets(script string) (patterns []*regexp.Regexp) {
 	unquote := strings.NewReplacer(`'`, "", `"`, "", `\`, "")
-	for _, match := range stderrRedirect.FindAllStringSubmatch(script[:min(len(script), 1<<20)], maxLogTries) {
-		parts := shellVariable.Split(match[1]+match[2], -1)
+	for _, match := range stderrRedirect().FindAllStringSubmatch(script[:min(len(script), 1<<20)], maxLogTries) {
+		parts := shellVariable().Split(match[1]+match[2], -1)
 		for i, part := range parts {
 			parts[i] = unquote.Replace(part)
 		}

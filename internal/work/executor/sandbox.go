@@ -1,9 +1,8 @@
 package executor
 
 import (
-	"regexp"
-
 	"github.com/moyai-net/moyai/internal/protocol/task"
+	"github.com/moyai-net/moyai/internal/syntax/lazy"
 	"github.com/moyai-net/moyai/internal/work/runner"
 	"github.com/moyai-net/moyai/internal/work/sandbox"
 	"github.com/moyai-net/moyai/internal/work/software"
@@ -28,13 +27,13 @@ func (e *Executor) nameSandbox(r *run, result runner.Result, failure *task.Failu
 }
 
 // refusedProgram is what a shell, make, Python and the loader say of a file in the task's folder that they may not run.
-var refusedProgram = regexp.MustCompile(`\./\S+: Permission denied|(?s:subprocess.*)Permission denied: '\./|failed to map segment`)
+var refusedProgram = lazy.Regexp(`\./\S+: Permission denied|(?s:subprocess.*)Permission denied: '\./|failed to map segment`)
 
 // nameNoexec passes on a task that tried to run one of its own files, where no file can be run.
 func nameNoexec(r *run, result runner.Result, failure *task.Failure) {
 	const cannotRun = 126
 	if failure != nil && failure.Fault == task.TaskFault && r.slot != nil &&
-		(failure.Exit == cannotRun || refusedProgram.Match(result.Stderr)) && software.ForbidsPrograms(r.slot.dir) {
+		(failure.Exit == cannotRun || refusedProgram().Match(result.Stderr)) && software.ForbidsPrograms(r.slot.dir) {
 		failure.Fault = task.UnfitFault
 		failure.Reason += "; this peer cannot run a task's own files, since its home folder is on a disk that is mounted noexec. Start a script through its interpreter (bash FILE), or have the owner move that folder"
 	}

@@ -5,11 +5,12 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/moyai-net/moyai/internal/syntax/lazy"
 )
 
 // The owner's account may come from a directory service that tasks cannot reach,
@@ -18,7 +19,7 @@ import (
 // maxAccountFile bounds what is read of a file that may be an image's.
 const maxAccountFile = 4 << 20
 
-var accountSources = regexp.MustCompile(`(?m)^[ \t]*(passwd|group|initgroups):.*$`)
+var accountSources = lazy.Regexp(`(?m)^[ \t]*(passwd|group|initgroups):.*$`)
 
 // accountFiles maps each file to a function from the system's text to the task's. The first
 // entry that fits wins. The last is for the IDs that a user namespace does not map.
@@ -32,7 +33,7 @@ func accountFiles(home string) map[string]func(system []byte) []byte {
 		"/etc/group": func(system []byte) []byte {
 			return fmt.Appendf(nil, "%s:x:%d:\n%s", Account, gid, withEntry(system, "nogroup:x:65534:"))
 		},
-		"/etc/nsswitch.conf": func(system []byte) []byte { return accountSources.ReplaceAll(system, []byte("$1: files")) },
+		"/etc/nsswitch.conf": func(system []byte) []byte { return accountSources().ReplaceAll(system, []byte("$1: files")) },
 	}
 }
 

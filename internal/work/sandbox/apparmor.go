@@ -5,8 +5,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
+
+	"github.com/moyai-net/moyai/internal/syntax/lazy"
 )
 
 // AppArmorRestricts reports whether only programs with a profile get [Namespaces], as on Ubuntu 24.04 and later.
@@ -16,7 +17,7 @@ func AppArmorRestricts() bool {
 }
 
 // oddByte may mean something to AppArmor or to the shell.
-var oddByte = regexp.MustCompile(`[^A-Za-z0-9/._+ -]`)
+var oddByte = lazy.Regexp(`[^A-Za-z0-9/._+ -]`)
 
 // AppArmorCommands returns the shell commands that write and load a profile for the program at a path.
 func AppArmorCommands(program string) []string {
@@ -27,7 +28,7 @@ func AppArmorCommands(program string) []string {
 }
 
 func appArmorProfile(name, program string) string {
-	pattern := oddByte.ReplaceAllStringFunc(program, func(odd string) string { return strings.Repeat("?", len(odd)) })
+	pattern := oddByte().ReplaceAllStringFunc(program, func(odd string) string { return strings.Repeat("?", len(odd)) })
 	// submit starts peers too.
 	if dir, base := filepath.Split(pattern); base == "peer" || base == "submit" {
 		pattern = dir + "{peer,submit}"

@@ -1,17 +1,18 @@
 package sandbox
 
 import (
-	"regexp"
 	"slices"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/moyai-net/moyai/internal/syntax/lazy"
 )
 
 // NVIDIA's driver gives up unless it can name its threads through /proc, and
 // listen on a Unix socket. A task with devices may do both, with no effect outside the sandbox.
 
 // threadName gets /dev/null as a stand-in.
-var threadName = regexp.MustCompile(`^/proc/(self|\d+)/task/\d+/comm$`)
+var threadName = lazy.Regexp(`^/proc/(self|\d+)/task/\d+/comm$`)
 
 // driverRules go before the rules for sockets.
 func driverRules(plan Plan, localSockets bool) []rule {

@@ -50,7 +50,7 @@ func (g *guard) open(listener int, n *notice, answer *response) (err error) {
 		if text := g.account[path]; len(text) > 0 {
 			fd, err = memoryFile(text)
 		}
-	case threadName.MatchString(path):
+	case threadName().MatchString(path):
 		fd, err = unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0)
 	}
 	if err != nil {

@@ -5,12 +5,12 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/moyai-net/moyai/blocks"
 	format "github.com/moyai-net/moyai/internal/protocol/software"
+	"github.com/moyai-net/moyai/internal/syntax/lazy"
 	"github.com/moyai-net/moyai/internal/work/sandbox"
 )
 
@@ -92,7 +92,7 @@ func publicFile(source, at string) []sandbox.Mount {
 	return []sandbox.Mount{{Source: real, Path: at}}
 }
 
-var driverLibrary = regexp.MustCompile(`^lib(cuda|cudadebugger|nvcuvid|nvoptix|dxcore|nvidia-.*|.*_nvidia)\.so`)
+var driverLibrary = lazy.Regexp(`^lib(cuda|cudadebugger|nvcuvid|nvoptix|dxcore|nvidia-.*|.*_nvidia)\.so`)
 
 // libraryFolders are where systems and container engines put NVIDIA's driver.
 func libraryFolders() []string {
@@ -113,7 +113,7 @@ func driverFiles(folders []string) (mounts []sandbox.Mount) {
 		}
 		entries, _ := os.ReadDir(folder) // what cannot be listed is missed by the task that needs it
 		for _, entry := range entries {
-			if name := entry.Name(); driverLibrary.MatchString(name) {
+			if name := entry.Name(); driverLibrary().MatchString(name) {
 				mounts = append(mounts, publicFile(filepath.Join(folder, name), driverLib+"/"+name)...)
 			}
 		}

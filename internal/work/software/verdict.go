@@ -7,13 +7,13 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"strings"
 	"sync"
 
 	format "github.com/moyai-net/moyai/internal/protocol/software"
 	"github.com/moyai-net/moyai/internal/protocol/task"
+	"github.com/moyai-net/moyai/internal/syntax/lazy"
 	"github.com/moyai-net/moyai/internal/syntax/units"
 )
 
@@ -99,7 +99,7 @@ var peersCLibraries = sync.OnceValue(func() cLibraries {
 	})
 })
 
-var glibcVersion = regexp.MustCompile(`GLIBC_(\d{1,4}(\.\d{1,4}){1,2})\x00`)
+var glibcVersion = lazy.Regexp(`GLIBC_(\d{1,4}(\.\d{1,4}){1,2})\x00`)
 
 // findCLibraries looks at the system that lies in a folder. follow returns the real path of one of its files.
 func findCLibraries(dir string, follow func(string) (string, bool)) (found cLibraries) {
@@ -116,7 +116,7 @@ func findCLibraries(dir string, follow func(string) (string, bool)) (found cLibr
 	}
 	defer file.Close()
 	content, _ := io.ReadAll(io.LimitReader(file, largest)) // what cannot be read runs nothing
-	for _, match := range glibcVersion.FindAllSubmatch(content, 1<<10) {
+	for _, match := range glibcVersion().FindAllSubmatch(content, 1<<10) {
 		if version := string(match[1]); task.OlderLibc(found.Glibc, version) {
 			found.Glibc = version
 		}
