@@ -42,7 +42,8 @@ func (p *Plan) occupied(dir string, keepAll *bool, firstStep int) (paths []strin
 	return paths
 }
 
-// addedTo lists what stands at the outputs of the steps whose script appends to one of them.
+// addedTo lists what stands at the outputs of the steps whose script appends to one of them,
+// unless an earlier step is sure to have replaced it.
 func (p *Plan) addedTo(dir string, firstStep int) (paths []string) {
 	appending := map[*step]bool{}
 	for _, s := range p.byID[firstStep:] {
@@ -57,9 +58,12 @@ func (p *Plan) addedTo(dir string, firstStep int) (paths []string) {
 	if err != nil {
 		return nil
 	}
+	replaced := map[string]bool{}
 	p.declaredOutputs(firstStep, func(s *step, output pattern) {
 		if appending[s] {
-			paths = append(paths, folder.occupants(output)...)
+			paths = append(paths, slices.DeleteFunc(folder.occupants(output), func(name string) bool { return replaced[name] })...)
+		} else if output.glob == nil {
+			replaced[output.text] = true
 		}
 	})
 	return paths
