@@ -180,13 +180,14 @@ func (x *execution) attend(ctx context.Context, conn *session.Session, id string
 	if status != nil {
 		reportErr = x.report.write(staying, conn, status)
 	}
-	if errors.Is(err, jobs.ErrTaskFailed) && ended.State == jobs.Failed {
+	switch {
+	case errors.Is(err, jobs.ErrTaskFailed) && ended.State == jobs.Failed:
 		ended.Stderr = string(out.tail)
 		err = x.explain(v, out, ended)
-	} else if status != nil && status.FileCounts[registry.SetAside]+status.FileCounts[registry.Removed] > 0 {
+	case status != nil && status.FileCounts[registry.SetAside]+status.FileCounts[registry.Removed] > 0:
 		out.stderr.EndLine()
 		x.env.Say("%s", v.summary(staying, conn, status))
-	} else if err == nil && !out.printed && len(x.step.In) > 0 && len(x.step.Out) == 0 {
+	case err == nil && !out.printed && len(x.step.In) > 0 && len(x.step.Out) == 0:
 		x.env.Warn("submit: the command printed nothing, and any files that it wrote or changed are dropped; name those with --out")
 	}
 	if err = errors.Join(withAdvice(x.spec, err), reportErr); err != nil && ctx.Err() == nil {
