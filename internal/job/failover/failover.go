@@ -18,6 +18,8 @@ const (
 	KeepersWanted = 2
 	// handoverWithin is how long a lower-ranked coordinator gets to stop.
 	handoverWithin = 5 * time.Second
+	// lastRecordsWithin is how long a keeper of a cancelled job waits for its coordinator's last records.
+	lastRecordsWithin = 2 * time.Second
 	// restartEvery paces the restarts that take in another coordinator's records.
 	restartEvery = 10 * time.Second
 	// The tries to fetch a finished job's results slow down, since each replays the journal.
@@ -112,9 +114,9 @@ type Machine struct {
 	running Duty
 	stale   bool
 
-	contested, understaffed since
-	full                    bool
-	fullUntil, restartAt    time.Duration
+	contested, understaffed, cancelled since
+	full                               bool
+	fullUntil, restartAt               time.Duration
 	// The next collection is at collectAt, after a pause that is 0 until one has failed.
 	collectAt, pause time.Duration
 	// shortfalls counts the collections in a row that failed with nobody missing.
@@ -162,7 +164,10 @@ func (m *Machine) Advance(now time.Duration) {
 }
 
 // Set tells the machine what this holder knows without asking the others.
-func (m *Machine) Set(facts Facts) { m.Facts = facts }
+func (m *Machine) Set(facts Facts) {
+	m.Facts = facts
+	m.cancelled.track(facts.Cancelled, m.now)
+}
 
 // Close says that the submitter has collected, cancelled or forgotten the job.
 func (m *Machine) Close() { m.closed = true }
@@ -255,6 +260,8 @@ func (m *Machine) Duty() Duty {
 		return Retire
 	case m.Ended, m.running == Standby && !m.Answered(1):
 		return Standby
+	case m.Cancelled && m.awaitsLastRecords():
+		return Standby
 	case m.Cancelled:
 		return Cancel
 	case !m.Wanted, m.full:
@@ -271,6 +278,12 @@ func (m *Machine) Duty() Duty {
 		return Standby // and then Coordinate, from the merged journal
 	}
 	return Coordinate
+}
+
+// awaitsLastRecords keeps a keeper from ending a job without the results that its coordinator has just recorded.
+func (m *Machine) awaitsLastRecords() bool {
+	return m.rank > 0 && m.running == Standby && !m.cancelled.lasted(lastRecordsWithin, m.now) &&
+		m.any(func(rank int, o other) bool { return o.last.Leading || rank < m.rank && o.last.Willing })
 }
 
 // Recruit reports whether to look for another keeper now. It says so once in a while.

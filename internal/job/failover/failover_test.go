@@ -46,6 +46,8 @@ func (h holder) waits(d time.Duration) {
 	h.Advance(h.now + d)
 }
 
+func (h holder) isCancelled() { h.Set(Facts{Wanted: true, Detached: true, Cancelled: true}) }
+
 func (h holder) failsToCollect() {
 	h.Started(Collect)
 	h.Stopped(Incomplete)
@@ -100,6 +102,12 @@ func TestDuty(t *testing.T) {
 		"two do, if all the line is there":    {0, func(h holder) { h.hears(1, finished); h.Stranger(2, 1); h.failsToCollect(); h.failsToCollect() }, Coordinate},
 		"but not while one is away":           {0, func(h holder) { h.alone(); h.hears(1, finished); h.failsToCollect(); h.failsToCollect() }, Standby},
 		"and only the submitter decides that": {2, func(h holder) { h.hears(0, Standing{}); h.hears(1, finished); h.failsToCollect(); h.failsToCollect() }, Standby},
+
+		"a cancelled keeper waits for the last records": {1, func(h holder) { h.alone(); h.hears(2, leading); h.isCancelled() }, Standby},
+		"also of one that may just have begun":          {2, func(h holder) { h.alone(); h.hears(1, willing); h.isCancelled() }, Standby},
+		"until that has ended":                          {2, func(h holder) { h.alone(); h.hears(1, leading); h.isCancelled(); h.hears(1, gaveUp) }, Cancel},
+		"or has had its time":                           {2, func(h holder) { h.alone(); h.hears(1, leading); h.isCancelled(); h.waits(lastRecordsWithin) }, Cancel},
+		"a cancelled submitter does not wait":           {0, func(h holder) { h.alone(); h.hears(1, leading); h.isCancelled() }, Cancel},
 
 		"a keeper that has ended stays":          {1, func(h holder) { h.alone(); h.Ended = true }, Standby},
 		"the submitter does not":                 {0, func(h holder) { h.Ended = true }, Retire},

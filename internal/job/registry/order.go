@@ -140,7 +140,7 @@ func (r *Registry) obey(ctx context.Context, job string, signed wire.Signed[orde
 	if j := r.get(job); j != nil {
 		ctx, stop := context.WithTimeout(ctx, obeyWithin)
 		defer stop()
-		_ = j.await(ctx, func() bool { return !j.header.Cancelled || !j.header.Summary.Ended.IsZero() }) // it stops all the same
+		_ = j.await(ctx, func() bool { return !j.header.Cancelled || !j.header.Summary.Ended.IsZero() || j.retired }) // it stops all the same
 		h := j.snapshot()
 		// It may have ended in another way before the order came.
 		if h.Summary.CancelledBy != "" && !h.Finished {
