@@ -105,6 +105,9 @@ func (c *Coordinator) announce() {
 		c.search.next = now.Add(announceEvery)
 		return
 	}
+	if !c.search.hasTurn(c.Repeats, now) {
+		return
+	}
 	c.search.last = now
 	waiting := !c.search.viable()
 	for _, counts := range c.scheduler.Counts() {

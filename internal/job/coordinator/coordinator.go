@@ -15,6 +15,7 @@ import (
 
 	"github.com/ipfs/go-cid"
 	"github.com/libp2p/go-libp2p/core/peer"
+	"golang.org/x/time/rate"
 
 	"github.com/moyai-net/moyai/blocks"
 	"github.com/moyai-net/moyai/internal/job/estimates"
@@ -40,6 +41,7 @@ type Services struct {
 	Logger     *slog.Logger
 	Experience *estimates.Experience
 	Pulse      *task.Pulse
+	Repeats    *rate.Limiter
 	// FindFunction looks up what a spawned step calls.
 	FindFunction func(ctx context.Context, name string, patient bool) (jobs.Function, error)
 }

@@ -3,6 +3,8 @@ package coordinator
 import (
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/moyai-net/moyai/internal/protocol/task"
 )
 
@@ -12,6 +14,21 @@ const remindEvery = 30 * time.Second
 // needlessToAnnounce spares every member a signature to check, which adds up over hundreds of jobs.
 func (c *Coordinator) needlessToAnnounce(now time.Time) bool {
 	return now.Sub(c.search.last) < remindEvery && len(c.executors.connected) >= len(c.Network.Members())
+}
+
+// A peer's jobs together repeat their announcements at a limited rate. Members that are flooded
+// answer late, which would draw yet more repeats. Each job still gets two before it can be refused.
+const (
+	repeatsASecond = 20
+	repeatWithin   = refusedBySilence/2 - 2*tickEvery
+)
+
+// NewRepeats makes the [Services.Repeats] of one peer.
+func NewRepeats() *rate.Limiter { return rate.NewLimiter(repeatsASecond, repeatsASecond) }
+
+// hasTurn reports whether an announcement that is due may go out. A first one, and one with news, always may.
+func (s *search) hasTurn(repeats *rate.Limiter, now time.Time) bool {
+	return s.next.IsZero() || now.Sub(s.last) >= repeatWithin || repeats.AllowN(now, 1)
 }
 
 // crowdedOut reports whether a member may be silent only because it serves its limit of this peer's
